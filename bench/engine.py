@@ -1,0 +1,51 @@
+"""The engine alone, with stand-ins for the simulator and the model: python -m bench.engine [scale|workers|rate]."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from bench.process import Cost, measure
+from quickroll.results.folder import open_run
+
+BIG_FRAMES = ["--env.cameras=2", "--env.size=360", "--policy.history=1"]
+
+
+def run(folder: Path, *flags: str) -> tuple[Cost, dict[str, float]]:
+    command = [sys.executable, "-m", "bench.standins", f"--output_dir={folder}", "--eval.video=none", *flags]
+    cost = measure(command, folder.with_suffix(".log"))
+    usage = open_run(folder).commands[-1].usage
+    return cost, {**usage.get("totals", {}), "running": usage["wall"] - usage["startup"]}
+
+
+def scale(scratch: Path) -> None:
+    for episodes in (10_000, 100_000):
+        flags = [f"--eval.n_episodes={episodes // 2}", "--env.steps=3"]
+        cost, _ = run(scratch / str(episodes), *flags)
+        resumed, _ = run(scratch / str(episodes), *flags, f"--eval.n_episodes={episodes // 2 + 1}")
+        print(
+            f"{episodes:,} episodes: {1000 * cost.seconds / episodes:.2f} ms each, {cost.gigabytes:.2f} GB at the peak; "
+            f"resuming for two more takes {resumed.seconds:.1f} s in all"
+        )
+
+
+def workers(scratch: Path) -> None:
+    """With 10 steps of 20 ms to a call of 5 ms, a worker that never waited would ask every 205 ms."""
+    flags = ["--eval.workers=64", "--eval.n_episodes=320", "--env.steps=100", "--env.step_seconds=0.02"]
+    _, totals = run(
+        scratch / "workers", *flags, *BIG_FRAMES, "--policy.actions_per_call=10", "--policy.call_seconds=0.005"
+    )
+    steps = sum(score.steps for score in open_run(scratch / "workers").finished.values())
+    ideal = (steps * 0.02 + totals["rows"] * 0.005) / 64
+    print(f"64 sleeping workers run at {ideal / totals['running']:.0%} of their ideal rate")
+
+
+def rate(scratch: Path) -> None:
+    flags = ["--eval.workers=16", "--eval.n_episodes=200", "--env.steps=200", "--policy.actions_per_call=1"]
+    _, totals = run(scratch / "rate", *flags, *BIG_FRAMES)
+    print(f"With two 360×360 cameras it saturates at {totals['rows'] / totals['running']:,.0f} observations a second")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        for name in sys.argv[1:] or ["scale", "workers", "rate"]:
+            {"scale": scale, "workers": workers, "rate": rate}[name](Path(folder))

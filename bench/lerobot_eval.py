@@ -1,0 +1,41 @@
+"""`lerobot-eval`, with two switches that it lacks.
+
+BENCH_VIDEOS=0 turns its videos off. BENCH_TRIAL_STEPS=N prints its pace after N steps and stops.
+"""
+
+import json
+import os
+import sys
+import time
+from typing import Any
+from unittest.mock import patch
+
+
+def main() -> None:
+    from lerobot.scripts import lerobot_eval
+
+    evaluate, preprocess = lerobot_eval.eval_policy_all, lerobot_eval.preprocess_observation
+    trial_steps = int(os.environ.get("BENCH_TRIAL_STEPS", "0"))
+    clock: list[float] = []
+
+    def evaluate_without_videos(**arguments: Any) -> Any:
+        clock.append(time.monotonic())
+        return evaluate(**{**arguments, "max_episodes_rendered": 0})
+
+    def preprocess_until_trial_ends(observation: Any) -> Any:
+        clock.append(time.monotonic())
+        if len(clock) > trial_steps + 1:
+            pace = {"task_start": clock[1] - clock[0], "step": (clock[-1] - clock[1]) / trial_steps}
+            print("\nPACE " + json.dumps(pace), flush=True)
+            sys.exit(0)
+        return preprocess(observation)
+
+    if os.environ.get("BENCH_VIDEOS") == "0":
+        patch.object(lerobot_eval, "eval_policy_all", evaluate_without_videos).start()
+    if trial_steps:
+        patch.object(lerobot_eval, "preprocess_observation", preprocess_until_trial_ends).start()
+    lerobot_eval.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+"""Stock `lerobot-eval` on a workload."""
+
+import json
+import os
+import sys
+from dataclasses import asdict, dataclass
+from datetime import datetime
+
+from bench.process import Cost, measure
+from bench.workloads import FOLDER, Workload
+
+COMMAND = [sys.executable, "-m", "bench.lerobot_eval"]
+RENDERER = {"MUJOCO_GL": os.environ.get("MUJOCO_GL", "egl")}
+
+
+@dataclass(frozen=True)
+class StockRun:
+    cost: Cost
+    batch_size: int  # 0 is its default.
+    sum_rewards: list[float]
+    measured_at: str
+
+
+def best_batch_size(workload: Workload) -> int:
+    """Time a few steps at each batch size that wastes no episode, and pick the shortest whole run."""
+    sizes = [size for size in range(1, workload.episodes + 1) if workload.episodes % size == 0]
+    steps = min(max(workload.actions_per_call, 20), workload.steps - 1)
+    predicted = {}
+    for size in sizes:
+        folder = FOLDER / workload.name / f"trial-{size}"
+        command = [*COMMAND, *workload.flags(), f"--eval.batch_size={size}", f"--output_dir={folder}"]
+        measure(command, folder / "log", BENCH_VIDEOS="0", BENCH_TRIAL_STEPS=str(steps), **RENDERER)
+        pace = json.loads((folder / "log").read_text().split("PACE ")[1].splitlines()[0])
+        predicted[size] = pace["task_start"] + pace["step"] * workload.steps * workload.episodes / size
+        print(f"{workload.name}: stock at batch size {size} needs about {predicted[size]:.0f} s a task")
+    return min(predicted, key=lambda size: predicted[size])
+
+
+def run_stock(workload: Workload, *, defaults: bool = False, reuse: bool = False, batch_size: int = 0) -> StockRun:
+    """Run it with its defaults, or else with videos off at `batch_size` (0 finds the best)."""
+    folder = FOLDER / workload.name / ("stock-defaults" if defaults else "stock")
+    saved = folder / "measured.json"
+    if reuse and saved.exists():
+        fields = json.loads(saved.read_text())
+        return StockRun(**fields | {"cost": Cost(**fields["cost"])})
+    batch_size = 0 if defaults else batch_size or best_batch_size(workload)
+    command = [*COMMAND, *workload.flags(), f"--eval.batch_size={batch_size}", f"--output_dir={folder}"]
+    cost = measure(command, folder / "log", BENCH_VIDEOS=str(int(defaults)), **RENDERER)
+    tasks = json.loads((folder / "eval_info.json").read_text())["per_task"]
+    rewards = [reward for task in tasks for reward in task["metrics"]["sum_rewards"]]
+    run = StockRun(cost, batch_size, rewards, datetime.now().isoformat(timespec="minutes"))
+    saved.write_text(json.dumps(asdict(run)))
+    return run

@@ -1,0 +1,3 @@
+from quickroll.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Adapters that list a benchmark's tasks and simulate them."""

@@ -1,0 +1,73 @@
+"""ALOHA."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from quickroll.benchmarks.lerobot_fields import MAX_STEPS, NO_EFFECT, MirroredBenchmark, match_name
+from quickroll.core.records import Array, Observation, Step, Task
+from quickroll.core.settings import require_range
+from quickroll.core.simulation import Simulator
+
+TASKS = {"AlohaInsertion-v0": "insertion", "AlohaTransferCube-v0": "transfer_cube"}
+HEIGHT, WIDTH = 480, 640
+
+
+@dataclass(frozen=True)
+class Aloha(MirroredBenchmark):
+    task: str = "AlohaInsertion-v0"
+    fps: int = 50
+    episode_length: int = 400
+    obs_type: Literal["pixels", "pixels_agent_pos"] = "pixels_agent_pos"
+    observation_height: int = HEIGHT  # LeRobot does not pass the size on.
+    observation_width: int = WIDTH
+
+    lerobot_type = "aloha"
+    packages = ("gym-aloha", "dm-control", "mujoco")
+    not_in_experiment = (*NO_EFFECT, "fps", "observation_height", "observation_width")
+    uses_opengl = True
+    worker_gigabytes = 0.7
+
+    def __post_init__(self) -> None:
+        require_range("--env.episode_length", self.episode_length, 1, MAX_STEPS)
+
+    def tasks(self) -> list[Task]:
+        name = match_name(self.task, list(TASKS), "ALOHA task")
+        return [task for task in self.catalog() if task.name == name]
+
+    def catalog(self) -> list[Task]:
+        return [Task(name, "aloha", 0, text, self.episode_length) for name, text in TASKS.items()]
+
+    def simulator(self, task: Task) -> Simulator:
+        return AlohaSimulator(TASKS[task.name], self.obs_type != "pixels")
+
+
+class AlohaSimulator(Simulator):
+    def __init__(self, task: str, with_state: bool) -> None:
+        from gym_aloha.env import AlohaEnv
+
+        self._env = env = AlohaEnv(task, obs_type="pixels_agent_pos")
+        self._with_state = with_state
+        self.fps = env.metadata["render_fps"]
+        self.action_bounds = env.action_space.low, env.action_space.high
+        self.cameras = {"pixels/top": (HEIGHT, WIDTH, 3)}
+        self._physics = env._env.physics
+        self._render = self._physics.render
+        self._physics.render = lambda **_: np.empty(0)  # The task draws three cameras at every step.
+
+    def reset(self, index: int, seed: int) -> None:
+        self._observation, _ = self._env.reset(seed=seed)
+
+    def step(self, action: Array) -> Step:
+        self._observation, reward, terminated, _, info = self._env.step(action)
+        return Step(float(reward), bool(info["is_success"]), bool(terminated))
+
+    def state(self) -> Observation:
+        return {"agent_pos": self._observation["agent_pos"]} if self._with_state else {}
+
+    def render(self, camera: str) -> Array:
+        return np.asarray(self._render(height=HEIGHT, width=WIDTH, camera_id="top"))
+
+    def close(self) -> None:
+        self._physics.free()

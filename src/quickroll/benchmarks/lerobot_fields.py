@@ -1,0 +1,36 @@
+"""What the built-in benchmarks share: they mirror one of LeRobot's env config classes.
+
+A mirror starts the workers without waiting for PyTorch to import. A test holds each to its original.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Literal
+
+from quickroll.core.errors import unknown
+from quickroll.core.simulation import Benchmark
+
+NO_EFFECT = ("task", "render_mode", "disable_env_checker", "features", "features_map")
+MAX_STEPS = 100_000
+MAX_PIXELS = 4096
+
+
+@dataclass(frozen=True)
+class MirroredBenchmark(Benchmark):
+    render_mode: Literal["rgb_array"] = "rgb_array"
+    disable_env_checker: bool = True
+    features: dict[str, Any] | None = None
+    features_map: dict[str, str] | None = None
+
+    lerobot_type: ClassVar[str]
+
+    def lerobot_flags(self) -> dict[str, Any]:
+        return {"type": self.lerobot_type} | {name: value for name, value in asdict(self).items() if value is not None}
+
+
+def match_name(typed: str, names: list[str], kind: str, advice: str = "") -> str:
+    """The name that was meant, whatever its letter case and whether it has hyphens or underscores."""
+    spellings = {name.lower().replace("_", "-"): name for name in names}
+    try:
+        return spellings[typed.lower().replace("_", "-").replace(" ", "-")]
+    except KeyError:
+        raise unknown(kind, typed, names, advice) from None

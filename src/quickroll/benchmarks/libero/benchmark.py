@@ -1,0 +1,123 @@
+"""LIBERO's flags and tasks."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from packaging.version import Version
+
+from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, MAX_STEPS, NO_EFFECT, MirroredBenchmark, match_name
+from quickroll.benchmarks.libero import files
+from quickroll.core.errors import QuickrollError
+from quickroll.core.flags import comma_list
+from quickroll.core.records import Task
+from quickroll.core.settings import require_range
+from quickroll.core.simulation import Simulator
+
+SUITE_STEPS = {"libero_spatial": 280, "libero_object": 280, "libero_goal": 300, "libero_10": 520, "libero_90": 400}
+CAMERAS = {"agentview_image": "image", "robot0_eye_in_hand_image": "image2"}
+CONTROL_RATE = 20
+
+
+@dataclass(frozen=True)
+class Libero(MirroredBenchmark):
+    task: str = "libero_10"
+    task_ids: list[int] | None = None
+    fps: int = CONTROL_RATE
+    episode_length: int | None = None
+    obs_type: Literal["pixels", "pixels_agent_pos"] = "pixels_agent_pos"
+    camera_name: str = ",".join(CAMERAS)
+    camera_name_mapping: dict[str, str] | None = None
+    init_states: bool = True
+    hard_reset: bool = True
+    observation_height: int = 360
+    observation_width: int = 360
+    control_mode: Literal["relative", "absolute"] = "relative"
+    is_libero_plus: bool = False
+
+    lerobot_type = "libero"
+    packages = ("hf-libero", "robosuite", "mujoco")
+    not_in_experiment = (*NO_EFFECT, "task_ids", "is_libero_plus", "camera_name", "camera_name_mapping")
+    uses_opengl = True
+    worker_gigabytes = 1.6
+
+    def __post_init__(self) -> None:
+        require_range("--env.fps", self.fps, 1, 500)
+        require_range("--env.observation_height", self.observation_height, 4, MAX_PIXELS)
+        require_range("--env.observation_width", self.observation_width, 4, MAX_PIXELS)
+        if self.episode_length is not None:
+            require_range("--env.episode_length", self.episode_length, 1, MAX_STEPS)
+        if not self.hard_reset and not self.init_states:
+            raise QuickrollError("--env.hard_reset=false needs --env.init_states=true.")
+        if self.is_libero_plus:
+            raise QuickrollError("For LIBERO-plus, use --env.type=libero_plus.")
+        if not self.camera_names():
+            raise QuickrollError(f"--env.camera_name is empty. Choose from: {', '.join(CAMERAS)}.")
+
+    def camera_names(self) -> dict[str, str]:
+        """From LIBERO's name of each chosen camera to the observation's."""
+        mapping = CAMERAS if self.camera_name_mapping is None else self.camera_name_mapping
+        chosen = [match_name(word, list(CAMERAS), "LIBERO camera") for word in comma_list(self.camera_name)]
+        if unmapped := [camera for camera in chosen if camera not in mapping]:
+            raise QuickrollError(f"--env.camera_name_mapping has no name for {unmapped[0]}. Add one.")
+        return {camera: mapping[camera] for camera in chosen}
+
+    def experiment(self) -> dict[str, Any]:
+        return super().experiment() | {"cameras": self.camera_names()}
+
+    def tasks(self) -> list[Task]:
+        suites = [match_name(word, list(SUITE_STEPS), "LIBERO suite") for word in comma_list(self.task)]
+        if not suites or self.task_ids == []:
+            raise QuickrollError(
+                "No task is selected. Give a suite, as in --env.task=libero_10 --env.task_ids='[0,1]'."
+            )
+        tasks = []
+        for suite in dict.fromkeys(suites):
+            members = self._suite(suite)
+            for task_id in range(len(members)) if self.task_ids is None else sorted(set(self.task_ids)):
+                require_range(f"--env.task_ids of {suite}", task_id, 0, len(members) - 1)
+                tasks.append(members[task_id])
+        return tasks
+
+    def catalog(self) -> list[Task]:
+        return [task for suite in SUITE_STEPS for task in self._suite(suite)]
+
+    def notices(self) -> list[str]:
+        notices = mujoco_warnings(self.versions()["mujoco"], self.tasks())
+        if self.fps != CONTROL_RATE:
+            notices.append(
+                f"Warning: --env.fps={self.fps} changes the control rate. "
+                f"LIBERO's is {CONTROL_RATE}, and scores at another do not compare with published ones."
+            )
+        if not self.hard_reset:
+            notices.append(
+                "Warning: with --env.hard_reset=false an episode may depend on the ones before it on its worker, "
+                "and scores do not compare with those of hard resets."
+            )
+        return notices
+
+    def prepare(self) -> None:
+        files.fetch_assets()
+
+    def simulator(self, task: Task) -> Simulator:
+        from quickroll.benchmarks.libero.simulator import LiberoSimulator
+
+        return LiberoSimulator(self, task.name)
+
+    def _suite(self, suite: str) -> list[Task]:
+        steps = self.episode_length or SUITE_STEPS[suite]
+        names = files.task_names()[suite]
+        return [Task(f"{suite}/{name}", suite, i, files.task_text(name), steps) for i, name in enumerate(names)]
+
+
+def mujoco_warnings(version: str, tasks: list[Task]) -> list[str]:
+    warnings = []
+    if Version(version) >= Version("3.3.3") and any(task.group == "libero_object" for task in tasks):
+        warnings.append(
+            f"Warning: MuJoCo {version} is reported to draw libero_object's floor darker than in the demonstrations, "
+            "which can lower scores. 3.3.2 is the last version that does not."
+        )
+    if Version(version) >= Version("3.4") and any((task.group, task.id) == ("libero_spatial", 5) for task in tasks):
+        warnings.append(
+            f"Warning: MuJoCo {version} is reported to break task 5 of libero_spatial. Install 'mujoco<3.4'."
+        )
+    return warnings

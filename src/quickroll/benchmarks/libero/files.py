@@ -1,0 +1,86 @@
+"""LIBERO's task lists, start states and assets, reached without PyTorch."""
+
+import pickle
+import re
+import runpy
+import zipfile
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+
+from quickroll.bridge.imports import package_folder
+from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.records import Array
+
+ASSETS_REPOSITORY = "lerobot/libero-assets"
+ASSET_FOLDERS = ("articulated_objects", "stable_scanned_objects", "turbosquid_objects", "stable_hope_objects", "scenes")
+
+
+def _package() -> Path:
+    return package_folder("libero") / "libero"
+
+
+@cache
+def task_names() -> dict[str, list[str]]:
+    return dict(runpy.run_path(str(_package() / "benchmark/libero_suite_task_map.py"))["libero_task_map"])
+
+
+def task_text(name: str) -> str:
+    return re.sub(r"^[A-Z_]+SCENE\d+_", "", name).replace("_", " ")
+
+
+def _folder(setting: str, packaged: str) -> Path:
+    """The folder that LIBERO's config names, unless that points into an install that is gone."""
+    from libero.libero import get_libero_path
+
+    configured = Path(get_libero_path(setting))
+    return configured if configured.is_dir() else _package() / packaged
+
+
+def problem_file(task: str) -> Path:
+    return _folder("bddl_files", "bddl_files") / f"{task}.bddl"
+
+
+def start_states(task: str) -> Array:
+    """These files of the LIBERO install are PyTorch archives around a plain NumPy array."""
+    with zipfile.ZipFile(_folder("init_states", "init_files") / f"{task}.pruned_init") as archive:
+        name = next(name for name in archive.namelist() if name.endswith("data.pkl"))
+        states: Array = pickle.loads(archive.read(name))
+    return states
+
+
+def assets_folder() -> Path:
+    return _package() / "assets" if (_package() / "assets").exists() else Path.home() / ".cache/libero/assets"
+
+
+def has_assets() -> bool:
+    return all((assets_folder() / name).is_dir() for name in ASSET_FOLDERS) and not _download_marker().exists()
+
+
+def _download_marker() -> Path:
+    """LIBERO takes a download for complete as soon as its folders exist."""
+    return assets_folder().with_suffix(".downloading")
+
+
+def fetch_assets() -> None:
+    if has_assets():
+        return
+    from huggingface_hub import snapshot_download
+
+    folder = assets_folder()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if has_assets():
+            return
+        _download_marker().touch()
+        try:
+            snapshot_download(ASSETS_REPOSITORY, repo_type="dataset", local_dir=folder)
+        except Exception as error:
+            if not any((folder / name).exists() for name in ASSET_FOLDERS):
+                _download_marker().unlink()  # Nothing is half there, so a copy made by hand will count.
+            raise QuickrollError(
+                f"Cannot download LIBERO's assets from the Hub data set {ASSETS_REPOSITORY} "
+                f"({describe(error).splitlines()[0]}). Try again when online, or copy that data set to {folder}."
+            ) from None
+        _download_marker().unlink()

@@ -1,0 +1,66 @@
+"""Meta-World's flags and tasks."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+
+from quickroll.benchmarks.lerobot_fields import NO_EFFECT, MirroredBenchmark, match_name
+from quickroll.bridge.imports import lerobot_data
+from quickroll.core.errors import QuickrollError
+from quickroll.core.flags import comma_list
+from quickroll.core.records import Task
+from quickroll.core.simulation import Simulator
+
+EPISODE_STEPS = 500
+
+
+@cache
+def _tables() -> Any:
+    return lerobot_data("envs/metaworld_config.json")
+
+
+@dataclass(frozen=True)
+class MetaWorld(MirroredBenchmark):
+    obs_type: Literal["pixels", "pixels_agent_pos"] = "pixels_agent_pos"
+    fps: int = 80
+    episode_length: int = 400
+    multitask_eval: bool = True
+
+    lerobot_type = "metaworld"
+    packages = ("metaworld", "mujoco")
+    not_in_experiment = (*NO_EFFECT, "fps", "episode_length", "multitask_eval")
+    uses_opengl = True
+    has_expert = True
+
+    def tasks(self) -> list[Task]:
+        groups = _tables()["DIFFICULTY_TO_TASKS"]
+        typed = comma_list(self.task)
+        if not typed:
+            raise QuickrollError(f"Choose with --env.task: a group ({', '.join(groups)}) or a task, such as reach-v3.")
+        names = [*groups, *_tables()["TASK_DESCRIPTIONS"]]
+        tasks = []
+        for word in typed:
+            prefix = "metaworld-" if word.lower().startswith("metaworld-") else ""  # LeRobot keeps it in the group.
+            name = match_name(word[len(prefix) :], names, "Meta-World task", "`quickroll list metaworld` shows them.")
+            tasks += self._group(prefix + name, groups.get(name, [name]))
+        return list(dict.fromkeys(tasks))
+
+    def catalog(self) -> list[Task]:
+        return [task for group, names in _tables()["DIFFICULTY_TO_TASKS"].items() for task in self._group(group, names)]
+
+    def notices(self) -> list[str]:
+        if (self.episode_length, self.fps) == (MetaWorld.episode_length, MetaWorld.fps):
+            return []
+        return [
+            "Warning: --env.episode_length and --env.fps have no effect on Meta-World, here as in lerobot-eval. "
+            f"An episode lasts up to {EPISODE_STEPS} steps."
+        ]
+
+    def simulator(self, task: Task) -> Simulator:
+        from quickroll.benchmarks.metaworld.simulator import MetaWorldSimulator
+
+        return MetaWorldSimulator(task.name, _tables()["TASK_POLICY_MAPPING"][task.name], self.obs_type != "pixels")
+
+    def _group(self, group: str, names: list[str]) -> list[Task]:
+        texts = _tables()["TASK_DESCRIPTIONS"]
+        return [Task(name, group, task_id, texts[name], EPISODE_STEPS) for task_id, name in enumerate(names)]

@@ -1,0 +1,70 @@
+"""One Meta-World task."""
+
+from typing import Any
+from unittest.mock import patch
+
+import metaworld
+import metaworld.policies
+import mujoco
+import numpy as np
+
+from quickroll.benchmarks.mujoco_model import PristineModel
+from quickroll.benchmarks.mujoco_painter import Painter, View
+from quickroll.core.records import Array, Observation, Step
+from quickroll.core.simulation import Simulator
+
+SIZE = 480
+CAMERA = "corner2"
+CAMERA_POSITION = (0.75, 0.075, 0.7)
+GOAL_SEED = 42
+
+
+class MetaWorldSimulator(Simulator):
+    """A used environment remembers its last episode, so each episode gets a new one around the same model."""
+
+    fps = 80
+
+    def __init__(self, name: str, expert: str, with_state: bool) -> None:
+        self.cameras = {"pixels": (SIZE, SIZE, 3)}
+        self.action_bounds = np.full(4, -1.0), np.full(4, 1.0)
+        self._with_state = with_state
+        self._expert = getattr(metaworld.policies, expert)()
+        with patch.object(metaworld, "_N_GOALS", 1):  # It would simulate 50 layouts, and only the first is used.
+            suite = metaworld.MT1(name, seed=GOAL_SEED)
+        self._first_layout = suite.train_tasks[0]
+        original = suite.train_classes[name]
+        self._model = PristineModel(mujoco.MjModel.from_xml_path(original.model_name.fget(None)))
+        self._env_class = type(original.__name__, (original,), {"_initialize_simulation": self._fresh_simulation})
+        self._view = View(self._model.model, CAMERA, mujoco.MjvOption())
+        self._painter = Painter(self._model.model, SIZE, SIZE)
+
+    def _fresh_simulation(self) -> tuple[Any, Any]:
+        return self._model.restore(), mujoco.MjData(self._model.model)
+
+    def reset(self, index: int, seed: int) -> None:
+        self._env = env = self._env_class(render_mode="rgb_array", camera_name=CAMERA)
+        env.set_task(self._first_layout)
+        env.model.cam_pos[2] = CAMERA_POSITION
+        env.reset()
+        env._freeze_rand_vec, env.seeded_rand_vec = False, True
+        env.seed(seed)
+        self._observation, _ = env.reset(seed=seed)
+
+    def step(self, action: Array) -> Step:
+        self._observation, reward, terminated, truncated, info = self._env.step(action)
+        success = bool(info["success"])
+        return Step(float(reward), success, success or terminated or truncated)
+
+    def state(self) -> Observation:
+        return {"agent_pos": self._observation[:4]} if self._with_state else {}
+
+    def render(self, camera: str) -> Array:
+        self._view.capture(self._env.model, self._env.data)
+        return self._painter.paint(self._view)[:, ::-1]  # Gymnasium flips the rows, and LeRobot both axes.
+
+    def expert_action(self) -> Array:
+        # The experts overshoot. The simulator would clip the same way, and a recorded data set should be in range.
+        return np.asarray(np.clip(self._expert.get_action(self._observation.copy()), -1, 1), np.float32)
+
+    def close(self) -> None:
+        self._painter.close()

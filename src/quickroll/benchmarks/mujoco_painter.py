@@ -1,0 +1,105 @@
+"""Rendering MuJoCo scenes: the same pixels as the benchmarks' own renderers give, for less work."""
+
+import itertools
+from typing import Any
+
+import mujoco
+import numpy as np
+from OpenGL import GL
+
+from quickroll.core.records import Array
+
+MAX_GEOMS = 1000
+CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
+MARGIN = 1.05  # A wider view than the camera's, so that rounding never hides something visible.
+
+
+class View:
+    """One camera's scene. Capturing takes microseconds, so it can be done before anyone asks for a frame."""
+
+    def __init__(self, model: Any, camera: str, options: Any) -> None:
+        self.scene = mujoco.MjvScene(model, MAX_GEOMS)
+        self._options = options
+        self._camera = mujoco.MjvCamera()
+        self._camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
+        self._camera.fixedcamid = model.camera(camera).id
+
+    def capture(self, model: Any, data: Any) -> None:
+        mujoco.mjv_updateScene(model, data, self._options, None, self._camera, mujoco.mjtCatBit.mjCAT_ALL, self.scene)
+
+
+class Painter:
+    """One OpenGL context with the model's meshes and textures, made for the first frame and then kept."""
+
+    def __init__(self, model: Any, width: int, height: int) -> None:
+        self._model = model
+        self._viewport = mujoco.MjrRect(0, 0, width, height)
+        self._context: Any = None
+
+    def open(self) -> None:
+        if self._context is not None:
+            return
+        buffer = self._model.vis.global_
+        buffer.offwidth = max(buffer.offwidth, self._viewport.width)
+        buffer.offheight = max(buffer.offheight, self._viewport.height)
+        self._gl = mujoco.GLContext(self._viewport.width, self._viewport.height)
+        self._gl.make_current()
+        self._software = b"llvmpipe" in GL.glGetString(GL.GL_RENDERER)
+        self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_150)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+
+    def paint(self, view: View) -> Array:
+        """The captured scene, bottom row first, as OpenGL gives it."""
+        self.open()
+        self._gl.make_current()
+        if self._software:  # A GPU does not notice the work that these save.
+            if any(light.castshadow for light in view.scene.lights[: view.scene.nlight]):
+                _exempt_floor_from_shadow_map(view.scene)
+            else:
+                _skip_meshes_out_of_view(view.scene, self._model, self._viewport.width / self._viewport.height)
+        mujoco.mjr_render(self._viewport, view.scene, self._context)
+        frame = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
+        mujoco.mjr_readPixels(frame, None, self._viewport, self._context)
+        return frame
+
+    def close(self) -> None:
+        if self._context is not None:
+            self._gl.make_current()
+            self._context.free()
+            self._gl.free()
+            self._context = None
+
+
+def _exempt_floor_from_shadow_map(scene: Any) -> None:
+    """It fills most of the map, and its shadow falls only below itself. Decorations cast none."""
+    floor = scene.geoms[0]
+    if floor.type == mujoco.mjtGeom.mjGEOM_PLANE and floor.mat[2, 2] == 1:
+        floor.category = mujoco.mjtCatBit.mjCAT_DECOR
+
+
+def _skip_meshes_out_of_view(scene: Any, model: Any, aspect: float) -> None:
+    geoms = scene.geoms[: scene.ngeom]
+    meshes = [geom for geom in geoms if geom.type == mujoco.mjtGeom.mjGEOM_MESH]
+    camera = mujoco.mjv_averageCamera(*scene.camera)
+    if not meshes or camera.orthographic or camera.frustum_width or camera.frustum_center:
+        return
+    boxes = model.geom_aabb[[geom.objid for geom in meshes]]
+    corners = boxes[:, None, :3] + CORNERS * boxes[:, None, 3:]
+    corners = corners @ np.array([geom.mat.T for geom in meshes]) + np.array([geom.pos for geom in meshes])[:, None]
+    hidden = _outside(corners, camera, aspect)
+    for mirror in geoms:
+        is_box = mirror.type == mujoco.mjtGeom.mjGEOM_BOX
+        if mirror.reflectance > 0 and (is_box or mirror.type == mujoco.mjtGeom.mjGEOM_PLANE):
+            normal = mirror.mat[:, 2]
+            height = (corners - mirror.pos) @ normal - is_box * mirror.size[2]
+            hidden &= _outside(corners - 2 * height[..., None] * normal, camera, aspect)
+    for geom in itertools.compress(meshes, hidden):
+        geom.dataid = -1
+
+
+def _outside(corners: Array, camera: Any, aspect: float) -> Array:
+    """For each box, whether all its corners lie beyond one side of the view."""
+    relative = corners - camera.pos
+    reach = (relative @ camera.forward) * MARGIN * max(camera.frustum_top, -camera.frustum_bottom) / camera.frustum_near
+    up, right = relative @ camera.up, relative @ np.cross(camera.forward, camera.up) / aspect
+    return np.asarray(np.any([(side > reach).all(axis=1) for side in (up, -up, right, -right)], axis=0))

@@ -1,0 +1,77 @@
+"""PushT."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, MAX_STEPS, NO_EFFECT, MirroredBenchmark, match_name
+from quickroll.core.records import Array, Observation, Step, Task
+from quickroll.core.settings import require_range
+from quickroll.core.simulation import Simulator
+
+
+@dataclass(frozen=True)
+class PushT(MirroredBenchmark):
+    task: str = "PushT-v0"
+    fps: int = 10
+    episode_length: int = 300
+    obs_type: Literal["pixels_agent_pos", "environment_state_agent_pos", "pixels"] = "pixels_agent_pos"
+    visualization_width: int = 384
+    visualization_height: int = 384
+    observation_width: int = 384  # LeRobot declares this size and does not pass it on: frames are 96×96.
+    observation_height: int = 384
+
+    lerobot_type = "pusht"
+    packages = ("gym-pusht", "pymunk")
+    not_in_experiment = (
+        *NO_EFFECT,
+        *("fps", "visualization_width", "visualization_height", "observation_width", "observation_height"),
+    )
+    worker_gigabytes = 0.2
+
+    def __post_init__(self) -> None:
+        require_range("--env.episode_length", self.episode_length, 1, MAX_STEPS)
+        require_range("--env.visualization_width", self.visualization_width, 96, MAX_PIXELS)
+        require_range("--env.visualization_height", self.visualization_height, 96, MAX_PIXELS)
+
+    def tasks(self) -> list[Task]:
+        return [Task(match_name(self.task, [PushT.task], "PushT task"), "pusht", 0, "", self.episode_length)]
+
+    def simulator(self, task: Task) -> Simulator:
+        return PushTSimulator(self)
+
+
+class PushTSimulator(Simulator):
+    def __init__(self, flags: PushT) -> None:
+        from gym_pusht.envs import PushTEnv
+
+        self._flags = flags
+        self._env = env = PushTEnv(
+            obs_type="environment_state_agent_pos",  # So that a step draws nothing.
+            visualization_width=flags.visualization_width,
+            visualization_height=flags.visualization_height,
+        )
+        self.fps = env.metadata["render_fps"]
+        self.action_bounds = env.action_space.low, env.action_space.high
+        self.cameras = (
+            {"pixels": (env.observation_height, env.observation_width, 3)} if "pixels" in flags.obs_type else {}
+        )
+
+    def reset(self, index: int, seed: int) -> None:
+        self._env._last_action = None  # Videos mark it.
+        self._observation, _ = self._env.reset(seed=seed)
+
+    def step(self, action: Array) -> Step:
+        self._observation, reward, terminated, _, info = self._env.step(action)
+        return Step(float(reward), bool(info["is_success"]), bool(terminated))
+
+    def state(self) -> Observation:
+        return {key: value for key, value in self._observation.items() if key in self._flags.obs_type}
+
+    def render(self, camera: str) -> Array:
+        return np.asarray(self._env._render())
+
+    def picture(self, seen: Mapping[str, Array]) -> Array:
+        return np.asarray(self._env.render())

@@ -1,0 +1,1 @@
+"""LeRobot's config classes, built from plain data."""

@@ -1,0 +1,30 @@
+"""The words of a command line that are not flags."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from quickroll.core.errors import QuickrollError
+from quickroll.core.flags import Flags, decode_value, parse_arguments
+
+SWITCHES = ("watch", "json", "failures", "embed_videos")
+
+
+def read(arguments: Sequence[str], usage: str = "", least: int = 0, most: int | None = 0) -> tuple[Flags, list[Path]]:
+    """The flags, and between `least` and `most` paths."""
+    flags, words = parse_arguments(arguments, SWITCHES)
+    if len(words) < least:
+        raise QuickrollError(f"Something is missing. Usage: quickroll {usage}")
+    if most is not None and len(words) > most:
+        raise QuickrollError(
+            f"Unexpected '{words[most]}'. Write a flag as --name=value, and quote a value with spaces."
+        )
+    return flags, [Path(word).expanduser() for word in words]
+
+
+def pop_switch(flags: Flags, name: str) -> bool:
+    return bool(decode_value(bool, flags.pop(name, False), f"--{name}"))
+
+
+def require_no_flags(flags: Flags, command: str) -> None:
+    if flags:
+        raise QuickrollError(f"Unknown flag '--{next(iter(flags))}'. See `quickroll {command} --help`.")

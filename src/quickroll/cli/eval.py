@@ -1,0 +1,17 @@
+"""`quickroll eval`."""
+
+import time
+
+from quickroll.cli.arguments import read
+from quickroll.cli.display import Display
+from quickroll.cli.scores import conclude
+from quickroll.core.settings import Settings
+from quickroll.workflows.evaluation import evaluate
+
+
+def run(arguments: list[str]) -> int:
+    began = time.time()
+    flags, _ = read(arguments)
+    with Display() as display:
+        summary = evaluate(Settings.from_flags(flags), display)
+    return conclude(summary, began) if summary else 0

@@ -1,0 +1,101 @@
+"""The text of `--help`. The first line of each is its summary."""
+
+COMMANDS = {
+    "eval": """Score a policy. Takes lerobot-eval's flags; the same command resumes.
+
+  quickroll eval --policy.path=CHECKPOINT --env.type=metaworld --env.task=medium --eval.n_episodes=10
+
+Write a flag as --a=b, --a b or a=b.
+
+Policy
+  --policy.path=PATH        a checkpoint's folder, a training run's, or OWNER/NAME on the Hub
+  --policy.NAME=VALUE       override its config: device, use_amp, n_action_steps, ...
+  --policy.type=TYPE        no checkpoint: expert (Meta-World), random, or remote with --policy.url=ws://...
+  --rename_map=JSON         from the benchmark's camera names to the policy's
+
+Benchmark
+  --env.type=NAME           metaworld, libero, pusht, aloha, or any other of LeRobot's; see `quickroll list`
+  --env.task=A,B            groups or tasks
+  --env.NAME=VALUE          LeRobot's other flags for that benchmark: task_ids, obs_type, episode_length, ...
+  --trust_remote_code=true  allow an environment from the Hub
+
+Run
+  --eval.n_episodes=50      for each task
+  --seed=1000               episode i uses seed + i
+  --output_dir=DIR          default: outputs/eval/JOB_HASH
+  --job_name=NAME
+  --config_path=FILE        flags in YAML or JSON; those on the command line win
+
+Execution (may change when a run is resumed)
+  --eval.workers=0          simulators; 0 fits the cores and the memory
+  --eval.batch_size=0       most rows in a forward pass; 0 is 1 on a CPU and measured on a GPU
+  --eval.threads=0          PyTorch's; 0 is the run's stored number, else OMP_NUM_THREADS, else the cores
+  --eval.use_async_envs=false   all in one process, for a debugger
+  --eval.video=seen         seen (the frames that the policy saw), full or none
+  --eval.n_videos=10        for each task
+  --eval.timeout_s=300      silence after which a worker is replaced
+  --eval.render_device=auto gpu or cpu; a run keeps its renderer
+  --eval.shard_id=K --eval.num_shards=N     run one part; `quickroll merge` joins them
+  --backend=ray             with --ray.address=HOST:PORT
+  --backend=slurm           with --eval.num_shards=N and any sbatch option as --slurm.NAME=VALUE
+
+Exports
+  --eval.recording=true     LeRobot data sets; with --eval.recording_repo_id, --eval.recording_private
+  --wandb.enable=true       with LeRobot's other --wandb.* flags
+
+Exit status: 0 complete, 2 refused or stopped by an error, 3 some episodes missing.""",
+    "parallel": """Score a policy as several shards on this machine. Also `lerobot-eval-parallel`.
+
+  quickroll parallel --num-shards N|auto --render-device auto|gpu|cpu policy.path=CHECKPOINT env.type=libero
+
+  --num-shards auto     the default asks autotune: one for each GPU, more where one cannot keep it busy
+  --render-device auto  the GPU, unless its memory would not hold the renderers
+
+Every other flag is one of `quickroll eval`; --eval.workers is for each shard.""",
+    "autotune": """Measure this machine and a workload, and print the command to run. Also `lerobot-eval-autotune`.
+
+  quickroll autotune policy.path=CHECKPOINT env.type=libero [--json]
+
+Takes the flags of `quickroll eval`, and stores nothing.""",
+    "status": """Show a live or stopped run's progress and its score so far.
+
+  quickroll status DIR""",
+    "merge": """Write eval_info.json from the episodes of shards, in one folder or several.
+
+  quickroll merge DIR [DIR ...] [--output_dir=DIR]
+
+The output folder, by default the first, receives the other folders' episodes and videos.""",
+    "report": """Write a run's HTML report, or print its table.
+
+  quickroll report DIR [--format=html|markdown|csv] [--output=FILE] [--embed_videos]
+
+  --embed_videos   put the videos inside the page, so that it can be shared as one file""",
+    "compare": """Compare runs with the first, on the episodes that they have in common.
+
+  quickroll compare A B [C ...] [--json]
+
+Each is a run's folder or an eval_info.json, also one that lerobot-eval wrote.""",
+    "replay": """Make full-rate videos of stored episodes, without the policy.
+
+  quickroll replay DIR [--task=A,B] [--index=0-4,7] [--failures] [--workers=N]
+
+  --task   a task's name, a group, or GROUP_ID as in the videos folder""",
+    "sweep": """Score every checkpoint of a lerobot-train run, and name the best.
+
+  quickroll sweep TRAIN_DIR --env.type=metaworld --env.task=easy [--watch]
+
+  --watch   keep waiting for checkpoints until the last training step
+
+Every other flag is one of `quickroll eval`.""",
+    "list": """Show the benchmarks, or the groups and tasks of one.
+
+  quickroll list [BENCHMARK]""",
+    "doctor": """Check the install, the renderer and each simulator.
+
+  quickroll doctor""",
+}
+
+
+def overview() -> str:
+    lines = [f"  {name:9} {text.splitlines()[0]}" for name, text in COMMANDS.items()]
+    return "\n".join(["Score robot policies in simulation.", "", *lines, "", "`quickroll COMMAND --help` tells more."])

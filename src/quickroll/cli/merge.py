@@ -1,0 +1,16 @@
+"""`quickroll merge`."""
+
+import math
+from pathlib import Path
+
+from quickroll.cli.arguments import read, require_no_flags
+from quickroll.cli.scores import conclude
+from quickroll.core.flags import decode_value
+from quickroll.workflows.merging import merge
+
+
+def run(arguments: list[str]) -> int:
+    flags, folders = read(arguments, "merge DIR [DIR ...]", 1, None)
+    output_dir = decode_value(Path | None, flags.pop("output_dir", None), "--output_dir")
+    require_no_flags(flags, "merge")
+    return conclude(merge(folders, output_dir), since=math.inf)

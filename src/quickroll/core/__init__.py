@@ -1,0 +1,1 @@
+"""Settings, records, errors, hardware facts and the interfaces between the other packages."""

@@ -1,0 +1,64 @@
+"""Run as a script: make an OpenGL context as MuJoCo would, and print what renders."""
+
+import ctypes
+import json
+import os
+import sys
+from typing import Any, NamedTuple
+
+EGL_CUDA_DEVICE_NV = 0x323A
+EGL_EXTENSIONS = 0x3055
+
+
+class EglDevice(NamedTuple):
+    software: bool
+    cuda_index: int | None  # Among the cards that CUDA_VISIBLE_DEVICES shows.
+
+
+def choose_egl_device(devices: list[EglDevice], wanted: str, cuda_index: int) -> int:
+    """EGL lists every card in an order of its own, so find the one that CUDA calls `cuda_index`."""
+
+    def unsuitability(index: int) -> tuple[bool, bool]:
+        return devices[index].software != (wanted == "cpu"), devices[index].cuda_index != cuda_index
+
+    return min(range(len(devices)), key=unsuitability, default=0)
+
+
+def _egl_devices() -> list[EglDevice]:
+    from mujoco.egl import egl_ext
+
+    def function(name: str, *signature: Any) -> Any:
+        return ctypes.CFUNCTYPE(*signature)(egl_ext.eglGetProcAddress(name))
+
+    query_string = function("eglQueryDeviceStringEXT", ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int)
+    query_number = function("eglQueryDeviceAttribEXT", ctypes.c_uint, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
+    devices = []
+    for handle in egl_ext.eglQueryDevicesEXT():
+        extensions = query_string(handle, EGL_EXTENSIONS) or b""
+        index = ctypes.c_ssize_t()
+        is_cuda = b"EGL_NV_device_cuda" in extensions and query_number(handle, EGL_CUDA_DEVICE_NV, ctypes.byref(index))
+        devices.append(EglDevice(b"EGL_MESA_device_software" in extensions, index.value if is_cuda else None))
+    return devices
+
+
+def main() -> None:
+    import mujoco
+    from OpenGL import GL
+
+    egl_device = None
+    if os.environ["MUJOCO_GL"] == "egl":
+        chosen = os.environ.get("MUJOCO_EGL_DEVICE_ID") or choose_egl_device(
+            _egl_devices(), sys.argv[1], int(sys.argv[2])
+        )
+        egl_device = int(chosen)
+        os.environ["MUJOCO_EGL_DEVICE_ID"] = str(egl_device)
+    context = mujoco.GLContext(64, 64)
+    context.make_current()
+    renderer, vendor = (GL.glGetString(name).decode() for name in (GL.GL_RENDERER, GL.GL_VENDOR))
+    software = any(word in renderer.lower() for word in ("llvmpipe", "softpipe", "software"))
+    print(json.dumps({"software": software, "vendor": vendor, "egl_device": egl_device}))
+    context.free()
+
+
+if __name__ == "__main__":
+    main()

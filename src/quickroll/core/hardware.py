@@ -1,0 +1,112 @@
+"""What this process may really use, which in a container or a SLURM job is less than the machine has."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+GIGABYTE = 1e9
+
+
+@dataclass(frozen=True)
+class Gpu:
+    uuid: str  # As CUDA_VISIBLE_DEVICES takes it.
+    name: str
+    gigabytes: float
+
+
+def usable_cores() -> int:
+    import joblib
+
+    cores = int(joblib.cpu_count())  # Knows affinity and container quotas.
+    granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")
+    return min(cores, int(granted)) if granted.isdigit() else cores
+
+
+def default_threads(cores: int) -> int:
+    """PyTorch's own choice, held to `cores`."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").strip()
+    return int(asked) if asked.isdigit() and int(asked) else min(cores, psutil.cpu_count(logical=False) or cores)
+
+
+def free_gigabytes() -> float:
+    limits = [float(psutil.virtual_memory().available), *cgroup_headroom(Path("/sys/fs/cgroup"), _own_cgroups())]
+    if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE") or 0):
+        limits.append(megabytes * 2**20)
+    return min(limits) / GIGABYTE
+
+
+def _own_cgroups() -> list[str]:
+    listing = Path("/proc/self/cgroup")
+    return [line.split(":", 2)[2] for line in listing.read_text().splitlines()] if listing.exists() else []
+
+
+def cgroup_headroom(root: Path, groups: list[str]) -> list[float]:
+    """Bytes left under each memory limit on `groups` and their parents. File cache counts as free."""
+    layouts = [(root, "memory.max", "anon"), (root / "memory", "memory.limit_in_bytes", "total_rss")]
+    levels = {level for group in groups for level in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents)}
+    headroom = []
+    for base, limit_file, used_field in layouts:
+        for level in levels:
+            with contextlib.suppress(OSError, ValueError, KeyError):  # No such level, or its limit is "max".
+                used = dict(map(str.split, (base / level / "memory.stat").read_text().splitlines()))[used_field]
+                headroom.append(float((base / level / limit_file).read_text()) - float(used))
+    return headroom
+
+
+def visible_gpus() -> list[Gpu]:
+    """The NVIDIA cards that this process may use, in CUDA's order."""
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        cards = [
+            Gpu(
+                pynvml.nvmlDeviceGetUUID(handle),
+                pynvml.nvmlDeviceGetName(handle),
+                pynvml.nvmlDeviceGetMemoryInfo(handle).total / GIGABYTE,
+            )
+            for handle in handles
+        ]
+    except pynvml.NVMLError:
+        return []
+    return select_gpus(cards, os.environ.get("CUDA_VISIBLE_DEVICES"))
+
+
+def select_gpus(cards: list[Gpu], visible: str | None) -> list[Gpu]:
+    if visible is None:
+        return cards
+    selected = []
+    for word in map(str.strip, visible.split(",")):
+        matches = [
+            card for index, card in enumerate(cards) if word == str(index) or (word and card.uuid.startswith(word))
+        ]
+        if not matches:
+            break  # CUDA, too, ignores all from the first entry that it does not know.
+        selected.append(matches[0])
+    return selected
+
+
+class GpuLoad(NamedTuple):
+    busy: float  # The share of the last moment.
+    gigabytes: float
+
+
+def gpu_load() -> GpuLoad | None:
+    """Of the first visible card, by all processes."""
+    import pynvml
+
+    for card in visible_gpus()[:1]:
+        with contextlib.suppress(pynvml.NVMLError):
+            handle = pynvml.nvmlDeviceGetHandleByUUID(card.uuid)
+            busy = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100
+            return GpuLoad(busy, pynvml.nvmlDeviceGetMemoryInfo(handle).used / GIGABYTE)
+    return None
+
+
+def fitting_workers(cores: int, gigabytes: float, worker_gigabytes: float) -> int:
+    return max(1, min(cores, int(0.9 * gigabytes / worker_gigabytes)))

@@ -1,0 +1,28 @@
+"""A command, checked and resolved, before anything heavy has been loaded."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from quickroll.core.experiment import Experiment
+from quickroll.core.policy import PolicySource
+from quickroll.core.records import Job, Task
+from quickroll.core.rendering import Renderer
+from quickroll.core.request import Request
+from quickroll.core.settings import Settings
+from quickroll.core.simulation import Benchmark
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    benchmark: Benchmark
+    source: PolicySource
+    renderer: Renderer
+    experiment: Experiment
+    request: Request
+    folder: Path
+    threads: int
+
+    def job(self, task: Task, index: int) -> Job:
+        options = self.settings.eval
+        return Job(task, index, self.settings.job.seed + index, options.video if index < options.n_videos else "none")

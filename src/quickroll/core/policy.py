@@ -1,0 +1,82 @@
+"""The interfaces that a policy implements."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+from quickroll.core.records import Array, Job, Needs, Observation, Sample
+from quickroll.core.simulation import Benchmark
+
+
+@dataclass(frozen=True, eq=False)
+class Turn:
+    """An episode that is waiting for actions."""
+
+    job: Job
+    observations: Sequence[Any]  # The last `history` steps', oldest first, as `stage` returned them.
+    memory: dict[str, Any] = field(default_factory=dict)  # The policy's own, for as long as the episode runs.
+
+
+class Policy(ABC):
+    """A loaded policy. Whatever it remembers of an episode, it keeps in the turn's `memory`."""
+
+    needs: Needs
+    path: str  # How it is run and why, in words.
+    batch_size = 1  # The most turns for one call. It may shrink during a run.
+    concurrency = 1  # How many calls may be under way at once.
+    device = "cpu"
+
+    def __init__(self) -> None:
+        self.seconds: Counter[str] = Counter()  # Named parts of the time spent in `act`.
+        self.borrowed = ExitStack()  # Given back by `close`.
+
+    @abstractmethod
+    def act(self, turns: Sequence[Turn]) -> list[Array]:
+        """One chunk of shape (steps, action size) for each turn, in order.
+
+        There is at least one turn. The observations are valid only during the call. A `QuickrollError`
+        stops the run; any other exception fails these episodes, which are then tried again.
+        """
+
+    def stage(self, observation: Observation) -> Any:
+        """Get an observation ready as it arrives, on another thread, while `act` may be running."""
+        return observation
+
+    def batch_key(self, job: Job) -> Hashable:
+        """Only turns with equal keys share a call."""
+        return None
+
+    def close(self) -> None:
+        self.borrowed.close()
+
+
+@dataclass(frozen=True)
+class LoadContext:
+    benchmark: Benchmark
+    sample: Callable[[], Sample]  # Waits for the first simulator, so call it as late as possible.
+    workers: int
+    batch_size: int  # 0 is automatic.
+    threads: int
+    notify: Callable[[str], None]
+
+
+class PolicySource(ABC):
+    """A policy that is known but not loaded. Making one imports nothing heavy."""
+
+    name: str
+    gigabytes = 0.0  # A rough guess at the memory it takes once loaded.
+
+    @abstractmethod
+    def experiment(self) -> dict[str, Any]:
+        """All about it that can change a score, as JSON data."""
+
+    @abstractmethod
+    def load(self, context: LoadContext) -> Policy:
+        """Load it and check that it fits the benchmark."""
+
+    def origin(self) -> dict[str, str]:
+        """The Hub repository and commit that it came from, if any."""
+        return {}

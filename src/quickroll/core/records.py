@@ -1,0 +1,77 @@
+"""Plain data that passes between the packages and between processes."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quickroll.core.settings import VideoMode
+
+type Array = NDArray[Any]
+type Observation = dict[str, Array]  # Gymnasium's nested keys, joined by "/": "pixels/top", "agent_pos".
+type Key = tuple[str, int]  # A task's name and an episode's index.
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str  # Identifies the task within its benchmark, whatever group it was asked for in.
+    group: str
+    id: int
+    text: str  # The instruction that the policy gets.
+    max_steps: int
+
+
+class Step(NamedTuple):
+    reward: float
+    success: bool
+    done: bool
+
+
+@dataclass(frozen=True)
+class Job:
+    """One episode to run."""
+
+    task: Task
+    index: int
+    seed: int
+    video: VideoMode = "none"
+    actions: Array | None = field(default=None, compare=False)  # Set to replay them, with no policy.
+
+    @property
+    def key(self) -> Key:
+        return self.task.name, self.index
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one attempt at a job ended. With an `error` it is neither a success nor a failure."""
+
+    job: Job
+    success: bool = False
+    rewards: Array = field(default_factory=lambda: np.zeros(0))
+    actions: Array = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    video: bytes | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What a real simulator gives and takes."""
+
+    task: Task
+    state: Observation
+    cameras: dict[str, tuple[int, ...]]
+    action_size: int
+    fps: float
+    notices: list[str]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a policy reads, and so what a worker renders."""
+
+    driver: Literal["policy", "expert", "random"] = "policy"  # The last two run inside the worker.
+    cameras: tuple[str, ...] = ()
+    history: int = 1  # Observations of consecutive steps that each call reads.

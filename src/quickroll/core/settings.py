@@ -1,0 +1,162 @@
+"""What a command asks for."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from quickroll.core.errors import QuickrollError, unknown
+from quickroll.core.flags import SECTIONS, Flags, decode, section, to_arguments, with_config_file
+
+MAX_EPISODES = 1_000_000
+MAX_PARALLEL = 1024  # Workers, rows of a batch, shards, threads.
+MAX_SEED = 2**32 - 1 - MAX_EPISODES  # NumPy takes 32 bits, and episode i adds i.
+KEY_VARIABLE = "OPENPI_API_KEY"
+
+type VideoMode = Literal["seen", "full", "none"]
+
+
+def require_range(flag: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise QuickrollError(f"{flag} must be between {low:,} and {high:,}, not {value}.")
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    """The `--eval.*` flags. All are execution: none changes what an episode is."""
+
+    n_episodes: int = 50
+    workers: int = 0
+    batch_size: int = 0
+    threads: int = 0
+    use_async_envs: bool = True
+    video: Literal["seen", "full", "none"] = "seen"
+    n_videos: int = 10
+    shard_id: int | None = None
+    num_shards: int | None = None
+    timeout_s: float = 300
+    render_device: Literal["auto", "gpu", "cpu"] = "auto"  # What it resolves to is part of the experiment.
+    recording: bool = False
+    recording_repo_id: str | None = None
+    recording_private: bool = False
+
+    def __post_init__(self) -> None:
+        require_range("--eval.n_episodes", self.n_episodes, 1, MAX_EPISODES)
+        require_range("--eval.n_videos", self.n_videos, 0, MAX_EPISODES)
+        require_range("--eval.timeout_s", self.timeout_s, 1, 86_400)
+        for name in ("workers", "batch_size", "threads"):
+            require_range(f"--eval.{name}", getattr(self, name), 0, MAX_PARALLEL)
+        if self.num_shards is not None:
+            require_range("--eval.num_shards", self.num_shards, 1, MAX_PARALLEL)
+        elif self.shard_id is not None:
+            raise QuickrollError("--eval.shard_id needs --eval.num_shards.")
+        if self.shard:
+            require_range("--eval.shard_id", self.shard[0], 0, self.shard[1] - 1)
+        if self.recording_repo_id and not self.recording:
+            raise QuickrollError("--eval.recording_repo_id needs --eval.recording=true.")
+
+    @property
+    def shard(self) -> tuple[int, int] | None:
+        return None if self.shard_id is None or self.num_shards is None else (self.shard_id, self.num_shards)
+
+
+@dataclass(frozen=True)
+class RaySettings:
+    address: str | None = None
+
+
+@dataclass(frozen=True)
+class WandbSettings:
+    enable: bool = False
+    disable_artifact: bool = False
+    project: str = "lerobot"
+    entity: str | None = None
+    notes: str | None = None
+    run_id: str | None = None
+    mode: Literal["online", "offline", "disabled"] | None = None
+    add_tags: bool = True
+
+
+@dataclass(frozen=True)
+class JobSettings:
+    """The flags outside any section."""
+
+    seed: int = 1000
+    output_dir: Path | None = None
+    job_name: str | None = None
+    rename_map: dict[str, str] = field(default_factory=dict)
+    trust_remote_code: bool = False
+    backend: Literal["local", "ray", "slurm"] = "local"
+
+    def __post_init__(self) -> None:
+        require_range("--seed", self.seed, 0, MAX_SEED)
+
+
+@dataclass(frozen=True)
+class Settings:
+    flags: Flags  # As given, so that a command can be built again.
+    job: JobSettings
+    eval: EvalSettings
+    ray: RaySettings
+    wandb: WandbSettings
+
+    @classmethod
+    def from_flags(cls, flags: Flags) -> "Settings":
+        flags = with_config_file(flags)
+        for name in flags:
+            head, dot, tail = name.partition(".")
+            if dot and head not in SECTIONS:
+                raise unknown("flag", f"--{name}", (f"--{known}.{tail}" for known in SECTIONS))
+            if name in SECTIONS:
+                raise QuickrollError(f"--{name} is a group of flags. Set one of them, as in --{name}.NAME=VALUE.")
+            if name in EvalSettings.__dataclass_fields__:
+                raise QuickrollError(f"Unknown flag '--{name}'. Did you mean '--eval.{name}'?")
+        settings = cls(
+            flags,
+            decode(JobSettings, {name: value for name, value in flags.items() if "." not in name}),
+            decode(EvalSettings, section(flags, "eval"), "eval."),
+            decode(RaySettings, section(flags, "ray"), "ray."),
+            decode(WandbSettings, section(flags, "wandb"), "wandb."),
+        )
+        for backend in ("ray", "slurm"):
+            if section(flags, backend) and settings.job.backend != backend:
+                raise QuickrollError(f"--{backend}.* flags need --backend={backend}.")
+        if settings.eval.shard and settings.job.backend != "local":
+            raise QuickrollError(f"--backend={settings.job.backend} divides the run itself. Drop --eval.shard_id.")
+        if (settings.eval.num_shards or 1) > 1 and not settings.eval.shard and settings.job.backend != "slurm":
+            raise QuickrollError("--eval.num_shards needs --eval.shard_id. `quickroll parallel` starts every shard.")
+        return settings
+
+    @property
+    def policy(self) -> Flags:
+        return section(self.flags, "policy")
+
+    @property
+    def env(self) -> Flags:
+        return section(self.flags, "env")
+
+    @property
+    def public_flags(self) -> Flags:
+        """The flags without any secret, fit to store and to print."""
+        flags = {name: value for name, value in self.flags.items() if name != "policy.api_key"}
+        if "policy.url" in flags:
+            flags["policy.url"] = without_credentials(str(flags["policy.url"]))
+        return flags
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        """For a child's environment, since its command line is there for anyone to read."""
+        return {KEY_VARIABLE: str(self.flags["policy.api_key"])} if "policy.api_key" in self.flags else {}
+
+    def flags_without(self, *prefixes: str) -> Flags:
+        return {name: value for name, value in self.public_flags.items() if not name.startswith(prefixes)}
+
+    def command(self) -> str:
+        """One that runs the whole of this evaluation on one machine."""
+        flags = self.flags_without("eval.shard_id", "eval.num_shards", "backend", "slurm.", "ray.")
+        return shlex.join(["quickroll", "eval", *to_arguments(flags)])
+
+
+def without_credentials(url: str) -> str:
+    return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)

@@ -1,0 +1,1 @@
+"""Scheduling, the episode loop, workers and their supervision."""

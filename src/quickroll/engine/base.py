@@ -1,0 +1,46 @@
+"""What an engine does, and what it measures."""
+
+import time
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from typing import Self
+
+from quickroll.core.policy import Policy, Turn
+from quickroll.core.records import Array, Job, Sample
+from quickroll.engine.schedule import Source
+
+
+class Engine(ABC):
+    """Runs episodes. Its simulators last from one `run` to the next."""
+
+    size: int
+
+    def __init__(self) -> None:
+        self.totals: Counter[str] = Counter()  # "calls", "rows" and the seconds in "policy".
+
+    @abstractmethod
+    def warm_up(self, jobs: Sequence[Job]) -> None:
+        """Start building the scenes of these first jobs, without waiting. Comes before `sample` and `run`."""
+
+    @abstractmethod
+    def sample(self) -> Sample: ...
+
+    @abstractmethod
+    def run(self, policy: Policy, source: Source) -> None:
+        """Run until `source` is done. The policy runs on the calling thread, where Ctrl-C can reach it."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def _act(self, policy: Policy, turns: Sequence[Turn]) -> list[Array]:
+        start = time.perf_counter()
+        chunks = policy.act(turns)
+        self.totals.update({"calls": 1, "rows": len(turns), "policy": time.perf_counter() - start})
+        return chunks
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

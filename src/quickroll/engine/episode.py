@@ -1,0 +1,80 @@
+"""The episode loop: step through each chunk of actions, and render only what is read."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from quickroll.core.records import Array, Job, Needs, Observation, Outcome
+from quickroll.core.simulation import Simulator
+from quickroll.core.timing import timed
+from quickroll.engine.filming import Film
+
+type Ask = Callable[[Sequence[Observation]], Array]
+
+
+class BadActionsError(Exception):
+    pass
+
+
+def play(
+    simulator: Simulator, job: Job, needs: Needs, ask: Ask, seconds: dict[str, float], heartbeat: Callable[[], None]
+) -> Outcome:
+    """Play the episode that `simulator` has just been reset to."""
+    choose = _in_worker_driver(simulator, job, needs)
+    history: deque[Observation] = deque(maxlen=needs.history)
+    film = Film(simulator, job.video, policy_sees=not choose and bool(needs.cameras), seconds=seconds)
+    limit = job.task.max_steps if job.actions is None else len(job.actions)
+    chunk: deque[Array] = deque()
+    actions: list[Array] = []
+    rewards: list[float] = []
+    success = done = False
+
+    while not done and len(actions) < limit:
+        frames: Observation = {}
+        if not choose and len(chunk) < needs.history and len(actions) + len(chunk) < limit:
+            with timed(seconds, "rendering"):
+                frames = {camera: simulator.render(camera) for camera in needs.cameras}
+                observation = frames | simulator.state()
+            # The first observation stands in for the steps before the episode.
+            history.extend([observation] * (1 if history else needs.history))
+        film.offer(len(actions), frames)
+
+        if not chunk:
+            with timed(seconds, "physics" if choose else "idle"):
+                chunk.extend(_checked(choose() if choose else ask(history), simulator, len(actions)))
+        actions.append(chunk.popleft())
+        with timed(seconds, "physics"):
+            step = simulator.step(actions[-1].copy())
+        rewards.append(step.reward)
+        success, done = success or bool(step.success), step.done
+        heartbeat()
+
+    video = film.finish(len(actions))
+    return Outcome(job, success, np.array(rewards, np.float64), np.stack(actions), video, seconds)
+
+
+def _in_worker_driver(simulator: Simulator, job: Job, needs: Needs) -> Callable[[], Array] | None:
+    if (stored := job.actions) is not None:
+        return lambda: stored
+    if needs.driver == "expert":
+        return lambda: simulator.expert_action()[None]
+    if needs.driver == "random":
+        generator = np.random.default_rng(job.seed)
+        low, high = (np.nan_to_num(bound, neginf=-1, posinf=1) for bound in simulator.action_bounds)
+        return lambda: generator.uniform(low, high)[None].astype(np.float32)
+    return None
+
+
+def _checked(chunk: Array, simulator: Simulator, step: int) -> Array:
+    size = len(simulator.action_bounds[0])
+    if chunk.ndim != 2 or not len(chunk) or chunk.shape[1] != size:
+        raise BadActionsError(
+            f"The policy gave actions of shape {chunk.shape}, and the simulator takes (steps, {size})."
+        )
+    if not np.isfinite(chunk).all():
+        raise BadActionsError(
+            f"The policy gave NaN or infinite actions at step {step}. "
+            "Check its weights and normalisation statistics, and try --policy.use_amp=false."
+        )
+    return chunk

@@ -1,0 +1,36 @@
+"""What a worker and its parent say to each other.
+
+The parent sends the `Benchmark`, then `SetUp` or `Play`. During `Play` the worker sends `Waiting`, which is
+answered by an array of actions or by `Abort`, and `Alive`; it ends with an `Outcome` or a `Fatal`.
+"""
+
+from typing import NamedTuple
+
+from quickroll.core.records import Job, Needs
+from quickroll.engine.frames import Layout
+
+
+class SetUp(NamedTuple):
+    job: Job
+    describe: bool  # If so, answered by a `Sample`, an `Outcome` with an error, or a `Fatal`.
+
+
+class Play(NamedTuple):
+    job: Job
+    needs: Needs
+
+
+class Abort(NamedTuple):
+    reason: str
+
+
+class Waiting(NamedTuple):
+    layout: Layout
+
+
+class Alive(NamedTuple):
+    pass
+
+
+class Fatal(NamedTuple):
+    message: str

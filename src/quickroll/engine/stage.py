@@ -1,0 +1,66 @@
+"""The one scene that a worker holds."""
+
+import ctypes
+import gc
+import platform
+from collections.abc import Callable
+
+from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.records import Job, Key, Needs, Outcome, Sample
+from quickroll.core.simulation import Benchmark, Simulator
+from quickroll.core.timing import timed
+from quickroll.engine.episode import Ask, BadActionsError, play
+
+
+class Stage:
+    def __init__(self, benchmark: Benchmark) -> None:
+        self._benchmark = benchmark
+        self._scene: tuple[str, Simulator] | None = None
+        self._ready_for: tuple[Key, int] | None = None
+
+    def set_up(self, job: Job) -> Simulator:
+        """A simulator at the job's first step. Doing this ahead of `run` saves `run` the time."""
+        simulator = self._simulator(job)
+        if self._ready_for != (job.key, job.seed):
+            self._ready_for = None
+            simulator.reset(job.index, job.seed)
+            self._ready_for = job.key, job.seed
+        return simulator
+
+    def sample(self, job: Job) -> Sample:
+        self._ready_for = None
+        caveats = self._simulator(job).caveats(job.seed)
+        simulator = self.set_up(job)
+        action_size = len(simulator.action_bounds[0])
+        return Sample(job.task, simulator.state(), dict(simulator.cameras), action_size, simulator.fps, caveats)
+
+    def run(self, job: Job, needs: Needs, ask: Ask, heartbeat: Callable[[], None] = lambda: None) -> Outcome:
+        """Raises only `QuickrollError`, which no retry would cure."""
+        seconds: dict[str, float] = {}
+        try:
+            with timed(seconds, "reset"):
+                simulator = self.set_up(job)
+            self._ready_for = None
+            return play(simulator, job, needs, ask, seconds, heartbeat)
+        except QuickrollError:
+            raise
+        except BadActionsError as error:
+            return Outcome(job, error=str(error))
+        except Exception as error:
+            self.close()
+            return Outcome(job, error=describe(error))
+
+    def close(self) -> None:
+        scene, self._scene, self._ready_for = self._scene, None, None
+        if scene:
+            scene[1].close()
+            del scene
+            gc.collect()
+            if platform.libc_ver()[0] == "glibc":  # Or else the heap keeps the high-water mark of every scene.
+                ctypes.CDLL(None).malloc_trim(0)
+
+    def _simulator(self, job: Job) -> Simulator:
+        if self._scene is None or self._scene[0] != job.task.name:
+            self.close()
+            self._scene = job.task.name, self._benchmark.simulator(job.task)
+        return self._scene[1]

@@ -1,0 +1,77 @@
+"""The program that a worker process runs."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from multiprocessing.connection import Connection
+
+from quickroll.core.children import die_with_parent
+from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.records import Array, Observation, Outcome
+from quickroll.engine.episode import BadActionsError
+from quickroll.engine.frames import Frames
+from quickroll.engine.messages import Abort, Alive, Fatal, Play, SetUp, Waiting
+from quickroll.engine.stage import Stage
+
+HEARTBEAT_SECONDS = 0.5
+NICENESS = 5  # The one model is what every worker waits for, so its threads go first.
+
+
+class Worker:
+    def __init__(self, parent: Connection, frames: Frames) -> None:
+        self._parent = parent
+        self._frames = frames
+        self._stage = Stage(parent.recv())
+        self._last_heard = time.monotonic()
+
+    def serve(self) -> None:
+        while True:
+            message = self._parent.recv()
+            try:
+                if isinstance(message, SetUp):
+                    self._set_up(message)
+                else:
+                    self._play(message)
+            except QuickrollError as error:
+                self._parent.send(Fatal(str(error)))
+
+    def _set_up(self, message: SetUp) -> None:
+        try:
+            if message.describe:
+                self._parent.send(self._stage.sample(message.job))
+            else:
+                self._stage.set_up(message.job)
+        except QuickrollError:
+            raise
+        except Exception as error:  # Unless a sample is awaited, the episode itself will report it.
+            self._stage.close()
+            if message.describe:
+                self._parent.send(Outcome(message.job, error=describe(error)))
+
+    def _play(self, message: Play) -> None:
+        cpu = time.process_time()
+        outcome = self._stage.run(message.job, message.needs, self._ask, self._heartbeat)
+        self._parent.send(replace(outcome, seconds=outcome.seconds | {"cpu": time.process_time() - cpu}))
+
+    def _ask(self, history: Sequence[Observation]) -> Array:
+        self._parent.send(Waiting(self._frames.write(history)))
+        answer: Array | Abort = self._parent.recv()
+        self._last_heard = time.monotonic()
+        if isinstance(answer, Abort):
+            raise BadActionsError(answer.reason)
+        return answer
+
+    def _heartbeat(self) -> None:
+        if time.monotonic() - self._last_heard > HEARTBEAT_SECONDS:
+            self._parent.send(Alive())
+            self._last_heard = time.monotonic()
+
+
+if __name__ == "__main__":
+    die_with_parent()
+    os.nice(NICENESS)
+    for descriptor in sys.argv[1:]:
+        os.set_inheritable(int(descriptor), False)
+    Worker(Connection(int(sys.argv[1])), Frames(int(sys.argv[2]))).serve()

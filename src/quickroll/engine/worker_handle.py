@@ -1,0 +1,74 @@
+"""The parent's side of one worker process."""
+
+import contextlib
+import os
+import socket
+import struct
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Mapping
+from multiprocessing.connection import Connection
+from typing import Any
+
+from quickroll.core.children import describe_exit, kill_child, last_lines, start_child
+from quickroll.core.records import Job
+from quickroll.core.simulation import Benchmark
+from quickroll.engine.frames import Frames, new_memory
+
+
+class WorkerLostError(Exception):
+    pass
+
+
+class WorkerHandle:
+    def __init__(self, benchmark: Benchmark, environment: Mapping[str, str], timeout: float) -> None:
+        self.frames = Frames(new_memory())
+        self.job: Job | None = None
+        self.memory: dict[str, Any] = {}  # The policy's, of the running episode.
+        self.deadline: float | None = None  # None while the next word is ours.
+        self._timeout = timeout
+        self._sending = threading.Lock()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        ours, theirs = socket.socketpair()
+        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):  # A worker may freeze half-way through a message.
+            ours.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", int(timeout), 0))
+        with theirs:
+            shared = [theirs.fileno(), self.frames.descriptor]
+            self.process = start_child(
+                "quickroll.engine.worker", list(map(str, shared)), environment, self._log, shared
+            )
+        self.connection = Connection(ours.detach())
+        self.send(benchmark)
+
+    def send(self, message: object) -> None:
+        """Safe from any thread. A dead worker is noticed by `receive`, not here."""
+        self.expect_word()
+        with self._sending, contextlib.suppress(OSError):
+            self.connection.send(message)
+
+    def expect_word(self) -> None:
+        self.deadline = time.monotonic() + self._timeout
+
+    def receive(self) -> Any:
+        try:
+            return self.connection.recv()
+        except (EOFError, OSError):
+            try:
+                ending = describe_exit(self.process.wait(2))
+            except subprocess.TimeoutExpired:
+                raise self.timed_out() from None
+            raise WorkerLostError(f"The worker {ending}.\n{last_lines(self._log)}".strip()) from None
+
+    def timed_out(self) -> WorkerLostError:
+        return WorkerLostError(f"The worker hung for {self._timeout:g} s. If it is only slow, raise --eval.timeout_s.")
+
+    def close(self) -> None:
+        if self.connection.closed:
+            return
+        kill_child(self.process)
+        with self._sending:
+            self.connection.close()
+        os.close(self.frames.descriptor)
+        self._log.close()

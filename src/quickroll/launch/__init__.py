@@ -1,0 +1,1 @@
+"""Where engines run: here, in local shards, on Ray or on SLURM."""

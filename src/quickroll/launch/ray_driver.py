@@ -1,0 +1,130 @@
+"""The driver of a run on Ray: it alone knows the schedule and writes results."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import ray
+
+from quickroll.core.errors import QuickrollError
+from quickroll.core.experiment import describe_differences
+from quickroll.core.plan import Plan
+from quickroll.core.records import Job
+from quickroll.engine.schedule import ATTEMPTS, Schedule
+from quickroll.launch.ray_cluster import Place, node_at, places, reason_for
+from quickroll.launch.ray_node import News, software
+from quickroll.policies.checkpoint import Checkpoint
+
+PIECE_BYTES = 2**25
+
+
+class Driver:
+    """Also the run's `Meter`. One thread talks to each engine."""
+
+    path = device = ""
+
+    def __init__(self, plan: Plan, schedule: Schedule, episodes: int, notify: Callable[[str], None]) -> None:
+        self._plan, self._schedule, self._episodes, self._notify = plan, schedule, episodes, notify
+        self._places = places()
+        self.cores = sum(place.cores for place in self._places)
+        self._lock = threading.Lock()
+        self._over = threading.Event()
+        self._totals: dict[Place, Counter[str]] = {}
+        self._problems: list[str] = []
+        self._fatal: BaseException | None = None
+
+    def totals(self) -> Counter[str]:
+        return sum(self._totals.values(), Counter())
+
+    def run(self) -> None:
+        threads = [threading.Thread(target=self._staff, args=(place,), daemon=True) for place in self._places]
+        for thread in threads:
+            thread.start()
+        try:
+            while any(thread.is_alive() for thread in threads) and not self._over.wait(0.2):
+                pass
+        finally:
+            with self._lock:
+                self._over.set()
+            for thread in threads:
+                thread.join(5)
+        if self._fatal:
+            raise self._fatal
+        if not self._schedule.done:
+            raise QuickrollError(
+                "No Ray node is left to run on. The same command resumes.\n" + "\n".join(self._problems)
+            )
+
+    def _staff(self, place: Place) -> None:
+        for _ in range(ATTEMPTS):
+            workers: set[Hashable] = set()
+            try:
+                with node_at(place, self._plan.benchmark, self._plan.settings.eval) as node:
+                    problem = self._set_up(node) or self._feed(node, place, workers)
+                again = False
+            except ray.exceptions.RayError as error:
+                problem = f"was lost ({reason_for(error)})"
+                again = any(node["Alive"] and node["NodeID"] == place.node_id for node in ray.nodes())
+            except BaseException as error:
+                if not self._over.is_set():
+                    self._fatal = error
+                    self._over.set()
+                return
+            with self._lock:
+                if self._over.is_set():
+                    return
+                for worker in workers:
+                    self._schedule.abandon((place, worker))
+                self._problems.append(f"The engine on {place.name} {problem}")
+                self._notify(f"Warning: the engine on {place.name} {problem}\nIts episodes run elsewhere.")
+            if not again:
+                return
+
+    def _get(self, reference: Any) -> Any:
+        """Gives up when the run is over, since a node may never have room for its engine."""
+        while not ray.wait([reference], timeout=0.5)[0]:
+            if self._over.is_set():
+                raise InterruptedError
+        return ray.get(reference)
+
+    def _set_up(self, node: Any) -> str | None:
+        plan = self._plan
+        wanted = software(plan.benchmark) | {"renderer": plan.renderer.name}
+        found = self._get(node.describe.remote(plan.renderer.name))
+        if found != wanted:
+            return "is refused, since its versions differ:\n" + describe_differences(
+                found, wanted, ("there", "in this run")
+            )
+        if isinstance(plan.source, Checkpoint):
+            for path in plan.source.files():
+                own = path.is_relative_to(plan.source.folder)
+                home, root = ("checkpoint", plan.source.folder) if own else ("base", plan.source.base or path)
+                with path.open("rb") as file:
+                    while piece := file.read(PIECE_BYTES):
+                        self._get(node.receive.remote(f"{home}/{path.relative_to(root)}", piece))
+        with self._lock:
+            first_jobs = self._schedule.preview(1) or [plan.job(plan.request.tasks[0], 0)]
+        self._get(node.start.remote(plan.source, first_jobs, self._episodes, plan.threads))
+        return None
+
+    def _feed(self, node: Any, place: Place, workers: set[Hashable]) -> str | None:
+        assignments: dict[Hashable, Job] = {}
+        while True:
+            news: News = self._get(node.exchange.remote(assignments))
+            with self._lock:
+                if self._over.is_set():
+                    return None
+                if news.meter:
+                    self.path, self.device, self._totals[place] = news.meter
+                for notice in news.notices:
+                    self._notify(notice)
+                for worker, outcome in news.outcomes:
+                    self._schedule.finish((place, worker), outcome)
+                if self._schedule.done:
+                    self._over.set()
+                    return None
+                if news.failure:
+                    return f"stopped: {news.failure}"
+                workers |= news.idle
+                assignments = {worker: job for worker in news.idle if (job := self._schedule.take((place, worker)))}

@@ -1,0 +1,1 @@
+"""What chooses the actions: a checkpoint, a scripted expert or a server."""

@@ -1,0 +1,42 @@
+"""Finding a checkpoint's folder, here or on the Hugging Face Hub."""
+
+import re
+from pathlib import Path
+
+from quickroll.core.errors import QuickrollError, describe
+
+INSIDE_A_TRAINING_RUN = ("", "pretrained_model", "last/pretrained_model", "checkpoints/last/pretrained_model")
+NOT_NEEDED = ["*.mp4", "*.gif", "*.png", "*.jpg", "*.md", "checkpoints/*", "training_state/*"]
+
+
+def is_repository(path: str) -> bool:
+    """Whether it can only mean the Hub: it looks like OWNER/NAME, and there is no such folder here."""
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path)) and not Path(path).exists()
+
+
+def local_folder(path: str) -> Path:
+    root = Path(path).expanduser()
+    if root.is_file():
+        root = root.parent
+    if not root.is_dir():
+        raise QuickrollError(f"There is no checkpoint at '{path}'. Give a folder, or a Hub repository as OWNER/NAME.")
+    for inner in INSIDE_A_TRAINING_RUN:
+        if (root / inner / "config.json").is_file():
+            return (root / inner).resolve()  # `last` may move on while we run.
+    raise QuickrollError(f"{root} has no config.json. Give a LeRobot checkpoint's folder, such as …/pretrained_model.")
+
+
+def download(repository: str, revision: str) -> Path:
+    """The snapshot's folder, which is named after its commit. A cached one serves when offline."""
+    from huggingface_hub import snapshot_download
+
+    try:
+        folder = Path(snapshot_download(repository, revision=revision, ignore_patterns=NOT_NEEDED))
+    except Exception as error:
+        raise QuickrollError(
+            f"There is no checkpoint at '{repository}': it is not a folder here, and the Hub does not give it "
+            f"({describe(error).splitlines()[0][:160]}). Check the name, your connection and `hf auth login`."
+        ) from None
+    if not (folder / "config.json").is_file():
+        raise QuickrollError(f"The Hub repository {repository} has no config.json, so it is not a LeRobot checkpoint.")
+    return folder

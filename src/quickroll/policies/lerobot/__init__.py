@@ -1,0 +1,1 @@
+"""LeRobot policies. Importing any module here imports PyTorch."""

@@ -1,0 +1,130 @@
+"""The fast path: one `select_action` for many episodes, then the rest of the chunk out of the policy's queue."""
+
+import contextlib
+import copy
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+from unittest.mock import patch
+
+import torch
+
+from quickroll.core.errors import QuickrollError
+from quickroll.core.policy import Turn
+from quickroll.core.records import Array, Job, Needs
+from quickroll.core.timing import timed
+from quickroll.policies.lerobot.families import Family
+from quickroll.policies.lerobot.model import Model
+from quickroll.policies.lerobot.noise import RowNoise, UnbatchableError, global_state, same_state, set_global_state
+from quickroll.policies.lerobot.plain import ModelPolicy
+
+
+class ChunkedPolicy(ModelPolicy):
+    def __init__(self, model: Model, family: Family, cameras: tuple[str, ...], notify: Callable[[str], None]) -> None:
+        super().__init__(model)
+        self.needs = Needs(cameras=cameras, history=model.config.n_obs_steps if family.reads_history else 1)
+        self.ensembles = getattr(model.config, "temporal_ensemble_coeff", None) is not None
+        self.compiled = bool(getattr(model.config, "compile_model", False))
+        self.padded_sizes: Sequence[int] = ()  # If set, a batch is filled up to the next of these.
+        self.draws_noise = True
+        self._family = family
+        self._notify = notify
+
+    def batch_key(self, job: Job) -> Hashable:
+        return job.task.text if self._family.batches == "one prompt" else None
+
+    def act(self, turns: Sequence[Turn]) -> list[Array]:
+        chunks: list[Array] = []
+        while len(chunks) < len(turns):
+            batch = turns[len(chunks) : len(chunks) + self.batch_size]
+            try:
+                chunks += self.act_at_once(batch)
+            except UnbatchableError as error:
+                self.batch_size = 1
+                self._notify(f"Going on at batch size 1, to keep each episode's noise its own: {error}.")
+            except torch.OutOfMemoryError:
+                if len(batch) == 1:
+                    raise QuickrollError(
+                        "The GPU is out of memory even for one episode at a time. Free some, "
+                        "or lower --eval.workers if the simulators render on it, then run the same command again."
+                    ) from None
+                self.batch_size = self._padded(len(batch)) // 2
+                self._notify(f"The GPU ran out of memory. Going on at batch size {self.batch_size}.")
+        return chunks
+
+    def act_at_once(self, turns: Sequence[Turn]) -> list[Array]:
+        """Leaves the episodes as they were if it fails."""
+        filler = [Turn(turns[0].job, turns[0].observations) for _ in range(self._padded(len(turns)) - len(turns))]
+        rows = [*turns, *filler]
+        with self._own_noise(rows), self._own_ensemblers(rows), self.model.running():
+            planned = self._plan(rows)
+            actions = self.model.finish(planned.flatten(0, 1))
+        return list(actions.reshape(len(rows), planned.shape[1], -1)[: len(turns)])
+
+    def _padded(self, rows: int) -> int:
+        return min((size for size in self.padded_sizes if rows <= size <= self.batch_size), default=rows)
+
+    def _plan(self, rows: Sequence[Turn]) -> torch.Tensor:
+        policy = self.model.policy
+        texts = [row.job.task.text for row in rows]
+        with timed(self.seconds, "preprocessing"):
+            *earlier, latest = (
+                self.model.prepare([row.observations[step] for row in rows], texts)
+                for step in range(self.needs.history)
+            )
+        policy.reset()
+        with torch.inference_mode():
+            for batch in earlier:
+                self._queue().append(None)  # With an action in its queue, it only notes the observation.
+                policy.select_action(batch)
+            first = policy.select_action(latest)
+            return torch.stack([first, *self._queue()], dim=1)
+
+    def _queue(self) -> deque[Any]:
+        policy = self.model.policy
+        if self.ensembles:
+            return deque()
+        queue: deque[Any] = policy._action_queue if hasattr(policy, "_action_queue") else policy._queues["action"]
+        return queue
+
+    @contextlib.contextmanager
+    def _own_noise(self, rows: Sequence[Turn]) -> Iterator[None]:
+        noises = [self.noise(row) for row in rows]
+        if len(rows) == 1 or self.compiled:  # Nothing can step into a compiled graph to draw by row.
+            with noises[0].as_global():
+                yield
+            return
+        before = global_state(self.model.device)
+        by_row = RowNoise(noises)
+        with by_row if self.draws_noise else contextlib.nullcontext():
+            yield
+        if not same_state(before, global_state(self.model.device)):
+            set_global_state(self.model.device, before)
+            raise UnbatchableError("it uses a random operation that cannot be split by row")
+        by_row.commit()
+
+    @contextlib.contextmanager
+    def _own_ensemblers(self, rows: Sequence[Turn]) -> Iterator[None]:
+        if not self.ensembles:
+            yield
+            return
+        blank = self.model.policy.temporal_ensembler
+        blank.reset()
+        ensemblers = [copy.deepcopy(row.memory.get("ensembler", blank)) for row in rows]
+        with patch.object(self.model.policy, "temporal_ensembler", _EnsemblerByRow(ensemblers)):
+            yield
+        for row, ensembler in zip(rows, ensemblers, strict=True):
+            row.memory["ensembler"] = ensembler
+
+
+class _EnsemblerByRow:
+    """ACT's own ensembler takes all rows to be at the same step."""
+
+    def __init__(self, ensemblers: Sequence[Any]) -> None:
+        self._ensemblers = ensemblers
+
+    def reset(self) -> None:
+        pass
+
+    def update(self, actions: torch.Tensor) -> torch.Tensor:
+        return torch.cat([own.update(row) for own, row in zip(self._ensemblers, actions.split(1), strict=True)])

@@ -1,0 +1,70 @@
+"""Episodes as a LeRobotDataset, under the feature names that a policy trains on."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lerobot.datasets import LeRobotDataset
+
+from quickroll.bridge.configs import env_config, env_config_like
+from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.records import Array, Observation, Outcome, Sample
+from quickroll.core.simulation import Benchmark
+from quickroll.policies.lerobot.model import to_batch
+
+
+class DatasetWriter:
+    def __init__(self, root: Path, benchmark: Benchmark, sample: Sample) -> None:
+        flags = benchmark.lerobot_flags()
+        self._env_preprocessor, _ = (env_config(flags) if flags else env_config_like(sample)).get_env_processors()
+        self._root, self._fps = root, round(sample.fps)
+        self._dataset: Any = None
+        os.environ.setdefault("SVT_LOG", "1")  # The encoder prints a page for each video.
+
+    def add(self, outcome: Outcome, observations: Iterable[Observation]) -> None:
+        text = outcome.job.task.text
+        for step, observation in enumerate(observations):
+            last = step == len(outcome.actions) - 1
+            frame = self._features(observation, text) | {
+                "action": outcome.actions[step].astype(np.float32),
+                "next.reward": np.array([outcome.rewards[step]], np.float32),
+                "next.success": np.array([last and outcome.success]),
+                "next.done": np.array([last]),
+            }
+            if self._dataset is None:
+                features = {name: _describe_feature(value) for name, value in frame.items()}
+                self._dataset = LeRobotDataset.create("eval_recording", self._fps, features, root=self._root)
+            self._dataset.add_frame(frame | {"task": text})
+        self._dataset.save_episode(parallel_encoding=False)
+
+    def close(self) -> None:
+        if self._dataset is not None:
+            self._dataset.finalize()
+
+    def _features(self, observation: Observation, text: str) -> dict[str, Array]:
+        features = {}
+        for name, value in self._env_preprocessor(to_batch([observation], [text])).items():
+            if name.startswith("observation.image"):
+                features[name] = (value[0] * 255).round().byte().permute(1, 2, 0).contiguous().numpy()
+            elif name.startswith("observation.") and isinstance(value, torch.Tensor):
+                features[name] = value[0].float().numpy()
+        return features
+
+
+def _describe_feature(value: Array) -> dict[str, Any]:
+    if value.dtype == np.uint8:
+        return {"dtype": "video", "shape": value.shape, "names": ["height", "width", "channels"]}
+    return {"dtype": value.dtype.name, "shape": value.shape, "names": None}
+
+
+def push_dataset(root: Path, repository: str, private: bool) -> None:
+    try:
+        LeRobotDataset(repository, root=root).push_to_hub(private=private)
+    except Exception as error:
+        raise QuickrollError(
+            f"{root} is recorded, but the Hub did not take it as {repository}: {describe(error).splitlines()[0]}\n"
+            "Run `hf auth login`, then the same command again."
+        ) from None

@@ -1,0 +1,49 @@
+"""A policy that the caller has already loaded, perhaps in the middle of training it."""
+
+import contextlib
+import copy
+import hashlib
+import json
+from typing import Any
+
+import torch
+
+from quickroll.bridge.configs import encode
+from quickroll.core.errors import QuickrollError
+from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.policies.checkpoint import experiment_settings
+from quickroll.policies.lerobot.loading import Parts, make_ready, with_rename_map
+
+
+class InMemorySource(PolicySource):
+    def __init__(self, policy: Any, preprocessor: Any, postprocessor: Any, rename_map: dict[str, str]) -> None:
+        self._policy = policy.get_base_model() if hasattr(policy, "get_base_model") else policy
+        if not hasattr(self._policy, "select_action"):
+            raise QuickrollError(f"{type(policy).__name__} is not a LeRobot policy. Unwrap it, or pass a checkpoint.")
+        if preprocessor is None or postprocessor is None:
+            raise QuickrollError("A policy in memory needs its processors: pass preprocessor= and postprocessor=.")
+        self.name = self._policy.config.type
+        self._preprocessor, self._postprocessor = copy.copy(preprocessor), postprocessor
+        if rename_map:
+            self._preprocessor.steps = with_rename_map(preprocessor.steps, rename_map)
+        saved = (getattr(step, "rename_map", None) for step in self._preprocessor.steps)
+        self._rename_map: dict[str, str] = next(filter(None, saved), {})
+
+    def experiment(self) -> dict[str, Any]:
+        digest = hashlib.sha256()
+        steps = [*self._preprocessor.steps, *self._postprocessor.steps]
+        digest.update(json.dumps([step.get_config() for step in steps], sort_keys=True, default=str).encode())
+        for part in (self._policy, *steps):
+            for name, tensor in sorted(part.state_dict().items()):
+                digest.update(name.encode())
+                digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        settings = experiment_settings(encode(self._policy.config))
+        return settings | {"type": self.name, "weights": digest.hexdigest()[:32], "rename_map": self._rename_map}
+
+    def load(self, context: LoadContext) -> Policy:
+        return make_ready(self._policy.config, self._rename_map, self._borrow, context)
+
+    def _borrow(self, env: Any, borrowed: contextlib.ExitStack) -> Parts:
+        for module in self._policy.modules():
+            borrowed.callback(setattr, module, "training", module.training)
+        return self._policy, self._preprocessor, self._postprocessor

@@ -1,0 +1,125 @@
+"""From a checkpoint, or a policy in memory, to one that is checked and ready to run."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
+
+import torch
+from lerobot.envs import make_env_pre_post_processors
+from lerobot.policies import make_policy, make_pre_post_processors
+from lerobot.processor import RenameObservationsProcessorStep
+
+from quickroll.bridge.configs import env_config, env_config_like
+from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.policy import LoadContext, Policy
+from quickroll.policies.lerobot.model import Model
+from quickroll.policies.lerobot.paths import choose_path
+from quickroll.policies.lerobot.runtime import evaluation_settings, quiet
+from quickroll.policies.lerobot.weights import require_adapter_weights, requiring_all_weights, statistics_in_weights
+from quickroll.policies.lerobot.wiring import Wiring
+
+if TYPE_CHECKING:
+    from quickroll.policies.checkpoint import Checkpoint
+
+type Parts = tuple[Any, Any, Any]  # A policy, its preprocessor and its postprocessor.
+
+
+def load_checkpoint(checkpoint: "Checkpoint", config: Any, context: LoadContext) -> Policy:
+    return make_ready(config, checkpoint.rename_map, lambda env, _: _read(checkpoint, config, env), context)
+
+
+def make_ready(
+    config: Any, rename_map: Mapping[str, str], read: Callable[[Any, contextlib.ExitStack], Parts], context: LoadContext
+) -> Policy:
+    flags = context.benchmark.lerobot_flags()
+    env = env_config(flags) if flags else env_config_like(context.sample())
+    env_preprocessor, env_postprocessor = make_env_pre_post_processors(env_cfg=env, policy_cfg=config)
+    trained_size = config.action_feature.shape[0] if config.action_feature else None
+
+    with contextlib.ExitStack() as borrowed:
+        borrowed.enter_context(evaluation_settings(torch.device(config.device), context.threads))
+        try:
+            with quiet():
+                network, preprocessor, postprocessor = read(env, borrowed)
+            failure = None
+        except Exception as error:
+            failure = error
+        sample = context.sample()
+        wiring = Wiring(config, env_preprocessor, rename_map, sample)
+        misfits = wiring.misfits()
+        if trained_size not in (None, sample.action_size) and not env_postprocessor.steps:
+            misfits.append(f"its actions have size {trained_size}, and the benchmark's have {sample.action_size}")
+        if failure:
+            raise _explained(failure, "load", misfits) from failure
+
+        model = Model(network.eval(), env_preprocessor, preprocessor, postprocessor, env_postprocessor)
+        wiring.check_cameras(context.notify)
+        wiring.check_statistics(model)
+        try:
+            policy = choose_path(model, sample, wiring.cameras_read, context)
+        except Exception as error:
+            raise _explained(error, "run", misfits) from error
+        for misfit in misfits:
+            context.notify(f"Warning: the policy runs, but its config says that {misfit}.")
+        context.notify(f"n_action_steps: {getattr(config, 'n_action_steps', getattr(config, 'action_chunk_size', 1))}")
+        policy.seconds.clear()
+        policy.borrowed.push(borrowed.pop_all())
+        policy.borrowed.callback(network.reset)
+        return policy
+
+
+def _explained(error: Exception, verb: str, misfits: list[str]) -> QuickrollError:
+    if misfits:
+        return QuickrollError(
+            f"The policy does not fit this benchmark: {'; '.join(misfits)}. "
+            "Check --env.type and --env.obs_type against the data that it was trained on."
+        )
+    if isinstance(error, QuickrollError):
+        return error
+    if isinstance(error, KeyError) and "observation." in str(error):
+        return QuickrollError(f"The policy needs {error}, which it does not get. Supply it with --rename_map.")
+    return QuickrollError(f"The policy does not {verb}: {describe(error)}")
+
+
+def _read(checkpoint: "Checkpoint", config: Any, env: Any) -> Parts:
+    config.pretrained_path, config.pretrained_revision = checkpoint.folder, None
+    if getattr(config, "pretrained_backbone_weights", None):
+        config.pretrained_backbone_weights = None  # It would download weights only to overwrite them.
+    with requiring_all_weights(checkpoint.base or checkpoint.folder), _adapter_on_local_base(checkpoint):
+        # Any map turns off LeRobot's check of the cameras, which ours replaces.
+        policy = make_policy(cfg=config, env_cfg=env, rename_map={"": ""})
+    if checkpoint.base:
+        require_adapter_weights(policy, checkpoint.folder)
+        policy = policy.get_base_model()  # The adapter's layers are inside it.
+
+    if checkpoint.preprocessor_steps is None and config.type != "groot":
+        features = [*config.input_features, *config.output_features]
+        statistics = statistics_in_weights(checkpoint.base or checkpoint.folder, features)
+        preprocessor, postprocessor = make_pre_post_processors(config, dataset_stats=statistics)
+    else:
+        overrides = {"device_processor": {"device": str(config.device)}}
+        preprocessor, postprocessor = make_pre_post_processors(
+            config, pretrained_path=str(checkpoint.folder), preprocessor_overrides=overrides
+        )
+    if checkpoint.given_rename_map:
+        preprocessor.steps = with_rename_map(preprocessor.steps, checkpoint.given_rename_map)
+    return policy, preprocessor, postprocessor
+
+
+def with_rename_map(steps: list[Any], rename_map: dict[str, str]) -> list[Any]:
+    others = [step for step in steps if not isinstance(step, RenameObservationsProcessorStep)]
+    return [RenameObservationsProcessorStep(rename_map=rename_map), *others]
+
+
+def _adapter_on_local_base(checkpoint: "Checkpoint") -> contextlib.AbstractContextManager[Any]:
+    """Load the very base that was hashed, wherever it lies on this machine."""
+    if checkpoint.base is None:
+        return contextlib.nullcontext()
+    from lerobot.policies import factory
+    from lerobot.utils.import_utils import require_package
+
+    require_package("peft", extra="peft")
+    adapter = factory.PeftConfig.from_pretrained(str(checkpoint.folder))
+    adapter.base_model_name_or_path, adapter.revision = str(checkpoint.base), None
+    return patch.object(factory.PeftConfig, "from_pretrained", lambda *_, **__: adapter)

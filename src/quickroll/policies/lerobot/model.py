@@ -1,0 +1,76 @@
+"""A LeRobot policy with its processors, and the way from our observations to its actions."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from lerobot.envs import preprocess_observation
+
+from quickroll.core.observations import feature_name, is_camera, nest
+from quickroll.core.records import Array, Observation
+
+type Staged = dict[str, Any]  # An observation whose frames are uint8 tensors on the policy's device.
+
+
+@dataclass
+class Model:
+    policy: Any
+    env_preprocessor: Any
+    preprocessor: Any
+    postprocessor: Any
+    env_postprocessor: Any
+
+    @property
+    def config(self) -> Any:
+        return self.policy.config
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.config.device)
+
+    @property
+    def steps(self) -> list[Any]:
+        pipelines = (self.env_preprocessor, self.preprocessor, self.postprocessor, self.env_postprocessor)
+        return [step for pipeline in pipelines for step in pipeline.steps]
+
+    def stage(self, observation: Observation) -> Staged:
+        """Frames travel as uint8, a quarter of their size as floats, and without waiting for the device."""
+        staged: Staged = dict(observation)
+        for key in filter(is_camera, observation):
+            frame = torch.from_numpy(np.ascontiguousarray(observation[key]))
+            on_cuda = self.device.type == "cuda"
+            staged[key] = frame.pin_memory().to(self.device, non_blocking=True) if on_cuda else frame
+        return staged
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        with torch.no_grad(), torch.autocast(self.device.type) if self.config.use_amp else contextlib.nullcontext():
+            yield
+
+    def prepare(self, rows: Sequence[Staged], texts: Sequence[str]) -> Any:
+        return self.preprocessor(self.env_preprocessor(to_batch(rows, texts)))
+
+    def finish(self, actions: torch.Tensor) -> Array:
+        """From (rows, size) as the policy gives them to what the simulator gets."""
+        result = self.env_postprocessor({"action": self.postprocessor(actions)})["action"].cpu()
+        return np.array((result.float() if result.dtype == torch.bfloat16 else result).numpy())
+
+
+def to_batch(rows: Sequence[Staged], texts: Sequence[str]) -> dict[str, Any]:
+    batch: dict[str, Any] = {}
+    for key in filter(is_camera, rows[0]):
+        frames = torch.stack([torch.as_tensor(row[key]) for row in rows]).permute(0, 3, 1, 2).contiguous().float()
+        # CUDA would multiply by the reciprocal of a plain number, which rounds otherwise than LeRobot's division.
+        batch[feature_name(key)] = frames.div_(frames.new_full((), 255))
+    state = nest({key: np.stack([row[key] for row in rows]) for key in rows[0] if not is_camera(key)})
+    return batch | _as_tensors(preprocess_observation(state)) | {"task": list(texts)}
+
+
+def _as_tensors(value: Any) -> Any:
+    """For the parts that LeRobot passes through, since their simulators give tensors."""
+    if isinstance(value, dict):
+        return {key: _as_tensors(inner) for key, inner in value.items()}
+    return torch.from_numpy(value) if isinstance(value, np.ndarray) else value

@@ -1,0 +1,91 @@
+"""Checks that a policy and a benchmark fit together."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from quickroll.core.errors import QuickrollError
+from quickroll.core.observations import feature_name
+from quickroll.core.records import Sample
+from quickroll.policies.lerobot.model import Model, to_batch
+from quickroll.policies.rehearsal import Rehearsal
+
+NEEDED_STATISTICS = {
+    "MEAN_STD": ("mean", "std"),
+    "MIN_MAX": ("min", "max"),
+    "QUANTILES": ("q01", "q99"),
+    "QUANTILE10": ("q10", "q90"),
+}
+
+
+class Wiring:
+    """What the benchmark offers, under the names that the policy will see."""
+
+    def __init__(self, config: Any, env_preprocessor: Any, rename_map: Mapping[str, str], sample: Sample) -> None:
+        self._config = config
+        self._rename_map = rename_map
+        self._sample = sample
+        batch = env_preprocessor(to_batch([Rehearsal(sample, 0).observation(0)], [sample.task.text]))
+        shapes = {name: tuple(value.shape[1:]) for name, value in batch.items() if hasattr(value, "shape")}
+        self._cameras = {name: rename_map.get(name, name) for name in shapes if name.startswith("observation.image")}
+        self._shapes = {rename_map.get(name, name): shape for name, shape in shapes.items()}
+        self._expected = [name for name in config.image_features if "empty_camera" not in name]
+
+    @property
+    def cameras_read(self) -> tuple[str, ...]:
+        """The simulator's cameras that the policy declares."""
+        names = {key: feature_name(key) for key in self._sample.cameras}
+        return tuple(
+            key for key, name in names.items() if self._rename_map.get(name, name) in self._config.image_features
+        )
+
+    def check_cameras(self, notify: Callable[[str], None]) -> None:
+        missing = [name for name in self._expected if name not in self._shapes]
+        spare = [name for name, seen_as in self._cameras.items() if seen_as not in self._expected]
+        suggestion = {name: seen_as for name, seen_as in self._cameras.items() if name != seen_as and name not in spare}
+        suggestion |= dict(zip(spare, missing, strict=False))
+        fix = f" If they match in this order, pass --rename_map='{json.dumps(suggestion)}'." if spare else ""
+        if missing and missing == self._expected:
+            raise QuickrollError(
+                f"No camera name matches. The policy expects {', '.join(missing)}, and the benchmark gives "
+                f"{', '.join(self._cameras.values()) or 'none: check --env.obs_type'}.{fix}"
+            )
+        wires = [f"{name} → {'(unused)' if name in spare else seen_as}" for name, seen_as in self._cameras.items()]
+        notify(f"Cameras: {', '.join(wires) or 'none'}")
+        if missing:
+            notify(
+                f"Warning: the policy expects {', '.join(missing)} and does not get it, which can lower its score.{fix}"
+            )
+
+    def check_statistics(self, model: Model) -> None:
+        """LeRobot passes a feature with no statistics through as it is, without a word."""
+        for pipeline, kind in ((model.preprocessor, "Normalizer"), (model.postprocessor, "Unnormalizer")):
+            for step in pipeline.steps:
+                if type(step).__name__ == f"{kind}ProcessorStep":
+                    offered = self._shapes.keys() if kind == "Normalizer" else {"action"}
+                    only = step.normalize_observation_keys or step.features
+                    for name in step.features.keys() & offered & {*only, "action"}:
+                        _require_statistics(step, name)
+
+    def misfits(self) -> list[str]:
+        """Declared sizes that differ from the benchmark's. Policies that pad may work all the same."""
+        declared = {name: feature for name, feature in self._config.input_features.items() if len(feature.shape) == 1}
+        problems = [f"it reads {name}, which the benchmark does not give" for name in declared.keys() - self._shapes]
+        for name in declared.keys() & self._shapes:
+            size, given = declared[name].shape[0], math.prod(self._shapes[name])
+            if size != given:
+                problems.append(f"its {name} has size {size}, and the benchmark's has {given}")
+        return problems
+
+
+def _require_statistics(step: Any, name: str) -> None:
+    mode = step.norm_map.get(step.features[name].type)
+    for statistic in NEEDED_STATISTICS.get(getattr(mode, "name", ""), ()):
+        value = step._tensor_stats.get(name, {}).get(statistic)
+        if value is None or not value.isfinite().all():
+            raise QuickrollError(
+                f"The checkpoint normalises {name} by {mode.name}, but has no '{statistic}' statistics for it. "
+                "Save its processors again with the training data's statistics (make_pre_post_processors(config, "
+                "dataset_stats=…)). A base model has to be fine-tuned first."
+            )

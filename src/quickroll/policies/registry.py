@@ -1,0 +1,42 @@
+"""From `--policy.*` flags to a policy that is ready to load."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from quickroll.core.errors import QuickrollError, unknown
+from quickroll.core.policy import PolicySource
+from quickroll.core.simulation import Benchmark
+from quickroll.policies.checkpoint import Checkpoint
+from quickroll.policies.scripted import ScriptedSource
+
+
+def open_policy(
+    flags: Mapping[str, Any],
+    rename_map: dict[str, str],
+    benchmark: Benchmark,
+    pinned_commit: Callable[[str, str], str | None] = lambda repository, revision: None,
+) -> PolicySource:
+    flags = dict(flags)
+    kind = str(flags.pop("type", "")).strip().lower()
+    path = flags.pop("path", None)
+    if path is not None and kind:
+        raise QuickrollError("Give --policy.path or --policy.type, not both. A checkpoint knows its own type.")
+    saved_path = flags.pop("pretrained_path", None)
+    if path or saved_path:
+        return Checkpoint.find(str(path or saved_path), flags, rename_map, pinned_commit)
+    if kind in ("expert", "random"):
+        if extra := sorted(flags.keys() - {"device", "use_amp"}):
+            raise QuickrollError(f"--policy.type={kind} takes no --policy.{extra[0]}.")
+        if kind == "expert" and not benchmark.has_expert:
+            raise QuickrollError("This benchmark has no scripted expert. Use --policy.path or --policy.type=random.")
+        return ScriptedSource("expert" if kind == "expert" else "random")
+    if kind == "remote":
+        from quickroll.policies.remote import RemoteSource
+
+        return RemoteSource(flags)
+    advice = "Pass --policy.path=CHECKPOINT, or --policy.type=expert, random or remote."
+    if kind:
+        raise unknown("policy type without a checkpoint", kind, ("expert", "random", "remote"), advice)
+    if flags:
+        raise unknown("flag", f"--policy.{next(iter(flags))}", ["--policy.path", "--policy.type"], advice)
+    raise QuickrollError(f"No policy is given. {advice}")

@@ -1,0 +1,42 @@
+"""Made-up episodes, shaped like the real ones, on which a policy is tried before the run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from quickroll.core.policy import Policy, Turn
+from quickroll.core.records import Array, Job, Observation, Sample
+
+
+class Rehearsal:
+    """An episode in which every step looks different, whatever the policy does."""
+
+    def __init__(self, sample: Sample, seed: int, text: str | None = None) -> None:
+        self._sample = sample
+        self._job = Job(replace(sample.task, text=sample.task.text if text is None else text), 0, seed)
+        generator = np.random.default_rng(seed)
+        self._frames = {key: generator.integers(0, 256, shape, np.uint8) for key, shape in sample.cameras.items()}
+
+    def observation(self, step: int) -> Observation:
+        shift = 1 + 0.01 * (step + self._job.seed)
+        state = {key: value * shift if value.dtype.kind == "f" else value for key, value in self._sample.state.items()}
+        return state | {key: np.roll(frame, step, axis=0) // (1 + step % 3) for key, frame in self._frames.items()}
+
+    def turn(self, policy: Policy, step: int, memory: dict[str, Any]) -> Turn:
+        unread = self._frames.keys() - set(policy.needs.cameras)
+        history = [self.observation(max(0, step - age)) for age in reversed(range(policy.needs.history))]
+        staged = [policy.stage({key: seen[key] for key in seen if key not in unread}) for seen in history]
+        return Turn(self._job, staged, memory)
+
+    def play(self, policy: Policy, calls: int) -> Array:
+        memory: dict[str, Any] = {}
+        chunks: list[Array] = []
+        for _ in range(calls):
+            chunks += policy.act([self.turn(policy, sum(map(len, chunks)), memory)])
+        return np.concatenate(chunks)
+
+
+def first_turns(policy: Policy, rehearsals: Sequence[Rehearsal]) -> list[Turn]:
+    return [rehearsal.turn(policy, 0, {}) for rehearsal in rehearsals]

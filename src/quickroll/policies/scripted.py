@@ -1,0 +1,28 @@
+"""Policies that the workers run themselves."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from quickroll.core.policy import LoadContext, Policy, PolicySource, Turn
+from quickroll.core.records import Array, Needs
+
+
+class InWorkerPolicy(Policy):
+    def __init__(self, needs: Needs, path: str) -> None:
+        super().__init__()
+        self.needs, self.path = needs, path
+
+    def act(self, turns: Sequence[Turn]) -> list[Array]:
+        raise AssertionError("A worker that has its own actions asks for none.")
+
+
+class ScriptedSource(PolicySource):
+    def __init__(self, kind: Literal["expert", "random"]) -> None:
+        self.name = kind
+        self._needs = Needs(driver=kind)
+
+    def experiment(self) -> dict[str, Any]:
+        return {"type": self.name}
+
+    def load(self, context: LoadContext) -> Policy:
+        return InWorkerPolicy(self._needs, "inside the workers, since it reads no pixels")

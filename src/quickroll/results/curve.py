@@ -1,0 +1,71 @@
+"""Success against training step."""
+
+import io
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from quickroll.core.files import write_whole
+from quickroll.results.comparison import compare, entrant_from_run
+from quickroll.results.statistics import ALPHA
+from quickroll.results.summary import Summary
+
+
+@dataclass(frozen=True)
+class Curve:
+    points: dict[int, Summary]  # By training step, in order.
+    best: int | None  # None until a checkpoint has all its episodes.
+    tied: list[int]
+
+
+def rank(points: dict[int, Summary]) -> Curve:
+    """The best has the most successes, and then the latest step. Tied are those that a paired test cannot tell from it."""
+    points = dict(sorted(points.items()))
+    complete = {step: entrant_from_run(str(step), summary.run) for step, summary in points.items() if summary.complete}
+    if not complete:
+        return Curve(points, None, [])
+    best = max(complete, key=lambda step: (points[step].overall.successes, step))
+    others = [step for step in complete if step != best]
+    tests = compare(complete[best], [complete[step] for step in others])
+    return Curve(points, best, [step for step, test in zip(others, tests, strict=True) if test.p_value >= ALPHA])
+
+
+def write_curve(curve: Curve, folder: Path) -> None:
+    checkpoints = [
+        {
+            "step": step,
+            "output_dir": str(summary.run.folder),
+            "complete": summary.complete,
+            "n_episodes": summary.overall.n,
+            "n_success": summary.overall.successes,
+            "pc_success": summary.overall.percent,
+            "pc_success_ci95": summary.overall.interval,
+        }
+        for step, summary in curve.points.items()
+    ]
+    content = {"best": curve.best, "tied": curve.tied, "checkpoints": checkpoints}
+    write_whole(folder / "sweep.json", json.dumps(content, indent=2))
+    write_whole(folder / "sweep.png", _plot(curve))
+
+
+def _plot(curve: Curve) -> bytes:
+    from matplotlib.figure import Figure
+
+    tallies = {step: summary.overall for step, summary in curve.points.items() if summary.overall.n}
+    rates = {step: tally.percent or 0.0 for step, tally in tallies.items()}
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    low, high = ([tally.interval[end] for tally in tallies.values()] for end in (0, 1))
+    axes.fill_between(list(rates), low, high, color="#12897a", alpha=0.15, linewidth=0, label="95% interval")
+    axes.plot(list(rates), list(rates.values()), "o-", color="#12897a")
+    if curve.tied:
+        tied = [rates[step] for step in curve.tied]
+        axes.plot(curve.tied, tied, "o", markersize=13, fillstyle="none", color="#e8853d", label="tied with the best")
+    if curve.best is not None:
+        axes.plot(curve.best, rates[curve.best], "*", markersize=18, color="#e8853d", label=f"best: step {curve.best}")
+    axes.set(xlabel="Training step", ylabel="Success (%)", ylim=(-4, 104))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=130)
+    return image.getvalue()

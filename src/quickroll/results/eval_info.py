@@ -1,0 +1,88 @@
+"""`eval_info.json`, with `lerobot-eval`'s keys and a few of our own."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from quickroll.core.files import cannot_write, write_whole
+from quickroll.core.request import shard_name
+from quickroll.results.summary import Summary, Tally, TaskResult
+from quickroll.results.video import video_path
+
+
+def write_eval_info(summary: Summary) -> Path:
+    _gather_videos(summary)
+    path = summary.run.folder / f"{shard_name(summary.shard) if summary.shard else 'eval_info'}.json"
+    write_whole(path, json.dumps(eval_info(summary), indent=2))
+    return path
+
+
+def eval_info(summary: Summary) -> dict[str, Any]:
+    run = summary.run
+    videos = {result.task: videos_of(result, run.folder) for result in summary.tasks}
+
+    def aggregate(tally: Tally, members: list[TaskResult]) -> dict[str, Any]:
+        return {
+            "avg_sum_reward": tally.mean("sum_reward"),
+            "avg_max_reward": tally.mean("max_reward"),
+            **_rates(tally),
+            "video_paths": [path for result in members for path in videos[result.task]],
+            "predicted_video_paths": [],
+        }
+
+    per_task = [
+        {
+            "task_group": result.task.group,
+            "task_id": result.task.id,
+            "metrics": {
+                "sum_rewards": [score.sum_reward for score in result.tally.scores],
+                "max_rewards": [score.max_reward for score in result.tally.scores],
+                "successes": [score.success for score in result.tally.scores],
+                "video_paths": videos[result.task],
+                "predicted_video_paths": [],
+            },
+            **_rates(result.tally),
+            "task_name": result.task.name,
+            "episode_indices": result.indices,
+        }
+        for result in summary.tasks
+    ]
+    times = {"eval_s": run.elapsed(), "eval_ep_s": run.elapsed() / max(1, len(run.finished))}
+    return {
+        "per_task": per_task,
+        "per_group": {group: aggregate(tally, summary.members[group]) for group, tally in summary.groups.items()},
+        "overall": aggregate(summary.overall, summary.tasks) | times | {"complete": summary.complete},
+    }
+
+
+def videos_of(result: TaskResult, folder: Path) -> list[str]:
+    filmed = (index for index, score in zip(result.indices, result.tally.scores, strict=True) if score.video)
+    return [str(path) for index in filmed if (path := folder / video_path(result.task, index)).is_file()]
+
+
+def _rates(tally: Tally) -> dict[str, Any]:
+    return {
+        "pc_success": tally.percent,
+        "n_episodes": tally.n,
+        "n_success": tally.successes,
+        "pc_success_ci95": list(tally.interval),
+    }
+
+
+def _gather_videos(summary: Summary) -> None:
+    """An episode may have been filmed in another folder, or when its task was in another group."""
+    for result in summary.tasks:
+        for index, score in zip(result.indices, result.tally.scores, strict=True):
+            if score.video and not (wanted := summary.run.folder / video_path(result.task, index)).exists():
+                copy_video(score.store.parent, score.video, wanted)
+
+
+def copy_video(folder: Path, stored_path: str, destination: Path) -> None:
+    source = (folder / stored_path).resolve()
+    if source.is_file() and source.is_relative_to((folder / "videos").resolve()):
+        try:
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, destination)
+        except OSError as error:
+            raise cannot_write(destination, error.strerror) from None

@@ -1,0 +1,199 @@
+"""One writer's SQLite file. docs/run-folder.md describes the format."""
+
+import contextlib
+import json
+import math
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from quickroll.core.errors import QuickrollError
+from quickroll.core.files import cannot_write
+from quickroll.core.records import Array, Key, Outcome, Task
+from quickroll.core.request import Request
+
+FORMAT_VERSION = 1
+APPLICATION_ID = 0x51524F4C  # "QROL"
+BUSY_SECONDS = 120
+SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+BEGIN;
+CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE commands (started REAL PRIMARY KEY, request TEXT NOT NULL);
+CREATE TABLE usage (started REAL PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE episodes (
+    task TEXT NOT NULL, episode INTEGER NOT NULL, seed INTEGER NOT NULL, error TEXT,
+    success INTEGER NOT NULL, steps INTEGER NOT NULL, sum_reward REAL, max_reward REAL, video TEXT,
+    action_type TEXT NOT NULL, actions BLOB NOT NULL, rewards BLOB NOT NULL,
+    PRIMARY KEY (task, episode)
+);
+COMMIT;
+"""
+# An error gives way to whatever comes later, and a finished episode to nothing.
+KEEP_FINISHED = "NOT EXISTS (SELECT 1 FROM main.episodes WHERE task = {} AND episode = {} AND error IS NULL)"
+ACTION_TYPES = ("float16", "float32", "float64")
+SYSTEM_FAULTS = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_BUSY")
+
+
+class Score(NamedTuple):
+    """An episode without its arrays."""
+
+    seed: int
+    error: str | None
+    success: bool
+    steps: int
+    sum_reward: float
+    max_reward: float
+    video: str | None
+    store: Path
+
+
+class Command(NamedTuple):
+    started: float
+    request: Request
+    usage: dict[str, Any]
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._writing = False
+        with self._errors_explained():
+            # Not read-only even to read, since the first to open it after a kill must roll the journal back.
+            address = f"{path.resolve().as_uri()}?mode=rw"
+            self._database = sqlite3.connect(address, uri=True, timeout=BUSY_SECONDS, check_same_thread=False)
+            application, version = (self._one(f"PRAGMA {name}") for name in ("application_id", "user_version"))
+        if application != APPLICATION_ID:
+            raise self._damaged("it is not a quickroll store")
+        if version != FORMAT_VERSION:
+            raise QuickrollError(f"{path} has format {version}, which a newer quickroll wrote. Upgrade to open it.")
+
+    @classmethod
+    def for_writing(cls, path: Path) -> Self:
+        """The caller holds the store's lock."""
+        if not path.exists():  # Made aside, so that a file under this name is always a whole store.
+            partial = path.with_name(f".{path.name}.partial")
+            try:
+                for leftover in (partial, Path(f"{partial}-journal"), Path(f"{path}-journal")):
+                    leftover.unlink(missing_ok=True)
+                with contextlib.closing(sqlite3.connect(partial)) as database:
+                    database.executescript(SCHEMA)
+                partial.rename(path)
+            except (OSError, sqlite3.Error) as error:
+                raise cannot_write(path, error) from None
+        store = cls(path)
+        store.check()
+        store._writing = True
+        return store
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._database.close()
+
+    def check(self) -> None:
+        with self._errors_explained():
+            verdict = self._one("PRAGMA quick_check(1)")
+        if verdict != "ok":
+            raise self._damaged(" ".join(verdict.split()))
+
+    def facts(self) -> dict[str, Any]:
+        with self._errors_explained():
+            return {name: json.loads(text) for name, text in self._all("SELECT name, json FROM facts")}
+
+    def commands(self) -> list[Command]:
+        commands = []
+        with self._errors_explained():
+            for started, text, usage in self._all("SELECT * FROM commands NATURAL LEFT JOIN usage"):
+                fields = json.loads(text)
+                request = Request(**fields | {"tasks": [Task(**task) for task in fields["tasks"]]})
+                commands.append(Command(started, request, json.loads(usage or "{}")))
+        return commands
+
+    def scores(self) -> Iterator[tuple[Key, Score]]:
+        names: dict[str, str] = {}  # One string for all of a task's episodes.
+        query = "SELECT task, episode, seed, error, success, steps, sum_reward, max_reward, video FROM episodes"
+        with self._errors_explained():
+            for task, index, seed, error, success, steps, total, best, video in self._database.execute(query):
+                total, best = (math.nan if reward is None else reward for reward in (total, best))
+                score = Score(seed, error, bool(success), steps, total, best, video, self.path)
+                yield (names.setdefault(task, task), index), score
+
+    def arrays(self, key: Key) -> tuple[Array, Array]:
+        """A finished episode's actions and rewards."""
+        query = "SELECT steps, action_type, actions, rewards FROM episodes WHERE task = ? AND episode = ?"
+        with self._errors_explained():
+            ((steps, action_type, actions, rewards),) = self._all(query, *key)
+            dtype = np.dtype(ACTION_TYPES[ACTION_TYPES.index(action_type)]).newbyteorder("<")
+            return np.frombuffer(actions, dtype).reshape(steps, -1).copy(), np.frombuffer(rewards, "<f8").copy()
+
+    def begin_command(self, facts: Mapping[str, Any], request: Request) -> None:
+        self._started = time.time()
+        with self._errors_explained(), self._database as database:
+            database.execute("DELETE FROM facts")
+            database.executemany("INSERT INTO facts VALUES (?, ?)", [(name, json.dumps(facts[name])) for name in facts])
+            database.execute("INSERT INTO commands VALUES (?, ?)", (self._started, json.dumps(asdict(request))))
+
+    def forget_attempts(self) -> None:
+        """For a folder in which no episode ever finished, and which another experiment now takes over."""
+        with self._errors_explained(), self._database as database:
+            for table in ("facts", "commands", "usage", "episodes WHERE error IS NOT NULL"):
+                database.execute(f"DELETE FROM {table}")
+
+    def commit(self, usage: Mapping[str, Any], outcome: Outcome | None = None, video: str | None = None) -> None:
+        """On disk when this returns."""
+        with self._errors_explained(), self._database as database:
+            database.execute("REPLACE INTO usage VALUES (?, ?)", (self._started, json.dumps(usage)))
+            if outcome is None:
+                return
+            actions, rewards = outcome.actions, outcome.rewards
+            action_type = actions.dtype.name if actions.dtype.name in ACTION_TYPES else "float64"
+            row = (
+                *(*outcome.job.key, outcome.job.seed, outcome.error, outcome.success, len(rewards)),
+                *(float(rewards.sum()), float(rewards.max()) if len(rewards) else None, video, action_type),
+                *(actions.astype(np.dtype(action_type).newbyteorder("<")).tobytes(), rewards.astype("<f8").tobytes()),
+            )
+            values = ", ".join(f"?{place + 1}" for place in range(len(row)))
+            database.execute(f"REPLACE INTO episodes SELECT {values} WHERE {KEEP_FINISHED.format('?1', '?2')}", row)
+
+    def absorb(self, other: Path) -> None:
+        """Copy in another store of the same experiment."""
+        with self._errors_explained():
+            self._database.execute("ATTACH ? AS other", (str(other),))
+            with self._database as database:
+                for table in ("facts", "commands"):
+                    database.execute(f"INSERT OR IGNORE INTO main.{table} SELECT * FROM other.{table}")
+                database.execute("REPLACE INTO main.usage SELECT * FROM other.usage")
+                unfinished = KEEP_FINISHED.format("theirs.task", "theirs.episode")
+                database.execute(f"REPLACE INTO main.episodes SELECT * FROM other.episodes theirs WHERE {unfinished}")
+            self._database.execute("DETACH other")
+
+    def _all(self, query: str, *parameters: object) -> list[Any]:
+        return self._database.execute(query, parameters).fetchall()
+
+    def _one(self, query: str) -> Any:
+        return self._all(query)[0][0]
+
+    @contextlib.contextmanager
+    def _errors_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, ValueError, TypeError, KeyError) as error:
+            if not getattr(error, "sqlite_errorname", "").startswith(SYSTEM_FAULTS):
+                raise self._damaged(error) from None
+            if self._writing:
+                raise cannot_write(self.path, error) from None
+            raise QuickrollError(f"Cannot read {self.path}: {error}. Check its permissions and its disk.") from None
+
+    def _damaged(self, reason: object) -> QuickrollError:
+        return QuickrollError(
+            f"The store {self.path} is damaged ({reason}). It has been left as it is. Restore it from a copy, "
+            "or move it out of the folder to run its episodes again."
+        )

@@ -1,0 +1,47 @@
+"""Encoding an episode's video as its frames come."""
+
+import io
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from quickroll.core.records import Array, Task
+
+
+def video_path(task: Task, index: int, folder: str = "videos") -> str:
+    """Where `lerobot-eval` puts it, relative to the run's folder."""
+    return f"{folder}/{task_folder(task)}/eval_episode_{index}.mp4"
+
+
+def task_folder(task: Task) -> str:
+    return f"{task.group}_{task.id}".replace("/", "_")
+
+
+class VideoEncoder:
+    """Each frame is stamped with its step, so the video runs in real time however few frames it has."""
+
+    def __init__(self, fps: float) -> None:
+        self._tick = 1 / Fraction(fps).limit_denominator(1000)
+        self._buffer = io.BytesIO()
+        self._container: Any = None
+
+    def add(self, picture: Array, step: int) -> None:
+        import av
+
+        height, width = (size - size % 2 for size in picture.shape[:2])  # H.264 needs even sizes.
+        if self._container is None:
+            self._container = av.open(self._buffer, "w", format="mp4")
+            options = {"preset": "superfast", "crf": "25", "threads": "1", "tune": "zerolatency"}
+            self._stream = self._container.add_stream("libx264", rate=1 / self._tick, options=options)
+            self._stream.width, self._stream.height, self._stream.pix_fmt = width, height, "yuv420p"
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture[:height, :width]), format="rgb24")
+        frame.pts, frame.time_base = step, self._tick
+        self._container.mux(self._stream.encode(frame))
+
+    def finish(self) -> bytes | None:
+        if self._container is None:
+            return None
+        self._container.mux(self._stream.encode())
+        self._container.close()
+        return self._buffer.getvalue()

@@ -1,0 +1,119 @@
+"""Making videos of stored episodes from their actions."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from quickroll.benchmarks.registry import open_benchmark
+from quickroll.core.errors import QuickrollError, unknown
+from quickroll.core.experiment import describe_differences
+from quickroll.core.files import write_whole
+from quickroll.core.flags import comma_list
+from quickroll.core.progress import Progress
+from quickroll.core.records import Job, Key, Needs, Outcome, Task
+from quickroll.core.rendering import NO_RENDERER, choose_renderer
+from quickroll.core.settings import EvalSettings
+from quickroll.engine.schedule import Schedule
+from quickroll.launch.local import make_engine
+from quickroll.policies.scripted import InWorkerPolicy
+from quickroll.results.folder import StoredRun, open_run
+from quickroll.results.report import REPORT_FILE, as_html
+from quickroll.results.summary import Summary
+from quickroll.results.video import task_folder, video_path
+
+
+@dataclass(frozen=True)
+class Selection:
+    task: str = ""
+    index: str = ""
+    failures: bool = False
+    workers: int = 0
+    trust_remote_code: bool = False
+
+
+@dataclass
+class Replays:
+    videos: dict[Key, Path] = field(default_factory=dict)
+    problems: dict[Key, str] = field(default_factory=dict)
+
+
+def replay(folder: Path, selection: Selection, progress: Progress) -> Replays:
+    run = open_run(folder)
+    wanted = select(run, selection)
+    total, replays, successes = sum(map(len, wanted.values())), Replays(), []
+    if not total:
+        return replays
+    benchmark = open_benchmark(run.request.env_flags, selection.trust_remote_code)
+    stored = run.experiment["simulator"]
+    then = {name: version for name, version in stored.items() if name != "renderer"}
+    if changes := describe_differences(then, benchmark.versions(), ("then", "now")):
+        progress.notice(f"Warning: the simulator has changed since the run, so episodes may go otherwise:\n{changes}")
+
+    def make_job(task: Task, index: int) -> Job:
+        ((actions, _),) = run.arrays([(task.name, index)])
+        return Job(task, index, run.finished[task.name, index].seed, "full", actions)
+
+    def keep(outcome: Outcome) -> None:
+        job = outcome.job
+        if problem := mismatch(run, outcome):
+            replays.problems[job.key] = problem
+        if outcome.video:
+            # One that went otherwise stays out of the report, where it would pass for the episode.
+            path = folder / video_path(job.task, job.index, "replays/diverged" if problem else "replays")
+            write_whole(path, outcome.video)
+            replays.videos[job.key] = path
+        successes.append(outcome.success)
+        progress.update(len(successes), total, sum(successes), 0)
+
+    schedule = Schedule(wanted, make_job, keep)
+    renderer = choose_renderer() if benchmark.uses_opengl else NO_RENDERER
+    progress.update(0, total, 0, 0)
+    with make_engine(benchmark, renderer, EvalSettings(workers=selection.workers), total) as engine:
+        engine.warm_up(schedule.preview(engine.size))
+        engine.run(InWorkerPolicy(Needs(), "from stored actions"), schedule)
+    write_whole(folder / REPORT_FILE, as_html(Summary(run)))
+    return replays
+
+
+def mismatch(run: StoredRun, outcome: Outcome) -> str | None:
+    """How a second playing of a stored episode differs from the first."""
+    if outcome.error:
+        return outcome.error
+    ((_, rewards),) = run.arrays([outcome.job.key])
+    for step, (stored, again) in enumerate(zip(rewards, outcome.rewards, strict=False)):
+        if not np.isclose(stored, again, rtol=1e-9, atol=1e-12, equal_nan=True):
+            return f"the reward at step {step} is {again:.6g}, and {stored:.6g} was stored"
+    if (len(outcome.rewards), outcome.success) != (len(rewards), run.finished[outcome.job.key].success):
+        return f"it ended otherwise than the stored one, after {len(outcome.rewards)} steps"
+    return None
+
+
+def select(run: StoredRun, selection: Selection) -> dict[Task, list[int]]:
+    tasks = run.all_tasks()
+    meanings: dict[str, set[str]] = {}
+    for task in tasks.values():
+        for word in (task.name, task.name.removeprefix(f"{task.group}/"), task.group, task_folder(task)):
+            meanings.setdefault(word.lower(), set()).add(task.name)
+    names = set() if selection.task else set(tasks)
+    for word in comma_list(selection.task.lower()):
+        if word not in meanings:
+            raise unknown("task", word, meanings, f"`quickroll status {run.folder}` shows this run's.")
+        names |= meanings[word]
+    spans = _index_spans(selection.index)
+    keys = [key for key in sorted(run.finished) if key[0] in names and (not spans or any(key[1] in s for s in spans))]
+    if not keys:
+        raise QuickrollError(f"No stored episode matches. `quickroll status {run.folder}` shows what there is.")
+    wanted: dict[Task, list[int]] = {}
+    for name, index in keys:
+        if not (selection.failures and run.finished[name, index].success):
+            wanted.setdefault(tasks[name], []).append(index)
+    return wanted
+
+
+def _index_spans(text: str) -> list[range]:
+    try:
+        ends = [word.split("-", 1) for word in comma_list(text)]
+        return [range(int(pair[0]), int(pair[-1]) + 1) for pair in ends]
+    except ValueError:
+        raise QuickrollError(f"--index must be numbers or spans, such as 3 or 0-4,7, not '{text}'.") from None

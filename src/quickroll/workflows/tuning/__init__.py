@@ -1,0 +1,1 @@
+"""Autotune: measure the machine and the workload, then choose how to run."""
