@@ -30,6 +30,7 @@ class Toy(Benchmark):
     """A point on a plane, which succeeds when it gets far enough to the right."""
 
     task: str = "a,b"
+    group: str = "toy"
     text: str = "push the point"
     steps: int = 12
     cameras: int = 1
@@ -39,12 +40,12 @@ class Toy(Benchmark):
     fault_marker: str = ""  # If set, the fault happens once, and leaves this file.
 
     packages = ("quickroll-standins",)
-    not_in_experiment = ("task", "step_seconds", "fault", "fault_marker")
+    not_in_experiment = ("task", "group", "step_seconds", "fault", "fault_marker")
     has_expert = True
     worker_gigabytes = 0.05
 
     def tasks(self) -> list[Task]:
-        return [Task(name, "toy", place, self.text, self.steps) for place, name in enumerate(self.task.split(","))]
+        return [Task(name, self.group, ord(name[0]) - ord("a"), self.text, self.steps) for name in self.task.split(",")]
 
     def simulator(self, task: Task) -> Simulator:
         return ToySimulator(self, task)

@@ -1,7 +1,7 @@
 """ALOHA."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -35,6 +35,9 @@ class Aloha(MirroredBenchmark):
     def tasks(self) -> list[Task]:
         name = match_name(self.task, list(TASKS), "ALOHA task")
         return [task for task in self.catalog() if task.name == name]
+
+    def experiment(self) -> dict[str, Any]:
+        return super().experiment() | {"task": self.tasks()[0].name}  # Both are aloha_0, so a folder holds one.
 
     def catalog(self) -> list[Task]:
         return [Task(name, "aloha", 0, text, self.episode_length) for name, text in TASKS.items()]

@@ -21,7 +21,7 @@ def fingerprint(experiment: Experiment) -> str:
 
 def differences(first: Mapping[str, Any], second: Mapping[str, Any], prefix: str = "") -> dict[str, tuple[Any, Any]]:
     """Each dotted name whose value differs, with both values."""
-    found = {}
+    found: dict[str, tuple[Any, Any]] = {}
     for name in sorted({*first, *second}):
         one, other = first.get(name), second.get(name)
         if isinstance(one, dict) and isinstance(other, dict):

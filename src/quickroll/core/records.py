@@ -17,7 +17,7 @@ type Key = tuple[str, int]  # A task's name and an episode's index.
 class Task:
     name: str  # Identifies the task within its benchmark, whatever group it was asked for in.
     group: str
-    id: int
+    id: int  # With the group it names the videos' folder, so the pair must always mean the same task.
     text: str  # The instruction that the policy gets.
     max_steps: int
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.policy import Policy, Turn
@@ -22,7 +23,7 @@ class PoolEngine(Engine):
         super().__init__()
         self.size = size
         self.workers: list[WorkerHandle] = []
-        self._spawn = lambda: WorkerHandle(benchmark, environment, timeout)
+        self._spawn = partial(WorkerHandle, benchmark, environment, timeout)
         self._timeout = timeout
         self._first_jobs: Sequence[Job] = []
         self._sample: Sample | None = None

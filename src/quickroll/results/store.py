@@ -160,8 +160,9 @@ class Store:
                 *(float(rewards.sum()), float(rewards.max()) if len(rewards) else None, video, action_type),
                 *(actions.astype(np.dtype(action_type).newbyteorder("<")).tobytes(), rewards.astype("<f8").tobytes()),
             )
-            values = ", ".join(f"?{place + 1}" for place in range(len(row)))
-            database.execute(f"REPLACE INTO episodes SELECT {values} WHERE {KEEP_FINISHED.format('?1', '?2')}", row)
+            values = ", ".join("?" * len(row))
+            unfinished = KEEP_FINISHED.format("?", "?")
+            database.execute(f"REPLACE INTO episodes SELECT {values} WHERE {unfinished}", (*row, *outcome.job.key))
 
     def absorb(self, other: Path) -> None:
         """Copy in another store of the same experiment."""

@@ -127,4 +127,4 @@ class _EnsemblerByRow:
         pass
 
     def update(self, actions: torch.Tensor) -> torch.Tensor:
-        return torch.cat([own.update(row) for own, row in zip(self._ensemblers, actions.split(1), strict=True)])
+        return torch.cat([own.update(row[None]) for own, row in zip(self._ensemblers, actions, strict=True)])

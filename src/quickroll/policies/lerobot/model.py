@@ -66,7 +66,7 @@ def to_batch(rows: Sequence[Staged], texts: Sequence[str]) -> dict[str, Any]:
         # CUDA would multiply by the reciprocal of a plain number, which rounds otherwise than LeRobot's division.
         batch[feature_name(key)] = frames.div_(frames.new_full((), 255))
     state = nest({key: np.stack([row[key] for row in rows]) for key in rows[0] if not is_camera(key)})
-    return batch | _as_tensors(preprocess_observation(state)) | {"task": list(texts)}
+    return {**batch, **_as_tensors(preprocess_observation(state)), "task": list(texts)}
 
 
 def _as_tensors(value: Any) -> Any:

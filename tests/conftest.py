@@ -1,0 +1,56 @@
+import os
+import shutil
+
+# Before PyTorch and MuJoCo are imported. Two test processes share the machine, so each takes one thread.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("MUJOCO_GL", "egl")
+os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "RAY_USAGE_STATS_ENABLED": "0"}
+
+import pytest
+from hypothesis import settings
+
+from bench.checkpoints import save_checkpoint
+from bench.standins import SEARCH_PATH
+from quickroll.benchmarks.libero.files import has_assets
+from tests.support.processes import Launcher, require
+
+os.environ["PYTHONPATH"] = os.pathsep.join(SEARCH_PATH)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """Makes each distinct checkpoint once."""
+    made = {}
+
+    def make(family, benchmark, **config):
+        key = repr((family, benchmark, config))
+        if key not in made:
+            made[key] = save_checkpoint(tmp_path_factory.mktemp(family), family, benchmark, **config)
+        return made[key]
+
+    return make
+
+
+@pytest.fixture
+def own_checkpoint(checkpoint, tmp_path):
+    """A small ACT for the toy benchmark, which the test may damage."""
+    return shutil.copytree(checkpoint("act", "toy", n_action_steps=4), tmp_path / "checkpoint")
+
+
+@pytest.fixture
+def launch(tmp_path):
+    launcher = Launcher(tmp_path)
+    yield launcher
+    launcher.end_all()
+
+
+@pytest.fixture(scope="session")
+def libero_assets():
+    require(has_assets(), "LIBERO's assets are missing; scripts/install_libero_test_assets.py fetches them")

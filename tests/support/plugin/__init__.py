@@ -1,0 +1,1 @@
+"""A LeRobot plugin, with an environment type and a policy family that quickroll has never heard of."""

@@ -1,0 +1,59 @@
+"""The reference for an episode: stock `rollout` at batch size 1, in a new environment, seeded for that episode."""
+
+import functools
+import gc
+import json
+
+import numpy as np
+
+
+def stock_env(flags, group, task_id, index, max_steps=None):
+    from lerobot.envs import make_env, make_env_config
+
+    flags = dict(flags)
+    config = make_env_config(flags.pop("type"), **flags)
+    env = make_env(config, n_envs=1)[group][task_id]
+    inner = env.envs[0].unwrapped
+    if hasattr(inner, "init_state_id"):
+        inner.init_state_id = index
+    if max_steps:
+        inner._max_episode_steps = max_steps
+    return config, env
+
+
+def close(env):
+    env.close()
+    del env.envs[:]
+    gc.collect()  # A renderer that is collected later would take the next one's context with it.
+
+
+@functools.cache
+def _rollout(checkpoint, overrides, env_flags, group, task_id, index, max_steps):
+    import torch
+    from lerobot.configs import PreTrainedConfig
+    from lerobot.envs import make_env_pre_post_processors
+    from lerobot.policies import make_policy, make_pre_post_processors
+    from lerobot.scripts.lerobot_eval import rollout
+    from lerobot.utils.random_utils import set_seed
+
+    env_config, env = stock_env(json.loads(env_flags), group, task_id, index, max_steps)
+    config = PreTrainedConfig.from_pretrained(checkpoint, cli_overrides=list(overrides))
+    config.pretrained_path = checkpoint
+    policy = make_policy(config, env_cfg=env_config).eval()
+    processors = make_pre_post_processors(config, pretrained_path=checkpoint)
+    env_processors = make_env_pre_post_processors(env_config, config)
+    set_seed(1000 + index)
+    with torch.no_grad():
+        result = rollout(env, policy, *env_processors, *processors, seeds=[1000 + index])
+    close(env)
+    return result["action"][0].numpy(), result["reward"][0].numpy(), bool(result["success"].any())
+
+
+def assert_equals_reference(episode, checkpoint, env_flags, overrides=None, max_steps=None):
+    overrides = tuple(f"--{name}={value}" for name, value in (overrides or {}).items())
+    place = episode.task_group, episode.task_id, episode.index
+    actions, rewards, success = _rollout(checkpoint, overrides, json.dumps(env_flags), *place, max_steps)
+    assert len(np.unique(actions, axis=0)) > 1
+    np.testing.assert_array_equal(episode.actions, actions, strict=True)
+    np.testing.assert_array_equal(episode.rewards, rewards)
+    assert episode.success == success

@@ -1,0 +1,44 @@
+import quickroll
+from quickroll.core.flags import flatten
+from quickroll.core.progress import Progress
+from quickroll.core.settings import Settings
+from quickroll.results.run import Run
+from quickroll.workflows import evaluation
+
+
+class Notes(Progress):
+    def __init__(self):
+        self.notices = []
+
+    def notice(self, text):
+        self.notices.append(text)
+
+    def __contains__(self, words):
+        return any(words in notice for notice in self.notices)
+
+
+def evaluate_noting(policy, env, source=None, output_dir=None, rename_map=None, **options):
+    """The run, and what the user was told."""
+    policy = policy if isinstance(policy, dict) else {"path": policy}
+    nested = {"policy": policy, "env": env, "eval": {"video": "none"} | options}
+    notes = Notes()
+    flags = flatten(nested | {"output_dir": output_dir, "rename_map": rename_map})
+    return Run(evaluation.evaluate(Settings.from_flags(flags), notes, source)), notes
+
+
+def toy_run(output_dir, policy="random", env=None, **options):
+    options = {"n_episodes": 6, "video": "none", "workers": 2} | options
+    return quickroll.evaluate(policy, {"type": "toy"} | (env or {}), output_dir=output_dir, **options)
+
+
+def contents(run):
+    run = run if isinstance(run, Run) else quickroll.load(run)
+    return {
+        (episode.task_name, episode.index): (
+            episode.seed,
+            episode.success,
+            episode.actions.tobytes(),
+            episode.rewards.tobytes(),
+        )
+        for episode in run.episodes
+    }

@@ -1,0 +1,87 @@
+import contextlib
+import sqlite3
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+
+import quickroll
+from tests.support.processes import TOY, cli
+from tests.support.runs import toy_run
+
+
+def frames(path):
+    with av.open(str(path)) as container:
+        return [frame.to_ndarray(format="rgb24") for frame in container.decode()]
+
+
+def test_failures_are_replayed_at_full_rate_and_join_the_report():
+    run = toy_run("out", "expert")
+    assert "as stored" in cli("replay", "--failures", "out")
+    failures = {
+        f"out/replays/toy_{one.task_id}/eval_episode_{one.index}.mp4" for one in run.episodes if not one.success
+    }
+    assert set(map(str, Path("out/replays").rglob("*.mp4"))) == failures != set()
+    assert all(len(frames(path)) == 13 for path in failures)
+    assert Path("out/report.html").read_text().count("data-video=") == len(failures)
+    assert "Did you mean 'toy_1'" in cli("replay", "out", "--task=toy-1x", status=2)
+
+
+def test_a_replay_that_goes_otherwise_says_so():
+    toy_run("out")
+    with contextlib.closing(sqlite3.connect("out/episodes.sqlite")) as database, database:
+        database.execute("UPDATE episodes SET seed = 1 WHERE task = 'b' AND episode = 2")
+    output = cli("replay", "out", "--task", "B", "--index=1-2", status=3)
+    assert "Episode 2 of b did not come out as stored: the reward at step 0" in output
+    assert "Episode 1" not in output
+
+
+def test_a_metaworld_replay_shows_what_lerobot_films():
+    from tests.support.reference import close, stock_env
+
+    quickroll.evaluate(
+        "expert", {"type": "short_metaworld", "task": "reach-v3", "steps": 3}, n_episodes=1, output_dir="out"
+    )
+    cli("replay", "out")
+    _, env = stock_env({"type": "metaworld", "task": "reach-v3"}, "reach-v3", 0, 0)
+    upright = env.reset(seed=[1000])[0]["pixels"][0]
+    close(env)
+    replayed = frames("out/replays/reach-v3_0/eval_episode_0.mp4")
+    assert len(replayed) == 4
+    assert np.abs(replayed[0] - upright.astype(float)).mean() < 5
+
+
+def test_rollouts_become_a_lerobot_dataset_and_a_longer_run_extends_it():
+    from lerobot.datasets import LeRobotDataset
+
+    env = {"task": "a", "size": 64}
+    toy_run("out", "expert", env, n_episodes=1, recording=True)
+    run = toy_run("out", "expert", env, n_episodes=3, recording=True)
+    dataset = LeRobotDataset("eval_recording", root="out/recordings/toy_0", video_backend="pyav")
+    assert (dataset.num_episodes, dataset.fps) == (3, 20)
+    np.testing.assert_array_equal(
+        [row["action"] for row in dataset], np.concatenate([one.actions for one in run.episodes])
+    )
+    first, second = dataset[0], dataset[1]
+    assert (first["task"], first["observation.images.view0"].shape) == ("push the point", (3, 64, 64))
+    assert second["observation.state"][0] == pytest.approx(run.episodes[0].rewards[0])
+    assert [path.name for path in Path("out/recordings").iterdir()] == ["toy_0"]
+
+
+def test_wandb_gets_the_scores_the_table_and_the_videos():
+    wandb_flags = ["--wandb.enable=true", "--wandb.mode=offline", "--wandb.project=my-project"]
+    cli(
+        "eval",
+        *TOY,
+        "--eval.video=seen",
+        "--eval.n_episodes=2",
+        "--output_dir=out",
+        *wandb_flags,
+        env={"WANDB_DATA_DIR": "data"},
+    )
+    (folder,) = Path("out/wandb").glob("offline-run-*")
+    log = next(folder.glob("*.wandb")).read_bytes()
+    assert all(word in log for word in (b"eval/pc_success", b"my-project", b"policy:random"))
+    assert len(list(folder.rglob("*.mp4"))) == 2
+    assert '"ci95_low"' in next(folder.rglob("*.table.json")).read_text()
