@@ -1,0 +1,125 @@
+"""What every adapter must do, and the example plugin as its guide installs it."""
+
+import sys
+from dataclasses import fields
+
+import numpy as np
+import pytest
+
+from bench.standins import ROOT
+from quickroll import QuickrollError
+from quickroll.benchmarks.registry import BUILT_IN, open_benchmark
+from quickroll.bridge.configs import encode, env_config
+from quickroll.core.experiment import canonical
+from tests.support.processes import cli
+
+ADAPTERS = {
+    "toy": {},
+    "reacher": {},
+    "metaworld": {"task": "push-v3"},
+    "libero": {"task": "libero_goal", "task_ids": [7], "observation_height": 64, "observation_width": 96},
+    "pusht": {},
+    "aloha": {},
+    "slider": {"discover_packages_path": "tests.support.plugin"},
+}
+
+
+@pytest.fixture(scope="module")
+def reacher_site(tmp_path_factory):
+    site = tmp_path_factory.mktemp("site")
+    install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--no-index", f"--target={site}"]
+    cli(*install, ROOT / "examples/reacher", program=[sys.executable, "-m", "pip"])
+    return site
+
+
+@pytest.fixture(scope="module", params=ADAPTERS)
+def scene(request, reacher_site):
+    if request.param == "libero":
+        request.getfixturevalue("libero_assets")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(reacher_site)
+        benchmark = open_benchmark({"type": request.param, **ADAPTERS[request.param]})
+        simulator = benchmark.simulator(benchmark.tasks()[0])
+        yield benchmark, simulator
+        simulator.close()
+
+
+def observe(simulator):
+    return simulator.state() | {camera: simulator.render(camera) for camera in simulator.cameras}
+
+
+def trace(simulator, index, look_every_step=False):
+    simulator.reset(index, 1000 + index)
+    first, rewards = observe(simulator), []
+    kept = {key: value.copy() for key, value in first.items()}
+    generator = np.random.default_rng(0)
+    for _ in range(3):
+        step = simulator.step(generator.uniform(*simulator.action_bounds).astype(np.float32))
+        rewards.append(step.reward)
+        if step.done:
+            break
+        if look_every_step:
+            simulator.picture({})
+    np.testing.assert_equal(first, kept)
+    return first, rewards, observe(simulator)
+
+
+def test_tasks_are_distinct_and_the_experiment_is_plain_data(scene):
+    benchmark, _ = scene
+    catalog = benchmark.catalog()
+    assert len({task.name for task in catalog}) == len(catalog)
+    assert {task.name for task in benchmark.tasks()} <= {task.name for task in catalog}
+    assert canonical(benchmark.experiment()) == benchmark.experiment()
+
+
+def test_an_episode_depends_on_neither_earlier_ones_nor_on_being_watched(scene):
+    _, simulator = scene
+    fresh, other, used = trace(simulator, 0), trace(simulator, 1), trace(simulator, 0, look_every_step=True)
+    np.testing.assert_equal(used, fresh)
+    assert any(not np.array_equal(other[0][key], fresh[0][key]) for key in fresh[0])
+
+
+def test_frames_are_as_declared(scene):
+    _, simulator = scene
+    simulator.reset(0, 0)
+    for camera, shape in simulator.cameras.items():
+        frame = simulator.render(camera)
+        assert (frame.shape, frame.dtype, camera in simulator.state()) == (shape, np.uint8, False)
+    assert simulator.picture({}).shape[2] == 3
+    assert simulator.fps > 0
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_built_in_benchmark_has_lerobots_flags_and_defaults(name):
+    original = encode(env_config({"type": name}))
+    mirror = {field.name: field.default for field in fields(BUILT_IN[name])} | {"max_parallel_tasks": 1}
+    assert mirror.keys() == original.keys() - {"type"}
+    differing = {flag for flag in mirror if mirror[flag] != original[flag]} - {"features", "features_map"}
+    assert differing == ({"task"} if name == "metaworld" else set())  # LeRobot's default task does not exist.
+
+
+def test_the_example_plugin_runs_once_installed(reacher_site):
+    env = {"PYTHONPATH": str(reacher_site)}
+    assert "go to the left" in cli("list", "reacher", env=env)
+    assert "6/6" in cli("eval", "--env.type=reacher", "--policy.type=expert", "--eval.n_episodes=3", env=env)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"type": "gym_manipulator"}, "real robot"),
+        ({"type": "metawrld"}, "Did you mean 'metaworld'"),
+        ({"type": "metaworld", "task": "reach-v2"}, "Did you mean 'reach-v3'"),
+        ({"type": "metaworld"}, "--env.task"),
+        ({"type": "metaworld", "tsk": "easy"}, "Did you mean '--env.task'"),
+        ({"type": "libero", "task": "libero_spacial"}, "Did you mean 'libero_spatial'"),
+        ({"type": "libero", "task_ids": "[10]"}, "between 0 and 9"),
+        ({"type": "libero", "observation_width": "100000"}, "between 4 and 4,096"),
+        ({"type": "libero", "camera_name_mapping": '{"agentview_image": "a"}'}, "no name for robot0_eye_in_hand"),
+        ({"type": "isaaclab_arena"}, "--trust_remote_code"),
+        ({"hub_path": "someone/somewhere"}, "--trust_remote_code"),
+    ],
+)
+def test_a_wrong_benchmark_is_refused(flags, message):
+    with pytest.raises(QuickrollError, match=message):
+        open_benchmark(flags).tasks()

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+import quickroll
+from quickroll.benchmarks.metaworld.benchmark import MetaWorld
+from tests.support import reference
+
+ALL = "easy,medium,hard,very_hard"
+
+
+def test_groups_and_tasks_are_numbered_as_in_lerobot():
+    from lerobot.envs import make_env, make_env_config
+
+    selection = "medium,reach-v3,metaworld-push-v3"
+    envs = make_env(make_env_config("metaworld", task=selection))
+    stock = [(g, i, env.call("task")[0], env.call("task_description")[0]) for g in envs for i, env in envs[g].items()]
+    assert [(task.group, task.id, task.name, task.text) for task in MetaWorld(selection).tasks()] == stock
+    assert MetaWorld(" Very-Hard, REACH_v3 ,").tasks() == MetaWorld("very_hard,reach-v3").tasks()
+
+
+def expert_episode(simulator, index, steps):
+    simulator.reset(index, 1000 + index)
+    first, actions, rewards = simulator.render("pixels"), [], []
+    for _ in range(steps):
+        actions.append(simulator.expert_action())
+        step = simulator.step(actions[-1])
+        rewards.append(step.reward)
+        if step.done:
+            break
+    return first, actions, rewards, simulator.state()
+
+
+def play_blind(simulator, index):
+    simulator.reset(index, 1000 + index)
+    for _ in range(500):
+        if simulator.step(simulator.expert_action()).done:
+            break
+
+
+@pytest.mark.parametrize("task", MetaWorld(ALL).tasks(), ids=lambda task: task.name)
+def test_an_episode_on_a_used_worker_equals_it_on_a_fresh_one(task):
+    simulator = MetaWorld().simulator(task)
+    fresh = expert_episode(simulator, 1, 500)
+    play_blind(simulator, 0)
+    np.testing.assert_equal(expert_episode(simulator, 1, 500), fresh)
+    simulator.close()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", MetaWorld(ALL).tasks(), ids=lambda task: task.name)
+def test_frames_and_rewards_equal_stocks_on_every_task(task):
+    _, env = reference.stock_env({"type": "metaworld", "task": task.name}, task.name, 0, 1)
+    stock = env.envs[0]
+    simulator = MetaWorld().simulator(task)
+    play_blind(simulator, 0)
+    first, actions, rewards, _ = expert_episode(simulator, 1, 500)
+    last = simulator.render("pixels")
+    simulator.close()
+
+    np.testing.assert_array_equal(stock.reset(seed=1001)[0]["pixels"], first)
+    assert [stock._env.step(action)[1] for action in actions] == rewards
+    np.testing.assert_array_equal(stock.render(), last)
+    del stock
+    reference.close(env)
+
+
+def test_the_experts_solve_491_of_500():
+    run = quickroll.evaluate("expert", "metaworld", task=ALL, n_episodes=10, video="none")
+    assert (run.info["overall"]["n_success"], run.info["overall"]["n_episodes"]) == (491, 500)
+    worst = min(run.info["per_task"], key=lambda task: task["n_success"])
+    assert (worst["task_name"], worst["n_success"]) == ("peg-insert-side-v3", 7)

@@ -1,0 +1,78 @@
+import pytest
+
+import quickroll
+from quickroll import QuickrollError
+from tests.support import reference
+from tests.support.processes import cli
+from tests.support.runs import evaluate_noting
+
+SLIDER = {"type": "slider", "discover_packages_path": "tests.support.plugin"}
+
+
+@pytest.mark.parametrize(
+    ("family", "flags", "chunk"),
+    [
+        ("diffusion", {"type": "pusht", "episode_length": 40}, 8),
+        ("act", {"type": "aloha", "task": "AlohaTransferCube-v0", "episode_length": 6}, 3),
+    ],
+    ids=["pusht", "aloha"],
+)
+def test_a_later_episode_equals_the_reference(family, flags, chunk, checkpoint):
+    path = checkpoint(family, flags["type"], n_action_steps=chunk)
+    run = quickroll.evaluate(path, flags, n_episodes=2, workers=1)
+    reference.assert_equals_reference(run.episodes[1], path, flags)
+
+
+def test_a_plugin_environment_is_batched_resumed_and_equal_to_the_reference(checkpoint):
+    path = checkpoint("act", "toy", n_action_steps=4)
+    evaluate_noting(path, SLIDER | {"task": "far"}, output_dir="out", n_episodes=2, workers=1)
+    run, notes = evaluate_noting(path, SLIDER, output_dir="out", n_episodes=2, workers=2, batch_size=2, video="seen")
+    assert all(words in notes for words in ("general adapter", "2 of them already stored", "batches of up to 2"))
+    assert "Warning" not in notes
+    reference.assert_equals_reference(run.episodes[3], path, {"type": "slider"})
+
+
+@pytest.mark.parametrize(("quirk", "words"), [("ignores seed", "does not fix"), ("starts alike", "start alike")])
+def test_a_benchmark_whose_seed_does_not_choose_the_episode_is_named(quirk, words):
+    _, notes = evaluate_noting({"type": "random"}, SLIDER | {"quirk": quirk}, n_episodes=1, use_async_envs=False)
+    assert words in notes
+
+
+def test_no_success_flag_is_an_error_and_not_a_score_of_zero():
+    with pytest.raises(QuickrollError, match="never reported 'is_success'"):
+        quickroll.evaluate("random", SLIDER | {"quirk": "no flag"}, n_episodes=1, use_async_envs=False)
+
+
+def test_a_hub_environment_runs_from_the_cache_with_consent(tmp_path):
+    repository = tmp_path / "hub/models--someone--slider"
+    snapshot = repository / "snapshots" / ("a" * 40)
+    snapshot.mkdir(parents=True)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text("a" * 40)
+    (snapshot / "env.py").write_text(
+        "from tests.support.plugin.environment import Slider\n"
+        "def make_env(n_envs, use_async_envs):\n    return Slider('slide', '')\n"
+    )
+    flags = [
+        "--policy.type=random",
+        "--env.hub_path=someone/slider",
+        "--eval.n_episodes=2",
+        "--eval.use_async_envs=false",
+    ]
+    output = cli(
+        "eval", *flags, "--trust_remote_code", env={"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    )
+    assert "2/2 episodes" in output
+    assert "does not fix" in output
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("libero_assets")
+def test_libero_plus_runs_through_the_general_adapter_as_libero_does(checkpoint):
+    """On plain LIBERO's files, since LIBERO-plus is a fork that installs in its place."""
+    path = checkpoint("act", "libero", n_action_steps=4)
+    flags = {"task": "libero_10", "task_ids": [3], "episode_length": 8}
+    general, fast = (
+        quickroll.evaluate(path, flags | {"type": kind}, n_episodes=2, workers=1) for kind in ("libero_plus", "libero")
+    )
+    assert [one.actions.tolist() for one in general.episodes] == [one.actions.tolist() for one in fast.episodes]

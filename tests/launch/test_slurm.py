@@ -1,0 +1,76 @@
+"""On a real SLURM of one node, which the test starts on loopback."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import TOY, cli, stored, wait_for
+from tests.support.runs import contents, toy_run
+
+CONFIG = """
+ClusterName=test
+SlurmctldHost={host}(127.0.0.1)
+SlurmctldPort={ports[0]}
+SlurmdPort={ports[1]}
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+AuthInfo=socket={home}/munge.socket,cred_expire=5
+SlurmUser=root
+StateSaveLocation={home}
+SlurmdSpoolDir={home}/spool
+SlurmctldPidFile={home}/controller.pid
+SlurmdPidFile={home}/node.pid
+ProctrackType=proctrack/linuxproc
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SlurmdParameters=config_overrides
+MailProg=/bin/true
+ReturnToService=2
+NodeName={host} NodeAddr=127.0.0.1 CPUs=2
+PartitionName=main Nodes={host} Default=YES State=UP
+"""
+
+
+@pytest.fixture
+def slurm(launch, monkeypatch):
+    if os.geteuid() or not all(map(shutil.which, ("munged", "slurmctld", "slurmd"))):
+        pytest.skip("Starting SLURM needs root and Debian's slurm-wlm.")
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        ports = one.getsockname()[1], other.getsockname()[1]
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "slurm.conf").write_text(
+            CONFIG.format(host=socket.gethostname().split(".")[0], ports=ports, home=home)
+        )
+        Path(home, "key").write_bytes(os.urandom(128))
+        monkeypatch.setenv("SLURM_CONF", f"{home}/slurm.conf")
+        files = [f"--{name}-file={home}/{name}" for name in ("key", "pid", "seed")]
+        launch("--foreground", "--force", f"--socket={home}/munge.socket", *files, program=["munged"])
+        wait_for(Path(home, "munge.socket").exists)
+        launch("-D", program=["slurmctld"])
+        launch("-D", program=["slurmd"])
+        wait_for(lambda: "idle" in subprocess.run(["sinfo"], capture_output=True, text=True).stdout, 60)
+        yield
+        launch.end_all()
+
+
+@pytest.mark.usefixtures("slurm")
+def test_an_array_of_shards_resumes_after_pre_emption_and_merges(launch):
+    flags = ["eval", *TOY, "--backend=slurm", "--eval.num_shards=2", "--eval.n_episodes=20", "--output_dir=my run"]
+    assert "SLURM refuses the job" in cli(*flags, "--slurm.partition=none", status=2)
+    submitter = launch(*flags, "--env.step_seconds=0.04", "--slurm.time=10", "--job_name=$(touch hacked); x")
+    wait_for(lambda: len(stored("my run")) >= 3 or submitter.poll() is not None)
+    job = cli("--noheader", "--states=RUNNING", "--format=%i", program=["squeue"]).split()[0]
+    cli("requeue", job, program=["scontrol"])
+
+    assert submitter.wait() == 0, submitter.output()
+    assert "already stored" in Path(f"my run/slurm/shard_{job.split('_')[1]}.log").read_text()
+    assert "eval_info.json" in Path("my run/slurm/merge.log").read_text()
+    assert json.loads(Path("my run/eval_info.json").read_text())["overall"]["complete"]
+    assert contents("my run") == contents(toy_run("clean", n_episodes=20))
+    assert not Path("hacked").exists()

@@ -1,0 +1,227 @@
+"""The forms that a checkpoint comes in, and the ways in which it can be wrong."""
+
+import json
+import random
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from lerobot.policies import make_pre_post_processors
+from lerobot.policies.act.modeling_act import ACTPolicy
+from safetensors.torch import load_file, save_file
+
+import quickroll
+import tests.support.plugin.drifter  # noqa: F401
+from quickroll import QuickrollError
+from tests.support.processes import cli
+from tests.support.runs import contents, evaluate_noting
+
+TOY = {"type": "toy", "task": "a"}
+WRIST = {"observation.images.wrist": (3, 16, 16)}
+RENAME = {"observation.images.view0": "observation.images.wrist"}
+
+
+def run(policy, env=TOY, **options):
+    return evaluate_noting(policy, env, **{"n_episodes": 2, "use_async_envs": False} | options)
+
+
+def edit_tensors(path, edit):
+    save_file(edit(load_file(path)), path)
+
+
+def edit_json(path, edit):
+    content = json.loads(path.read_text())
+    edit(content)
+    path.write_text(json.dumps(content))
+
+
+def test_a_checkpoint_is_known_by_its_content_wherever_it_lies(own_checkpoint):
+    first, _ = run(own_checkpoint)
+    shutil.copytree(own_checkpoint, "train/checkpoints/000100/pretrained_model")
+    Path("train/checkpoints/last").symlink_to("000100")
+    for path in ("train", "train/checkpoints/000100", "train/checkpoints/last/pretrained_model/model.safetensors"):
+        again, notes = run({"path": path, "n_action_steps": "4", "device": "cpu"})
+        assert again.output_dir == first.output_dir
+        assert "2 of them already stored" in notes
+
+    edit_tensors(own_checkpoint / "model.safetensors", lambda tensors: {k: v * 1.01 for k, v in tensors.items()})
+    with pytest.raises(QuickrollError, match=r"(?s)policy\.n_action_steps: 4 there, 2 now.*policy\.weights"):
+        run({"path": own_checkpoint, "n_action_steps": 2}, output_dir=first.output_dir)
+
+
+def test_a_hub_checkpoint_keeps_its_commit_and_works_offline(checkpoint, tmp_path):
+    repository = tmp_path / "hub/models--someone--act"
+    (repository / "refs").mkdir(parents=True)
+    for seed, letter in enumerate("ab"):
+        shutil.copytree(checkpoint("act", "toy", n_action_steps=4, seed=seed), repository / "snapshots" / (letter * 40))
+    env = {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    command = ["eval", "--env.type=toy", "--env.task=a", "--output_dir=out"]
+    for episodes, letter in enumerate("ab", 1):
+        (repository / "refs/main").write_text(letter * 40)
+        assert "a" * 40 in cli(*command, "--policy.path=someone/act", f"--eval.n_episodes={episodes}", env=env)
+    assert contents("out") == contents(run(repository / "snapshots" / ("a" * 40))[0])
+    assert "no checkpoint at 'someone/else'" in cli(*command, "--policy.path=someone/else", env=env, status=2)
+
+
+def test_an_older_checkpoint_has_its_statistics_in_its_weights(checkpoint):
+    name = "observation.images.left_wrist"
+    new = checkpoint("act", "toy", n_action_steps=4, cameras={name: (3, 16, 16)})
+    old = Path(shutil.copytree(new, "old", ignore=shutil.ignore_patterns("policy_p*")))
+    buffers = {}
+    for key, value in load_file(next(new.glob("policy_preprocessor*.safetensors"))).items():
+        feature, statistic = key.rsplit(".", 1)
+        module = "unnormalize_outputs" if feature == "action" else "normalize_inputs"
+        buffers[f"{module}.buffer_{feature.replace('.', '_')}.{statistic}"] = value
+    rename_map = {"observation.images.view0": name}
+    with pytest.raises(QuickrollError, match="no 'mean' statistics"):
+        run(old, rename_map=rename_map)
+    edit_tensors(old / "model.safetensors", lambda tensors: tensors | buffers)
+    assert contents(run(old, rename_map=rename_map)[0]) == contents(run(new, rename_map=rename_map)[0])
+
+
+def test_a_peft_adapter_acts_as_its_merged_weights_do(own_checkpoint):
+    from peft import LoraConfig, get_peft_model
+
+    base = contents(run(own_checkpoint)[0])
+    adapter = Path(shutil.copytree(own_checkpoint, "adapter", ignore=shutil.ignore_patterns("model.safetensors")))
+    merged = shutil.copytree(own_checkpoint, "merged")
+    lora = LoraConfig(target_modules=["action_head"], init_lora_weights=False)
+    policy = get_peft_model(ACTPolicy.from_pretrained(own_checkpoint), lora)
+    policy.peft_config["default"].base_model_name_or_path = str(own_checkpoint)
+    policy.save_pretrained(adapter)
+    policy.merge_and_unload().save_pretrained(merged)
+
+    adapted, notes = run(adapter)
+    assert "in chunks" in notes
+    assert contents(adapted) != base
+    np.testing.assert_allclose(adapted.episodes[0].actions, run(merged)[0].episodes[0].actions, atol=1e-4)
+
+
+def test_a_policy_in_memory_is_left_as_it_was_found(checkpoint):
+    from lerobot.policies.diffusion.modeling_diffusion import DiffusionPolicy
+
+    path = checkpoint("diffusion", "toy")
+    policy = DiffusionPolicy.from_pretrained(path).train()
+    policy.diffusion.rgb_encoder.eval()
+    preprocessor, postprocessor = make_pre_post_processors(policy.config, pretrained_path=path)
+
+    def surroundings():
+        generators = torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
+        return [module.training for module in policy.modules()], generators, torch.backends.cudnn.benchmark
+
+    def evaluate():
+        return quickroll.evaluate(policy, TOY, preprocessor=preprocessor, postprocessor=postprocessor, n_episodes=2)
+
+    before, first = surroundings(), evaluate()
+    assert surroundings() == before
+    assert contents(first) == contents(run(path)[0])
+    next(policy.diffusion.unet.parameters()).data += 0.1
+    assert evaluate().output_dir != first.output_dir
+
+
+def test_mixed_precision_is_used_when_asked_for(own_checkpoint):
+    full, mixed = (run({"path": own_checkpoint, "use_amp": amp})[0].episodes[0].actions for amp in (False, True))
+    assert 0 < np.abs(full - mixed).max() < 0.05
+
+
+def truncate(folder):
+    (folder / "model.safetensors").write_bytes((folder / "model.safetensors").read_bytes()[:-100])
+
+
+def drop_tensors(pattern, word):
+    return lambda folder: edit_tensors(next(folder.glob(pattern)), lambda t: {k: t[k] for k in t if word not in k})
+
+
+def poison(folder):
+    edit_tensors(folder / "model.safetensors", lambda t: t | {"model.action_head.bias": torch.full((2,), torch.nan)})
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "model.safetensors").unlink(), "has no weights"),
+        (lambda folder: (folder / "config.json").unlink(), "has no config.json"),
+        (lambda folder: (folder / "config.json").write_text("{"), "Cannot read"),
+        (truncate, "truncated"),
+        (drop_tensors("model.safetensors", "action_head"), "did not load: 2 tensors"),
+        (
+            lambda folder: edit_json(folder / "config.json", lambda c: c.update(dim_model=64)),
+            "did not load.*size mismatch",
+        ),
+        (lambda folder: edit_json(folder / "config.json", lambda c: c.update(type="mystery")), "not installed"),
+        (drop_tensors("policy_preprocessor*.safetensors", "observation.state"), "no 'mean' statistics"),
+        (drop_tensors("policy_postprocessor*.safetensors", "action"), "normalises action"),
+        (poison, "NaN"),
+    ],
+)
+def test_a_broken_checkpoint_stops_the_run_before_its_first_episode(own_checkpoint, damage, message):
+    damage(own_checkpoint)
+    with pytest.raises(QuickrollError, match=message):
+        run(own_checkpoint)
+
+
+def test_pi0_does_not_get_away_with_weights_that_did_not_load(checkpoint, small_settings):
+    folder = Path(shutil.copytree(checkpoint("pi0", "toy", **small_settings("pi0")), "pi0"))
+    edit_tensors(folder / "model.safetensors", lambda t: t | {"model.action_out_proj.bias": torch.zeros(3)})
+    with pytest.raises(QuickrollError, match="did not load"):
+        run(folder)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"n_action_step": "2"}, "Did you mean '--policy.n_action_steps'"),
+        ({"n_action_steps": "99"}, "chunk size"),
+        ({"n_action_steps": "many"}, "whole number"),
+    ],
+)
+def test_a_wrong_policy_flag_is_refused(own_checkpoint, flags, message):
+    with pytest.raises(QuickrollError, match=message):
+        run({"path": own_checkpoint, **flags})
+
+
+def test_a_policy_for_another_robot_is_refused(checkpoint):
+    path = checkpoint("act", "metaworld", cameras={"observation.images.view0": (3, 16, 16)})
+    with pytest.raises(QuickrollError, match=r"state has size 4, and the benchmark's has 2.*actions have size 4"):
+        run(path)
+
+
+def test_unmatched_cameras_get_a_rename_map_and_a_saved_one_survives(checkpoint):
+    folder = Path(shutil.copytree(checkpoint("act", "toy", cameras=WRIST), "wrist"))
+    with pytest.raises(QuickrollError) as refusal:
+        run(folder, output_dir="out")
+    assert f"--rename_map='{json.dumps(RENAME)}'" in str(refusal.value)
+
+    given, notes = run(folder, rename_map=RENAME, output_dir="out")
+    assert "observation.images.view0 → observation.images.wrist" in notes
+    assert "n_action_steps: 50" in notes
+    edit_json(folder / "policy_preprocessor.json", lambda c: c["steps"][0]["config"].update(rename_map=RENAME))
+    assert contents(run(folder)[0]) == contents(given)
+
+
+def test_a_missing_camera_is_a_warning_for_a_policy_that_can_do_without(checkpoint, small_settings):
+    cameras = WRIST | {"observation.images.view0": (3, 16, 16)}
+    _, notes = run(checkpoint("smolvla", "toy", cameras=cameras, **small_settings("smolvla")))
+    assert "Warning: the policy expects observation.images.wrist" in notes
+
+
+def test_nan_during_an_episode_is_an_error_and_not_a_failure(checkpoint):
+    result, _ = run({"path": checkpoint("drifter", "toy"), "nan_at_step": 2})
+    assert (result.complete, result.info["overall"]["pc_success"]) == (False, None)
+    assert "NaN or infinite actions at step 2" in result.errors["a", 0]
+
+
+def test_a_known_family_that_reads_more_than_it_should_falls_back(own_checkpoint, monkeypatch):
+    usual = ACTPolicy.select_action
+    monkeypatch.setattr(ACTPolicy, "select_action", lambda self, batch: usual(self, batch) + batch["observation.state"])
+    _, notes = run(own_checkpoint)
+    assert "step by step, because its chunks differed" in notes
+
+
+def test_relative_actions_keep_each_episodes_own_state(checkpoint, small_settings):
+    path = checkpoint("pi05", "toy", use_relative_actions=True, **small_settings("pi05"))
+    together, notes = run(path, use_async_envs=True, workers=2, output_dir="together")
+    assert "relative" in notes
+    assert contents(together) == contents(run(path)[0])

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench.gpu import measure_use
+from quickroll.benchmarks.registry import open_benchmark
+from quickroll.core.policy import LoadContext
+from quickroll.core.records import Job
+from quickroll.engine.stage import Stage
+from quickroll.policies.lerobot.batch_size import choose_batch_size
+from quickroll.policies.lerobot.model import to_batch
+from quickroll.policies.lerobot.noise import CPU, Noise, RowNoise
+from quickroll.policies.registry import open_policy
+from quickroll.policies.rehearsal import Rehearsal, first_turns
+from tests.support.runs import Notes
+
+DRAWS = [
+    lambda rows, size, device: torch.randn(rows, size, device=device),
+    lambda rows, size, device: torch.randn(size=(rows, 2, size), generator=None, device=device).flatten(1),
+    lambda rows, size, device: torch.rand((rows, size), device=device),
+    lambda rows, size, device: torch.randn_like(torch.empty(rows, size, device=device)),
+    lambda rows, size, device: torch.normal(mean=0.0, std=2.0, size=(rows, size), device=device),
+]
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
+
+
+@pytest.mark.parametrize("device", [CPU, pytest.param(torch.device("cuda"), marks=needs_cuda)])
+@given(st.lists(st.tuples(st.sampled_from(DRAWS), st.integers(1, 40), st.booleans()), min_size=1, max_size=5))
+def test_an_episode_draws_the_same_noise_alone_and_in_a_batch(device, calls):
+    noises, drawn = [Noise(seed, device) for seed in (5, 6, 7)], []
+    for draw, size, batched in calls:
+        with (by_row := RowNoise(noises)) if batched else noises[1].as_global():
+            drawn.append(draw(3, size, device)[1] if batched else draw(1, size, device)[0])
+        if batched:
+            by_row.commit()
+    torch.manual_seed(6)
+    assert torch.equal(torch.cat(drawn), torch.cat([draw(1, size, device)[0] for draw, size, _ in calls]))
+
+
+def test_frames_become_the_floats_that_lerobot_makes():
+    from lerobot.envs import preprocess_observation
+
+    frame = np.arange(16 * 16 * 3).reshape(16, 16, 3).astype(np.uint8)
+    ours, stock = to_batch([{"pixels/a": frame}], [""]), preprocess_observation({"pixels": {"a": frame[None]}})
+    assert torch.equal(ours["observation.images.a"], stock["observation.images.a"])
+
+
+@pytest.fixture
+def diffusion(checkpoint):
+    """A loaded policy that batches up to 8, and some episodes to try it on."""
+    benchmark, notes = open_benchmark({"type": "toy"}), Notes()
+    sample = Stage(benchmark).sample(Job(benchmark.tasks()[0], 0, 0))
+    source = open_policy({"path": checkpoint("diffusion", "toy"), "device": "cpu"}, {}, benchmark)
+    policy = source.load(LoadContext(benchmark, lambda: sample, 8, 8, 1, notes.notice))
+    episodes = [Rehearsal(sample, seed) for seed in range(7)]
+    yield policy, episodes, np.array([episode.play(policy, calls=1) for episode in episodes]), notes
+    policy.close()
+
+
+def test_running_out_of_memory_shrinks_the_batch_and_keeps_the_noise(diffusion):
+    policy, episodes, alone, notes = diffusion
+
+    def tight_memory(module, inputs):
+        if len(inputs[0]) > 2:
+            raise torch.OutOfMemoryError
+
+    policy.model.policy.diffusion.unet.register_forward_pre_hook(tight_memory)
+    np.testing.assert_allclose(policy.act(first_turns(policy, episodes)), alone, atol=1e-3)
+    assert policy.batch_size <= 2
+    assert "ran out of memory" in notes
+
+
+def test_an_unknown_random_operation_ends_batching(diffusion):
+    policy, episodes, _, notes = diffusion
+    policy.model.policy.diffusion.unet.register_forward_hook(
+        lambda _, __, out: out + torch.empty_like(out).exponential_()
+    )
+    batched = policy.act(first_turns(policy, episodes))
+    np.testing.assert_array_equal(batched, [episode.play(policy, calls=1) for episode in episodes])
+    assert "batch size 1" in notes
+
+
+def test_on_an_accelerator_batches_are_padded_to_a_few_sizes(diffusion):
+    policy, episodes, alone, _ = diffusion
+    choose_batch_size(policy, episodes[0], limit=8, measure=True)
+    assert policy.batch_size in (1, 2, 3, 4, 6, 8)
+
+    choose_batch_size(policy, episodes[0], limit=8, measure=False)
+    sizes = set()
+    policy.model.policy.diffusion.unet.register_forward_pre_hook(lambda _, inputs: sizes.add(len(inputs[0])))
+    for count in (5, 7):
+        np.testing.assert_allclose(policy.act(first_turns(policy, episodes[:count])), alone[:count], atol=1e-3)
+    assert sizes == {6, 8}
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_the_gpu_benchmark_runs(device, tmp_path):
+    line = measure_use(tmp_path, device, workers=2, size=32, steps=3)
+    assert ("GPU use" if device == "cuda" else "mean batch 1.0, no GPU") in line
