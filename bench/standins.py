@@ -34,7 +34,7 @@ class Toy(Benchmark):
     text: str = "push the point"
     steps: int = 12
     cameras: int = 1
-    size: int = 16
+    size: int = 48
     step_seconds: float = 0
     fault: str = ""  # kill, segfault, hang, freeze or raise: in the second step of episode 1 of task a.
     fault_marker: str = ""  # If set, the fault happens once, and leaves this file.
@@ -45,7 +45,7 @@ class Toy(Benchmark):
     worker_gigabytes = 0.05
 
     def tasks(self) -> list[Task]:
-        return [Task(name, self.group, ord(name[0]) - ord("a"), self.text, self.steps) for name in self.task.split(",")]
+        return [Task(name, self.group, ord(name[0]) - ord("a"), self.text.replace("TASK", name), self.steps) for name in self.task.split(",")]
 
     def simulator(self, task: Task) -> Simulator:
         return ToySimulator(self, task)

@@ -67,7 +67,7 @@ def test_the_launcher_restarts_a_shard_and_leaves_nothing_when_killed(launch):
 
 
 def test_a_shards_refusal_reaches_the_user(checkpoint):
-    path = checkpoint("act", "toy", cameras={"observation.images.wrist": (3, 16, 16)})
+    path = checkpoint("act", "toy", cameras={"observation.images.wrist": (3, 48, 48)})
     assert "--rename_map" in cli("parallel", "--num-shards=1", "env.type=toy", f"policy.path={path}", status=2)
 
 

@@ -65,7 +65,7 @@ def multi_task_dit(folder):
     from transformers import CLIPConfig, CLIPModel
 
     clip = folder / "clip"
-    CLIPModel(CLIPConfig(text_config=TINY, vision_config=TINY | {"image_size": 16, "patch_size": 8})).save_pretrained(
+    CLIPModel(CLIPConfig(text_config=TINY, vision_config=TINY | {"image_size": 48, "patch_size": 24})).save_pretrained(
         clip
     )
     names = dict.fromkeys(("vision_encoder_name", "text_encoder_name"), save_tokenizer(clip))
@@ -82,7 +82,7 @@ def xvla(folder):
         "projection_dim": 32,
     }
     text = {"d_model": 32, "vocab_size": 128, "encoder_layers": 1, "decoder_layers": 1}
-    sizes = {"hidden_size": 32, "depth": 1, "num_heads": 2, "resize_imgs_with_padding": (64, 64), "action_mode": "auto"}
+    sizes = {"hidden_size": 32, "depth": 1, "num_heads": 2, "resize_imgs_with_padding": (64, 64)}
     return (
         CHUNK
         | sizes

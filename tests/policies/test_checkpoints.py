@@ -19,7 +19,7 @@ from tests.support.processes import cli
 from tests.support.runs import contents, evaluate_noting
 
 TOY = {"type": "toy", "task": "a"}
-WRIST = {"observation.images.wrist": (3, 16, 16)}
+WRIST = {"observation.images.wrist": (3, 48, 48)}
 RENAME = {"observation.images.view0": "observation.images.wrist"}
 
 
@@ -67,7 +67,7 @@ def test_a_hub_checkpoint_keeps_its_commit_and_works_offline(checkpoint, tmp_pat
 
 def test_an_older_checkpoint_has_its_statistics_in_its_weights(checkpoint):
     name = "observation.images.left_wrist"
-    new = checkpoint("act", "toy", n_action_steps=4, cameras={name: (3, 16, 16)})
+    new = checkpoint("act", "toy", n_action_steps=4, cameras={name: (3, 48, 48)})
     old = Path(shutil.copytree(new, "old", ignore=shutil.ignore_patterns("policy_p*")))
     buffers = {}
     for key, value in load_file(next(new.glob("policy_preprocessor*.safetensors"))).items():
@@ -183,7 +183,7 @@ def test_a_wrong_policy_flag_is_refused(own_checkpoint, flags, message):
 
 
 def test_a_policy_for_another_robot_is_refused(checkpoint):
-    path = checkpoint("act", "metaworld", cameras={"observation.images.view0": (3, 16, 16)})
+    path = checkpoint("act", "metaworld", cameras={"observation.images.view0": (3, 48, 48)})
     with pytest.raises(QuickrollError, match=r"state has size 4, and the benchmark's has 2.*actions have size 4"):
         run(path)
 
@@ -202,7 +202,7 @@ def test_unmatched_cameras_get_a_rename_map_and_a_saved_one_survives(checkpoint)
 
 
 def test_a_missing_camera_is_a_warning_for_a_policy_that_can_do_without(checkpoint, small_settings):
-    cameras = WRIST | {"observation.images.view0": (3, 16, 16)}
+    cameras = WRIST | {"observation.images.view0": (3, 48, 48)}
     _, notes = run(checkpoint("smolvla", "toy", cameras=cameras, **small_settings("smolvla")))
     assert "Warning: the policy expects observation.images.wrist" in notes
 

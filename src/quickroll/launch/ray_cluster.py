@@ -3,6 +3,8 @@
 import contextlib
 import logging
 import os
+import signal
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import util
@@ -43,11 +45,14 @@ def connected(address: str | None) -> Iterator[None]:
         yield
         return
     own = {"include_dashboard": False, "num_cpus": usable_cores(), "_node_ip_address": LOOPBACK}
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         with without_api_server():
             ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **({} if address else own))
     except (OSError, ValueError, RuntimeError) as error:
         raise QuickrollError(f"Cannot reach Ray at {address or LOOPBACK}: {describe(error)}") from None
+    if on_sigterm is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray puts in a handler that prints a stack and exits.
     try:
         yield
     finally:

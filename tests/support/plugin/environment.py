@@ -15,7 +15,7 @@ class Slider(gym.Env):
         self.task = self.task_description = task
         self.quirk, self.resets, self.render_mode = quirk, 0, "rgb_array"
         self.action_space = gym.spaces.Box(-1, 1, (2,))
-        pixels = gym.spaces.Dict({"view0": gym.spaces.Box(0, 255, (16, 16, 3), np.uint8)})
+        pixels = gym.spaces.Dict({"view0": gym.spaces.Box(0, 255, (48, 48, 3), np.uint8)})
         self.observation_space = gym.spaces.Dict({"pixels": pixels, "agent_pos": gym.spaces.Box(-9, 9, (2,), float)})
 
     def reset(self, seed=None, options=None):
@@ -39,7 +39,7 @@ class Slider(gym.Env):
         return {"pixels": {"view0": self.render()}, "agent_pos": self.position}
 
     def render(self):
-        return np.full((16, 16, 3), int(self.position.sum() * 100) % 256, np.uint8)
+        return np.full((48, 48, 3), int(self.position.sum() * 100) % 256, np.uint8)
 
 
 @EnvConfig.register_subclass("slider")
@@ -50,7 +50,7 @@ class SliderConfig(EnvConfig):
     features: dict[str, PolicyFeature] = field(
         default_factory=lambda: {
             "action": PolicyFeature(FeatureType.ACTION, (2,)),
-            "view0": PolicyFeature(FeatureType.VISUAL, (16, 16, 3)),
+            "view0": PolicyFeature(FeatureType.VISUAL, (48, 48, 3)),
         }
     )
     features_map: dict[str, str] = field(

@@ -1,6 +1,7 @@
 """PyTorch's global settings, as `lerobot-eval` has them, for as long as a policy is loaded."""
 
 import contextlib
+import io
 import logging
 from collections.abc import Iterator
 
@@ -29,7 +30,7 @@ def quiet() -> Iterator[None]:
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        with contextlib.redirect_stdout(None):
+        with contextlib.redirect_stdout(io.StringIO()):
             yield
     finally:
         logging.disable(level)
