@@ -45,7 +45,10 @@ class Toy(Benchmark):
     worker_gigabytes = 0.05
 
     def tasks(self) -> list[Task]:
-        return [Task(name, self.group, ord(name[0]) - ord("a"), self.text.replace("TASK", name), self.steps) for name in self.task.split(",")]
+        return [
+            Task(name, self.group, ord(name[0]) - ord("a"), self.text.replace("TASK", name), self.steps)
+            for name in self.task.split(",")
+        ]
 
     def simulator(self, task: Task) -> Simulator:
         return ToySimulator(self, task)

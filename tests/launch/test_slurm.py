@@ -41,6 +41,8 @@ PartitionName=main Nodes={host} Default=YES State=UP
 def slurm(launch, monkeypatch):
     if os.geteuid() or not all(map(shutil.which, ("munged", "slurmctld", "slurmd"))):
         pytest.skip("Starting SLURM needs root and Debian's slurm-wlm.")
+    if socket.gethostbyname(socket.gethostname()) != "127.0.0.1":
+        pytest.skip("SLURM would listen on the host name's address, which is not loopback here.")
     with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
         ports = one.getsockname()[1], other.getsockname()[1]
     with tempfile.TemporaryDirectory() as home:
