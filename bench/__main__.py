@@ -49,9 +49,7 @@ def run_row(workload: Workload, options: argparse.Namespace) -> bool:
     )
     usage = open_run(folder).commands[-1].usage
     running, limit = usage["wall"] - usage["startup"], limit_seconds(workload)
-    print(
-        f"\n{workload.name}: {workload.tasks} × {workload.episodes} episodes, {workload.actions_per_call} actions a call"
-    )
+    print(f"\n{workload.name}: {workload.tasks} × {workload.episodes} episodes, {workload.actions_per_call} a call")
     print(f"  quickroll        {ours.seconds:7.1f} s {ours.gigabytes:5.2f} GB, of which {running:.1f} s once started")
     print(f"  limit            {limit:7.1f} s, so {limit / running:.0%} of the limit once started", flush=True)
     if options.no_stock:
@@ -62,7 +60,7 @@ def run_row(workload: Workload, options: argparse.Namespace) -> bool:
         workload, [episode.sum_reward for episode in quickroll.load(folder).episodes], stock.sum_rewards
     )
     print(
-        f"  stock, its best  {stock.cost.seconds:7.1f} s {stock.cost.gigabytes:5.2f} GB at batch size {stock.batch_size}, "
+        f"  stock, its best  {stock.cost.seconds:7.1f} s {stock.cost.gigabytes:5.2f} GB at batch {stock.batch_size}, "
         f"measured {stock.measured_at}\n"
         f"  speed-up         {stock.cost.seconds / ours.seconds:7.1f}× (target for the full row: {workload.target}×)\n"
         f"  results {verdict}",

@@ -23,7 +23,7 @@ def scale(scratch: Path) -> None:
         cost, _ = run(scratch / str(episodes), *flags)
         resumed, _ = run(scratch / str(episodes), *flags, f"--eval.n_episodes={episodes // 2 + 1}")
         print(
-            f"{episodes:,} episodes: {1000 * cost.seconds / episodes:.2f} ms each, {cost.gigabytes:.2f} GB at the peak; "
+            f"{episodes:,} episodes: {1000 * cost.seconds / episodes:.2f} ms each, peak {cost.gigabytes:.2f} GB; "
             f"resuming for two more takes {resumed.seconds:.1f} s in all"
         )
 

@@ -31,7 +31,7 @@ def measure_use(folder: Path, device: str, workers: int, size: int = 360, steps:
     assert usage is not None
     rate = sum(len(episode.actions) for episode in run.episodes) / usage.running
     gpu = "no GPU" if usage.gpu_use is None else f"GPU use {usage.gpu_use:.0%} (target: 90%)"
-    return f"{workers} workers on {device}: {rate:.0f} observations a second, mean batch {usage.mean_batch_size:.1f}, {gpu}"
+    return f"{workers} workers on {device}: {rate:.0f} rows a second, mean batch {usage.mean_batch_size:.1f}, {gpu}"
 
 
 if __name__ == "__main__":

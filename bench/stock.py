@@ -5,6 +5,7 @@ import os
 import sys
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from pathlib import Path
 
 from bench.process import Cost, measure
 from bench.workloads import FOLDER, Workload
@@ -21,6 +22,12 @@ class StockRun:
     measured_at: str
 
 
+def command_for(workload: Workload, batch_size: int, folder: Path) -> list[str]:
+    command = [*COMMAND, *workload.flags(), f"--eval.batch_size={batch_size}", f"--output_dir={folder}"]
+    # Its worker processes never import gym_pusht, and fail.
+    return [*command, "--eval.use_async_envs=false"] if workload.benchmark == "pusht" else command
+
+
 def best_batch_size(workload: Workload) -> int:
     """Time a few steps at each batch size that wastes no episode, and pick the shortest whole run."""
     sizes = [size for size in range(1, workload.episodes + 1) if workload.episodes % size == 0]
@@ -28,7 +35,7 @@ def best_batch_size(workload: Workload) -> int:
     predicted = {}
     for size in sizes:
         folder = FOLDER / workload.name / f"trial-{size}"
-        command = [*COMMAND, *workload.flags(), f"--eval.batch_size={size}", f"--output_dir={folder}"]
+        command = command_for(workload, size, folder)
         measure(command, folder / "log", BENCH_VIDEOS="0", BENCH_TRIAL_STEPS=str(steps), **RENDERER)
         pace = json.loads((folder / "log").read_text().split("PACE ")[1].splitlines()[0])
         predicted[size] = pace["task_start"] + pace["step"] * workload.steps * workload.episodes / size
@@ -44,7 +51,7 @@ def run_stock(workload: Workload, *, defaults: bool = False, reuse: bool = False
         fields = json.loads(saved.read_text())
         return StockRun(**fields | {"cost": Cost(**fields["cost"])})
     batch_size = 0 if defaults else batch_size or best_batch_size(workload)
-    command = [*COMMAND, *workload.flags(), f"--eval.batch_size={batch_size}", f"--output_dir={folder}"]
+    command = command_for(workload, batch_size, folder)
     cost = measure(command, folder / "log", BENCH_VIDEOS=str(int(defaults)), **RENDERER)
     tasks = json.loads((folder / "eval_info.json").read_text())["per_task"]
     rewards = [reward for task in tasks for reward in task["metrics"]["sum_rewards"]]

@@ -89,6 +89,6 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     cli("wheel", "-q", "--no-deps", "--no-build-isolation", "--no-index", ROOT, program=[sys.executable, "-m", "pip"])
     with zipfile.ZipFile(next(tmp_path.glob("quickroll-*.whl"))) as wheel:
         wheel.extractall("site")
-    code = "import quickroll; quickroll.evaluate('random', 'pusht', n_episodes=1, output_dir='out'); print(quickroll.__file__)"
+    code = "import quickroll as q; q.evaluate('random', 'pusht', n_episodes=1, output_dir='out'); print(q.__file__)"
     assert str(tmp_path) in cli("-c", code, program=[sys.executable], env={"PYTHONPATH": str(tmp_path / "site")})
     assert "<style>:root" in Path("out/report.html").read_text()

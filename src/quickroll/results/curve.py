@@ -19,7 +19,7 @@ class Curve:
 
 
 def rank(points: dict[int, Summary]) -> Curve:
-    """The best has the most successes, and then the latest step. Tied are those that a paired test cannot tell from it."""
+    """The best has the most successes, then the latest step. Tied are those that a paired test cannot tell from it."""
     points = dict(sorted(points.items()))
     complete = {step: entrant_from_run(str(step), summary.run) for step, summary in points.items() if summary.complete}
     if not complete:

@@ -100,7 +100,7 @@ def _record_task(plan: Plan, run: StoredRun, result: TaskResult, engine: Engine,
                     if problem := mismatch(run, outcome):
                         raise QuickrollError(
                             f"The scores are stored, but episode {outcome.job.index} of {result.task.name} cannot be "
-                            f"recorded: played again, {problem}. Recording needs a benchmark whose seed fixes its episodes."
+                            f"recorded: played again, {problem}. Recording needs episodes that repeat."
                         )
                     writer.add(outcome, spooler.observations(outcome))
     (partial / "dataset" / INDICES_FILE).write_text(json.dumps(result.indices))
