@@ -14,7 +14,7 @@ from bench.stock import run_stock
 from bench.workloads import FOLDER, WORKLOADS, Workload
 from quickroll.results.folder import open_run
 
-USUAL_ROWS = ["metaworld-50", "metaworld-10", "metaworld-1", "libero-10", "pusht"]
+USUAL_ROWS = ["metaworld-50", "metaworld-10", "metaworld-1", "libero-10", "pusht", "pusht-batched"]
 NOISY_FAMILIES = ("diffusion", "smolvla")
 
 
@@ -45,7 +45,8 @@ def run_row(workload: Workload, options: argparse.Namespace) -> bool:
     folder = FOLDER / workload.name / "quickroll"
     shutil.rmtree(folder, ignore_errors=True)
     ours = measure(
-        [sys.executable, "-m", "quickroll", "eval", *workload.flags(), f"--output_dir={folder}"], folder / "log"
+        [sys.executable, "-m", "quickroll", "eval", *workload.flags(), *workload.our_flags, f"--output_dir={folder}"],
+        folder / "log",
     )
     usage = open_run(folder).commands[-1].usage
     running, limit = usage["wall"] - usage["startup"], limit_seconds(workload)

@@ -167,6 +167,9 @@ def test_pi0_does_not_get_away_with_weights_that_did_not_load(checkpoint, small_
     edit_tensors(folder / "model.safetensors", lambda t: t | {"model.action_out_proj.bias": torch.zeros(3)})
     with pytest.raises(QuickrollError, match="did not load"):
         run(folder)
+    (folder / "model.safetensors").rename(folder / "model-00001-of-00002.safetensors")
+    with pytest.raises(QuickrollError, match="could not read"):
+        run(folder)
 
 
 @pytest.mark.parametrize(

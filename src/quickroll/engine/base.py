@@ -21,7 +21,10 @@ class Engine(ABC):
 
     @abstractmethod
     def warm_up(self, jobs: Sequence[Job]) -> None:
-        """Start building the scenes of these first jobs, without waiting. Comes before `sample` and `run`."""
+        """Start building the scenes of these first jobs, without waiting. Comes before `sample` and `run`.
+
+        Jobs beyond one for each worker are spares, for `sample` to try if the first cannot be set up.
+        """
 
     @abstractmethod
     def sample(self) -> Sample: ...

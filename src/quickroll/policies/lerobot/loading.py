@@ -86,7 +86,7 @@ def _read(checkpoint: "Checkpoint", config: Any, env: Any) -> Parts:
     config.pretrained_path, config.pretrained_revision = checkpoint.folder, None
     if getattr(config, "pretrained_backbone_weights", None):
         config.pretrained_backbone_weights = None  # It would download weights only to overwrite them.
-    with requiring_all_weights(checkpoint.base or checkpoint.folder), _adapter_on_local_base(checkpoint):
+    with requiring_all_weights(checkpoint.base or checkpoint.folder, config.type), _adapter_on_local_base(checkpoint):
         # Any map turns off LeRobot's check of the cameras, which ours replaces.
         policy = make_policy(cfg=config, env_cfg=env, rename_map={"": ""})
     if checkpoint.base:

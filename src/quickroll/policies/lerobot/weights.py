@@ -11,18 +11,22 @@ from safetensors import safe_open
 
 from quickroll.core.errors import QuickrollError
 
+SILENT_FAMILIES = ("pi0", "pi05", "pi0_fast")  # Their loaders swallow every exception.
 OLD_STATISTICS_PREFIXES = ("normalize_inputs", "normalize_targets", "unnormalize_outputs")
 
 
 @contextlib.contextmanager
-def requiring_all_weights(folder: Path) -> Iterator[None]:
+def requiring_all_weights(folder: Path, family: str) -> Iterator[None]:
     """LeRobot reports a failed load with one printed line, and goes on with an untrained model."""
     from lerobot.policies import PreTrainedPolicy
 
     load = torch.nn.Module.load_state_dict
     problems: list[str] = []
+    attempted = False
 
     def watched(module: Any, state_dict: Any, strict: bool = True, **options: Any) -> Any:
+        nonlocal attempted
+        attempted = True
         try:
             result = load(module, state_dict, strict=False, **options)
         except RuntimeError as error:
@@ -38,6 +42,8 @@ def requiring_all_weights(folder: Path) -> Iterator[None]:
         except RuntimeError:
             if not problems:
                 raise
+    if family in SILENT_FAMILIES and not attempted:
+        problems.append("LeRobot could not read model.safetensors.")
     if problems:
         raise QuickrollError(
             f"The weights in {folder} did not load: {problems[0]}\n"
