@@ -36,8 +36,11 @@ def soak(folder: Path, kills: int, seed: int) -> Counter[str]:
     while done["main"] + done["worker"] < kills:
         flags = [f"--output_dir={broken}", f"--eval.workers={chance.randint(1, 4)}", "--env.step_seconds=0.004"]
         main = psutil.Popen([*command, *flags], stderr=subprocess.DEVNULL)
+        if chance.random() < 0.8:  # Or else, on a slow machine, nearly every kill would land in the start-up.
+            while len(read_folders([broken]).finished) == len(kept) and main.poll() is None:
+                time.sleep(0.05)
         while True:
-            time.sleep(chance.uniform(0, 1.2))
+            time.sleep(chance.uniform(0, 0.6))
             workers = main.children()
             if main.poll() is not None:
                 break

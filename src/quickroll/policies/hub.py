@@ -28,15 +28,19 @@ def local_folder(path: str) -> Path:
 
 def download(repository: str, revision: str) -> Path:
     """The snapshot's folder, which is named after its commit. A cached one serves when offline."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     try:
         folder = Path(snapshot_download(repository, revision=revision, ignore_patterns=NOT_NEEDED))
     except Exception as error:
-        raise QuickrollError(
-            f"There is no checkpoint at '{repository}': it is not a folder here, and the Hub does not give it "
-            f"({describe(error).splitlines()[0][:160]}). Check the name, your connection and `hf auth login`."
-        ) from None
+        # For a commit it asks the Hub for the list of files, even when it has them all.
+        cached = try_to_load_from_cache(repository, "config.json", revision=revision)
+        if not (isinstance(cached, str) and Path(cached).parent.name == revision):
+            raise QuickrollError(
+                f"There is no checkpoint at '{repository}': it is not a folder here, and the Hub does not give it "
+                f"({describe(error).splitlines()[0][:160]}). Check the name, your connection and `hf auth login`."
+            ) from None
+        folder = Path(cached).parent
     if not (folder / "config.json").is_file():
         raise QuickrollError(f"The Hub repository {repository} has no config.json, so it is not a LeRobot checkpoint.")
     return folder
