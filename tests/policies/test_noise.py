@@ -42,7 +42,7 @@ def test_an_episode_draws_the_same_noise_alone_and_in_a_batch(device, calls):
 def test_frames_become_the_floats_that_lerobot_makes():
     from lerobot.envs import preprocess_observation
 
-    frame = np.arange(16 * 16 * 3).reshape(48, 48, 3).astype(np.uint8)
+    frame = np.arange(48 * 48 * 3).reshape(48, 48, 3).astype(np.uint8)
     ours, stock = to_batch([{"pixels/a": frame}], [""]), preprocess_observation({"pixels": {"a": frame[None]}})
     assert torch.equal(ours["observation.images.a"], stock["observation.images.a"])
 
