@@ -106,3 +106,9 @@ def test_frames_larger_than_dev_shm_get_through():
 def test_random_kills_lose_double_and_change_nothing(tmp_path):
     counts = soak(tmp_path, kills=12, seed=1)
     assert counts["main"] and counts["worker"] and counts["stored_between_kills"]
+
+
+def test_an_error_in_a_filmed_episode_does_not_crash_the_worker():
+    run = toy_run("out", env={"fault": "raise"}, video="full", workers=1)
+    assert run.errors == {("a", 1): "RuntimeError: the toy broke"}
+    assert len(run.info["overall"]["video_paths"]) == 11

@@ -22,9 +22,6 @@ def stock_env(flags, group, task_id, index, max_steps=None):
 
 
 def close(env):
-    renderer = getattr(getattr(env.envs[0].unwrapped, "_env", None), "mujoco_renderer", None)
-    if renderer and renderer.viewer:
-        renderer.viewer.con.free()  # Gymnasium leaves this to the collector, which can crash once the context is gone.
     env.close()
     del env.envs[:]
     gc.collect()  # A renderer that is collected later would take the next one's context with it.

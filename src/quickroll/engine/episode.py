@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import closing
 
 import numpy as np
 
@@ -30,27 +31,28 @@ def play(
     rewards: list[float] = []
     success = done = False
 
-    while not done and len(actions) < limit:
-        frames: Observation = {}
-        if not choose and len(chunk) < needs.history and len(actions) + len(chunk) < limit:
-            with timed(seconds, "rendering"):
-                frames = {camera: simulator.render(camera) for camera in needs.cameras}
-                observation = frames | simulator.state()
-            # The first observation stands in for the steps before the episode.
-            history.extend([observation] * (1 if history else needs.history))
-        film.offer(len(actions), frames)
+    with closing(film):
+        while not done and len(actions) < limit:
+            frames: Observation = {}
+            if not choose and len(chunk) < needs.history and len(actions) + len(chunk) < limit:
+                with timed(seconds, "rendering"):
+                    frames = {camera: simulator.render(camera) for camera in needs.cameras}
+                    observation = frames | simulator.state()
+                # The first observation stands in for the steps before the episode.
+                history.extend([observation] * (1 if history else needs.history))
+            film.offer(len(actions), frames)
 
-        if not chunk:
-            with timed(seconds, "physics" if choose else "idle"):
-                chunk.extend(_checked(choose() if choose else ask(history), simulator, len(actions)))
-        actions.append(chunk.popleft())
-        with timed(seconds, "physics"):
-            step = simulator.step(actions[-1].copy())
-        rewards.append(step.reward)
-        success, done = success or bool(step.success), step.done
-        heartbeat()
+            if not chunk:
+                with timed(seconds, "physics" if choose else "idle"):
+                    chunk.extend(_checked(choose() if choose else ask(history), simulator, len(actions)))
+            actions.append(chunk.popleft())
+            with timed(seconds, "physics"):
+                step = simulator.step(actions[-1].copy())
+            rewards.append(step.reward)
+            success, done = success or bool(step.success), step.done
+            heartbeat()
 
-    video = film.finish(len(actions))
+        video = film.finish(len(actions))
     return Outcome(job, success, np.array(rewards, np.float64), np.stack(actions), video, seconds)
 
 

@@ -35,6 +35,10 @@ class Film:
         with timed(self._seconds, "video"):
             return self._encoder.finish()
 
+    def close(self) -> None:
+        if self._encoder is not None:
+            self._encoder.close()
+
     def _shoot(self, step: int, seen: Mapping[str, Array]) -> None:
         if self._encoder is None:
             return

@@ -43,5 +43,11 @@ class VideoEncoder:
         if self._container is None:
             return None
         self._container.mux(self._stream.encode())
-        self._container.close()
+        self.close()
         return self._buffer.getvalue()
+
+    def close(self) -> None:
+        """PyAV crashes the process if the garbage collector finds a container that is still open."""
+        if self._container is not None:
+            self._container.close()
+            self._container = None
