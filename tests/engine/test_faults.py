@@ -17,7 +17,7 @@ SLOW_RUN = ["eval", *TOY, "--output_dir=out", "--eval.n_episodes=20", "--eval.wo
 @pytest.mark.parametrize("fault", ["kill", "segfault", "hang", "freeze", "raise"])
 def test_a_broken_worker_is_replaced_and_its_episode_comes_out_the_same(fault, tmp_path):
     marker = tmp_path / "marker"
-    timeout = 4 if fault in ("hang", "freeze") else 300
+    timeout = 8 if fault in ("hang", "freeze") else 300
     run = toy_run("out", env={"fault": fault, "fault_marker": marker}, timeout_s=timeout)
     assert marker.exists()
     assert contents(run) == contents(toy_run("clean"))

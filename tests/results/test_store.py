@@ -76,17 +76,8 @@ def test_a_folder_of_format_1_opens_whole():
         (3, 2),
     )
     assert first.actions[0, 0] == np.float32(0.6)
-    assert "2 of them already stored" in cli(
-        *[
-            "eval",
-            "--env.type=toy",
-            "--env.task=a",
-            "--env.steps=3",
-            "--policy.type=expert",
-            "--eval.n_episodes=3",
-            "--output_dir=old",
-        ]
-    )
+    flags = ["--env.type=toy", "--env.task=a", "--env.steps=3", "--env.size=16", "--policy.type=expert"]
+    assert "2 of them already stored" in cli("eval", *flags, "--eval.n_episodes=3", "--output_dir=old")
 
 
 def test_a_store_from_the_future_asks_for_an_upgrade():
