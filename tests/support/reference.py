@@ -43,7 +43,7 @@ def _rollout(checkpoint, overrides, env_flags, group, task_id, index, max_steps)
     processors = make_pre_post_processors(config, pretrained_path=checkpoint)
     env_processors = make_env_pre_post_processors(env_config, config)
     set_seed(1000 + index)
-    with torch.no_grad():
+    with torch.no_grad(), torch.autocast("cpu", enabled=config.use_amp):
         result = rollout(env, policy, *env_processors, *processors, seeds=[1000 + index])
     close(env)
     return result["action"][0].numpy(), result["reward"][0].numpy(), bool(result["success"].any())
