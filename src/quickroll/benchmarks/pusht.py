@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -53,6 +53,7 @@ class PushTSimulator(Simulator):
             visualization_width=flags.visualization_width,
             visualization_height=flags.visualization_height,
         )
+        self._draw, env._draw = env._draw, self._draw_once
         self.fps = env.metadata["render_fps"]
         self.action_bounds = env.action_space.low, env.action_space.high
         self.cameras = (
@@ -62,13 +63,24 @@ class PushTSimulator(Simulator):
     def reset(self, index: int, seed: int) -> None:
         self._env._last_action = None  # Videos mark it.
         self._observation, _ = self._env.reset(seed=seed)
+        self._screen: Any = None
 
     def step(self, action: Array) -> Step:
         self._observation, reward, terminated, _, info = self._env.step(action)
+        self._screen = None
         return Step(float(reward), bool(info["is_success"]), bool(terminated))
 
     def state(self) -> Observation:
         return {key: value for key, value in self._observation.items() if key in self._flags.obs_type}
+
+    def _draw_once(self) -> Any:
+        """For the camera and the video alike, and with three bytes a pixel, which NumPy copies in one go."""
+        import pygame
+
+        if self._screen is None:
+            drawn = self._draw()
+            self._screen = pygame.image.frombuffer(pygame.image.tobytes(drawn, "RGB"), drawn.get_size(), "RGB")
+        return self._screen
 
     def render(self, camera: str) -> Array:
         return np.asarray(self._env._render())

@@ -5,6 +5,7 @@ import importlib
 import json
 import sys
 import warnings
+from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from unittest.mock import patch
 from quickroll.core.errors import QuickrollError
 
 # LeRobot imports each of these at once if it is installed, which is most of its start-up time.
-OPTIONAL_LIBRARIES = ("transformers", "peft", "diffusers", "datasets", "scipy")
+OPTIONAL_LIBRARIES = ("transformers", "peft", "diffusers", "datasets", "scipy", "wallx_deps")
 SELF_CONTAINED_FAMILIES = ("act", "diffusion", "tdmpc", "vqbet")
 
 process_is_ours = False  # Set by the command line. A caller's process must get the whole of LeRobot.
@@ -50,6 +51,7 @@ def _import_without_optional_libraries(family: str | None) -> None:
         importlib.reload(sys.modules["lerobot.policies.diffusion.modeling_diffusion"])
 
 
+@cache
 def _plugins() -> list[str]:
     return [name for found in metadata.distributions() if (name := found.name or "").startswith("lerobot_")]
 
@@ -57,7 +59,8 @@ def _plugins() -> list[str]:
 def _register_plugins() -> None:
     from lerobot.utils.import_utils import register_third_party_plugins
 
-    register_third_party_plugins()
+    if not process_is_ours or _plugins():  # Looking for them takes a quarter of a second.
+        register_third_party_plugins()
 
 
 def load_plugin(package: str | None) -> None:

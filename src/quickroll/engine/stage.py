@@ -1,11 +1,9 @@
 """The one scene that a worker holds."""
 
-import ctypes
-import gc
-import platform
 from collections.abc import Callable
 
 from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.heap import give_back_freed_memory
 from quickroll.core.records import Job, Key, Needs, Outcome, Sample
 from quickroll.core.simulation import Benchmark, Simulator
 from quickroll.core.timing import timed
@@ -55,9 +53,7 @@ class Stage:
         if scene:
             scene[1].close()
             del scene
-            gc.collect()
-            if platform.libc_ver()[0] == "glibc":  # Or else the heap keeps the high-water mark of every scene.
-                ctypes.CDLL(None).malloc_trim(0)
+            give_back_freed_memory()
 
     def _simulator(self, job: Job) -> Simulator:
         if self._scene is None or self._scene[0] != job.task.name:

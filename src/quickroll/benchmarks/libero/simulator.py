@@ -16,6 +16,7 @@ from robosuite.utils.observables import Observable, sensor
 from quickroll.benchmarks.libero import files
 from quickroll.benchmarks.mujoco_model import PristineModel
 from quickroll.benchmarks.mujoco_painter import Painter, View
+from quickroll.core.heap import give_back_freed_memory
 from quickroll.core.records import Array, Observation, Step
 from quickroll.core.simulation import Simulator
 
@@ -153,8 +154,10 @@ class LiberoSimulator(Simulator):
 
 def _compile(xml: str) -> Any:
     model = mujoco.MjModel.from_xml_string(xml)
-    if hasattr(mujoco, "mj_clearCache"):  # Or else it keeps every mesh and texture that it has ever read.
+    mujoco.MjModel.from_xml_string("<mujoco/>")  # MuJoCo holds on to its last source, with the meshes and textures.
+    if hasattr(mujoco, "mj_clearCache"):  # And to every one that it has ever read.
         mujoco.mj_clearCache(mujoco.mj_getCache())
+    give_back_freed_memory()
     return model
 
 

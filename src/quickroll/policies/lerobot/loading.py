@@ -10,8 +10,10 @@ from lerobot.envs import make_env_pre_post_processors
 from lerobot.policies import make_policy, make_pre_post_processors
 from lerobot.processor import RenameObservationsProcessorStep
 
+from quickroll.bridge import imports
 from quickroll.bridge.configs import env_config, env_config_like
 from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.heap import keep_freed_memory
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.paths import choose_path
@@ -64,6 +66,8 @@ def make_ready(
             context.notify(f"Warning: the policy runs, but its config says that {misfit}.")
         context.notify(f"n_action_steps: {getattr(config, 'n_action_steps', getattr(config, 'action_chunk_size', 1))}")
         policy.seconds.clear()
+        if imports.process_is_ours:  # Only now, so that what loading freed has gone back.
+            keep_freed_memory()
         policy.borrowed.push(borrowed.pop_all())
         policy.borrowed.callback(network.reset)
         return policy

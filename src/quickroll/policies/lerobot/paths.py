@@ -1,5 +1,8 @@
 """Choosing how to run a policy, and checking the choice against plain `select_action`."""
 
+import contextlib
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -8,6 +11,7 @@ from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Array, Sample
 from quickroll.policies.lerobot.batch_size import choose_batch_size
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
+from quickroll.policies.lerobot.cpu_layers import faster_layers
 from quickroll.policies.lerobot.families import CHUNKED, Family, why_not_chunked
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.noise import Noise, UnbatchableError, same_state
@@ -28,9 +32,11 @@ def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...],
     family = CHUNKED[model.config.type]
     cameras = tuple(sample.cameras) if family.reads_undeclared_cameras else declared_cameras
     chunked = ChunkedPolicy(model, family, cameras, context.notify)
+    shortcuts = partial(faster_layers, model.policy) if chunked.device == "cpu" else contextlib.nullcontext
     try:
         # A second call is the first to read a real history or an ensemble.
-        actions = rehearsal.play(chunked, calls=2 if chunked.needs.history > 1 or chunked.ensembles else 1)
+        with shortcuts():
+            actions = rehearsal.play(chunked, calls=2 if chunked.needs.history > 1 or chunked.ensembles else 1)
     except QuickrollError:
         raise
     except Exception:  # If the fault is not the fast path's, the plain one meets it too.
@@ -43,6 +49,7 @@ def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...],
 
     batching = _set_up_batching(chunked, family, sample, context)
     chunked.path = f"in chunks, {batching}; the start-up check matched plain select_action"
+    chunked.borrowed.enter_context(shortcuts())
     return chunked
 
 

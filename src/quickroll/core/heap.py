@@ -1,0 +1,25 @@
+"""Telling the C library's allocator when to keep freed memory and when to give it back. Only glibc listens."""
+
+import ctypes
+import gc
+import platform
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+LARGEST_ON_HEAP = 32 * 2**20  # The most that glibc allows.
+KEPT_FREE = 512 * 2**20
+
+_glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def keep_freed_memory() -> None:
+    """Or else each forward pass gets its large tensors from the kernel again, a page fault for every 4 kB."""
+    if _glibc:
+        _glibc.mallopt(M_MMAP_THRESHOLD, LARGEST_ON_HEAP)
+        _glibc.mallopt(M_TRIM_THRESHOLD, KEPT_FREE)
+
+
+def give_back_freed_memory() -> None:
+    """Or else the heap keeps its high-water mark."""
+    gc.collect()
+    if _glibc:
+        _glibc.malloc_trim(0)

@@ -1,0 +1,41 @@
+"""Two layers of LeRobot's ResNets, giving the same bits on a CPU for a fraction of the time."""
+
+import contextlib
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torchvision.ops import FrozenBatchNorm2d
+
+RESNET_POOL = {"kernel_size": 3, "stride": 2, "padding": 1, "dilation": 1, "ceil_mode": False, "return_indices": False}
+
+
+@contextlib.contextmanager
+def faster_layers(network: torch.nn.Module) -> Iterator[None]:
+    with contextlib.ExitStack() as patches:
+        for layer in network.modules():
+            if type(layer) is torch.nn.MaxPool2d and all(getattr(layer, n) == v for n, v in RESNET_POOL.items()):
+                patches.enter_context(patch.object(layer, "forward", partial(_pool, layer.forward)))
+            elif type(layer) is FrozenBatchNorm2d:
+                scale = layer.weight * (layer.running_var + layer.eps).rsqrt()
+                shift = layer.bias - layer.running_mean * scale
+                forward = partial(_scale_and_shift, scale[:, None, None], shift[:, None, None])
+                patches.enter_context(patch.object(layer, "forward", forward))
+        yield
+
+
+def _pool(usual: Any, images: torch.Tensor) -> Any:
+    """Rows, then columns. PyTorch's own goes pixel by pixel, to note where each maximum was."""
+    if images.ndim != 4 or not images.is_contiguous():
+        return usual(images)
+    rows = images[:, :, 0::2].clone()
+    between = images[:, :, 1::2]
+    rows[:, :, : between.shape[2]].clamp_(min=between)
+    rows[:, :, 1:].clamp_(min=between[:, :, : rows.shape[2] - 1])
+    return torch.max_pool1d(rows.flatten(0, 1), 3, 2, 1).unflatten(0, images.shape[:2])
+
+
+def _scale_and_shift(scale: torch.Tensor, shift: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
+    return (images * scale).add_(shift)
