@@ -36,7 +36,7 @@ class Toy(Benchmark):
     cameras: int = 1
     size: int = 48
     step_seconds: float = 0
-    fault: str = ""  # kill, segfault, hang, freeze or raise: in the second step of episode 1 of task a.
+    fault: str = ""  # kill, segfault, hang, freeze or raise: in the second step of episode 1 of task a; or reset.
     fault_marker: str = ""  # If set, the fault happens once, and leaves this file.
 
     packages = ("quickroll-standins",)
@@ -63,6 +63,8 @@ class ToySimulator(Simulator):
         self.cameras = {f"pixels/view{number}": (flags.size, flags.size, 3) for number in range(flags.cameras)}
 
     def reset(self, index: int, seed: int) -> None:
+        if (self._flags.fault, self._task.name, index) == ("reset", "a", 0):
+            self._break()
         self._position = np.random.default_rng([seed, *self._task.name.encode()]).uniform(-0.5, 0.5, 2)
         self._index, self._steps = index, 0
 
@@ -70,7 +72,7 @@ class ToySimulator(Simulator):
         if action.shape != (2,):
             raise ValueError(f"an action of shape {action.shape}")
         self._steps += 1
-        if self._flags.fault and (self._task.name, self._index, self._steps) == ("a", 1, 2):
+        if self._flags.fault not in ("", "reset") and (self._task.name, self._index, self._steps) == ("a", 1, 2):
             self._break()
         if self._flags.step_seconds:
             time.sleep(self._flags.step_seconds)
@@ -128,6 +130,7 @@ class StandIn(PolicySource, Policy):
 
     name = "standin"
     path = "as a stand-in"
+    device = "none"  # It sleeps, as a thread that waits for an accelerator does.
 
     def experiment(self) -> dict[str, Any]:
         return {"type": self.name, "actions_per_call": self.actions_per_call, "history": self.history}

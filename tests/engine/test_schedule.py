@@ -1,3 +1,4 @@
+import threading
 from collections import Counter
 
 from hypothesis import given
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 from quickroll.core.batch_sizes import batch_ladder, best_batch_size
 from quickroll.core.records import Job, Outcome, Task
 from quickroll.core.request import Request
-from quickroll.engine.batching import split_batch
+from quickroll.engine.batching import WaitingRoom, split_batch
 from quickroll.engine.schedule import ATTEMPTS, Schedule
 
 
@@ -49,7 +50,7 @@ def test_workers_spread_over_tasks_and_keep_their_scenes():
     for worker in (0, 1) * 3:
         played[worker].append(job := plan.take(worker))
         plan.finish(worker, Outcome(job))
-    assert preview == [played[0][0], played[1][0]]
+    assert preview[:2] == [played[0][0], played[1][0]]
     assert [[job.task.name for job in jobs] for jobs in played.values()] == [["t0", "t0", "t2"], ["t1", "t1", "t2"]]
 
 
@@ -79,3 +80,12 @@ def test_a_batch_has_the_longest_waiting_and_one_key(keys, size):
 def test_batch_sizes_come_from_a_small_set_and_from_latency():
     assert batch_ladder(20) == [1, 2, 3, 4, 6, 8, 12, 16, 20]
     assert best_batch_size({1: 0.010, 4: 0.011, 16: 0.020, 64: 0.079}) == 16
+
+
+def test_a_batch_waits_for_those_it_hopes_for_but_not_past_its_patience():
+    room = WaitingRoom()
+    room.enter(None, "first")
+    threading.Timer(0.05, room.enter, (None, "second")).start()
+    assert room.next_batch(size=2, hoped_for=5, patience=600) == ["first", "second"]
+    room.enter(None, "last")
+    assert room.next_batch(size=2, hoped_for=2, patience=0.01) == ["last"]

@@ -85,3 +85,11 @@ def test_wandb_gets_the_scores_the_table_and_the_videos():
     assert all(word in log for word in (b"eval/pc_success", b"my-project", b"policy:random"))
     assert len(list(folder.rglob("*.mp4"))) == 2
     assert '"ci95_low"' in next(folder.rglob("*.table.json")).read_text()
+
+
+def test_a_first_episode_that_cannot_be_set_up_does_not_stop_the_other_replays():
+    toy_run("out", n_episodes=2)
+    toy_run("out", env={"fault": "reset"}, n_episodes=2)
+    output = cli("replay", "out", "--workers=1", status=3)
+    assert "Episode 0 of a did not come out as stored: RuntimeError: the toy broke" in output
+    assert len(list(Path("out/replays").rglob("*.mp4"))) == 3

@@ -53,7 +53,7 @@ def print_gaps(summary: Summary) -> None:
 
 
 def print_usage(summary: Summary, since: float) -> None:
-    usage = add_up([command.usage for command in summary.run.commands if command.started >= since])
+    usage = add_up([command for command in summary.run.commands if command.started >= since])
     if usage is None:
         return
 
@@ -66,6 +66,8 @@ def print_usage(summary: Summary, since: float) -> None:
     print(f"Workers: {phases(WORKER_PHASES)}")
     if usage.mean_batch_size:
         print(f"Policy:  {phases(MODEL_PHASES)}, mean batch size {usage.mean_batch_size:.1f}")
+    if usage.waited_for_policy:
+        print("The workers mostly waited for the policy. `quickroll autotune` may find a faster set-up.")
 
 
 def conclude(summary: Summary, since: float) -> int:

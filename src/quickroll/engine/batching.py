@@ -29,11 +29,12 @@ class WaitingRoom[T]:
             self._waiting.append((key, item))
             self._changed.notify()
 
-    def next_batch(self, size: int) -> list[T]:
-        """Waits for at least one item. Empty once the room is closed."""
+    def next_batch(self, size: int, hoped_for: int = 1, patience: float = 0) -> list[T]:
+        """Waits for one item, then for `patience` seconds at most for more. Empty once the room is closed."""
         with self._changed:
             while not self._waiting and not self.closed:
                 self._changed.wait(0.25)  # Python runs a signal's handler only when the main thread wakes.
+            self._changed.wait_for(lambda: len(self._waiting) >= min(size, hoped_for) or self.closed, patience)
             if self.closed:
                 return []
             batch, self._waiting = split_batch(self._waiting, size)

@@ -19,11 +19,14 @@ type Room = WaitingRoom[tuple[WorkerHandle, Turn]]
 
 
 class PoolEngine(Engine):
-    def __init__(self, benchmark: Benchmark, environment: Mapping[str, str], size: int, timeout: float) -> None:
+    def __init__(
+        self, benchmark: Benchmark, environment: Mapping[str, str], size: int, cores: int, timeout: float
+    ) -> None:
         super().__init__()
         self.size = size
         self.workers: list[WorkerHandle] = []
         self._spawn = partial(WorkerHandle, benchmark, environment, timeout)
+        self._cores = cores
         self._timeout = timeout
         self._first_jobs: Sequence[Job] = []
         self._sample: Sample | None = None
@@ -97,8 +100,16 @@ class PoolEngine(Engine):
         for worker in self.workers:
             worker.close()
 
+    def _next_batch(self, policy: Policy, room: Room) -> list[tuple[WorkerHandle, Turn]]:
+        if policy.device != "cpu" or not self.totals["calls"]:
+            return room.next_batch(policy.batch_size)
+        # While the simulators alone fill the cores, waiting costs nothing, and a fuller batch is cheaper by the row.
+        playing = sum(worker.job is not None for worker in self.workers)
+        a_call = self.totals["policy"] / self.totals["calls"]
+        return room.next_batch(policy.batch_size, hoped_for=playing - self._cores + 1, patience=a_call)
+
     def _serve(self, policy: Policy, room: Room) -> None:
-        while batch := room.next_batch(policy.batch_size):
+        while batch := self._next_batch(policy, room):
             answers: Sequence[object]
             try:
                 answers = self._act(policy, [turn for _, turn in batch])

@@ -70,9 +70,9 @@ class Schedule:
             self._put_back(self._running.pop(worker))
 
     def preview(self, workers: int) -> list[Job]:
-        """The first jobs that this many fresh workers will take."""
+        """The first jobs that this many fresh workers will take, then spares in case the first cannot be set up."""
         rehearsal = Schedule(self._waiting, self._make_job, self._sink)
-        return [job for worker in range(workers) if (job := rehearsal.take(worker))]
+        return [job for worker in range(workers + ATTEMPTS - 1) if (job := rehearsal.take(worker))]
 
     def _put_back(self, job: Job) -> None:
         self._waiting.setdefault(job.task, deque()).appendleft(job.index)

@@ -51,7 +51,7 @@ def make_engine(
         "LP_NUM_THREADS": os.environ.get("LP_NUM_THREADS", str(max(2, cores // workers))),
         **renderer.environment,
     }
-    return PoolEngine(benchmark, environment, workers, options.timeout_s)
+    return PoolEngine(benchmark, environment, workers, cores, options.timeout_s)
 
 
 def load_policy(

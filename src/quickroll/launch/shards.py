@@ -36,6 +36,7 @@ def shard_commands(plan: Plan, count: int, cores: int, gigabytes: float, gpus: S
         workers = plan.settings.eval.workers or fitting_workers(own_cores, memory, plan.benchmark.worker_gigabytes)
         own_flags = flags | {"eval.shard_id": shard_id, "eval.workers": workers}
         environment = {"OMP_NUM_THREADS": str(plan.threads), **plan.settings.secrets}
+        environment["LOKY_MAX_CPU_COUNT"] = str(own_cores)  # What the shard will count as its usable cores.
         if backend := plan.renderer.environment.get("MUJOCO_GL"):
             environment["MUJOCO_GL"] = backend
             own_flags["eval.render_device"] = "gpu" if plan.renderer.on_gpu else "cpu"

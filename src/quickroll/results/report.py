@@ -42,7 +42,7 @@ def as_html(summary: Summary, embed_videos: bool = False) -> str:
         errors=list(summary.errors.items())[:MOST_ERRORS],
         warnings=[text.removeprefix("Warning: ") for text in run.notices() if text.startswith("Warning: ")],
         path=next((command.usage["path"] for command in reversed(run.commands) if command.usage.get("path")), None),
-        usage=add_up([command.usage for command in run.commands]),
+        usage=add_up(run.commands),
         phases={"Workers": WORKER_PHASES, "Policy": MODEL_PHASES},
         versions=run.request.versions | experiment["simulator"],
     )

@@ -1,9 +1,10 @@
 """Where a run's time went."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+
+from quickroll.results.store import Command
 
 WORKER_PHASES = ("reset", "physics", "rendering", "video", "idle")
 MODEL_PHASES = ("preprocessing", "inference")
@@ -18,23 +19,39 @@ class Usage:
     cpu_use: float | None
     gpu_use: float | None
 
+    @property
+    def waited_for_policy(self) -> bool:
+        """For long, for most of the workers' time, and with hardware to spare."""
+        idle_share = self.seconds["idle"] / (sum(self.seconds[phase] for phase in WORKER_PHASES) or 1)
+        return self.running > 20 and idle_share > 0.75 and max(self.cpu_use or 0, self.gpu_use or 0) < 0.85
 
-def add_up(records: Sequence[dict[str, Any]]) -> Usage | None:
-    """The usage of those commands that ran episodes."""
-    records = [record for record in records if record.get("episodes")]
-    if not records:
-        return None
+
+def add_up(commands: Sequence[Command]) -> Usage | None:
+    """The usage of those commands that ran episodes. Start-up and running are by the clock, however many shards."""
     totals: Counter[str] = Counter()
-    for record in records:
-        running = record["wall"] - record["startup"]
-        totals.update(record["totals"])
-        totals.update({"startup": record["startup"], "running": running, "capacity": running * record["cores"]})
+    whole, running = [], []
+    for started, _, record in commands:
+        if record.get("episodes"):
+            seconds = record["wall"] - record["startup"]
+            totals.update(record["totals"] | {"capacity": seconds * record["cores"]})
+            whole.append((started - record["startup"], started + seconds))
+            running.append((started, started + seconds))
+    if not running:
+        return None
     totals["inference"] = totals["policy"] - totals["preprocessing"]
     return Usage(
-        totals["startup"],
-        totals["running"],
+        _time_covered(whole) - _time_covered(running),
+        _time_covered(running),
         {phase: totals[phase] for phase in (*WORKER_PHASES, *MODEL_PHASES)},
         totals["rows"] / totals["calls"] if totals["calls"] else None,
         min(1, (totals["cpu"] + totals["main_cpu"]) / totals["capacity"]) if totals["capacity"] else None,
         totals["gpu_busy"] / totals["gpu_samples"] if totals["gpu_samples"] else None,
     )
+
+
+def _time_covered(spans: Iterable[tuple[float, float]]) -> float:
+    covered = reached = 0.0
+    for start, end in sorted(spans):
+        covered += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return covered

@@ -11,7 +11,7 @@ from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
 from quickroll.core.settings import Settings
 from quickroll.engine.base import Engine
-from quickroll.engine.schedule import ATTEMPTS, Schedule
+from quickroll.engine.schedule import Schedule
 from quickroll.launch.local import LocalMeter, load_policy, make_engine
 from quickroll.launch.ray_cluster import connected
 from quickroll.results.folder import open_run, read_folders, require_same_experiment, store_path
@@ -85,7 +85,7 @@ def run_plan(plan: Plan, progress: Progress, began: float, lend_engine: EngineLe
 
 
 def _run_here(plan: Plan, engine: Engine, schedule: Schedule, ledger: Ledger, progress: Progress) -> None:
-    first_jobs, batch_size = schedule.preview(engine.size + ATTEMPTS), plan.settings.eval.batch_size
+    first_jobs, batch_size = schedule.preview(engine.size), plan.settings.eval.batch_size
     policy = load_policy(engine, first_jobs, plan.source, plan.benchmark, batch_size, plan.threads, ledger.notify)
     with contextlib.closing(policy):
         model = f"; model on {policy.device}, threads: {plan.threads}" if plan.source.gigabytes else ""
