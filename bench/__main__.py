@@ -2,64 +2,74 @@
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 import quickroll
+from bench.limit import ONE_THREAD
 from bench.process import measure
-from bench.stock import run_stock
+from bench.stock import StockRun, run_stock
 from bench.workloads import FOLDER, WORKLOADS, Workload
+from quickroll.core.hardware import usable_cores
 from quickroll.results.folder import open_run
+from quickroll.results.usage import add_up
 
-USUAL_ROWS = ["metaworld-50", "metaworld-10", "metaworld-1", "libero-10", "pusht", "pusht-batched"]
+USUAL_ROWS = ["metaworld-50", "metaworld-10", "metaworld-1", "libero-10", "pusht", "pusht-batched", "pusht-sharded"]
 NOISY_FAMILIES = ("diffusion", "smolvla")
 
 
-def limit_seconds(workload: Workload) -> float:
-    """The CPU time of the resets, the physics, the frames read and the forward passes, each alone, over the cores."""
-    command = [sys.executable, "-m", "quickroll", "autotune", "--json", "--eval.batch_size=1", *workload.flags()]
-    measured = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["measurements"]
-    worker, model = measured["worker"], measured["model"]
-    a_call = model["cpu_seconds"]["1"] + min(worker["render_seconds"].values())
-    episodes = quickroll.load(FOLDER / workload.name / "quickroll").episodes
-    steps = np.array([len(episode.actions) for episode in episodes])
-    calls = np.ceil(steps / workload.actions_per_call).sum()
-    work = len(steps) * worker["reset_seconds"] + steps.sum() * worker["step_seconds"] + calls * a_call
-    return float(work / measured["machine"]["cores"])
+def unavoidable_work(workload: Workload, folder: Path) -> dict[str, float]:
+    command = [sys.executable, "-m", "bench.limit", *workload.flags(), f"--output_dir={folder}"]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | ONE_THREAD).stdout
+    return dict(json.loads(printed.splitlines()[-1]))
 
 
-def agreement(workload: Workload, ours: list[float], stock: list[float]) -> str:
+def agreement(workload: Workload, episodes: Sequence[quickroll.Episode], stock: StockRun) -> str:
     """Stock's batch changes its rounding, and it seeds a policy's noise once for the whole run."""
+    ours, theirs = [episode.sum_reward for episode in episodes], stock.sum_rewards
     if workload.family in NOISY_FAMILIES:
-        gap = abs(np.mean(ours) - np.mean(stock))
-        error = np.sqrt((np.var(ours, ddof=1) + np.var(stock, ddof=1)) / len(ours))
-        return f"{'agree' if gap <= 3 * error else 'DIFFER'}: mean rewards {np.mean(ours):.2f} and {np.mean(stock):.2f}"
-    gap = np.max(np.abs(np.subtract(ours, stock)) / np.maximum(np.abs(stock), 1e-9))
-    return f"{'agree' if gap < 0.01 else 'DIFFER'}: each episode's reward within {gap:.0e}"
+        gap = abs(np.mean(ours) - np.mean(theirs))
+        error = np.sqrt((np.var(ours, ddof=1) + np.var(theirs, ddof=1)) / len(ours))
+        return f"{'agree' if gap <= 3 * error else 'DIFFER'}: mean rewards {np.mean(ours):.2f}, {np.mean(theirs):.2f}"
+    gap = np.max(np.abs(np.subtract(ours, theirs)) / np.maximum(np.abs(theirs), 1e-9))
+    # An untrained policy earns nothing on LIBERO, so each episode's actions must also be nearest to its own twin's.
+    steps = min(len(actions) for actions in [*stock.actions, *(episode.actions for episode in episodes)])
+    apart = np.array(
+        [[np.abs(one.actions[:steps] - other[:steps]).mean() for other in stock.actions] for one in episodes]
+    )
+    twins, strangers = apart.diagonal().max(), apart[~np.eye(len(apart), dtype=bool)].min()
+    agree = gap < 0.01 and (apart.argmin(axis=1) == np.arange(len(apart))).all()
+    return (
+        f"{'agree' if agree else 'DIFFER'}: each episode's reward within {gap:.0e}, and its actions within "
+        f"{twins:.0e} on average (different episodes are at least {strangers:.0e} apart)"
+    )
 
 
 def run_row(workload: Workload, options: argparse.Namespace) -> bool:
     folder = FOLDER / workload.name / "quickroll"
     shutil.rmtree(folder, ignore_errors=True)
     ours = measure(
-        [sys.executable, "-m", "quickroll", "eval", *workload.flags(), *workload.our_flags, f"--output_dir={folder}"],
+        [sys.executable, "-m", "quickroll", *workload.ours, *workload.flags(), f"--output_dir={folder}"],
         folder / "log",
     )
-    usage = open_run(folder).commands[-1].usage
-    running, limit = usage["wall"] - usage["startup"], limit_seconds(workload)
+    usage = add_up(open_run(folder).commands)
+    work = unavoidable_work(workload, folder)
+    running, limit = usage.running, sum(work.values()) / usable_cores()
     print(f"\n{workload.name}: {workload.tasks} × {workload.episodes} episodes, {workload.actions_per_call} a call")
     print(f"  quickroll        {ours.seconds:7.1f} s {ours.gigabytes:5.2f} GB, of which {running:.1f} s once started")
-    print(f"  limit            {limit:7.1f} s, so {limit / running:.0%} of the limit once started", flush=True)
+    print(f"  limit            {limit:7.1f} s, so {limit / running:.0%} of the limit once started")
+    print(f"  its CPU seconds  {', '.join(f'{kind} {seconds:.1f}' for kind, seconds in work.items())}", flush=True)
     if options.no_stock:
         return True
 
     stock = run_stock(workload, reuse=options.reuse_stock, batch_size=options.stock_batch_size)
-    verdict = agreement(
-        workload, [episode.sum_reward for episode in quickroll.load(folder).episodes], stock.sum_rewards
-    )
+    verdict = agreement(workload, quickroll.load(folder).episodes, stock)
     print(
         f"  stock, its best  {stock.cost.seconds:7.1f} s {stock.cost.gigabytes:5.2f} GB at batch {stock.batch_size}, "
         f"measured {stock.measured_at}\n"

@@ -1,6 +1,7 @@
-"""`lerobot-eval`, with two switches that it lacks.
+"""`lerobot-eval`, with three switches that it lacks.
 
 BENCH_VIDEOS=0 turns its videos off. BENCH_TRIAL_STEPS=N prints its pace after N steps and stops.
+BENCH_ACTIONS=FILE saves the actions of every episode.
 """
 
 import json
@@ -10,11 +11,15 @@ import time
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
+
 
 def main() -> None:
     from lerobot.scripts import lerobot_eval
 
     evaluate, preprocess = lerobot_eval.eval_policy_all, lerobot_eval.preprocess_observation
+    roll_out = lerobot_eval.rollout
+    actions: list[Any] = []
     trial_steps = int(os.environ.get("BENCH_TRIAL_STEPS", "0"))
     clock: list[float] = []
 
@@ -30,6 +35,15 @@ def main() -> None:
             sys.exit(0)
         return preprocess(observation)
 
+    def roll_out_and_keep_actions(**arguments: Any) -> Any:
+        batch = roll_out(**arguments)
+        for taken, done in zip(batch["action"].numpy(), batch["done"].numpy(), strict=True):
+            actions.append(taken[: done.argmax() + 1])
+        np.savez(os.environ["BENCH_ACTIONS"], *actions)
+        return batch
+
+    if "BENCH_ACTIONS" in os.environ:
+        patch.object(lerobot_eval, "rollout", roll_out_and_keep_actions).start()
     if os.environ.get("BENCH_VIDEOS") == "0":
         patch.object(lerobot_eval, "eval_policy_all", evaluate_without_videos).start()
     if trial_steps:

@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
 
+import numpy as np
+
 from bench.process import Cost, measure
 from bench.workloads import FOLDER, Workload
 
@@ -20,6 +22,7 @@ class StockRun:
     batch_size: int  # 0 is its default.
     sum_rewards: list[float]
     measured_at: str
+    actions: list[np.ndarray]
 
 
 def command_for(workload: Workload, batch_size: int, folder: Path) -> list[str]:
@@ -47,14 +50,16 @@ def run_stock(workload: Workload, *, defaults: bool = False, reuse: bool = False
     """Run it with its defaults, or else with videos off at `batch_size` (0 finds the best)."""
     folder = FOLDER / workload.name / ("stock-defaults" if defaults else "stock")
     saved = folder / "measured.json"
-    if reuse and saved.exists():
-        fields = json.loads(saved.read_text())
-        return StockRun(**fields | {"cost": Cost(**fields["cost"])})
-    batch_size = 0 if defaults else batch_size or best_batch_size(workload)
-    command = command_for(workload, batch_size, folder)
-    cost = measure(command, folder / "log", BENCH_VIDEOS=str(int(defaults)), **RENDERER)
+    if not (reuse and saved.exists()):
+        batch_size = 0 if defaults else batch_size or best_batch_size(workload)
+        switches = {"BENCH_VIDEOS": str(int(defaults)), "BENCH_ACTIONS": str(folder / "actions.npz")}
+        cost = measure(command_for(workload, batch_size, folder), folder / "log", **switches, **RENDERER)
+        now = datetime.now().isoformat(timespec="minutes")
+        saved.write_text(json.dumps({"cost": asdict(cost), "batch_size": batch_size, "measured_at": now}))
+    fields = json.loads(saved.read_text())
     tasks = json.loads((folder / "eval_info.json").read_text())["per_task"]
     rewards = [reward for task in tasks for reward in task["metrics"]["sum_rewards"]]
-    run = StockRun(cost, batch_size, rewards, datetime.now().isoformat(timespec="minutes"))
-    saved.write_text(json.dumps(asdict(run)))
-    return run
+    with np.load(folder / "actions.npz") as actions:
+        return StockRun(
+            Cost(**fields["cost"]), fields["batch_size"], rewards, fields["measured_at"], [*actions.values()]
+        )

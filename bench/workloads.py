@@ -6,7 +6,8 @@ from pathlib import Path
 from bench.checkpoints import save_checkpoint
 
 FOLDER = Path(".bench")
-BATCHED = ("--eval.workers=10", "--eval.batch_size=10", "--eval.video=none")  # As stock at its best.
+BATCHED = ("eval", "--eval.workers=10", "--eval.batch_size=10", "--eval.video=none")  # As stock at its best.
+SHARDED = ("parallel", "--num-shards=2")
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Workload:
     episodes: int  # For each task.
     steps: int
     target: float  # Speed-up over stock's best.
-    our_flags: tuple[str, ...] = ()  # With none, quickroll runs on its defaults, videos and all.
+    ours: tuple[str, ...] = ("eval",)  # With no flags, quickroll runs on its defaults, videos and all.
 
     def quick(self) -> "Workload":
         steps = self.steps if self.benchmark == "metaworld" else min(self.steps, 40)  # Stock's is fixed.
@@ -53,9 +54,8 @@ WORKLOADS = {
         Workload("libero-10", "libero", "act", 10, tasks=2, episodes=3, steps=280, target=5),
         Workload("libero-1", "libero", "act", 1, tasks=1, episodes=2, steps=140, target=1.1),
         Workload("pusht", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1),
-        Workload(
-            "pusht-batched", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1, our_flags=BATCHED
-        ),
+        Workload("pusht-batched", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1, ours=BATCHED),
+        Workload("pusht-sharded", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1, ours=SHARDED),
         Workload("smolvla", "metaworld", "smolvla", 50, tasks=1, episodes=2, steps=500, target=1.2),
     ]
 }
