@@ -1,5 +1,8 @@
 import contextlib
+import json
 import sqlite3
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import av
@@ -67,6 +70,26 @@ def test_rollouts_become_a_lerobot_dataset_and_a_longer_run_extends_it():
     assert (first["task"], first["observation.images.view0"].shape) == ("push the point", (3, 64, 64))
     assert second["observation.state"][0] == pytest.approx(run.episodes[0].rewards[0])
     assert [path.name for path in Path("out/recordings").iterdir()] == ["toy_0"]
+
+
+def test_recording_is_quiet_and_a_refused_push_keeps_the_data_set():
+    class Hub(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_error(401)
+
+    asked = []
+    command = ["eval", *TOY, "--env.task=a", "--env.size=64", "--eval.n_episodes=2", "--output_dir=out"]
+    command += ["--eval.recording=true", "--eval.recording_repo_id=me/rollouts", "--eval.recording_private=true"]
+    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        output = cli(*command, env={"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_TOKEN": "x"}, status=2)
+        hub.shutdown()
+    assert (asked[0]["organization"], asked[0]["name"], asked[0]["type"]) == ("me", "rollouts_toy_0", "dataset")
+    assert "private" in json.dumps(asked[0])
+    assert "hf auth login" in output
+    assert not any(noise in output for noise in ("Traceback", "Map:", "moov atom"))
+    assert Path("out/recordings/toy_0/meta/info.json").exists()
 
 
 def test_wandb_gets_the_scores_the_table_and_the_videos():

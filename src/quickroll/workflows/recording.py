@@ -68,7 +68,7 @@ def record(plan: Plan, summary: Summary, progress: Progress) -> None:
             engine.warm_up([plan.job(stale[0].task, stale[0].indices[0])])
             for result in stale:
                 progress.notice(f"Recording {len(result.indices)} episodes to {root / task_folder(result.task)}")
-                _record_task(plan, summary.run, result, engine, root / task_folder(result.task))
+                _record_task(plan, summary.run, result, engine, root / task_folder(result.task), progress)
     if options.recording_repo_id:
         for name in (task_folder(result.task) for result in results):
             push_dataset(root / name, f"{options.recording_repo_id}_{name}", options.recording_private)
@@ -80,13 +80,17 @@ def _recorded(folder: Path) -> object:
     return None
 
 
-def _record_task(plan: Plan, run: StoredRun, result: TaskResult, engine: Engine, folder: Path) -> None:
+def _record_task(
+    plan: Plan, run: StoredRun, result: TaskResult, engine: Engine, folder: Path, progress: Progress
+) -> None:
     """Built aside and then moved, since a data set that is cut short cannot be opened."""
     from quickroll.policies.lerobot.dataset import DatasetWriter
 
     def make_job(task: Task, index: int) -> Job:
         return Job(task, index, run.finished[task.name, index].seed)
 
+    successes: list[bool] = []
+    progress.update(0, len(result.indices), 0, 0)
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
@@ -103,6 +107,8 @@ def _record_task(plan: Plan, run: StoredRun, result: TaskResult, engine: Engine,
                             f"recorded: played again, {problem}. Recording needs episodes that repeat."
                         )
                     writer.add(outcome, spooler.observations(outcome))
+                    successes.append(outcome.success)
+                    progress.update(len(successes), len(result.indices), sum(successes), 0)
     (partial / "dataset" / INDICES_FILE).write_text(json.dumps(result.indices))
     if folder.exists():
         folder.rename(partial / "old")

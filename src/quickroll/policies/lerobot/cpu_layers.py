@@ -1,7 +1,7 @@
 """Two layers of LeRobot's ResNets, giving the same bits on a CPU for a fraction of the time."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 from unittest.mock import patch
@@ -19,10 +19,7 @@ def faster_layers(network: torch.nn.Module) -> Iterator[None]:
             if type(layer) is torch.nn.MaxPool2d and all(getattr(layer, n) == v for n, v in RESNET_POOL.items()):
                 patches.enter_context(patch.object(layer, "forward", partial(_pool, layer.forward)))
             elif type(layer) is FrozenBatchNorm2d:
-                scale = layer.weight * (layer.running_var + layer.eps).rsqrt()
-                shift = layer.bias - layer.running_mean * scale
-                forward = partial(_scale_and_shift, scale[:, None, None], shift[:, None, None])
-                patches.enter_context(patch.object(layer, "forward", forward))
+                patches.enter_context(patch.object(layer, "forward", _normalise_with_constants(layer)))
         yield
 
 
@@ -34,8 +31,10 @@ def _pool(usual: Any, images: torch.Tensor) -> Any:
     between = images[:, :, 1::2]
     rows[:, :, : between.shape[2]].clamp_(min=between)
     rows[:, :, 1:].clamp_(min=between[:, :, : rows.shape[2] - 1])
-    return torch.max_pool1d(rows.flatten(0, 1), 3, 2, 1).unflatten(0, images.shape[:2])
+    return torch.max_pool1d(rows.flatten(0, 1), 3, 2, 1).view(*rows.shape[:3], -1)
 
 
-def _scale_and_shift(scale: torch.Tensor, shift: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
-    return (images * scale).add_(shift)
+def _normalise_with_constants(layer: Any) -> Callable[[torch.Tensor], Any]:
+    scale = layer.weight * (layer.running_var + layer.eps).rsqrt()
+    shift = layer.bias - layer.running_mean * scale
+    return lambda images: (images * scale[:, None, None]).add_(shift[:, None, None])

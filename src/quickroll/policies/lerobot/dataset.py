@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import av
+import datasets
 import numpy as np
 import torch
 from lerobot.datasets import LeRobotDataset
@@ -15,6 +17,8 @@ from quickroll.core.records import Array, Observation, Outcome, Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.lerobot.model import to_batch
 
+DECODER = "pyav"  # Nothing is decoded, but without FFmpeg's libraries LeRobot's default prints five tracebacks.
+
 
 class DatasetWriter:
     def __init__(self, root: Path, benchmark: Benchmark, sample: Sample) -> None:
@@ -22,7 +26,11 @@ class DatasetWriter:
         self._env_preprocessor, _ = (env_config(flags) if flags else env_config_like(sample)).get_env_processors()
         self._root, self._fps = root, round(sample.fps)
         self._dataset: Any = None
-        os.environ.setdefault("SVT_LOG", "1")  # The encoder prints a page for each video.
+        # Each of these prints lines, or a page, for every episode.
+        os.environ.setdefault("SVT_LOG", "1")
+        av.logging.set_libav_level(av.logging.WARNING)
+        self._had_bars = datasets.is_progress_bar_enabled()
+        datasets.disable_progress_bars()
 
     def add(self, outcome: Outcome, observations: Iterable[Observation]) -> None:
         text = outcome.job.task.text
@@ -36,11 +44,15 @@ class DatasetWriter:
             }
             if self._dataset is None:
                 features = {name: _describe_feature(value) for name, value in frame.items()}
-                self._dataset = LeRobotDataset.create("eval_recording", self._fps, features, root=self._root)
+                self._dataset = LeRobotDataset.create(
+                    "eval_recording", self._fps, features, root=self._root, video_backend=DECODER
+                )
             self._dataset.add_frame(frame | {"task": text})
         self._dataset.save_episode(parallel_encoding=False)
 
     def close(self) -> None:
+        if self._had_bars:
+            datasets.enable_progress_bars()
         if self._dataset is not None:
             self._dataset.finalize()
 
@@ -62,7 +74,7 @@ def _describe_feature(value: Array) -> dict[str, Any]:
 
 def push_dataset(root: Path, repository: str, private: bool) -> None:
     try:
-        LeRobotDataset(repository, root=root).push_to_hub(private=private)
+        LeRobotDataset(repository, root=root, video_backend=DECODER).push_to_hub(private=private)
     except Exception as error:
         raise QuickrollError(
             f"{root} is recorded, but the Hub did not take it as {repository}: {describe(error).splitlines()[0]}\n"
