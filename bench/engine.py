@@ -1,4 +1,4 @@
-"""The engine alone, with stand-ins for the simulator and the model: python -m bench.engine [scale|workers|rate]."""
+"""The engine alone, with stand-ins for the simulator and the model: python -m bench.engine [scale|workers|rate|views]."""
 
 import sys
 import tempfile
@@ -30,13 +30,13 @@ def scale(scratch: Path) -> None:
 
 def workers(scratch: Path) -> None:
     """With 10 steps of 20 ms to a call of 5 ms, a worker that never waited would ask every 205 ms."""
-    flags = ["--eval.workers=64", "--eval.n_episodes=320", "--env.steps=100", "--env.step_seconds=0.02"]
+    flags = ["--eval.workers=64", "--eval.n_episodes=3200", "--env.steps=100", "--env.step_seconds=0.02"]
     _, totals = run(
         scratch / "workers", *flags, *BIG_FRAMES, "--policy.actions_per_call=10", "--policy.call_seconds=0.005"
     )
     steps = sum(score.steps for score in open_run(scratch / "workers").finished.values())
     ideal = (steps * 0.02 + totals["rows"] * 0.005) / 64
-    print(f"64 sleeping workers run at {ideal / totals['running']:.0%} of their ideal rate")
+    print(f"64 sleeping workers run at {ideal / totals['running']:.0%} of their ideal rate, their start included")
 
 
 def rate(scratch: Path) -> None:
@@ -45,7 +45,19 @@ def rate(scratch: Path) -> None:
     print(f"With two 360×360 cameras it saturates at {totals['rows'] / totals['running']:,.0f} observations a second")
 
 
+def views(scratch: Path) -> None:
+    """Two runs of 40 tasks × 50 episodes."""
+    tasks = ",".join(chr(0x410 + number) for number in range(40))  # The toy takes a task's id from its first letter.
+    first, second = scratch / "first", scratch / "second"
+    for folder, actions_per_call in ((first, 50), (second, 60)):
+        run(folder, f"--env.task={tasks}", "--env.steps=300", f"--policy.actions_per_call={actions_per_call}")
+    for arguments in (["report", first], ["compare", first, second], ["status", first]):
+        cost = measure([sys.executable, "-m", "quickroll", *map(str, arguments)], scratch / "view.log")
+        print(f"{arguments[0]} on {len(open_run(first).finished):,} episodes takes {cost.seconds:.1f} s")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir=".") as folder:
-        for name in sys.argv[1:] or ["scale", "workers", "rate"]:
-            {"scale": scale, "workers": workers, "rate": rate}[name](Path(folder))
+        parts = {part.__name__: part for part in (scale, workers, rate, views)}
+        for name in sys.argv[1:] or parts:
+            parts[name](Path(folder))

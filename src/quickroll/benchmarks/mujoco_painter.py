@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 from OpenGL import GL
 
+from quickroll.core.heap import discard
 from quickroll.core.records import Array
 
 MAX_GEOMS = 1000
@@ -29,7 +30,7 @@ class View:
 
 
 class Painter:
-    """One OpenGL context with the model's meshes and textures, made for the first frame and then kept."""
+    """One OpenGL context, made for the first frame and then kept. It takes the textures out of the model."""
 
     def __init__(self, model: Any, width: int, height: int) -> None:
         self._model = model
@@ -45,7 +46,7 @@ class Painter:
         self._gl = mujoco.GLContext(self._viewport.width, self._viewport.height)
         self._gl.make_current()
         self._software = b"llvmpipe" in GL.glGetString(GL.GL_RENDERER)
-        self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_150)
+        self._context = _context_taking_textures(self._model)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
     def paint(self, view: View) -> Array:
@@ -68,6 +69,21 @@ class Painter:
             self._context.free()
             self._gl.free()
             self._context = None
+
+
+def _context_taking_textures(model: Any) -> Any:
+    """Textures are most of a scene's memory, so leave out those that nothing wears, and keep one copy of the rest."""
+    widths, heights = model.tex_width.copy(), model.tex_height.copy()
+    model.tex_width[:] = model.tex_height[:] = 1
+    context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_150)
+    materials = np.concatenate([model.geom_matid, model.site_matid, model.tendon_matid])
+    worn = model.mat_texid[materials[materials >= 0]]
+    for texture, (start, width, height) in enumerate(zip(model.tex_adr, widths, heights, strict=True)):
+        if texture in worn or model.tex_type[texture] == mujoco.mjtTexture.mjTEXTURE_SKYBOX:
+            model.tex_width[texture], model.tex_height[texture] = width, height
+            mujoco.mjr_uploadTexture(model, context, texture)
+        discard(model.tex_data[start : start + width * height * model.tex_nchannel[texture]])
+    return context
 
 
 def _exempt_floor_from_shadow_map(scene: Any) -> None:

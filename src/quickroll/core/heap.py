@@ -2,7 +2,10 @@
 
 import ctypes
 import gc
+import mmap
 import platform
+
+from quickroll.core.records import Array
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 LARGEST_ON_HEAP = 32 * 2**20  # The most that glibc allows.
@@ -23,3 +26,11 @@ def give_back_freed_memory() -> None:
     gc.collect()
     if _glibc:
         _glibc.malloc_trim(0)
+
+
+def discard(array: Array) -> None:
+    """Give back the pages inside a contiguous array that cannot be freed, and that nobody will read again."""
+    start = -(-array.ctypes.data // mmap.PAGESIZE) * mmap.PAGESIZE
+    length = (array.ctypes.data + array.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
+    if _glibc and length > 0:
+        _glibc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED)

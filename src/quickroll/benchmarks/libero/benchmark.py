@@ -38,7 +38,7 @@ class Libero(MirroredBenchmark):
     packages = ("hf-libero", "robosuite", "mujoco")
     not_in_experiment = (*NO_EFFECT, "task_ids", "is_libero_plus", "camera_name", "camera_name_mapping")
     uses_opengl = True
-    worker_gigabytes = 1.6
+    worker_gigabytes = 1.3
 
     def __post_init__(self) -> None:
         require_range("--env.fps", self.fps, 1, 500)

@@ -153,10 +153,10 @@ class LiberoSimulator(Simulator):
 
 
 def _compile(xml: str) -> Any:
+    if hasattr(mujoco, "mj_setCacheCapacity"):  # Or else it keeps a copy of every mesh and texture that it reads.
+        mujoco.mj_setCacheCapacity(mujoco.mj_getCache(), 1)  # With 0 it crashes.
     model = mujoco.MjModel.from_xml_string(xml)
-    mujoco.MjModel.from_xml_string("<mujoco/>")  # MuJoCo holds on to its last source, with the meshes and textures.
-    if hasattr(mujoco, "mj_clearCache"):  # And to every one that it has ever read.
-        mujoco.mj_clearCache(mujoco.mj_getCache())
+    mujoco.MjModel.from_xml_string("<mujoco/>")  # It also holds on to the last model's source.
     give_back_freed_memory()
     return model
 
