@@ -1,4 +1,4 @@
-"""The engine alone, with stand-ins for the simulator and the model: python -m bench.engine [scale|workers|rate|views]."""
+"""The engine alone, with a stand-in simulator and model: python -m bench.engine [scale|workers|rate|views]."""
 
 import sys
 import tempfile

@@ -15,10 +15,16 @@ from quickroll.bridge.configs import env_config, env_config_like
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.heap import keep_freed_memory
 from quickroll.core.policy import LoadContext, Policy
+from quickroll.policies.lerobot.families import CHUNKED
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.paths import choose_path
 from quickroll.policies.lerobot.runtime import evaluation_settings, quiet
-from quickroll.policies.lerobot.weights import require_adapter_weights, requiring_all_weights, statistics_in_weights
+from quickroll.policies.lerobot.weights import (
+    NoRandomStart,
+    require_adapter_weights,
+    requiring_all_weights,
+    statistics_in_weights,
+)
 from quickroll.policies.lerobot.wiring import Wiring
 
 if TYPE_CHECKING:
@@ -90,7 +96,11 @@ def _read(checkpoint: "Checkpoint", config: Any, env: Any) -> Parts:
     config.pretrained_path, config.pretrained_revision = checkpoint.folder, None
     if getattr(config, "pretrained_backbone_weights", None):
         config.pretrained_backbone_weights = None  # It would download weights only to overwrite them.
-    with requiring_all_weights(checkpoint.base or checkpoint.folder, config.type), _adapter_on_local_base(checkpoint):
+    with (
+        requiring_all_weights(checkpoint.base or checkpoint.folder, config.type),
+        NoRandomStart() if config.type in CHUNKED else contextlib.nullcontext(),  # Another may keep unsaved weights.
+        _adapter_on_local_base(checkpoint),
+    ):
         # Any map turns off LeRobot's check of the cameras, which ours replaces.
         policy = make_policy(cfg=config, env_cfg=env, rename_map={"": ""})
     if checkpoint.base:

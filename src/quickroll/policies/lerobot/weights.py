@@ -8,11 +8,23 @@ from unittest.mock import patch
 
 import torch
 from safetensors import safe_open
+from torch.overrides import TorchFunctionMode
 
 from quickroll.core.errors import QuickrollError
 
 SILENT_FAMILIES = ("pi0", "pi05", "pi0_fast")  # Their loaders swallow every exception.
 OLD_STATISTICS_PREFIXES = ("normalize_inputs", "normalize_targets", "unnormalize_outputs")
+RANDOM_STARTS = ("normal_", "uniform_", "kaiming_uniform_")  # By name, since transformers wraps `torch.nn.init`.
+
+
+class NoRandomStart(TorchFunctionMode):
+    """Drawing the weights that the checkpoint is about to overwrite is most of a large model's loading time."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if isinstance(weights := kwargs.get("tensor"), torch.nn.Parameter) and func.__name__ in RANDOM_STARTS:
+            return torch.nn.init.zeros_(weights)
+        return func(*args, **kwargs)
 
 
 @contextlib.contextmanager
