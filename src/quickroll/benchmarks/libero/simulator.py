@@ -154,7 +154,9 @@ class LiberoSimulator(Simulator):
 
 def _compile(xml: str) -> Any:
     if hasattr(mujoco, "mj_setCacheCapacity"):  # Or else it keeps a copy of every mesh and texture that it reads.
-        mujoco.mj_setCacheCapacity(mujoco.mj_getCache(), 1)  # With 0 it crashes.
+        cache = mujoco.mj_getCache()
+        mujoco.mj_clearCache(cache)  # Shrinking a used cache can crash, and so does a capacity of 0.
+        mujoco.mj_setCacheCapacity(cache, 1)
     model = mujoco.MjModel.from_xml_string(xml)
     mujoco.MjModel.from_xml_string("<mujoco/>")  # It also holds on to the last model's source.
     give_back_freed_memory()
