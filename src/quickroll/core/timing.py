@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,6 +14,15 @@ def timed(seconds: MutableMapping[str, Any], phase: str) -> Iterator[None]:
         yield
     finally:
         seconds[phase] = seconds.get(phase, 0) + time.perf_counter() - start
+
+
+def time_covered(spans: Iterable[tuple[float, float]]) -> float:
+    """Seconds inside at least one of these (start, end) spans."""
+    covered = reached = 0.0
+    for start, end in sorted(spans):
+        covered += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return covered
 
 
 def format_duration(seconds: float) -> str:

@@ -10,6 +10,7 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import Experiment, describe_differences, differences
 from quickroll.core.records import Array, Key, Task
 from quickroll.core.request import Request, Shard, shard_name
+from quickroll.core.timing import time_covered
 from quickroll.results.locks import is_live
 from quickroll.results.store import Command, Score, Store
 
@@ -64,13 +65,11 @@ class StoredRun:
 
     def elapsed(self) -> float:
         """Seconds in which at least one command was running."""
-        total = reached = 0.0
+        spans = []
         for command in self.commands:
             start = command.started - command.usage.get("startup", 0)
-            end = start + command.usage.get("wall", 0)
-            total += max(0, end - max(start, reached))
-            reached = max(reached, end)
-        return total
+            spans.append((start, start + command.usage.get("wall", 0)))
+        return time_covered(spans)
 
 
 def read_folders(folders: Sequence[Path]) -> StoredRun:

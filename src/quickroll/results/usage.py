@@ -1,9 +1,10 @@
 """Where a run's time went."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from quickroll.core.timing import time_covered
 from quickroll.results.store import Command
 
 WORKER_PHASES = ("reset", "physics", "rendering", "video", "idle")
@@ -40,18 +41,10 @@ def add_up(commands: Sequence[Command]) -> Usage | None:
         return None
     totals["inference"] = totals["policy"] - totals["preprocessing"]
     return Usage(
-        _time_covered(whole) - _time_covered(running),
-        _time_covered(running),
+        time_covered(whole) - time_covered(running),
+        time_covered(running),
         {phase: totals[phase] for phase in (*WORKER_PHASES, *MODEL_PHASES)},
         totals["rows"] / totals["calls"] if totals["calls"] else None,
         min(1, (totals["cpu"] + totals["main_cpu"]) / totals["capacity"]) if totals["capacity"] else None,
         totals["gpu_busy"] / totals["gpu_samples"] if totals["gpu_samples"] else None,
     )
-
-
-def _time_covered(spans: Iterable[tuple[float, float]]) -> float:
-    covered = reached = 0.0
-    for start, end in sorted(spans):
-        covered += max(0, end - max(start, reached))
-        reached = max(reached, end)
-    return covered
