@@ -1,6 +1,11 @@
 BIN := .venv/bin
+PREVIOUS_TESTS := tests/bridge tests/policies/test_reference.py tests/benchmarks/test_others.py \
+	tests/benchmarks/test_libero.py::test_a_later_episode_of_kitchen_scene4_equals_the_reference \
+	tests/benchmarks/test_libero.py::test_other_flags_keep_their_meaning \
+	tests/benchmarks/test_metaworld.py::test_groups_and_tasks_are_numbered_as_in_lerobot \
+	tests/cli/test_commands.py::test_a_run_on_a_headless_machine_ends_with_a_table_and_a_video
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-previous test-extras test-slow lint bench
 
 demo: .venv/.demo
 	$(BIN)/quickroll eval --policy.type=expert --env.type=metaworld \
@@ -10,6 +15,13 @@ demo: .venv/.demo
 
 test: lint
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+
+# The tests that compare with stock LeRobot, and whole runs of the command, on the version before the newest.
+test-previous: .venv/.dev .venv-previous/.installed
+	.venv-previous/bin/pytest --numprocesses=2 --dist=loadfile $(PREVIOUS_TESTS) $(ARGS)
+
+test-extras: .venv/.dev
+	scripts/try_extras
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow $(ARGS)
@@ -25,4 +37,8 @@ bench: .venv/.dev
 
 .venv/.%: pyproject.toml scripts/setup
 	scripts/setup $*
+	@touch $@
+
+.venv-previous/.installed: pyproject.toml scripts/setup
+	scripts/setup previous
 	@touch $@

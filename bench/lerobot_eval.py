@@ -17,7 +17,7 @@ import numpy as np
 def main() -> None:
     from lerobot.scripts import lerobot_eval
 
-    evaluate, preprocess = lerobot_eval.eval_policy_all, lerobot_eval.preprocess_observation
+    evaluate, preprocess = lerobot_eval.eval_policy_all, lerobot_eval.prepare_canonical_observation
     roll_out = lerobot_eval.rollout
     actions: list[Any] = []
     trial_steps = int(os.environ.get("BENCH_TRIAL_STEPS", "0"))
@@ -47,7 +47,7 @@ def main() -> None:
     if os.environ.get("BENCH_VIDEOS") == "0":
         patch.object(lerobot_eval, "eval_policy_all", evaluate_without_videos).start()
     if trial_steps:
-        patch.object(lerobot_eval, "preprocess_observation", preprocess_until_trial_ends).start()
+        patch.object(lerobot_eval, "prepare_canonical_observation", preprocess_until_trial_ends).start()
     lerobot_eval.main()
 
 

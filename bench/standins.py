@@ -160,7 +160,8 @@ class StandIn(PolicySource, Policy):
 
 def main() -> None:
     from quickroll.cli.display import Display
-    from quickroll.core.flags import decode, parse_arguments
+    from quickroll.core.decoding import decode
+    from quickroll.core.flags import parse_arguments
     from quickroll.core.settings import Settings
     from quickroll.workflows.evaluation import evaluate
 

@@ -31,4 +31,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'quickroll' has no attribute {name!r}")
+    if name == "evaluate":
+        import_module("quickroll.core.errors").require_supported_system()
     return getattr(import_module(f"quickroll.{_HOMES[name]}"), name)

@@ -1,15 +1,13 @@
 """What every adapter must do, and the example plugin as its guide installs it."""
 
 import sys
-from dataclasses import fields
 
 import numpy as np
 import pytest
 
 from bench.standins import ROOT
 from quickroll import QuickrollError
-from quickroll.benchmarks.registry import BUILT_IN, open_benchmark
-from quickroll.bridge.configs import encode, env_config
+from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.experiment import canonical
 from tests.support.processes import cli
 
@@ -89,15 +87,6 @@ def test_frames_are_as_declared(scene):
     assert simulator.fps > 0
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
-def test_a_built_in_benchmark_has_lerobots_flags_and_defaults(name):
-    original = encode(env_config({"type": name}))
-    mirror = {field.name: field.default for field in fields(BUILT_IN[name])} | {"max_parallel_tasks": 1}
-    assert mirror.keys() == original.keys() - {"type"}
-    differing = {flag for flag in mirror if mirror[flag] != original[flag]} - {"features", "features_map"}
-    assert differing == ({"task"} if name == "metaworld" else set())  # LeRobot's default task does not exist.
-
-
 def test_the_example_plugin_runs_once_installed(reacher_site):
     env = {"PYTHONPATH": str(reacher_site)}
     assert "go to the left" in cli("list", "reacher", env=env)
@@ -110,14 +99,14 @@ def test_the_example_plugin_runs_once_installed(reacher_site):
         ({"type": "gym_manipulator"}, "real robot"),
         ({"type": "metawrld"}, "Did you mean 'metaworld'"),
         ({"type": "metaworld", "task": "reach-v2"}, "Did you mean 'reach-v3'"),
-        ({"type": "metaworld"}, "--env.task"),
+        ({"type": "metaworld", "task": ""}, "--env.task"),
         ({"type": "metaworld", "tsk": "easy"}, "Did you mean '--env.task'"),
         ({"type": "libero", "task": "libero_spacial"}, "Did you mean 'libero_spatial'"),
         ({"type": "libero", "task_ids": "[10]"}, "between 0 and 9"),
         ({"type": "libero", "observation_width": "100000"}, "between 4 and 4,096"),
         ({"type": "libero", "camera_name_mapping": '{"agentview_image": "a"}'}, "no name for robot0_eye_in_hand"),
-        ({"type": "isaaclab_arena"}, "--trust_remote_code"),
-        ({"hub_path": "someone/somewhere"}, "--trust_remote_code"),
+        ({"type": "isaaclab_arena"}, "--env.trust_remote_code"),
+        ({"hub_path": "someone/somewhere"}, "--env.trust_remote_code"),
     ],
 )
 def test_a_wrong_benchmark_is_refused(flags, message):

@@ -1,6 +1,7 @@
 import os
 import pty
 import subprocess
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -22,16 +23,17 @@ KITCHEN_SCENE4 = {"type": "libero", "task": "libero_10", "task_ids": [3], "episo
 
 
 def test_tasks_texts_and_start_states_are_lerobots():
-    from lerobot.envs.libero import TASK_SUITE_MAX_STEPS, _get_suite, get_task_init_states
-
-    assert SUITE_STEPS == TASK_SUITE_MAX_STEPS
-    suites = {name: _get_suite(name) for name in SUITE_STEPS}
+    theirs = import_module("lerobot.envs.libero" if reference.ON_0_6 else "lerobot.sim.integrations.libero")
+    assert SUITE_STEPS == theirs.TASK_SUITE_MAX_STEPS
+    suites = {name: theirs._get_suite(name) for name in SUITE_STEPS}
     catalog = Libero().catalog()
     assert len(catalog) == 130
     for task in catalog:
         stock = suites[task.group].get_task(task.id)
         assert (task.name, task.text) == (f"{task.group}/{stock.name}", stock.language)
-        np.testing.assert_array_equal(files.start_states(task.name), get_task_init_states(suites[task.group], task.id))
+        np.testing.assert_array_equal(
+            files.start_states(task.name), theirs.get_task_init_states(suites[task.group], task.id)
+        )
 
 
 def test_a_later_episode_of_kitchen_scene4_equals_the_reference(checkpoint):
@@ -39,6 +41,10 @@ def test_a_later_episode_of_kitchen_scene4_equals_the_reference(checkpoint):
     run = quickroll.evaluate(path, KITCHEN_SCENE4, n_episodes=3, workers=1)
     assert "KITCHEN_SCENE4" in run.episodes[2].task_name
     reference.assert_equals_reference(run.episodes[2], path, KITCHEN_SCENE4)
+
+
+def test_the_papers_name_for_a_suite_is_taken():
+    assert Libero("LIBERO-Long").tasks() == Libero("libero_10").tasks()
 
 
 def test_other_flags_keep_their_meaning(checkpoint):
@@ -72,15 +78,16 @@ def test_success_comes_on_the_same_step_as_in_lerobot():
     simulator.close()
 
     _, env = reference.stock_env({"type": "libero", **flags}, "libero_goal", 7, 0)
-    env.reset(seed=[1000])
+    stock = reference.inner_env(env)
+    stock.reset(seed=1000)
     frames = []
 
     def stock_step(action):
-        observation, reward, terminated, _, info = env.step(action[None])
-        frames.append(observation["pixels"]["image"][0])
-        return reward[0], info["is_success"][0], terminated[0]
+        observation, reward, terminated, _, info = stock.step(action)
+        frames.append(observation["pixels"]["image"])
+        return reward, info["is_success"], terminated
 
-    assert ours == steps_to_success(env.envs[0]._env.sim, stock_step)
+    assert ours == steps_to_success(stock._env.sim, stock_step)
     reference.close(env)
     assert ours[0] > 3
     assert ours[1:] == (1, True, True)
@@ -147,9 +154,10 @@ def test_frames_and_states_equal_stocks_while_the_arm_swings(suite):
     from quickroll.core.observations import flatten
 
     _, env = reference.stock_env({"type": "libero", **flags}, suite, 2, 1)
-    env.reset(seed=[1001])
+    stock = reference.inner_env(env)
+    stock.reset(seed=1001)
     for action, seen in zip(actions, ours, strict=True):
-        np.testing.assert_equal(seen, {key: value[0] for key, value in flatten(env.step(action[None])[0]).items()})
+        np.testing.assert_equal(seen, flatten(stock.step(action)[0]))
     reference.close(env)
 
 

@@ -11,9 +11,10 @@ ALL = "easy,medium,hard,very_hard"
 def test_groups_and_tasks_are_numbered_as_in_lerobot():
     from lerobot.envs import make_env, make_env_config
 
-    selection = "medium,reach-v3,metaworld-push-v3"
+    selection = "medium,push-back-v3,metaworld-push-v3"
     envs = make_env(make_env_config("metaworld", task=selection))
-    stock = [(g, i, env.call("task")[0], env.call("task_description")[0]) for g in envs for i, env in envs[g].items()]
+    inner = {(group, number): reference.inner_env(env) for group in envs for number, env in envs[group].items()}
+    stock = [(*place, env.task, env.task_description) for place, env in inner.items()]
     assert [(task.group, task.id, task.name, task.text) for task in MetaWorld(selection).tasks()] == stock
     assert MetaWorld(" Very-Hard, REACH_v3 ,").tasks() == MetaWorld("very_hard,reach-v3").tasks()
 
@@ -50,7 +51,7 @@ def test_an_episode_on_a_used_worker_equals_it_on_a_fresh_one(task):
 @pytest.mark.parametrize("task", MetaWorld(ALL).tasks(), ids=lambda task: task.name)
 def test_frames_and_rewards_equal_stocks_on_every_task(task):
     _, env = reference.stock_env({"type": "metaworld", "task": task.name}, task.name, 0, 1)
-    stock = env.envs[0]
+    stock = reference.inner_env(env)
     simulator = MetaWorld().simulator(task)
     play_blind(simulator, 0)
     first, actions, rewards, _ = expert_episode(simulator, 1, 500)
@@ -58,7 +59,8 @@ def test_frames_and_rewards_equal_stocks_on_every_task(task):
     simulator.close()
 
     np.testing.assert_array_equal(stock.reset(seed=1001)[0]["pixels"], first)
-    assert [stock._env.step(action)[1] for action in actions] == rewards
+    precision = np.float64 if reference.ON_0_6 else np.float32
+    assert [precision(stock._env.step(action)[1]) for action in actions] == rewards
     np.testing.assert_array_equal(stock.render(), last)
     del stock
     reference.close(env)

@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 import quickroll
+import tests.support.plugin.drifter  # noqa: F401
 from quickroll import QuickrollError
 from tests.support import reference
 from tests.support.processes import cli
@@ -32,6 +34,19 @@ def test_a_plugin_environment_is_batched_resumed_and_equal_to_the_reference(chec
     reference.assert_equals_reference(run.episodes[3], path, {"type": "slider"})
 
 
+def test_a_prompt_that_changes_with_the_episode_reaches_the_policy(checkpoint):
+    path, quirk = checkpoint("drifter", "toy"), {"task": "near", "quirk": "rewords"}
+    run, _ = evaluate_noting(path, SLIDER | quirk, n_episodes=3, use_async_envs=False)
+    reference.assert_equals_reference(run.episodes[2], path, {"type": "slider", **quirk})
+
+
+def test_what_an_environment_reports_is_in_eval_info():
+    run, _ = evaluate_noting({"type": "random"}, SLIDER, output_dir="out", n_episodes=1, use_async_envs=False)
+    start = np.random.default_rng(1000).uniform(-0.5, 0.5, 2)[1]
+    (entry,) = quickroll.load("out").info["per_task"][0]["metrics"]["per_episode"]
+    assert entry["metrics"] == {"height": pytest.approx(start + 0.1 * run.episodes[0].actions[:, 1].sum(), abs=1e-6)}
+
+
 @pytest.mark.parametrize(("quirk", "words"), [("ignores seed", "does not fix"), ("starts alike", "start alike")])
 def test_a_benchmark_whose_seed_does_not_choose_the_episode_is_named(quirk, words):
     _, notes = evaluate_noting({"type": "random"}, SLIDER | {"quirk": quirk}, n_episodes=1, use_async_envs=False)
@@ -43,8 +58,9 @@ def test_no_success_flag_is_an_error_and_not_a_score_of_zero():
         quickroll.evaluate("random", SLIDER | {"quirk": "no flag"}, n_episodes=1, use_async_envs=False)
 
 
-def test_a_hub_environment_runs_from_the_cache_with_consent(tmp_path):
-    repository = tmp_path / "hub/models--someone--slider"
+@pytest.mark.parametrize("consent", [["--trust_remote_code"], ["--env.type=envhub", "--env.trust_remote_code=true"]])
+def test_a_hub_environment_runs_from_the_cache_with_consent(consent, tmp_path):
+    repository = tmp_path / f"hub/{'models' if reference.ON_0_6 else 'spaces'}--someone--slider"
     snapshot = repository / "snapshots" / ("a" * 40)
     snapshot.mkdir(parents=True)
     (repository / "refs").mkdir()
@@ -59,9 +75,7 @@ def test_a_hub_environment_runs_from_the_cache_with_consent(tmp_path):
         "--eval.n_episodes=2",
         "--eval.use_async_envs=false",
     ]
-    output = cli(
-        "eval", *flags, "--trust_remote_code", env={"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
-    )
+    output = cli("eval", *flags, *consent, env={"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"})
     assert "2/2 episodes" in output
     assert "does not fix" in output
 

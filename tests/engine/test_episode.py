@@ -32,6 +32,8 @@ class Counting:
         self.rendered.append(self.now)
         return np.full((16, 16, 3), self.now, np.uint8)
 
+    measures = dict
+
     def picture(self, seen):
         return next(iter(seen.values())) if seen else self.render("pixels")
 

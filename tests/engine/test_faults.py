@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -8,8 +9,9 @@ import pytest
 
 import quickroll
 from bench.soak import soak, survivors
+from bench.standins import StandIn
 from tests.support.processes import TOY, cli, stored, wait_for
-from tests.support.runs import contents, toy_run
+from tests.support.runs import contents, evaluate_noting, toy_run
 
 SLOW_RUN = ["eval", *TOY, "--output_dir=out", "--eval.n_episodes=20", "--eval.workers=2"]
 
@@ -112,3 +114,23 @@ def test_an_error_in_a_filmed_episode_does_not_crash_the_worker():
     run = toy_run("out", env={"fault": "raise"}, video="full", workers=1)
     assert run.errors == {("a", 1): "RuntimeError: the toy broke"}
     assert len(run.info["overall"]["video_paths"]) == 11
+
+
+def test_one_bad_row_ends_no_other_episode_of_its_batch():
+    class Touchy(StandIn):
+        def chunk(self, turn):
+            actions = super().chunk(turn)  # The rows before the bad one have drawn their noise.
+            if turn.job.key == ("a", 1):
+                raise ValueError("bad row \udcff")
+            return actions
+
+    batched, _ = evaluate_noting({}, {"type": "toy"}, Touchy(call_seconds=0.05), "out", n_episodes=2, workers=4)
+    clean, _ = evaluate_noting({}, {"type": "toy"}, StandIn(), "clean", n_episodes=2, workers=1)
+    assert batched.errors == {("a", 1): "The policy raised ValueError: bad row \\udcff"}
+    assert contents(batched) == {key: value for key, value in contents(clean).items() if key != ("a", 1)}
+
+
+def test_a_store_that_lacks_part_of_its_last_page_is_damaged():
+    toy_run("out", n_episodes=60)
+    os.truncate("out/episodes.sqlite", Path("out/episodes.sqlite").stat().st_size - 1500)
+    assert "last 1,500 bytes are missing" in cli("report", "out", status=2)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shlex
 import shutil
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from safetensors.torch import load_file, save_file
 import quickroll
 import tests.support.plugin.drifter  # noqa: F401
 from quickroll import QuickrollError
+from quickroll.core.flags import parse_arguments, section
+from quickroll.policies.registry import open_policy
 from tests.support.processes import cli
 from tests.support.runs import contents, evaluate_noting
 
@@ -187,7 +190,9 @@ def test_a_wrong_policy_flag_is_refused(own_checkpoint, flags, message):
 
 def test_a_policy_for_another_robot_is_refused(checkpoint):
     path = checkpoint("act", "metaworld", cameras={"observation.images.view0": (3, 48, 48)})
-    with pytest.raises(QuickrollError, match=r"state has size 4, and the benchmark's has 2.*actions have size 4"):
+    with pytest.raises(
+        QuickrollError, match=r"(?s)(does|did) not.*state has size 4, and the benchmark's has 2.*actions have size 4"
+    ):
         run(path)
 
 
@@ -228,3 +233,105 @@ def test_relative_actions_keep_each_episodes_own_state(checkpoint, small_setting
     together, notes = run(path, use_async_envs=True, workers=2, output_dir="together")
     assert "relative" in notes
     assert contents(together) == contents(run(path)[0])
+
+
+def test_a_processor_that_does_not_describe_itself_is_not_taken_for_the_same(own_checkpoint):
+    from lerobot.processor import ProcessorStep
+
+    class Dim(ProcessorStep):
+        def __init__(self, k):
+            self.k = k
+
+        def __call__(self, transition):
+            return transition | {"action": transition["action"] * self.k * outside}
+
+        def transform_features(self, features):
+            return features
+
+    policy = ACTPolicy.from_pretrained(own_checkpoint)
+
+    def actions(k, **options):
+        before, after = make_pre_post_processors(policy.config, pretrained_path=own_checkpoint)
+        after.steps = [*after.steps, Dim(k)]
+        options |= {"preprocessor": before, "postprocessor": after, "n_episodes": 1, "use_async_envs": False}
+        return quickroll.evaluate(policy, TOY, **options).episodes[0].actions[0]
+
+    outside = 1
+    whole = actions(1.0, output_dir="out")
+    np.testing.assert_allclose(actions(1.0), whole)
+    np.testing.assert_allclose(actions(0.1), 0.1 * whole, rtol=1e-6)
+    with pytest.raises(QuickrollError, match=r"Dim\.k: 1 there, 0\.1 now"):
+        actions(0.1, output_dir="out")
+    outside = 0.5
+    np.testing.assert_allclose(actions(1.0), 0.5 * whole)
+
+
+@pytest.mark.parametrize("file", ["checkpoint/tokenizer/vocab.txt", "checkpoint/tokenizer.json", "far/tokenizer.json"])
+def test_a_tokenizer_is_part_of_the_experiment(own_checkpoint, file):
+    Path(file).parent.mkdir(exist_ok=True)
+    Path(file).write_text("one")
+    edit_json(own_checkpoint / "config.json", lambda config: config.update(tokenizer_name="far"))
+    before = open_policy({"path": own_checkpoint}, {}, None).details()
+    (own_checkpoint / "notes.txt").write_text("It does not count.")
+    assert open_policy({"path": own_checkpoint}, {}, None).details() == before
+    Path(file).write_text("two")
+    assert open_policy({"path": own_checkpoint}, {}, None).details() != before
+
+
+@pytest.mark.parametrize("lost", ["policy_postprocessor.json", "policy_preprocessor_step*"])
+def test_a_half_downloaded_checkpoint_is_refused_before_it_names_a_run(own_checkpoint, lost):
+    next(own_checkpoint.glob(lost)).unlink()
+    with pytest.raises(QuickrollError, match="lacks policy_p"):
+        run(own_checkpoint)
+    assert not Path("outputs").exists()
+
+
+def test_a_crop_of_larger_frames_is_warned_of_with_flags_that_mend_it(checkpoint):
+    path = checkpoint("diffusion", "toy", crop_shape=(42, 42))
+    assert "was built for" not in run(path)[1]
+    _, notes = run(path, TOY | {"size": 68})
+    assert "at 48×48, gets 68×68 and does not resize, so its 42×42 crop shows 38% of a frame and not 77%" in notes
+    remedy = next(notice for notice in notes.notices if "was built for" in notice).partition("Pass ")[2].rstrip(".")
+    flags = section(parse_arguments(shlex.split(remedy))[0], "policy") | {"path": path}
+    assert tuple(open_policy(flags, {}, None).lerobot_config().crop_shape) == (42, 42)
+    assert "was built for" not in run(flags, TOY | {"size": 68})[1]
+
+
+def test_more_action_steps_than_the_horizon_holds_are_told_and_stored_as_taken(checkpoint):
+    path = checkpoint("diffusion", "toy")
+    result, notes = run({"path": path, "n_action_steps": 30})
+    assert all(words in notes for words in ("n_action_steps is 30", "n_action_steps: 15"))
+    assert run({"path": path, "n_action_steps": 15})[0].output_dir == result.output_dir
+    assert "<dd>15</dd>" in (result.output_dir / "report.html").read_text()
+
+
+@pytest.mark.parametrize("saved_compiled", [False, True])
+def test_weights_load_with_or_without_compile_model(checkpoint, saved_compiled, monkeypatch):
+    monkeypatch.setattr("torch._dynamo.config.disable", True)  # The names change all the same.
+    plain = checkpoint("diffusion", "toy")
+    folder = Path(shutil.copytree(plain, "copy"))
+    if saved_compiled:
+        edit_tensors(folder / "model.safetensors", lambda t: {k.replace(".unet.", ".unet._orig_mod."): t[k] for k in t})
+    assert contents(run({"path": folder, "compile_model": not saved_compiled})[0]) == contents(run(plain)[0])
+
+
+def test_a_rename_map_that_contradicts_the_saved_one_is_warned_of(checkpoint):
+    folder = Path(shutil.copytree(checkpoint("act", "toy", cameras=WRIST), "wrist"))
+    for saved, warned in ((RENAME, False), ({"observation.images.view0": "observation.images.top"}, True)):
+        edit_json(folder / "policy_preprocessor.json", lambda c, m=saved: c["steps"][0]["config"].update(rename_map=m))
+        assert ("--rename_map replaces" in run(folder, rename_map=RENAME)[1]) == warned
+
+
+def test_a_load_that_fails_shows_its_own_error_before_any_size(checkpoint, monkeypatch):
+    path = checkpoint("act", "metaworld", cameras={"observation.images.view0": (3, 48, 48)})
+    monkeypatch.setattr(ACTPolicy, "__init__", lambda *_, **__: __import__("a_missing_package"))
+    with pytest.raises(QuickrollError, match=r"^The policy does not load: .*a_missing_package"):
+        run(path)
+
+
+def test_a_fault_of_the_fast_path_is_told(own_checkpoint, monkeypatch):
+    monkeypatch.setattr("quickroll.policies.lerobot.chunked.ChunkedPolicy._queue", lambda self: 1 / 0)
+    result, notes = run(own_checkpoint)
+    assert result.complete
+    assert "slower than it could be: it goes step by step, because its chunks failed" in notes
+    assert "ZeroDivisionError" in notes

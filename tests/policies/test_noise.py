@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -82,11 +84,20 @@ def test_an_unknown_random_operation_ends_batching(diffusion):
     assert "batch size 1" in notes
 
 
+@pytest.mark.parametrize(("free_rows", "chosen"), [(1, 1), (3, 3), (100, 8)])
+def test_the_measured_batch_size_is_the_largest_whose_rows_come_free(diffusion, monkeypatch, free_rows, chosen):
+    policy, episodes, _, _ = diffusion
+    clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr("quickroll.policies.lerobot.batch_size.time", clock)
+    policy.model.policy.diffusion.unet.register_forward_pre_hook(
+        lambda _, inputs: setattr(clock, "now", clock.now + max(free_rows, len(inputs[0])))
+    )
+    choose_batch_size(policy, episodes[0], limit=8, measure=True)
+    assert policy.batch_size == chosen
+
+
 def test_on_an_accelerator_batches_are_padded_to_a_few_sizes(diffusion):
     policy, episodes, alone, _ = diffusion
-    choose_batch_size(policy, episodes[0], limit=8, measure=True)
-    assert policy.batch_size in (1, 2, 3, 4, 6, 8)
-
     choose_batch_size(policy, episodes[0], limit=8, measure=False)
     sizes = set()
     policy.model.policy.diffusion.unet.register_forward_pre_hook(lambda _, inputs: sizes.add(len(inputs[0])))

@@ -32,7 +32,7 @@ def page():
 @pytest.mark.parametrize("file", ["my run/report.html", "shared.html"])
 def test_the_page_shows_the_run_and_plays_its_videos_offline(run, page, file):
     if file == "shared.html":
-        cli("report", "my run", "--output=shared.html")
+        cli("report", "my run", "--output=shared.html", status=3)
         shutil.rmtree("my run/videos")
     requests, errors = [], []
     page.on("request", lambda request: requests.append(request.url))
@@ -44,7 +44,7 @@ def test_the_page_shows_the_run_and_plays_its_videos_offline(run, page, file):
     expect(page.locator(".headline strong")).to_have_text(f"{run.info['overall']['pc_success']:.1f}%")
     expect(page.locator(".grid .cell")).to_have_count(12)
     expect(page.locator(".grid .success")).to_have_count(run.info["overall"]["n_success"])
-    for words in ("incomplete", "the toy broke", "Episode lengths", "physics", "quickroll eval", "lerobot 0.6.1"):
+    for words in ("incomplete", "the toy broke", "Episode lengths", "physics", "quickroll eval", "lerobot 0."):
         expect(page.locator("main")).to_contain_text(words)
     page.locator("button.cell").last.click()
     page.wait_for_function("document.querySelector('video').currentTime > 0")
@@ -57,7 +57,8 @@ def test_the_page_shows_the_run_and_plays_its_videos_offline(run, page, file):
 
 
 def test_tables_hold_the_scores_and_keep_text_as_text(run):
-    rows = list(csv.DictReader(io.StringIO(cli("report", "my run", "--format", "CSV"))))
+    assert "incomplete" in cli("report", "my run", "--output", "t.CSV", status=3)
+    rows = list(csv.DictReader(io.StringIO(Path("t.CSV").read_text())))
     assert [row["level"] for row in rows] == ["task", "task", "group", "overall"]
     assert (rows[0]["job_name"], rows[0]["task_text"], rows[0]["n_missing"]) == (f"'{NAME}", f"'{TEXT}", "1")
     assert int(rows[-1]["n_success"]) == run.info["overall"]["n_success"]

@@ -47,7 +47,7 @@ def test_eval_info_has_every_key_of_lerobots():
     task, overall = info["per_task"][0], info["overall"]
     assert info.keys() == {"per_task", "per_group", "overall"}
     assert task.keys() >= {"task_group", "task_id", "metrics", *rates}
-    assert task["metrics"].keys() == {"sum_rewards", "max_rewards", "successes", *paths}
+    assert task["metrics"].keys() == {"sum_rewards", "max_rewards", "successes", "per_episode", *paths}
     assert info["per_group"]["toy"].keys() == {"avg_sum_reward", "avg_max_reward", *rates, *paths}
     assert overall.keys() >= {"eval_s", "eval_ep_s", *info["per_group"]["toy"]}
 

@@ -5,6 +5,19 @@ import gc
 import json
 
 import numpy as np
+import pytest
+
+from quickroll.bridge.versions import installed_version
+
+ON_0_6 = installed_version().startswith("0.6")
+needs_0_7 = pytest.mark.skipif(ON_0_6, reason="LeRobot 0.6 does not have it.")
+
+
+def inner_env(env):
+    if ON_0_6:
+        return env.envs[0].unwrapped
+    env.call("_max_episode_steps")
+    return env._envs[0].unwrapped
 
 
 def stock_env(flags, group, task_id, index, max_steps=None):
@@ -13,17 +26,21 @@ def stock_env(flags, group, task_id, index, max_steps=None):
     flags = dict(flags)
     config = make_env_config(flags.pop("type"), **flags)
     env = make_env(config, n_envs=1)[group][task_id]
-    inner = env.envs[0].unwrapped
+    inner = inner_env(env)
     if hasattr(inner, "init_state_id"):
         inner.init_state_id = index
-    if max_steps:
+    if max_steps and ON_0_6:
         inner._max_episode_steps = max_steps
+    if not ON_0_6:
+        from lerobot.envs import descriptor_features
+
+        config.features = descriptor_features(env.descriptor)
     return config, env
 
 
 def close(env):
     env.close()
-    del env.envs[:]
+    del getattr(env, "envs", [])[:]
     gc.collect()  # A renderer that is collected later would take the next one's context with it.
 
 
@@ -44,7 +61,8 @@ def _rollout(checkpoint, overrides, env_flags, group, task_id, index, max_steps)
     env_processors = make_env_pre_post_processors(env_config, config)
     set_seed(1000 + index)
     with torch.no_grad(), torch.autocast("cpu", enabled=config.use_amp):
-        result = rollout(env, policy, *env_processors, *processors, seeds=[1000 + index])
+        cap = {} if ON_0_6 else {"max_episode_steps": max_steps}
+        result = rollout(env, policy, *env_processors, *processors, seeds=[1000 + index], **cap)
     close(env)
     return result["action"][0].numpy(), result["reward"][0].numpy(), bool(result["success"].any())
 
@@ -55,5 +73,7 @@ def assert_equals_reference(episode, checkpoint, env_flags, overrides=None, max_
     actions, rewards, success = _rollout(checkpoint, overrides, json.dumps(env_flags), *place, max_steps)
     assert len(np.unique(actions, axis=0)) > 1
     np.testing.assert_array_equal(episode.actions, actions, strict=True)
-    np.testing.assert_array_equal(episode.rewards, rewards)
+    # A benchmark that LeRobot does not have keeps its own precision.
+    precision = rewards.dtype if env_flags["type"] == "toy_in_lerobot" else np.float64
+    np.testing.assert_array_equal(episode.rewards.astype(precision), rewards)
     assert episode.success == success

@@ -17,12 +17,12 @@ class Notes(Progress):
         return any(words in notice for notice in self.notices)
 
 
-def evaluate_noting(policy, env, source=None, output_dir=None, rename_map=None, **options):
+def evaluate_noting(policy, env, source=None, output_dir=None, rename_map=None, seed=None, **options):
     """The run, and what the user was told."""
     policy = policy if isinstance(policy, dict) else {"path": policy}
     nested = {"policy": policy, "env": env, "eval": {"video": "none"} | options}
     notes = Notes()
-    flags = flatten(nested | {"output_dir": output_dir, "rename_map": rename_map})
+    flags = flatten(nested | {"output_dir": output_dir, "rename_map": rename_map, "seed": seed})
     return Run(evaluation.evaluate(Settings.from_flags(flags), notes, source)), notes
 
 

@@ -41,14 +41,14 @@ def test_a_replay_that_goes_otherwise_says_so():
 
 
 def test_a_metaworld_replay_shows_what_lerobot_films():
-    from tests.support.reference import close, stock_env
+    from tests.support.reference import close, inner_env, stock_env
 
     quickroll.evaluate(
         "expert", {"type": "short_metaworld", "task": "reach-v3", "steps": 3}, n_episodes=1, output_dir="out"
     )
     cli("replay", "out")
     _, env = stock_env({"type": "metaworld", "task": "reach-v3"}, "reach-v3", 0, 0)
-    upright = env.reset(seed=[1000])[0]["pixels"][0]
+    upright = inner_env(env).reset(seed=1000)[0]["pixels"]
     close(env)
     replayed = frames("out/replays/reach-v3_0/eval_episode_0.mp4")
     assert len(replayed) == 4

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from quickroll.benchmarks.lerobot_fields import MAX_STEPS, NO_EFFECT, MirroredBenchmark, match_name
+from quickroll.benchmarks.lerobot_fields import NO_EFFECT, MirroredBenchmark, gym_task, match_name
 from quickroll.core.records import Array, Observation, Step, Task
-from quickroll.core.settings import require_range
+from quickroll.core.settings import MAX_STEPS, require_range
 from quickroll.core.simulation import Simulator
 
 TASKS = {"AlohaInsertion-v0": "insertion", "AlohaTransferCube-v0": "transfer_cube"}
@@ -22,10 +22,11 @@ class Aloha(MirroredBenchmark):
     obs_type: Literal["pixels", "pixels_agent_pos"] = "pixels_agent_pos"
     observation_height: int = HEIGHT  # LeRobot does not pass the size on.
     observation_width: int = WIDTH
+    instruction: str | None = None
 
     lerobot_type = "aloha"
     packages = ("gym-aloha", "dm-control", "mujoco")
-    not_in_experiment = (*NO_EFFECT, "fps", "observation_height", "observation_width")
+    not_in_experiment = (*NO_EFFECT, "instruction", "fps", "observation_height", "observation_width")
     uses_opengl = True
     worker_gigabytes = 0.7
 
@@ -37,10 +38,10 @@ class Aloha(MirroredBenchmark):
         return [task for task in self.catalog() if task.name == name]
 
     def experiment(self) -> dict[str, Any]:
-        return super().experiment() | {"task": self.tasks()[0].name}  # Both are aloha_0, so a folder holds one.
+        return super().experiment() | {"task": self.tasks()[0].name}  # Both may be aloha_0, so a folder holds one.
 
     def catalog(self) -> list[Task]:
-        return [Task(name, "aloha", 0, text, self.episode_length) for name, text in TASKS.items()]
+        return [gym_task(self.lerobot_type, name, self.instruction, self.episode_length) for name in TASKS]
 
     def simulator(self, task: Task) -> Simulator:
         return AlohaSimulator(TASKS[task.name], self.obs_type != "pixels")

@@ -1,4 +1,4 @@
-"""Any other LeRobot environment type, through its own `create_envs`."""
+"""Any other LeRobot environment type, and any that a `lerobot-env-server` serves, through LeRobot's own classes."""
 
 import contextlib
 import io
@@ -11,14 +11,24 @@ from unittest.mock import patch
 
 from quickroll.benchmarks.general_simulator import GeneralSimulator
 from quickroll.bridge.configs import encode, env_config
+from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.experiment import installed_versions
 from quickroll.core.flags import comma_list
 from quickroll.core.records import Task
 from quickroll.core.simulation import Benchmark, Simulator
 
-NOT_MUJOCO = ("robotwin", "robomme", "isaaclab_arena")
+HUB_TYPES = ("hub", "envhub")
+NOT_MUJOCO = ("robotwin", "robomme", "robolab", "isaaclab_arena")
 SIMULATOR_PACKAGES = ("mujoco", "robosuite", "sapien", "isaaclab")
+NOT_IN_EXPERIMENT = {
+    *("type", "task_ids", "max_parallel_tasks", "disable_env_checker", "features", "features_map"),
+    *("trust_remote_code", "use_native_batch", "server"),
+}
+
+
+def is_served(flags: dict[str, Any]) -> bool:
+    return any(name.partition(".")[0] == "server" for name in flags)
 
 
 @dataclass(frozen=True)
@@ -27,96 +37,88 @@ class GeneralBenchmark(Benchmark):
     trust_remote_code: bool = False
 
     worker_gigabytes = 2.5
+    _is_lerobots_own = True
 
     def __post_init__(self) -> None:
-        hub_path = getattr(env_config(self.flags), "hub_path", None)
-        if self.flags["type"] == "hub" and not hub_path:
+        hub_path = getattr(self._config(), "hub_path", None)
+        if self._served:
+            return
+        if self.flags["type"] in HUB_TYPES and not hub_path:
             raise QuickrollError("Name the Hub environment, as in --env.hub_path=USER/REPOSITORY@COMMIT.")
         if hub_path and not self.trust_remote_code:
             raise QuickrollError(
                 f"This environment runs code from the Hub repository {hub_path}. "
-                "If you trust it, pass --trust_remote_code=true."
+                "If you trust it, pass --env.trust_remote_code=true."
             )
+
+    def _config(self, **changes: Any) -> Any:
+        return env_config(self.flags | {"trust_remote_code": self.trust_remote_code} | changes)
+
+    @property
+    def _served(self) -> bool:  # type: ignore[override]
+        return is_served(self.flags)
 
     @property
     def uses_opengl(self) -> bool:  # type: ignore[override]
-        return self.flags["type"] not in NOT_MUJOCO and util.find_spec("mujoco") is not None
+        return not self._served and self.flags["type"] not in NOT_MUJOCO and util.find_spec("mujoco") is not None
 
     def tasks(self) -> list[Task]:
         return self._tasks
 
     @cached_property
     def _tasks(self) -> list[Task]:
-        from lerobot.envs import close_envs
-
+        tasks = []
         try:
             # LIBERO asks a question on a terminal, and LeRobot prints a line for each task.
             with patch.object(sys, "stdin", None), contextlib.redirect_stdout(io.StringIO()):
-                envs = self._make_envs(self.flags)
-                tasks = [
-                    Task(f"{group}/{task_id}", group, task_id, _text(env), int(env.call("_max_episode_steps")[0]))
-                    for group, members in envs.items()
-                    for task_id, env in members.items()
-                ]
-                close_envs(envs)
+                for group, members in lerobot().all_envs(self._config(), self.trust_remote_code).items():
+                    for task_id, env in members.items():
+                        with contextlib.closing(env):
+                            tasks.append(Task(f"{group}/{task_id}", group, task_id, *lerobot().describe_task(env)))
         except Exception as error:
+            advice = "its simulator is installed, as LeRobot's page on that benchmark describes"
             raise QuickrollError(
                 f"LeRobot cannot build --env.type={self.flags['type']}: {describe(error)}\n"
-                "Check that its simulator is installed, as LeRobot's page on that benchmark describes."
+                f"Check that {'its lerobot-env-server runs, and has no other client' if self._served else advice}."
             ) from None
         return tasks
 
     @property
     def _task_flag_lists_groups(self) -> bool:
-        return {task.group for task in self._tasks} <= set(comma_list(env_config(self.flags).task or ""))
+        return {task.group for task in self._tasks} <= set(comma_list(self._config().task or ""))
 
     def experiment(self) -> dict[str, Any]:
-        left_out = {"task_ids", "max_parallel_tasks", "disable_env_checker", "features", "features_map", "type"}
-        if self._task_flag_lists_groups:
-            left_out.add("task")
-        return {name: value for name, value in encode(env_config(self.flags)).items() if name not in left_out}
+        settings = encode(self._config())
+        left_out = NOT_IN_EXPERIMENT | ({"task"} if self._task_flag_lists_groups else set())
+        kept = {name: value for name, value in settings.items() if name not in left_out and value != {}}
+        if server := settings.get("server"):
+            kept["server"] = {"jpeg_quality": server["jpeg_quality"] if server["encoding"] == "jpeg" else None}
+        return kept
 
     def versions(self) -> dict[str, str]:
+        if self._served:
+            return {}
         kind = self.flags["type"]
-        home = type(env_config(self.flags)).__module__.partition(".")[0]
+        home = type(self._config()).__module__.partition(".")[0]
         providers = metadata.packages_distributions().get(home, [])
         return installed_versions([*providers, kind, f"gym_{kind}", *SIMULATOR_PACKAGES])
 
     def notices(self) -> list[str]:
-        return [f"{self.flags['type']} runs through the general adapter, which renders every step."]
+        where = " on its server" if self._served else ""
+        return [f"{self.flags['type']} runs{where} through the general adapter, which renders every step."]
 
     def lerobot_flags(self) -> dict[str, Any] | None:
-        return None if self.flags["type"] == "hub" else self.flags
+        return None if self.flags["type"] in HUB_TYPES else self.flags
 
     def simulator(self, task: Task) -> Simulator:
-        config = env_config(self.flags)
-        only_this_task = dict(self.flags)
-        if self._task_flag_lists_groups:
-            only_this_task["task"] = task.group
-        if hasattr(config, "task_ids"):
+        config = self._config()
+        only_this_task: dict[str, Any] = {"task": task.group} if self._task_flag_lists_groups else {}
+        if hasattr(config, "task_ids") and not self._served:
             only_this_task["task_ids"] = [task.id]
 
         def build() -> Any:
-            from lerobot.envs import close_envs
-
-            envs = self._make_envs(only_this_task)
-            wanted = envs[task.group].pop(task.id)
-            close_envs(envs)
-            return wanted
+            return lerobot().one_env(self._config(**only_this_task), task.group, task.id, self.trust_remote_code)
 
         # A Hub environment may start a whole application, which cannot be done twice in a process.
-        return GeneralSimulator(build, config.fps, task.max_steps, rebuild=not getattr(config, "hub_path", None))
-
-    def _make_envs(self, flags: dict[str, Any]) -> Any:
-        from lerobot.envs import make_env
-
-        config = env_config(flags)
-        source = config.hub_path if flags["type"] == "hub" else config
-        return make_env(source, n_envs=1, use_async_envs=False, trust_remote_code=self.trust_remote_code)
-
-
-def _text(env: Any) -> str:
-    for attribute in ("task_description", "task"):
-        with contextlib.suppress(AttributeError, NotImplementedError):
-            return str(env.call(attribute)[0])
-    return ""
+        rebuild = self._served or not getattr(config, "hub_path", None)
+        return GeneralSimulator(build, task, config.fps, rebuild, self._served and lerobot().counts_resets(config))

@@ -1,16 +1,18 @@
 """What the built-in benchmarks share: they mirror one of LeRobot's env config classes.
 
-A mirror starts the workers without waiting for PyTorch to import. A test holds each to its original.
+A mirror starts the workers without waiting for PyTorch to import, and takes the flags of every supported LeRobot.
+A test holds each to its original.
 """
 
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal
 
+from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import unknown
+from quickroll.core.records import Task
 from quickroll.core.simulation import Benchmark
 
 NO_EFFECT = ("task", "render_mode", "disable_env_checker", "features", "features_map")
-MAX_STEPS = 100_000
 MAX_PIXELS = 4096
 
 
@@ -25,6 +27,11 @@ class MirroredBenchmark(Benchmark):
 
     def lerobot_flags(self) -> dict[str, Any]:
         return {"type": self.lerobot_type} | {name: value for name, value in asdict(self).items() if value is not None}
+
+
+def gym_task(env_type: str, name: str, instruction: str | None, max_steps: int) -> Task:
+    group, prompt = lerobot().gym_task(env_type, name)
+    return Task(name, group, 0, instruction or prompt, max_steps)
 
 
 def match_name(typed: str, names: list[str], kind: str, advice: str = "") -> str:

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, MAX_STEPS, NO_EFFECT, MirroredBenchmark, match_name
+from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, NO_EFFECT, MirroredBenchmark, gym_task, match_name
+from quickroll.bridge.versions import lerobot
 from quickroll.core.records import Array, Observation, Step, Task
-from quickroll.core.settings import require_range
+from quickroll.core.settings import MAX_STEPS, require_range
 from quickroll.core.simulation import Simulator
 
 
@@ -22,11 +23,13 @@ class PushT(MirroredBenchmark):
     visualization_height: int = 384
     observation_width: int = 384  # LeRobot declares this size and does not pass it on: frames are 96×96.
     observation_height: int = 384
+    instruction: str | None = None
 
     lerobot_type = "pusht"
     packages = ("gym-pusht", "pymunk")
     not_in_experiment = (
         *NO_EFFECT,
+        "instruction",  # It is the task's text.
         *("fps", "visualization_width", "visualization_height", "observation_width", "observation_height"),
     )
     worker_gigabytes = 0.2
@@ -37,7 +40,8 @@ class PushT(MirroredBenchmark):
         require_range("--env.visualization_height", self.visualization_height, 96, MAX_PIXELS)
 
     def tasks(self) -> list[Task]:
-        return [Task(match_name(self.task, [PushT.task], "PushT task"), "pusht", 0, "", self.episode_length)]
+        name = match_name(self.task, [PushT.task], "PushT task")
+        return [gym_task(self.lerobot_type, name, self.instruction, self.episode_length)]
 
     def simulator(self, task: Task) -> Simulator:
         return PushTSimulator(self)
@@ -68,7 +72,7 @@ class PushTSimulator(Simulator):
     def step(self, action: Array) -> Step:
         self._observation, reward, terminated, _, info = self._env.step(action)
         self._screen = None
-        return Step(float(reward), bool(info["is_success"]), bool(terminated))
+        return Step(lerobot().reward(reward), bool(info["is_success"]), bool(terminated))
 
     def state(self) -> Observation:
         return {key: value for key, value in self._observation.items() if key in self._flags.obs_type}

@@ -1,18 +1,19 @@
 """From `--env.*` flags to a benchmark."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from importlib import metadata
 from typing import Any
 
 from quickroll.benchmarks.aloha import Aloha
-from quickroll.benchmarks.general import GeneralBenchmark
+from quickroll.benchmarks.general import HUB_TYPES, GeneralBenchmark, is_served
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.benchmarks.pusht import PushT
-from quickroll.bridge.configs import PLUGIN_FLAG, env_types
+from quickroll.bridge.configs import PLUGIN_FLAG, encode, env_config, env_types
 from quickroll.bridge.imports import import_lerobot, load_plugin
+from quickroll.core.decoding import NULLS, decode, decode_value
 from quickroll.core.errors import QuickrollError, describe, not_installed, unknown
-from quickroll.core.flags import decode
 from quickroll.core.simulation import Benchmark
 
 ENTRY_POINT_GROUP = "quickroll.benchmarks"
@@ -25,7 +26,7 @@ def fast_path_names() -> list[str]:
 
 
 def general_names() -> list[str]:
-    return sorted({*env_types(), "hub"} - {*fast_path_names(), REAL_ROBOT})
+    return sorted({*env_types(), *HUB_TYPES} - {*fast_path_names(), REAL_ROBOT})
 
 
 def benchmark_class(name: str) -> type[Benchmark]:
@@ -39,7 +40,7 @@ def benchmark_class(name: str) -> type[Benchmark]:
 
 
 def benchmark_name(flags: Mapping[str, Any]) -> str:
-    name = str(flags.get("type", "hub" if "hub_path" in flags else "")).strip()
+    name = str(decode_value(str, flags.get("type") or ("hub" if "hub_path" in flags else ""), "--env.type")).strip()
     if not name:
         raise QuickrollError("Name a benchmark, as in --env.type=metaworld. `quickroll list` shows them.")
     return name.lower() if name.lower() in fast_path_names() else name
@@ -49,8 +50,10 @@ def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False) ->
     name = benchmark_name(flags)
     if name.lower() == REAL_ROBOT:
         raise QuickrollError(f"'{REAL_ROBOT}' drives a real robot, and quickroll only runs simulators.")
-    if name not in fast_path_names():
-        return _open_general({**flags, "type": name}, trust_remote_code)
+    flags = {key: value for key, value in flags.items() if key != "server" or value not in (None, *NULLS)}
+    if name not in fast_path_names() or (name in BUILT_IN and is_served(flags)):
+        trust_remote_code |= decode_value(bool, flags.pop("trust_remote_code", False), "--env.trust_remote_code")
+        return GeneralBenchmark(flags=_with_known_type({**flags, "type": name}), trust_remote_code=trust_remote_code)
     own_flags = {key: value for key, value in flags.items() if key not in ("type", "max_parallel_tasks")}
     benchmark = decode(benchmark_class(name), own_flags, "env.")
     missing = [package for package in benchmark.packages if package not in benchmark.versions()]
@@ -61,11 +64,19 @@ def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False) ->
     return benchmark
 
 
-def _open_general(flags: dict[str, Any], trust_remote_code: bool) -> Benchmark:
+def _with_known_type(flags: dict[str, Any]) -> dict[str, Any]:
     import_lerobot()
     load_plugin(flags.get(PLUGIN_FLAG))
-    if flags["type"] not in general_names():
+    known = [*BUILT_IN, *general_names()]
+    if flags["type"] not in known:
         flags["type"] = flags["type"].lower()
-    if flags["type"] not in general_names():
+    if flags["type"] not in known:
         raise unknown("benchmark", flags["type"], [*fast_path_names(), *general_names()])
-    return GeneralBenchmark(flags=flags, trust_remote_code=trust_remote_code)
+    return flags
+
+
+def default_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    name = benchmark_name(flags)
+    if name in fast_path_names():
+        return asdict(benchmark_class(name)())
+    return encode(env_config(_with_known_type({"type": name, PLUGIN_FLAG: flags.get(PLUGIN_FLAG)})))

@@ -1,1 +1,1 @@
-"""LeRobot's config classes, built from plain data."""
+"""Importing LeRobot, building its config classes from plain data, and all that differs between its versions."""

@@ -2,18 +2,16 @@
 
 import dataclasses
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import draccus
-
 from quickroll.bridge.imports import import_lerobot, load_plugin
-from quickroll.core.errors import QuickrollError, unknown
-from quickroll.core.flags import decode_value, with_overrides
-from quickroll.core.observations import feature_name
-from quickroll.core.records import Sample
+from quickroll.bridge.versions import lerobot
+from quickroll.core.decoding import decode_value, with_overrides
+from quickroll.core.errors import QuickrollError, unknown_flag
 
 PLUGIN_FLAG = "discover_packages_path"
+SCALARS = (int, float, bool, str, type(None), Ellipsis)
 
 
 def env_types() -> list[str]:
@@ -23,37 +21,52 @@ def env_types() -> list[str]:
     return list(EnvConfig.get_known_choices())
 
 
-def env_config(flags: Mapping[str, Any]) -> Any:
+def env_config(flags: Mapping[str, Any], only_known: bool = False) -> Any:
+    """`only_known` is for a benchmark of our own, which takes the flags of every supported LeRobot."""
     import_lerobot()
-    from lerobot.envs import EnvConfig, HubEnvConfig
-
     flags = dict(flags)
     load_plugin(flags.pop(PLUGIN_FLAG, None))
-    kind = flags.pop("type")
-    return _build(HubEnvConfig if kind == "hub" else EnvConfig.get_choice_class(kind), {}, flags, "env")
+    config_class, own = lerobot().env_class(flags)
+    if only_known:
+        own = {name: value for name, value in own.items() if name.partition(".")[0] in _fields(config_class)}
+    return _build(config_class, {}, own, "env")
 
 
 def policy_config(saved: Mapping[str, Any], overrides: Mapping[str, Any]) -> Any:
     from lerobot.configs import PreTrainedConfig
 
-    saved = dict(saved)
-    kind = saved.pop("type")
+    kind = saved["type"]
     if kind not in PreTrainedConfig.get_known_choices():
         raise QuickrollError(
-            f"The checkpoint's policy type '{kind}' is not installed. Install the plugin that provides it "
-            f"(a package named lerobot_policy_*), or pass --policy.{PLUGIN_FLAG}=PACKAGE."
+            f"The checkpoint's policy type '{kind}' is not installed. Install the plugin that provides it (a package "
+            f"named lerobot_policy_*), pass --policy.{PLUGIN_FLAG}=PACKAGE, or upgrade LeRobot if it is a new family."
         )
-    return _build(PreTrainedConfig.get_choice_class(kind), saved, overrides, "policy")
+    config_class = PreTrainedConfig.get_choice_class(kind)
+    # A checkpoint cannot consent for its user.
+    own = {name: value for name, value in saved.items() if name not in ("type", "trust_remote_code")}
+    own = lerobot().policy_fields(kind, own)
+    if foreign := sorted(own.keys() - _fields(config_class)):
+        raise QuickrollError(
+            f"The checkpoint has settings that this LeRobot does not know ({', '.join(foreign)}). "
+            + lerobot().upgrade_advice
+        )
+    return _build(config_class, own, lerobot().policy_fields(kind, overrides), "policy")
+
+
+def _fields(config_class: Any) -> set[str]:
+    return {field.name for field in dataclasses.fields(config_class)}
 
 
 def _build(config_class: Any, saved: Mapping[str, Any], overrides: Mapping[str, Any], section: str) -> Any:
-    fields = {field.name for field in dataclasses.fields(config_class)}
-    _require_known(overrides, fields, section)
-    hints = typing.get_type_hints(config_class)
-    values = with_overrides(saved, overrides)
+    import draccus
+
     for name in overrides:
-        if hints.get(name) in (int, float, bool, str, str | None, list[int] | None):
-            values[name] = decode_value(hints[name], overrides[name], f"--{section}.{name}")
+        if name.partition(".")[0] not in _fields(config_class):
+            raise unknown_flag(f"{section}.", name, _fields(config_class), "Check its name.")
+    values = with_overrides(saved, overrides, f"{section}.")
+    for name, value in overrides.items():
+        if _is_plain(hint := _hint(config_class, name)) and not isinstance(saved.get(name), dict):
+            values[name] = decode_value(hint, value, f"--{section}.{name}")
     try:
         return draccus.decode(config_class, values)
     except Exception as error:
@@ -61,25 +74,16 @@ def _build(config_class: Any, saved: Mapping[str, Any], overrides: Mapping[str, 
         raise QuickrollError(f"LeRobot refuses the {section} settings: {cause}") from None
 
 
-def _require_known(overrides: Iterable[str], fields: set[str], section: str) -> None:
-    for name in overrides:
-        if name.partition(".")[0] not in fields:
-            raise unknown(
-                "flag", f"--{section}.{name}", (f"--{section}.{field}" for field in fields), "Check its name."
-            )
+def _hint(config_class: Any, name: str) -> Any:
+    return typing.get_type_hints(config_class).get(name)
+
+
+def _is_plain(hint: Any) -> bool:
+    parts = typing.get_args(hint)
+    return all(map(_is_plain, parts)) if parts else any(hint is scalar for scalar in SCALARS)
 
 
 def encode(config: Any) -> dict[str, Any]:
+    import draccus
+
     return dict(draccus.encode(config))
-
-
-def env_config_like(sample: Sample) -> Any:
-    """A stand-in for a benchmark that LeRobot does not know."""
-    from lerobot.configs import FeatureType, PolicyFeature
-    from lerobot.envs import HubEnvConfig
-
-    features = {feature_name(key): PolicyFeature(FeatureType.VISUAL, shape) for key, shape in sample.cameras.items()}
-    features["action"] = PolicyFeature(FeatureType.ACTION, (sample.action_size,))
-    if "agent_pos" in sample.state:
-        features["observation.state"] = PolicyFeature(FeatureType.STATE, sample.state["agent_pos"].shape)
-    return HubEnvConfig(features=features, features_map={name: name for name in features})

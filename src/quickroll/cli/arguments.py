@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from quickroll.core.decoding import as_path, decode_value
 from quickroll.core.errors import QuickrollError
-from quickroll.core.flags import Flags, decode_value, parse_arguments
+from quickroll.core.flags import Flags, parse_arguments
 
-SWITCHES = ("watch", "json", "failures", "embed_videos")
+SWITCHES = ("watch", "json", "failures", "embed_videos", "all")
 
 
 def read(arguments: Sequence[str], usage: str = "", least: int = 0, most: int | None = 0) -> tuple[Flags, list[Path]]:
@@ -18,7 +19,7 @@ def read(arguments: Sequence[str], usage: str = "", least: int = 0, most: int | 
         raise QuickrollError(
             f"Unexpected '{words[most]}'. Write a flag as --name=value, and quote a value with spaces."
         )
-    return flags, [Path(word).expanduser() for word in words]
+    return flags, [as_path(word, f"'{word[:40]}'") for word in words]
 
 
 def pop_switch(flags: Flags, name: str) -> bool:

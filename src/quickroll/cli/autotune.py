@@ -11,6 +11,7 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.flags import to_arguments
 from quickroll.core.settings import Settings
 from quickroll.core.timing import format_duration
+from quickroll.core.wording import count
 from quickroll.workflows.planning import make_plan
 from quickroll.workflows.tuning.choice import Choice, Measurements, choose
 from quickroll.workflows.tuning.measuring import measure
@@ -58,5 +59,5 @@ step {1000 * worker.step_seconds:.1f} ms, render {render}
 Bottleneck  {choice.bottleneck}
 Use         shards: {choice.shards}, workers in each: {choice.workers}, batch size: {choice.batch_size}, \
 renderer: {choice.render_device}
-Expect      {format_duration(choice.seconds)} for {measured.episodes} episodes that run to their step limit; \
+Expect      {format_duration(choice.seconds)} for {count(measured.episodes, "episode")} run to their step limit; \
 successes end sooner"""

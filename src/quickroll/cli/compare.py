@@ -1,16 +1,18 @@
 """`quickroll compare`."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from quickroll.cli.arguments import pop_switch, read, require_no_flags
-from quickroll.cli.display import console
-from quickroll.cli.scores import new_table
-from quickroll.core.experiment import describe_differences
+from quickroll.cli.display import Table, say
+from quickroll.cli.scores import print_episodes
+from quickroll.core.errors import INCOMPLETE_STATUS
+from quickroll.core.experiment import list_differences
 from quickroll.core.records import Key
-from quickroll.results.comparison import Comparison, Paired, compare, read_entrant
-from quickroll.results.statistics import ALPHA
-from quickroll.results.summary import index_ranges
+from quickroll.core.wording import count
+from quickroll.results.comparison import Comparison, Paired, compare
+from quickroll.results.entrants import read_entrant
 
 
 def run(arguments: list[str]) -> int:
@@ -24,15 +26,16 @@ def run(arguments: list[str]) -> int:
     else:
         for comparison in comparisons:
             _print(comparison)
-    return 0
+    return 0 if all(comparison.complete for comparison in comparisons) else INCOMPLETE_STATUS
 
 
 def _as_data(comparison: Comparison) -> dict[str, Any]:
     def numbers(paired: Paired, p_value: float) -> dict[str, Any]:
         return {
             "n_episodes": paired.n,
+            "n_missing": paired.missing,
             "n_success": [paired.first, paired.second],
-            "difference": 100 * paired.difference,
+            "difference": 100 * paired.difference if paired.n else None,
             "difference_ci95": [100 * end for end in paired.interval],
             "p_value": p_value,
             "gained": paired.gained,
@@ -41,53 +44,72 @@ def _as_data(comparison: Comparison) -> dict[str, Any]:
 
     return {
         "runs": [comparison.first.label, comparison.second.label],
+        "complete": comparison.complete,
+        "missing": [sorted(comparison.first.missing), sorted(comparison.second.missing)],
         "overall": numbers(comparison.overall, comparison.p_value),
         "per_task": {name: numbers(*result) for name, result in comparison.tasks.items()},
         "settings": comparison.settings,
+        "notes": comparison.notes,
         "verdict": _verdict(comparison),
     }
 
 
 def _print(comparison: Comparison) -> None:
     def cells(paired: Paired, p_value: float) -> list[str]:
+        episodes = f"{paired.n} of {paired.n + paired.missing}" if paired.missing else str(paired.n)
+        if not paired.n:
+            return [episodes, *["–"] * 5]
         rates = [f"{100 * successes / paired.n:.1f}%" for successes in (paired.first, paired.second)]
         interval = " to ".join(f"{100 * end:+.1f}" for end in paired.interval)
-        return [str(paired.n), *rates, f"{100 * paired.difference:+.1f}", interval, f"{p_value:.2g}"]
+        return [episodes, *rates, f"{100 * paired.difference:+.1f}", interval, f"{p_value:.2g}"]
 
     first, second = comparison.first, comparison.second
-    print(f"A: {first.label}\nB: {second.label}")
-    table = new_table(["Task"], ["Episodes", "A", "B", "B − A", "95% interval", "p"])
+    say(f"A: {first.label}\nB: {second.label}")
+    table = Table(["Task"], ["Episodes", "A", "B", "B − A", "95% interval", "p"])
     for name, result in comparison.tasks.items():
-        table.add_row(name, *cells(*result))
-    table.add_row("overall", *cells(comparison.overall, comparison.p_value), style="bold")
-    console().print(table)
-    print(
-        f"{_verdict(comparison)}\np is McNemar's exact test; each task's is corrected for the number of tasks (Holm)."
-    )
-    _print_flips("Only B succeeds", comparison.overall.gained)
-    _print_flips("Only A succeeds", comparison.overall.lost)
-    if first.settings and second.settings:
-        changes = describe_differences(first.settings, second.settings, ("in A", "in B"))
-        print(f"What differs:\n{changes}\n" if changes else "Their settings and versions are the same.\n")
+        table.add(name, *cells(*result))
+    table.add("overall", *cells(comparison.overall, comparison.p_value), bold=True)
+    table.show()
+    say(f"{_verdict(comparison)}\np is McNemar's exact test; each task's is corrected for the number of tasks (Holm).")
+    for note in comparison.notes:
+        say(note)
+    for name, entrant in (("A", first), ("B", second)):
+        _print_keys(f"{name} lacks {count(len(entrant.missing), 'episode')}, by errors or a stop:", entrant.missing)
+    _print_keys("Only B succeeds in:", comparison.overall.gained)
+    _print_keys("Only A succeeds in:", comparison.overall.lost)
+    if comparison.settings is not None:
+        changes = list_differences(comparison.settings, ("in A", "in B"))
+        say(f"What differs:\n{changes}\n" if changes else "Their settings and versions are the same.\n")
     else:
-        print("A bare eval_info.json holds no settings. The pairing assumes the same seed and start states.\n")
+        assumed = "start states" if None not in (first.seed, second.seed) else "seed and start states"
+        say(f"A bare eval_info.json holds no settings. The pairing assumes the same {assumed}.\n")
 
 
 def _verdict(comparison: Comparison) -> str:
     overall = comparison.overall
-    if comparison.p_value < ALPHA:
-        better, worse = ("B", "A") if overall.difference > 0 else ("A", "B")
-        return f"{better} is better than {worse}, by {100 * abs(overall.difference):.1f} points."
-    difference, needed = overall.episodes_needed()
+    low, high = (100 * end.difference for end in comparison.extremes)
+    if comparison.verdict == "open":
+        return (
+            f"No verdict: with {count(overall.missing, 'missing episode')} run, B − A could be anywhere from "
+            f"{low:+.1f} to {high:+.1f} points. Run each evaluation's command again."
+        )
+    however = f", however the {count(overall.missing, 'missing episode')} would end" if overall.missing else ""
+    if comparison.verdict != "tied":
+        better, worse = ("B", "A") if comparison.verdict == "second" else ("A", "B")
+        margin = f"{'at least ' if overall.missing else ''}{min(abs(low), abs(high)):.1f}"
+        return f"{better} is better than {worse}, by {margin} points{however}."
+    difference, needed = (overall if overall.n else comparison.extremes[0]).episodes_needed()
     return (
-        f"These {overall.n} episodes cannot tell A and B apart. To show a difference of {100 * difference:.1f} points "
-        f"would take about {max(needed, overall.n + 1):,} episodes in all."
+        f"{'This 1 episode' if overall.n == 1 else f'These {overall.n} episodes'} cannot tell A and B apart{however}. "
+        f"To show a difference of {100 * difference:.1f} points would take about "
+        f"{max(needed, overall.n + 1):,} episodes in all."
     )
 
 
-def _print_flips(title: str, keys: list[Key]) -> None:
+def _print_keys(title: str, keys: Iterable[Key]) -> None:
     by_task: dict[str, list[int]] = {}
-    for name, index in keys:
+    for name, index in sorted(keys):
         by_task.setdefault(name, []).append(index)
     if by_task:
-        print(f"{title} in:", *(f"  {name}: {index_ranges(indices)}" for name, indices in by_task.items()), sep="\n")
+        say(title)
+        print_episodes(by_task)

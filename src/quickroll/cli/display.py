@@ -1,16 +1,21 @@
-"""Progress on standard error: a live bar on a terminal, and plain lines elsewhere."""
+"""Text and tables on standard output. Progress on standard error: a live bar on a terminal, and lines elsewhere."""
 
-import contextlib
+import re
 import sys
 import time
 from typing import Self
 
-from rich.console import Console
+import rich.table
+from rich import box
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.measure import Measurement
 from rich.progress import BarColumn, TaskID, TextColumn
 from rich.progress import Progress as Bar
+from rich.text import Text
 
 from quickroll.core.progress import Progress
 from quickroll.core.timing import format_duration
+from quickroll.core.wording import count, printable
 
 LINE_SECONDS = 5
 
@@ -20,6 +25,44 @@ def console(stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else 200
     return Console(file=stream, markup=False, highlight=False, emoji=False, width=width)
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+class _Label:
+    """Where it must wrap, it does so between the words of a name."""
+
+    def __init__(self, text: str) -> None:
+        self._words = re.split(r"(?<=[ _/-])", " ".join(printable(text).split()))
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        widths = [Text(word).cell_len for word in self._words]
+        return Measurement(max(widths), sum(widths))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        lines = [""]
+        for word in self._words:
+            if lines[-1] and Text(lines[-1] + word.rstrip()).cell_len > options.max_width:
+                lines.append("")
+            lines[-1] += word
+        yield Text("\n".join(map(str.rstrip, lines)), overflow="fold")
+
+
+class Table:
+    def __init__(self, labels: list[str], numbers: list[str]) -> None:
+        self._table = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        for label in labels:
+            self._table.add_column(label, no_wrap=label == "Id")
+        for number in numbers:
+            self._table.add_column(number, justify="right", no_wrap=True)
+
+    def add(self, *cells: str, bold: bool = False) -> None:
+        self._table.add_row(*map(_Label, cells), style="bold" if bold else None)
+
+    def show(self) -> None:
+        console().print(self._table)
 
 
 class Display(Progress):
@@ -36,8 +79,7 @@ class Display(Progress):
         self._end_bar()
 
     def notice(self, text: str) -> None:
-        with contextlib.suppress(OSError):  # A full disk under the log must not end the run.
-            self._console.print(text, style="yellow" if text.startswith("Warning") else None, soft_wrap=True)
+        self._console.print(printable(text), style="yellow" if text.startswith("Warning") else None, soft_wrap=True)
 
     def update(self, finished: int, total: int, successes: int, errors: int) -> None:
         now, ended = time.monotonic(), finished + errors
@@ -46,7 +88,7 @@ class Display(Progress):
         if finished:
             parts.append(f"{100 * successes / finished:.1f}% success")
         if errors:
-            parts.append(f"{errors} errors")
+            parts.append(count(errors, "error"))
         counts = ", ".join(parts)
         if before < ended < total:
             parts.append(f"{format_duration((now - since) / (ended - before) * (total - ended))} left")

@@ -3,6 +3,7 @@
 from quickroll.cli.arguments import read, require_no_flags
 from quickroll.cli.display import console
 from quickroll.core.errors import REFUSED_STATUS
+from quickroll.core.wording import printable
 from quickroll.workflows.doctor import examine
 
 STYLES = {"ok": "green", "absent": "dim", "warning": "yellow", "failed": "red"}
@@ -13,7 +14,7 @@ def run(arguments: list[str]) -> int:
     status, output = 0, console()
     for finding in examine():
         output.print(f"{finding.verdict:8}", style=STYLES[finding.verdict], end="")
-        output.print(f"{finding.subject:10} {finding.detail}", soft_wrap=True)
+        output.print(f"{finding.subject:10} {printable(finding.detail)}", soft_wrap=True)
         if finding.verdict == "failed":
             status = REFUSED_STATUS
     return status

@@ -17,12 +17,17 @@ Benchmark
   --env.type=NAME           metaworld, libero, pusht, aloha, or any other of LeRobot's; see `quickroll list`
   --env.task=A,B            groups or tasks
   --env.NAME=VALUE          LeRobot's other flags for that benchmark: task_ids, obs_type, episode_length, ...
-  --trust_remote_code=true  allow an environment from the Hub
+  --env.server.endpoint=tcp/HOST:7448   use the simulator of a lerobot-env-server
+  --env.trust_remote_code=true          allow an environment from the Hub
+
+With --env.type, --help lists that benchmark's flags.
 
 Run
   --eval.n_episodes=50      for each task
+  --eval.max_episode_steps=N    cut every episode short, for a quick check
+  --tf32=true               TF32 on a GPU
   --seed=1000               episode i uses seed + i
-  --output_dir=DIR          default: outputs/eval/JOB_HASH
+  --output_dir=DIR          default: outputs/eval/JOB_GROUPS_HASH
   --job_name=NAME
   --config_path=FILE        flags in YAML or JSON; those on the command line win
 
@@ -59,7 +64,9 @@ Every other flag is one of `quickroll eval`; --eval.workers is for each shard.""
 Takes the flags of `quickroll eval`, and stores nothing.""",
     "status": """Show a live or stopped run's progress and its score so far.
 
-  quickroll status DIR""",
+  quickroll status DIR [--all]
+
+  --all   every episode in the folder, and not only those of its latest command""",
     "merge": """Write eval_info.json from the episodes of shards, in one folder or several.
 
   quickroll merge DIR [DIR ...] [--output_dir=DIR]
@@ -67,14 +74,17 @@ Takes the flags of `quickroll eval`, and stores nothing.""",
 The output folder, by default the first, receives the other folders' episodes and videos.""",
     "report": """Write a run's HTML report, or print its table.
 
-  quickroll report DIR [--format=html|markdown|csv] [--output=FILE] [--embed_videos]
+  quickroll report DIR [--format=html|markdown|csv] [--output=FILE] [--embed_videos] [--all]
 
+  --output         its ending (.html, .md, .csv) chooses the format
+  --all            every episode in the folder, and not only those of its latest command
   --embed_videos   put the videos inside the page, so that it can be shared as one file""",
     "compare": """Compare runs with the first, on the episodes that they have in common.
 
   quickroll compare A B [C ...] [--json]
 
-Each is a run's folder or an eval_info.json, also one that lerobot-eval wrote.""",
+Each is a run's folder or an eval_info.json, also one that lerobot-eval wrote.
+Exit status 3 says that a run lacks episodes.""",
     "replay": """Make full-rate videos of stored episodes, without the policy.
 
   quickroll replay DIR [--task=A,B] [--index=0-4,7] [--failures] [--workers=N]
@@ -99,3 +109,15 @@ Every other flag is one of `quickroll eval`.""",
 def overview() -> str:
     lines = [f"  {name:9} {text.splitlines()[0]}" for name, text in COMMANDS.items()]
     return "\n".join(["Score robot policies in simulation.", "", *lines, "", "`quickroll COMMAND --help` tells more."])
+
+
+def benchmark_flags(arguments: list[str]) -> str:
+    """Those of the `--env.type` in `arguments`, with their defaults."""
+    if not any("env.type" in word.lower() for word in arguments):
+        return ""
+    from quickroll.benchmarks.registry import default_flags
+    from quickroll.core.flags import parse_arguments, section, to_arguments
+
+    env = section(parse_arguments(arguments, ["help"])[0], "env")
+    lines = to_arguments({f"env.{name}": value for name, value in default_flags(env).items()})
+    return "\n  ".join([f"\n\nFlags of --env.type={env.get('type')}, with their defaults", *lines])

@@ -4,12 +4,13 @@ from collections import Counter
 
 from quickroll.benchmarks.registry import benchmark_class, fast_path_names, open_benchmark
 from quickroll.cli.arguments import pop_switch, read
-from quickroll.cli.display import console
-from quickroll.cli.scores import new_table
+from quickroll.cli.display import Table, say
 from quickroll.core.errors import QuickrollError
 from quickroll.core.flags import section
 
-OTHERS = "libero_plus, robocasa, robomme, robotwin, vlabench, isaaclab_arena, hub, and LeRobot's plugins"
+OTHERS = (
+    "libero_plus, robocasa, robomme, robotwin, vlabench, isaaclab_arena, envhub, LeRobot's other types, and its plugins"
+)
 
 
 def run(arguments: list[str]) -> int:
@@ -17,18 +18,18 @@ def run(arguments: list[str]) -> int:
     trust_remote_code = pop_switch(flags, "trust_remote_code")
     env = section(flags, "env") | ({"type": str(names[0])} if names else {})
     if env:
-        table = new_table(["Group", "Id", "Task", "Text"], ["Steps"])
+        table = Table(["Group", "Id", "Task", "Text"], ["Steps"])
         for task in open_benchmark(env, trust_remote_code).catalog():
-            table.add_row(
+            table.add(
                 task.group, str(task.id), task.name.removeprefix(f"{task.group}/"), task.text, str(task.max_steps)
             )
-        console().print(table)
+        table.show()
         return 0
-    table = new_table(["Benchmark", "Groups (tasks)"], [])
+    table = Table(["Benchmark", "Groups (tasks)"], [])
     for name in fast_path_names():
-        table.add_row(name, _groups(name))
-    console().print(table)
-    print(f"Through the general adapter: {OTHERS}.\n`quickroll list BENCHMARK` shows the tasks.")
+        table.add(name, _groups(name))
+    table.show()
+    say(f"Through the general adapter: {OTHERS}.\n`quickroll list BENCHMARK` shows the tasks.")
     return 0
 
 

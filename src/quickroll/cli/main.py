@@ -1,72 +1,65 @@
-"""The entry points. They import a command only when it runs, so that help comes at once."""
+"""The entry points. Nothing is imported before a signal can be met, and a command only when it runs."""
 
-import contextlib
 import os
 import signal
 import sys
-from importlib import import_module, metadata
-from types import FrameType
-from typing import NoReturn
 
-from quickroll.cli.help import COMMANDS, overview
-from quickroll.core.errors import ERROR_PREFIX, REFUSED_STATUS, QuickrollError, unknown
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any, NoReturn
+
+STOPPED = b"\nStopped. Finished episodes are stored, and the same command resumes.\n"
+
+_signals: list[int] = []
 
 
-class Stopped(KeyboardInterrupt):
-    pass
-
-
-def main(arguments: list[str] | None = None) -> NoReturn:
+def main(arguments: list[str] | None = None) -> "NoReturn":
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
+    sys.unraisablehook = _unraisable
     try:
-        status = _dispatch(sys.argv[1:] if arguments is None else arguments)
-        sys.stdout.flush()
-    except QuickrollError as error:
-        print(f"{ERROR_PREFIX}{error}", file=sys.stderr)
-        status = REFUSED_STATUS
-    except Stopped as stop:
-        print("\nStopped. Finished episodes are stored, and the same command resumes.", file=sys.stderr)
-        status = 128 + stop.args[0]
-    except BrokenPipeError:
-        status = 128 + signal.SIGPIPE
-    with contextlib.suppress(OSError):
-        sys.stdout.flush()
+        from quickroll.cli.dispatch import run
+
+        status = run(sys.argv[1:] if arguments is None else arguments, stopped=lambda: bool(_signals))
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    except BaseException:  # A library may have turned the interruption into an error of its own.
+        if not _signals:
+            raise
+        _exit_stopped()
     if "torch" in sys.modules and not sys.modules.keys() & {"ray", "wandb"}:
         os._exit(status)  # Unloading PyTorch takes a second, and all that we hold is closed.
     sys.exit(status)
 
 
-def parallel() -> NoReturn:
+def parallel() -> "NoReturn":
     main(["parallel", *sys.argv[1:]])
 
 
-def autotune() -> NoReturn:
+def autotune() -> "NoReturn":
     main(["autotune", *sys.argv[1:]])
 
 
-def _stop(number: int, _: FrameType | None) -> None:
-    raise Stopped(number)
+def _stop(number: int, frame: "FrameType | None") -> None:
+    """Unwind, so that jobs are cancelled. But an import cannot be broken off safely, and a kill loses nothing."""
+    _signals.append(number)
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    if frame or len(_signals) > 1:
+        _exit_stopped()
+    raise KeyboardInterrupt
 
 
-def _dispatch(arguments: list[str]) -> int:
-    name, *rest = arguments or ["--help"]
-    if name in ("--help", "-h", "help"):
-        print(COMMANDS[rest[0]] if rest and rest[0] in COMMANDS else overview())
-        return 0
-    if name == "--version":
-        print(f"quickroll {metadata.version('quickroll')}")
-        return 0
-    if "=" in name or name.startswith("--"):
-        raise QuickrollError("The command comes first, as in `quickroll eval --policy.path=…`.")
-    if name.lower() not in COMMANDS:
-        raise unknown("command", name, COMMANDS)
-    if {"--help", "-h"} & set(rest):
-        print(COMMANDS[name.lower()])
-        return 0
+def _unraisable(failure: "Any") -> None:
+    """Python drops an interruption that lands in a finaliser."""
+    if _signals:
+        _exit_stopped()
+    sys.__unraisablehook__(failure)
 
-    # PyTorch's threads would otherwise spin between operations, on cores that the simulators need.
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
-    import_module("quickroll.bridge.imports").process_is_ours = True  # type: ignore[attr-defined]
-    status: int = import_module(f"quickroll.cli.{name.lower()}").run(rest)
-    return status
+
+def _exit_stopped() -> "NoReturn":
+    try:
+        os.write(2, STOPPED + (b"\x1b[?25h" if os.isatty(2) else b""))  # The progress bar hides the cursor.
+    finally:
+        os._exit(128 + _signals[0])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from quickroll.cli.arguments import read, require_no_flags
 from quickroll.cli.scores import conclude
-from quickroll.core.flags import decode_value
+from quickroll.core.decoding import decode_value
 from quickroll.workflows.merging import merge
 
 

@@ -5,14 +5,15 @@ import time
 from quickroll.cli.arguments import read
 from quickroll.cli.display import Display
 from quickroll.cli.scores import conclude
-from quickroll.core.flags import decode_value, with_config_file
+from quickroll.core.config_file import with_config_file
+from quickroll.core.decoding import decode_value
 from quickroll.core.settings import MAX_PARALLEL, Settings, require_range
 from quickroll.workflows.parallel import evaluate_in_shards
 
 
 def run(arguments: list[str]) -> int:
     began = time.time()
-    flags = with_config_file(read(arguments)[0])
+    flags, origins = with_config_file(read(arguments)[0])
     asked = flags.pop("num_shards", flags.pop("eval.num_shards", "auto"))
     shards = None if str(asked).lower() == "auto" else decode_value(int, asked, "--num-shards")
     if shards is not None:
@@ -20,5 +21,5 @@ def run(arguments: list[str]) -> int:
     if "render_device" in flags:
         flags["eval.render_device"] = flags.pop("render_device")
     with Display() as display:
-        summary = evaluate_in_shards(Settings.from_flags(flags), shards, display)
+        summary = evaluate_in_shards(Settings.from_flags(flags, origins), shards, display)
     return conclude(summary, began)

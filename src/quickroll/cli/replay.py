@@ -1,9 +1,9 @@
 """`quickroll replay`."""
 
 from quickroll.cli.arguments import read
-from quickroll.cli.display import Display
+from quickroll.cli.display import Display, say
+from quickroll.core.decoding import decode
 from quickroll.core.errors import INCOMPLETE_STATUS
-from quickroll.core.flags import decode
 from quickroll.workflows.replaying import Selection, replay
 
 
@@ -12,10 +12,10 @@ def run(arguments: list[str]) -> int:
     with Display() as display:
         replays = replay(folder, decode(Selection, flags), display)
     for _, path in sorted(replays.videos.items()):
-        print(path)
+        say(str(path))
     for (name, index), problem in sorted(replays.problems.items()):
-        print(f"Episode {index} of {name} did not come out as stored: {problem}")
+        say(f"Episode {index} of {name} did not come out as stored: {problem}")
     if replays.problems:
         return INCOMPLETE_STATUS
-    print("The rewards came out as stored." if replays.videos else "There is no such episode to make a video of.")
+    say("The rewards came out as stored." if replays.videos else "There is no such episode to make a video of.")
     return 0

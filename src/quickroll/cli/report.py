@@ -6,35 +6,51 @@ from pathlib import Path
 from typing import Literal
 
 from quickroll.cli.arguments import read
+from quickroll.cli.display import say
+from quickroll.cli.scores import not_shown
+from quickroll.core.decoding import decode
+from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
 from quickroll.core.files import write_whole
-from quickroll.core.flags import decode
+from quickroll.core.wording import printable
 from quickroll.results.folder import open_run
+from quickroll.results.ownership import require_no_foreign_results
 from quickroll.results.report import REPORT_FILE, as_html
 from quickroll.results.summary import Summary
 from quickroll.results.tables import as_csv, as_markdown
 
+FORMATS = {".html": "html", ".htm": "html", ".md": "markdown", ".markdown": "markdown", ".csv": "csv"}
+NOT_REPORTS = (".sqlite", ".json", ".mp4", ".pdf", ".xlsx", ".png")
+
 
 @dataclass(frozen=True)
 class Options:
-    format: Literal["html", "markdown", "md", "csv"] = "html"
+    format: Literal["html", "markdown", "md", "csv"] | None = None
     output: Path | None = None
     embed_videos: bool = False
+    all: bool = False
 
 
 def run(arguments: list[str]) -> int:
     flags, (folder,) = read(arguments, "report DIR", 1, 1)
     options = decode(Options, flags)
-    summary = Summary(open_run(folder))
-    output = options.output
-    if options.format == "html":
+    output, suffix = options.output, options.output.suffix.lower() if options.output else ""
+    if output and (output.is_dir() or suffix in NOT_REPORTS):
+        raise QuickrollError(f"--output={output} is no name for a report. Give a file ending in .html, .md or .csv.")
+    summary = Summary(open_run(folder), everything=options.all)
+    kind = options.format or FORMATS.get(suffix, "html")
+    if kind == "html":
+        if not output:
+            require_no_foreign_results(folder, [REPORT_FILE])
         output = output or folder / REPORT_FILE
         away_from_videos = output.parent.resolve() != folder.resolve()
         text = as_html(summary, options.embed_videos or away_from_videos)
     else:
-        text = as_csv(summary) if options.format == "csv" else as_markdown(summary)
+        text = as_csv(summary) if kind == "csv" else as_markdown(summary)
     if output:
         write_whole(output, text)
-        print(f"Wrote {output}")
+        say(f"Wrote {output}")
     else:
-        sys.stdout.write(text)
-    return 0
+        sys.stdout.write(printable(text.replace("\r\n", "\n")) if sys.stdout.isatty() else text)
+    for remark in filter(None, [not_shown(summary), "" if summary.complete else summary.gap]):
+        print(printable(remark), file=sys.stderr)
+    return 0 if summary.complete else INCOMPLETE_STATUS

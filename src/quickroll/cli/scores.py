@@ -1,27 +1,19 @@
 """The table that a command ends with."""
 
-from rich import box
-from rich.table import Table
+from collections.abc import Mapping
 
-from quickroll.cli.display import console
+from quickroll.cli.display import Table, say
 from quickroll.core.errors import INCOMPLETE_STATUS
 from quickroll.core.request import shard_name
 from quickroll.core.timing import format_duration
+from quickroll.core.wording import count
 from quickroll.results.report import REPORT_FILE
 from quickroll.results.summary import Summary, Tally, index_ranges
 from quickroll.results.tables import rate_and_interval
 from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, add_up
 
 MOST_LISTED = 10
-
-
-def new_table(labels: list[str], numbers: list[str]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for label in labels:
-        table.add_column(label, overflow="fold")
-    for number in numbers:
-        table.add_column(number, justify="right", no_wrap=True)
-    return table
+MOST_TASKS_LISTED = 50
 
 
 def tally_cells(tally: Tally) -> list[str]:
@@ -29,27 +21,43 @@ def tally_cells(tally: Tally) -> list[str]:
 
 
 def print_scores(summary: Summary) -> None:
-    table = new_table(["Group", "Task"], ["Successes", "Rate", "95% interval"])
+    table = Table(["Group", "Id", "Task"], ["Successes", "Rate", "95% interval"])
     for group, members in summary.members.items():
         for result in members:
-            table.add_row(group, result.label, *tally_cells(result.tally))
+            table.add(group, str(result.task.id), result.label, *tally_cells(result.tally))
         if len(members) > 1:
-            table.add_row(group, "all", *tally_cells(summary.groups[group]), style="bold")
-    table.add_row("overall", "", *tally_cells(summary.overall), style="bold")
-    console().print(table)
+            table.add(group, "", "all", *tally_cells(summary.groups[group]), bold=True)
+    table.add("overall", "", "", *tally_cells(summary.overall), bold=True)
+    table.show()
+    if repeated := len(summary.tasks) - len(summary.distinct):
+        say(f"Overall counts each task once, though {count(repeated, 'row')} here repeat another group's.")
+    for remark in filter(None, [*summary.caveats, not_shown(summary)]):
+        say(remark)
+
+
+def not_shown(summary: Summary) -> str:
+    if not summary.not_shown:
+        return ""
+    return (
+        f"The folder holds {count(summary.not_shown, 'more episode')} than these. To see all: "
+        f"`quickroll status {summary.run.folder} --all`, or `quickroll report` with the same flag."
+    )
+
+
+def print_episodes(indices: Mapping[str, list[int]], lead: str = "") -> None:
+    for name in list(indices)[:MOST_TASKS_LISTED]:
+        say(f"  {lead}{name}: {index_ranges(indices[name])}")
+    if len(indices) > MOST_TASKS_LISTED:
+        say(f"  and in {count(len(indices) - MOST_TASKS_LISTED, 'more task')}")
 
 
 def print_gaps(summary: Summary) -> None:
     if summary.complete:
         return
-    missing = sum(map(len, summary.lacking.values()))
-    print(
-        f"The run is incomplete. Episodes missing from the scores: {missing}, of which errors: {len(summary.errors)}."
-    )
-    for task, indices in summary.lacking.items():
-        print(f"  missing from {task.name}: {index_ranges(indices)}")
+    say(summary.gap)
+    print_episodes({task.name: indices for task, indices in summary.lacking.items()}, "missing from ")
     for (name, index), message in list(summary.errors.items())[:MOST_LISTED]:
-        print(f"  error in episode {index} of {name}: {message}")
+        say(f"  error in episode {index} of {name}: {message}")
 
 
 def print_usage(summary: Summary, since: float) -> None:
@@ -62,12 +70,12 @@ def print_usage(summary: Summary, since: float) -> None:
 
     shares = {"CPU": usage.cpu_use, "GPU": usage.gpu_use}
     use = "".join(f", {name} use {share:.0%}" for name, share in shares.items() if share is not None)
-    print(f"Time:    start-up {format_duration(usage.startup)}, running {format_duration(usage.running)}{use}")
-    print(f"Workers: {phases(WORKER_PHASES)}")
+    say(f"Time:    start-up {format_duration(usage.startup)}, running {format_duration(usage.running)}{use}")
+    say(f"Workers: {phases(WORKER_PHASES)}")
     if usage.mean_batch_size:
-        print(f"Policy:  {phases(MODEL_PHASES)}, mean batch size {usage.mean_batch_size:.1f}")
+        say(f"Policy:  {phases(MODEL_PHASES)}, mean batch size {usage.mean_batch_size:.1f}")
     if usage.waited_for_policy:
-        print("The workers mostly waited for the policy. `quickroll autotune` may find a faster set-up.")
+        say("The workers mostly waited for the policy. `quickroll autotune` may find a faster set-up.")
 
 
 def conclude(summary: Summary, since: float) -> int:
@@ -76,11 +84,11 @@ def conclude(summary: Summary, since: float) -> int:
     print_usage(summary, since)
     folder = summary.run.folder
     if summary.shard:
-        print(f"Results: {folder / shard_name(summary.shard)}.json. `quickroll merge {folder}` joins the shards.")
+        say(f"Results: {folder / shard_name(summary.shard)}.json. `quickroll merge {folder}` joins the shards.")
     else:
-        print(f"Results: {folder / 'eval_info.json'}\nReport:  {folder / REPORT_FILE}")
+        say(f"Results: {folder / 'eval_info.json'}\nReport:  {folder / REPORT_FILE}")
     print_gaps(summary)
     if summary.complete:
         return 0
-    print("Running the evaluation's command again runs what is missing.")
+    say("Running the evaluation's command again runs what is missing.")
     return INCOMPLETE_STATUS

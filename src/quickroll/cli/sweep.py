@@ -1,8 +1,8 @@
 """`quickroll sweep`."""
 
 from quickroll.cli.arguments import pop_switch, read
-from quickroll.cli.display import Display, console
-from quickroll.cli.scores import new_table, tally_cells
+from quickroll.cli.display import Display, Table, say
+from quickroll.cli.scores import tally_cells
 from quickroll.core.errors import INCOMPLETE_STATUS
 from quickroll.core.settings import Settings
 from quickroll.workflows.sweeping import sweep
@@ -14,16 +14,19 @@ def run(arguments: list[str]) -> int:
     with Display() as display:
         curve, folder = sweep(train_dir, Settings.from_flags(flags), watch, display)
 
-    table = new_table(["Step", ""], ["Successes", "Rate", "95% interval"])
+    table = Table(["Step", ""], ["Successes", "Rate", "95% interval"])
     for step, summary in curve.points.items():
-        mark = (
-            "best" if step == curve.best else "tied" if step in curve.tied else "" if summary.complete else "incomplete"
-        )
-        table.add_row(str(step), mark, *tally_cells(summary.overall), style="bold" if mark == "best" else None)
-    console().print(table)
-    if curve.best is not None:
-        print(f"Best: step {curve.best}, whose run is in {curve.points[curve.best].run.folder}.")
+        mark = "best" if step == curve.best else "tied" if step in curve.tied else ""
+        table.add(str(step), mark, *tally_cells(summary.overall), bold=mark == "best")
+    table.show()
+    for step, summary in curve.points.items():
+        if not summary.complete:
+            say(f"Step {step}: {summary.gap}")
+    if curve.best is None:
+        say("No checkpoint is named the best, since the missing episodes could change which. Run the command again.")
+    else:
+        say(f"Best: step {curve.best}, whose run is in {curve.points[curve.best].run.folder}.")
         if curve.tied:
-            print(f"These episodes cannot tell it from: {', '.join(map(str, curve.tied))}.")
-    print(f"Plot: {folder / 'sweep.png'}")
+            say(f"These episodes cannot tell it from: {', '.join(map(str, curve.tied))}.")
+    say(f"Plot: {folder / 'sweep.png'}")
     return 0 if all(summary.complete for summary in curve.points.values()) else INCOMPLETE_STATUS

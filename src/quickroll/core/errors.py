@@ -1,23 +1,43 @@
 """Errors that are shown to the user without a traceback."""
 
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 ERROR_PREFIX = "quickroll: error: "
 REFUSED_STATUS = 2
 INCOMPLETE_STATUS = 3
+ALIKE = 0.75  # A slip of the finger, and not another word.
 
 
 class QuickrollError(Exception):
     """Something that the user can put right. The message names the cause and the way out."""
 
 
+class UnknownFlagError(QuickrollError):
+    flag = ""
+
+
 def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> QuickrollError:
     choices = sorted(known)
-    nearest = get_close_matches(name, choices, n=1)
-    if nearest:
-        return QuickrollError(f"Unknown {kind} '{name}'. Did you mean '{nearest[0]}'?")
-    return QuickrollError(f"Unknown {kind} '{name}'. {advice or 'Choose from: ' + ', '.join(choices) + '.'}")
+    meant = _nearest(name, choices)
+    advice = f"Did you mean '{meant}'?" if meant else advice or f"Choose from: {', '.join(choices)}."
+    return QuickrollError(f"Unknown {kind} '{name[:80]}'. {advice}")
+
+
+def unknown_flag(prefix: str, name: str, known: Iterable[str], advice: str = "") -> UnknownFlagError:
+    """`known` and `name` are without the section's `prefix`, which would make any two look alike."""
+    meant = _nearest(name, sorted(known))
+    advice = f"Did you mean '--{prefix}{meant}'?" if meant else advice or "Add --help to see the flags."
+    error = UnknownFlagError(f"Unknown flag '--{prefix}{name[:80]}'. {advice}")
+    error.flag = prefix + name
+    return error
+
+
+def _nearest(name: str, choices: list[str]) -> str | None:
+    spellings = {choice.lower().replace("-", "_"): choice for choice in choices}
+    matches = get_close_matches(name[:200].lower().replace("-", "_"), spellings, n=1, cutoff=ALIKE)
+    return spellings[matches[0]] if matches else None
 
 
 def not_installed(what: str, extra: str) -> QuickrollError:
@@ -25,6 +45,11 @@ def not_installed(what: str, extra: str) -> QuickrollError:
         f"{what} is not installed. Install quickroll with its '{extra}' extra: "
         f"pip install '.[{extra}]' in a clone of the repository."
     )
+
+
+def require_supported_system() -> None:
+    if sys.platform == "win32":
+        raise QuickrollError("Windows is not supported. Run quickroll under WSL 2, on Linux or on macOS.")
 
 
 def describe(error: BaseException) -> str:

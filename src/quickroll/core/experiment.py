@@ -7,6 +7,9 @@ from importlib import metadata
 from typing import Any
 
 type Experiment = dict[str, Any]
+type Differences = dict[str, tuple[Any, Any]]
+
+DETAILS = "details"  # Folders that were written before these were recorded have none, and go by the rest.
 
 
 def canonical(data: Any) -> Any:
@@ -15,30 +18,44 @@ def canonical(data: Any) -> Any:
     return json.loads(text, parse_float=lambda word: int(float(word)) if float(word).is_integer() else float(word))
 
 
+def as_run(experiment: Experiment) -> Experiment:
+    """With the number of actions that a call really gives: a policy with a horizon cuts its chunk short silently."""
+    policy = experiment["policy"]
+    sizes = [policy.get(name) for name in ("n_action_steps", "horizon", "n_obs_steps")]
+    if policy.get("type") not in ("diffusion", "multi_task_dit") or not all(isinstance(size, int) for size in sizes):
+        return experiment
+    asked, horizon, observed = sizes
+    return experiment | {"policy": policy | {"n_action_steps": min(asked, horizon - observed + 1)}}
+
+
 def fingerprint(experiment: Experiment) -> str:
     return hashlib.sha256(json.dumps(canonical(experiment)).encode()).hexdigest()[:10]
 
 
-def differences(first: Mapping[str, Any], second: Mapping[str, Any], prefix: str = "") -> dict[str, tuple[Any, Any]]:
+def differences(first: Mapping[str, Any], second: Mapping[str, Any], prefix: str = "") -> Differences:
     """Each dotted name whose value differs, with both values."""
-    found: dict[str, tuple[Any, Any]] = {}
+    found: Differences = {}
     for name in sorted({*first, *second}):
         one, other = first.get(name), second.get(name)
         if isinstance(one, dict) and isinstance(other, dict):
             found |= differences(one, other, f"{prefix}{name}.")
-        elif json.dumps(one) != json.dumps(other):
+        elif one != other and json.dumps(one) != json.dumps(other) and f"{prefix}{name}" != DETAILS:
             found[f"{prefix}{name}"] = (one, other)
     return found
 
 
 def describe_differences(first: Mapping[str, Any], second: Mapping[str, Any], labels: tuple[str, str]) -> str:
-    found = differences(first, second)
+    return list_differences(differences(first, second), labels)
+
+
+def list_differences(found: Differences, labels: tuple[str, str], most: int = 30) -> str:
     if "policy.type" in found:  # Every setting of the one family then differs from the other's.
         found = {name: pair for name, pair in found.items() if name == "policy.type" or not name.startswith("policy.")}
-    return "\n".join(
+    lines = [
         f"  {name}: {json.dumps(one)} {labels[0]}, {json.dumps(other)} {labels[1]}"
         for name, (one, other) in found.items()
-    )
+    ]
+    return "\n".join(lines[:most] + [f"  and {len(lines) - most:,} more"] * (len(lines) > most))
 
 
 def installed_versions(packages: Iterable[str]) -> dict[str, str]:

@@ -1,7 +1,12 @@
-"""Between Gymnasium's nested observations and our flat ones."""
+"""Between Gymnasium's nested observations, our flat ones, and the names that a LeRobot policy reads."""
 
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
+
+PROMPT = "#prompt"  # UTF-8 bytes, from a simulator that words its instruction anew for each episode.
+OWN_KEYS = {"observation.image": "pixels", "observation.state": "agent_pos"}
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -29,3 +34,16 @@ def is_camera(key: str) -> bool:
 def feature_name(camera: str) -> str:
     """What LeRobot calls a camera."""
     return "observation.image" if camera == "pixels" else camera.replace("pixels/", "observation.images.", 1)
+
+
+def own_key(feature: str) -> str:
+    """Our key for what LeRobot calls `feature`."""
+    return OWN_KEYS.get(feature) or feature.replace("observation.images.", "pixels/", 1).removeprefix("observation.")
+
+
+def with_prompt(observation: Mapping[str, Any], text: str) -> dict[str, Any]:
+    return {**observation, PROMPT: np.frombuffer(text.encode(), np.uint8)}
+
+
+def prompt_of(observation: Mapping[str, Any], task_text: str) -> str:
+    return str(observation[PROMPT].tobytes().decode()) if PROMPT in observation else task_text

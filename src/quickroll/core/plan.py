@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from quickroll.core.experiment import Experiment
-from quickroll.core.policy import PolicySource
+from quickroll.core.policy import ModelOptions, PolicySource
 from quickroll.core.records import Job, Task
 from quickroll.core.rendering import Renderer
 from quickroll.core.request import Request
@@ -22,6 +22,11 @@ class Plan:
     request: Request
     folder: Path
     threads: int
+    fresh_because: str = ""  # Why its folder is a new one, which the same command will not find again.
+
+    @property
+    def model_options(self) -> ModelOptions:
+        return ModelOptions(self.settings.eval.batch_size, self.threads, self.settings.job.tf32)
 
     def job(self, task: Task, index: int) -> Job:
         options = self.settings.eval

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from quickroll.core.records import Array, Job, Needs, Observation, Sample
 from quickroll.core.simulation import Benchmark
@@ -26,8 +26,10 @@ class Policy(ABC):
     needs: Needs
     path: str  # How it is run and why, in words.
     batch_size = 1  # The most turns for one call. It may shrink during a run.
+    actions_per_call = 0  # 0 if it is not known.
     concurrency = 1  # How many calls may be under way at once.
     device = "cpu"
+    card = 0  # Which one, where there are several.
 
     def __init__(self) -> None:
         self.seconds: Counter[str] = Counter()  # Named parts of the time spent in `act`.
@@ -38,7 +40,7 @@ class Policy(ABC):
         """One chunk of shape (steps, action size) for each turn, in order.
 
         There is at least one turn. The observations are valid only during the call. A `QuickrollError`
-        stops the run; any other exception fails these episodes, which are then tried again.
+        stops the run. After any other exception each turn is tried alone, with its memory as it was.
         """
 
     def stage(self, observation: Observation) -> Any:
@@ -53,6 +55,12 @@ class Policy(ABC):
         self.borrowed.close()
 
 
+class ModelOptions(NamedTuple):
+    batch_size: int
+    threads: int
+    tf32: bool | None
+
+
 @dataclass(frozen=True)
 class LoadContext:
     benchmark: Benchmark
@@ -61,6 +69,7 @@ class LoadContext:
     batch_size: int  # 0 is automatic.
     threads: int
     notify: Callable[[str], None]
+    tf32: bool | None = True
 
 
 class PolicySource(ABC):
@@ -68,10 +77,16 @@ class PolicySource(ABC):
 
     name: str
     gigabytes = 0.0  # A rough guess at the memory it takes once loaded.
+    device = ""  # Where it asks to run, as PyTorch writes it.
+    unverifiable = ""  # Why it could change without its experiment changing, if it could.
 
     @abstractmethod
     def experiment(self) -> dict[str, Any]:
         """All about it that can change a score, as JSON data."""
+
+    def details(self) -> dict[str, Any]:
+        """More of the experiment, which older folders did not record."""
+        return {}
 
     @abstractmethod
     def load(self, context: LoadContext) -> Policy:

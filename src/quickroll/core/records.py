@@ -54,6 +54,8 @@ class Outcome:
     video: bytes | None = None
     seconds: dict[str, float] = field(default_factory=dict)
     error: str | None = None
+    measures: dict[str, float] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()  # That its simulator logged.
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from quickroll.core.errors import QuickrollError, unknown
 
-BACKENDS = ("egl", "osmesa", "glfw")
+BACKENDS = ("egl", "osmesa", "glfw", "cgl")
 SOFTWARE = "software"
 
 
@@ -30,7 +30,8 @@ def choose_renderer(device: str = "auto", stored: str | None = None, cuda_index:
     asked = os.environ.get("MUJOCO_GL", "").strip().lower()
     if asked and asked not in BACKENDS:
         raise unknown("MUJOCO_GL", asked, BACKENDS)
-    backends = ["glfw"] if sys.platform == "darwin" else ["osmesa", "egl"] if device == "cpu" else list(BACKENDS)
+    on_linux = ["osmesa", "egl"] if device == "cpu" else ["egl", "osmesa", "glfw"]
+    backends = ["glfw", "cgl"] if sys.platform == "darwin" else on_linux
     candidates = [(backend, device) for backend in ([asked] if asked else backends)]
     if stored and stored != NO_RENDERER.name:
         backend, stored_device = stored.split()[0], "cpu" if SOFTWARE in stored else "gpu"
@@ -52,7 +53,7 @@ def choose_renderer(device: str = "auto", stored: str | None = None, cuda_index:
 
 def _probe(backend: str, device: str, cuda_index: int) -> Renderer | str:
     """Try it in another process, since a backend is chosen once, on import, and a bad one can crash."""
-    environment = {"MUJOCO_GL": backend} | ({} if backend == "glfw" else {"PYOPENGL_PLATFORM": backend})
+    environment = {"MUJOCO_GL": backend} | ({"PYOPENGL_PLATFORM": backend} if backend in ("egl", "osmesa") else {})
     inherited = {name: value for name, value in os.environ.items() if name != "PYOPENGL_PLATFORM"}
     command = [sys.executable, "-P", "-m", "quickroll.core.gl_probe", device, str(cuda_index)]
     try:

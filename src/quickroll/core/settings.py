@@ -3,13 +3,17 @@
 import re
 import shlex
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal
 
-from quickroll.core.errors import QuickrollError, unknown
-from quickroll.core.flags import SECTIONS, Flags, decode, section, to_arguments, with_config_file
+from quickroll.core.config_file import naming_the_file, with_config_file
+from quickroll.core.decoding import decode
+from quickroll.core.errors import QuickrollError, unknown_flag
+from quickroll.core.flags import SECTIONS, Flags, section, to_arguments
 
 MAX_EPISODES = 1_000_000
+MAX_STEPS = 100_000
 MAX_PARALLEL = 1024  # Workers, rows of a batch, shards, threads.
 MAX_SEED = 2**32 - 1 - MAX_EPISODES  # NumPy takes 32 bits, and episode i adds i.
 KEY_VARIABLE = "OPENPI_API_KEY"
@@ -24,9 +28,10 @@ def require_range(flag: str, value: float, low: float, high: float) -> None:
 
 @dataclass(frozen=True)
 class EvalSettings:
-    """The `--eval.*` flags. All are execution: none changes what an episode is."""
+    """The `--eval.*` flags. They are execution, unless they say otherwise."""
 
     n_episodes: int = 50
+    max_episode_steps: int | None = None  # It lowers each task's limit, which is part of the experiment.
     workers: int = 0
     batch_size: int = 0
     threads: int = 0
@@ -45,6 +50,8 @@ class EvalSettings:
         require_range("--eval.n_episodes", self.n_episodes, 1, MAX_EPISODES)
         require_range("--eval.n_videos", self.n_videos, 0, MAX_EPISODES)
         require_range("--eval.timeout_s", self.timeout_s, 1, 86_400)
+        if self.max_episode_steps is not None:
+            require_range("--eval.max_episode_steps", self.max_episode_steps, 1, MAX_STEPS)
         for name in ("workers", "batch_size", "threads"):
             require_range(f"--eval.{name}", getattr(self, name), 0, MAX_PARALLEL)
         if self.num_shards is not None:
@@ -86,7 +93,8 @@ class JobSettings:
     output_dir: Path | None = None
     job_name: str | None = None
     rename_map: dict[str, str] = field(default_factory=dict)
-    trust_remote_code: bool = False
+    tf32: bool | None = True  # None leaves PyTorch's defaults.
+    trust_remote_code: bool = False  # For the environment alone, as --env.trust_remote_code.
     backend: Literal["local", "ray", "slurm"] = "local"
 
     def __post_init__(self) -> None:
@@ -100,24 +108,36 @@ class Settings:
     eval: EvalSettings
     ray: RaySettings
     wandb: WandbSettings
+    origins: dict[str, Path]  # The config file of each flag that came from one.
 
     @classmethod
-    def from_flags(cls, flags: Flags) -> "Settings":
-        flags = with_config_file(flags)
+    def from_flags(cls, flags: Flags, origins: dict[str, Path] | None = None) -> "Settings":
+        flags, from_file = with_config_file(flags)
+        origins = from_file | (origins or {})
+        with naming_the_file(origins):
+            return cls._decode(flags, origins)
+
+    def changed(self, flags: Flags) -> "Settings":
+        return self.from_flags(self.flags | flags, self.origins)
+
+    @classmethod
+    def _decode(cls, flags: Flags, origins: dict[str, Path]) -> "Settings":
         for name in flags:
             head, dot, tail = name.partition(".")
             if dot and head not in SECTIONS:
-                raise unknown("flag", f"--{name}", (f"--{known}.{tail}" for known in SECTIONS))
+                meant = (f"{known}.{tail}" for known in get_close_matches(head, SECTIONS, n=1))
+                raise unknown_flag("", name, meant)
             if name in SECTIONS:
                 raise QuickrollError(f"--{name} is a group of flags. Set one of them, as in --{name}.NAME=VALUE.")
             if name in EvalSettings.__dataclass_fields__:
-                raise QuickrollError(f"Unknown flag '--{name}'. Did you mean '--eval.{name}'?")
+                raise unknown_flag("", name, [], f"Did you mean '--eval.{name}'?")
         settings = cls(
             flags,
             decode(JobSettings, {name: value for name, value in flags.items() if "." not in name}),
             decode(EvalSettings, section(flags, "eval"), "eval."),
             decode(RaySettings, section(flags, "ray"), "ray."),
             decode(WandbSettings, section(flags, "wandb"), "wandb."),
+            origins,
         )
         for backend in ("ray", "slurm"):
             if section(flags, backend) and settings.job.backend != backend:

@@ -1,5 +1,6 @@
 """The interface that a benchmark implements."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -7,6 +8,8 @@ from typing import Any, ClassVar
 
 from quickroll.core.experiment import installed_versions
 from quickroll.core.records import Array, Observation, Step, Task
+
+SIMULATOR_LOG = logging.getLogger("quickroll.simulator")  # A worker's warnings here reach the user.
 
 
 class Simulator(ABC):
@@ -42,6 +45,10 @@ class Simulator(ABC):
             return next(iter(seen.values()))
         return self.render(next(iter(self.cameras))) if self.cameras else None
 
+    def measures(self) -> dict[str, float]:
+        """Numbers about the episode so far besides its reward. Asked once, after its last step."""
+        return {}
+
     def expert_action(self) -> Array:
         """What a scripted expert would do now. Needed only if the benchmark `has_expert`."""
         raise NotImplementedError
@@ -69,6 +76,8 @@ class Benchmark(ABC):
     uses_opengl: ClassVar[bool] = False
     has_expert: ClassVar[bool] = False
     worker_gigabytes: ClassVar[float] = 0.5
+    _is_lerobots_own: ClassVar[bool] = False  # Its observations have been through LeRobot's environment already.
+    _served: ClassVar[bool] = False  # By another process, which takes one client and may change unseen.
 
     @abstractmethod
     def tasks(self) -> list[Task]:
@@ -85,6 +94,10 @@ class Benchmark(ABC):
     def experiment(self) -> dict[str, Any]:
         """The settings that can change a score, as JSON data."""
         return {name: value for name, value in asdict(self).items() if name not in self.not_in_experiment}
+
+    def _details(self) -> dict[str, Any]:
+        """More of the experiment, which older folders did not record."""
+        return {}
 
     def versions(self) -> dict[str, str]:
         return installed_versions(self.packages)

@@ -52,8 +52,9 @@ def play(
             success, done = success or bool(step.success), step.done
             heartbeat()
 
+        measures = {name: float(value) for name, value in simulator.measures().items()}
         video = film.finish(len(actions))
-    return Outcome(job, success, np.array(rewards, np.float64), np.stack(actions), video, seconds)
+    return Outcome(job, success, np.array(rewards, np.float64), np.stack(actions), video, seconds, measures=measures)
 
 
 def _in_worker_driver(simulator: Simulator, job: Job, needs: Needs) -> Callable[[], Array] | None:

@@ -1,12 +1,13 @@
 """An engine of worker processes around one policy."""
 
+import copy
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.policy import Policy, Turn
-from quickroll.core.records import Job, Sample
+from quickroll.core.records import Array, Job, Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.base import Engine
 from quickroll.engine.batching import WaitingRoom
@@ -110,12 +111,20 @@ class PoolEngine(Engine):
 
     def _serve(self, policy: Policy, room: Room) -> None:
         while batch := self._next_batch(policy, room):
-            answers: Sequence[object]
-            try:
-                answers = self._act(policy, [turn for _, turn in batch])
-            except QuickrollError:
-                raise
-            except Exception as error:
-                answers = [Abort(f"The policy raised {describe(error)}")] * len(batch)
-            for (worker, _), answer in zip(batch, answers, strict=True):
+            for (worker, _), answer in zip(batch, self._answers(policy, [turn for _, turn in batch]), strict=True):
                 worker.send(answer)
+
+    def _answers(self, policy: Policy, turns: list[Turn]) -> Sequence[Array | Abort]:
+        """If a batch fails, each turn is tried alone, so that one bad row ends no other episode."""
+        memories = [copy.deepcopy(turn.memory) for turn in turns] if len(turns) > 1 else []
+        try:
+            return self._act(policy, turns)
+        except QuickrollError:
+            raise
+        except Exception as error:
+            if not memories:
+                return [Abort(f"The policy raised {describe(error)}")]
+        for turn, memory in zip(turns, memories, strict=True):
+            turn.memory.clear()
+            turn.memory.update(memory)
+        return [answer for turn in turns for answer in self._answers(policy, [turn])]

@@ -1,11 +1,14 @@
 """The one scene that a worker holds."""
 
+import sys
 from collections.abc import Callable
+from dataclasses import replace
+from logging.handlers import BufferingHandler
 
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.heap import give_back_freed_memory
 from quickroll.core.records import Job, Key, Needs, Outcome, Sample
-from quickroll.core.simulation import Benchmark, Simulator
+from quickroll.core.simulation import SIMULATOR_LOG, Benchmark, Simulator
 from quickroll.core.timing import timed
 from quickroll.engine.episode import Ask, BadActionsError, play
 
@@ -15,6 +18,8 @@ class Stage:
         self._benchmark = benchmark
         self._scene: tuple[str, Simulator] | None = None
         self._ready_for: tuple[Key, int] | None = None
+        self._warnings = BufferingHandler(sys.maxsize)
+        SIMULATOR_LOG.handlers, SIMULATOR_LOG.propagate = [self._warnings], False
 
     def set_up(self, job: Job) -> Simulator:
         """A simulator at the job's first step. Doing this ahead of `run` saves `run` the time."""
@@ -39,7 +44,9 @@ class Stage:
             with timed(seconds, "reset"):
                 simulator = self.set_up(job)
             self._ready_for = None
-            return play(simulator, job, needs, ask, seconds, heartbeat)
+            outcome = play(simulator, job, needs, ask, seconds, heartbeat)
+            logged, self._warnings.buffer = self._warnings.buffer, []
+            return replace(outcome, warnings=tuple(record.getMessage() for record in logged))
         except QuickrollError:
             raise
         except BadActionsError as error:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from quickroll.core.hardware import fitting_workers, free_gigabytes, gpu_load, usable_cores
-from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.core.policy import LoadContext, ModelOptions, Policy, PolicySource
 from quickroll.core.records import Job
 from quickroll.core.rendering import Renderer
 from quickroll.core.settings import EvalSettings
@@ -43,7 +43,7 @@ def make_engine(
         return InlineEngine(benchmark, renderer.environment)
     cores = cores or usable_cores()
     workers = options.workers or fitting_workers(cores, free_gigabytes() - model_gigabytes, benchmark.worker_gigabytes)
-    workers = min(workers, episodes)
+    workers = 1 if benchmark._served and not options.workers else min(workers, episodes)
     environment = {
         # A simulator's matrices are tiny, and the cores are shared out as processes.
         **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
@@ -59,13 +59,13 @@ def load_policy(
     first_jobs: Sequence[Job],
     source: PolicySource,
     benchmark: Benchmark,
-    batch_size: int,
-    threads: int,
+    options: ModelOptions,
     notify: Callable[[str], None],
 ) -> Policy:
     """The workers build their first scenes meanwhile."""
     engine.warm_up(first_jobs)
-    policy = source.load(LoadContext(benchmark, engine.sample, engine.size, batch_size, threads, notify))
+    batch_size, threads, tf32 = options
+    policy = source.load(LoadContext(benchmark, engine.sample, engine.size, batch_size, threads, notify, tf32))
     try:
         for notice in engine.sample().notices:
             notify(notice)

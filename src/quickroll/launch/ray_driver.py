@@ -105,7 +105,7 @@ class Driver:
                         self._get(node.receive.remote(f"{home}/{path.relative_to(root)}", piece))
         with self._lock:
             first_jobs = self._schedule.preview(1) or [plan.job(plan.request.tasks[0], 0)]
-        self._get(node.start.remote(plan.source, first_jobs, self._episodes, plan.threads))
+        self._get(node.start.remote(plan.source, first_jobs, self._episodes, plan.model_options))
         return None
 
     def _feed(self, node: Any, place: Place, workers: set[Hashable]) -> str | None:

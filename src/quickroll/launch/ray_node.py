@@ -9,7 +9,7 @@ from pathlib import Path
 
 from quickroll.core.errors import describe
 from quickroll.core.experiment import installed_versions
-from quickroll.core.policy import PolicySource
+from quickroll.core.policy import ModelOptions, PolicySource
 from quickroll.core.records import Job, Outcome
 from quickroll.core.rendering import NO_RENDERER, choose_renderer
 from quickroll.core.settings import EvalSettings
@@ -59,8 +59,8 @@ class Node:
         with path.open("ab") as file:
             file.write(piece)
 
-    def start(self, source: PolicySource, first_jobs: Sequence[Job], episodes: int, threads: int) -> None:
-        threading.Thread(target=self._run, args=(source, first_jobs, episodes, threads), daemon=True).start()
+    def start(self, source: PolicySource, first_jobs: Sequence[Job], episodes: int, model: ModelOptions) -> None:
+        threading.Thread(target=self._run, args=(source, first_jobs, episodes, model), daemon=True).start()
 
     def exchange(self, assignments: Mapping[Hashable, Job]) -> News:
         with self._changed:
@@ -91,7 +91,7 @@ class Node:
         with self._changed:
             self._news.notices.append(text)
 
-    def _run(self, source: PolicySource, first_jobs: Sequence[Job], episodes: int, threads: int) -> None:
+    def _run(self, source: PolicySource, first_jobs: Sequence[Job], episodes: int, model: ModelOptions) -> None:
         try:
             if isinstance(source, Checkpoint):
                 home = Path(self._files.name)
@@ -100,9 +100,7 @@ class Node:
             with make_engine(
                 self._benchmark, self._renderer, options, episodes, source.gigabytes, self._cores
             ) as engine:
-                policy = load_policy(
-                    engine, first_jobs, source, self._benchmark, options.batch_size, threads, self._notify
-                )
+                policy = load_policy(engine, first_jobs, source, self._benchmark, model, self._notify)
                 self.discard_files()  # Now, since a node that is lost later would leave them.
                 self._meter = LocalMeter(engine, policy, self._cores)
                 engine.run(policy, self)

@@ -16,7 +16,6 @@ from quickroll.core.plan import Plan
 
 DEFAULT_SHARDS = 4
 OUR_OPTIONS = ("array", "wrap", "output", "error", "dependency", "chdir")
-FOR_THE_MERGE_TOO = ("partition", "account", "qos", "reservation")
 
 
 def submit(plan: Plan) -> list[str]:
@@ -37,10 +36,8 @@ def submit(plan: Plan) -> list[str]:
     # A pre-empted job is put back in the queue, and its command resumes as any other does.
     array_options = [f"--array=0-{count - 1}", "--requeue", *_as_sbatch(options)]
     array = _sbatch(folder, "shard", "shard_%a", shard, array_options, plan.settings.secrets)
-    merge_options = [
-        f"--dependency=afterany:{array}",
-        *_as_sbatch({k: options[k] for k in FOR_THE_MERGE_TOO if k in options}),
-    ]
+    # It needs far less than a shard, but a site that took a shard's request takes the same again.
+    merge_options = [f"--dependency=afterany:{array}", *_as_sbatch(options)]
     try:
         return [
             array,

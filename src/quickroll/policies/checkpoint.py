@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,8 +14,10 @@ from safetensors import SafetensorError, safe_open
 
 from quickroll.bridge.configs import PLUGIN_FLAG, policy_config
 from quickroll.bridge.imports import import_lerobot, load_plugin
+from quickroll.core import notation
+from quickroll.core.decoding import decode_value, with_overrides
 from quickroll.core.errors import QuickrollError
-from quickroll.core.flags import with_overrides
+from quickroll.core.files import read_at_most
 from quickroll.core.policy import LoadContext, Policy, PolicySource
 from quickroll.policies import hub
 
@@ -23,13 +27,20 @@ ADAPTER = "adapter_config.json"
 BASIC_STEPS = {"rename_observations_processor", "to_batch_processor", "device_processor", "normalizer_processor"}
 NOT_IN_EXPERIMENT = {
     *("device", "push_to_hub", "repo_id", "private", "tags", "license", "pretrained_path", "pretrained_revision"),
+    *("trust_remote_code", "checkpoint_force_download"),
 }
+# The families that LeRobot evaluates straight from their makers' files, with the flags of the path and the revision.
+FOREIGN_FLAGS = {"groot": ("base_model_path", ""), "molmoact2": ("checkpoint_path", "checkpoint_revision")}
+SIDE_FILES = re.compile(r"token|vocab|merges|template|processor_config|stat(s|istics)|embodiment|recipe|\.model$")
+NAMES_A_FOLDER = re.compile(r"tokenizer|(model|encoder|processor)_(name|id)|vlm_base")
+ACCELERATORS = ("cuda", "mps", "xpu")
+MAX_JSON_BYTES = 20_000_000
 
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+        content = notation.read_json(read_at_most(path, MAX_JSON_BYTES))
+    except ValueError as error:
         raise QuickrollError(f"Cannot read {path}: {error}. Copy or download the checkpoint again.") from None
     if not isinstance(content, dict):
         raise QuickrollError(f"{path} is not a JSON object. Copy or download the checkpoint again.")
@@ -48,6 +59,7 @@ class Checkpoint(PolicySource):
     base: Path | None = None  # The checkpoint under a PEFT adapter.
     plugin: str | None = None
     hub_origin: dict[str, str] = field(default_factory=dict)
+    foreign_family: str = ""  # If set, the folder is not LeRobot's, and the flags are the whole config.
 
     @classmethod
     def find(
@@ -56,9 +68,11 @@ class Checkpoint(PolicySource):
         flags: Mapping[str, Any],
         rename_map: dict[str, str],
         pinned_commit: Callable[[str, str], str | None],
+        foreign_family: str = "",
     ) -> "Checkpoint":
         overrides = dict(flags)
-        revision = str(overrides.pop("pretrained_revision", None) or "main")
+        revision_flag = FOREIGN_FLAGS[foreign_family][1] if foreign_family else "pretrained_revision"
+        revision = decode_value(str | None, overrides.pop(revision_flag, None), f"--policy.{revision_flag}") or "main"
         plugin = overrides.pop(PLUGIN_FLAG, None)
         origin = {}
         if hub.is_repository(path):
@@ -66,10 +80,10 @@ class Checkpoint(PolicySource):
             origin = {"repository": path, "revision": revision, "commit": folder.name}
         else:
             folder = hub.local_folder(path)
-        return cls(folder, overrides, rename_map, _adapter_base(folder), plugin, origin)
+        return cls(folder, overrides, rename_map, _adapter_base(folder), plugin, origin, foreign_family)
 
     def __post_init__(self) -> None:
-        self.saved = read_json(self.folder / "config.json")
+        self.saved = {"type": self.foreign_family} if self.foreign_family else read_json(self.folder / "config.json")
         if "type" not in self.saved:
             raise QuickrollError(f"{self.folder / 'config.json'} names no policy 'type', so it is not LeRobot's.")
         self.name = str(self.saved["type"])
@@ -81,12 +95,39 @@ class Checkpoint(PolicySource):
                 raise QuickrollError(f"{folder} has no weights (model.safetensors). Copy or download it again.")
         for path in weights:
             _require_whole(path)
+        self._require_named_files()
+        self.device = str(self.overrides.get("device", self.saved.get("device")))
         self.gigabytes = 1 + 2 * sum(path.stat().st_size for path in weights) / 1e9
         if any(name.partition(".")[0] not in self.saved for name in self.overrides):
             self.lerobot_config()  # Likely a misspelt flag, which only LeRobot can tell for sure.
 
+    @property
+    def foreign_flag(self) -> str:
+        return FOREIGN_FLAGS[self.foreign_family][0] if self.foreign_family else ""
+
+    def _require_named_files(self) -> None:
+        """A copy or a download that was cut short has some of its files, each of them whole."""
+        names = [name for index in self.folder.glob("*.index.json") for name in _shards(read_json(index))]
+        if any((self.folder / name).exists() for name in (PREPROCESSOR, POSTPROCESSOR)):
+            names += [PREPROCESSOR, POSTPROCESSOR]
+        for step in self._steps:
+            names += filter(None, [step.get("state_file"), *step.get("artifacts", {}).values()])
+        if absent := [name for name in names if not (self.folder / str(name)).exists()]:
+            raise QuickrollError(f"{self.folder} lacks {absent[0]}. Copy or download the checkpoint again.")
+
+    @cached_property
+    def _steps(self) -> list[dict[str, Any]]:
+        paths = (self.folder / name for name in (PREPROCESSOR, POSTPROCESSOR))
+        return [step for path in paths if path.exists() for step in _steps_in(path)]
+
     def files(self) -> list[Path]:
-        """All that loading may read. Folders inside, such as runs saved there, count only if they hold a tokenizer."""
+        """All that loading may read."""
+        declared = [self.folder / name for step in self._steps for name in step.get("artifacts", {}).values()]
+        inside = (path for root in declared for path in sorted([root, *root.rglob("*")]) if path.is_file())
+        return list(dict.fromkeys([*self._usual_files(), *inside]))
+
+    def _usual_files(self) -> list[Path]:
+        """Folders inside, such as runs saved there, count only if they hold a tokenizer."""
         return [
             path
             for folder in filter(None, (self.folder, self.base))
@@ -98,28 +139,45 @@ class Checkpoint(PolicySource):
     def preprocessor_steps(self) -> list[dict[str, Any]] | None:
         """None for an older checkpoint, which has no processor files."""
         path = self.folder / PREPROCESSOR
-        return list(read_json(path).get("steps", [])) if path.exists() else None
+        return _steps_in(path) if path.exists() else None
+
+    @property
+    def saved_rename_map(self) -> dict[str, str]:
+        saved = (step.get("config", {}).get("rename_map") for step in self.preprocessor_steps or [])
+        return next(filter(None, saved), {})
 
     @property
     def rename_map(self) -> dict[str, str]:
-        saved = (step.get("config", {}).get("rename_map") for step in self.preprocessor_steps or [])
-        return self.given_rename_map or next(filter(None, saved), {})
+        return self.given_rename_map or self.saved_rename_map
 
     def experiment(self) -> dict[str, Any]:
-        settings = experiment_settings(with_overrides(self.saved, self.overrides))
+        settings = experiment_settings(with_overrides(self.saved, self.overrides, "policy."))
         return settings | {"weights": self._digest, "rename_map": self.rename_map}
+
+    def details(self) -> dict[str, Any]:
+        """Tokenizers and the like: those in the checkpoint, and those in a folder of this machine that it names."""
+        usual = self._usual_files()
+        found = {
+            str(path.relative_to(self.folder if path.is_relative_to(self.folder) else self.base or "")): path
+            for path in self.files()
+            if path not in usual or _is_side_file(path) or (self.foreign_family and path.name == "config.json")
+        }
+        for settings in (self.saved | self.overrides, *(step.get("config", {}) for step in self._steps)):
+            for name, value in settings.items():
+                if NAMES_A_FOLDER.search(name) and isinstance(value, str) and os.path.isdir(value):  # noqa: PTH112
+                    found |= {f"{name}/{path.name}": path for path in Path(value).iterdir() if _is_side_file(path)}
+        return {"files": {name: _hash(path).hex()[:16] for name, path in found.items()}}
 
     @cached_property
     def _digest(self) -> str:
         digest = hashlib.sha256()
-        for path in self.files():
+        for path in self._usual_files():
             if path.name == ADAPTER:  # Where the base lies does not matter, since its content is in here too.
                 digest.update(json.dumps(read_json(path) | {"base_model_name_or_path": ""}, sort_keys=True).encode())
             elif path.name in (PREPROCESSOR, POSTPROCESSOR):
                 digest.update(json.dumps(read_json(path), sort_keys=True).encode())
             elif path.suffix == ".safetensors":
-                with path.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
+                digest.update(_hash(path))
         return digest.hexdigest()[:32]
 
     def origin(self) -> dict[str, str]:
@@ -130,11 +188,13 @@ class Checkpoint(PolicySource):
         import_lerobot(only_family=self.name if steps <= BASIC_STEPS and not (self.base or self.plugin) else None)
         load_plugin(self.plugin)
         saved = self.saved if "device" in self.overrides else self.saved | {"device": _best_device(self.saved)}
-        config = policy_config(saved, self.overrides)
-        asked = str(self.overrides.get("device", config.device))
-        if asked != config.device:
-            raise QuickrollError(f"--policy.device={asked} is not available here. Use --policy.device={config.device}.")
-        return config
+        if "device" in self.overrides and not _is_here(self.device):
+            raise QuickrollError(
+                f"--policy.device={self.device} is not available here. Use --policy.device={_best_device({})}."
+            )
+        return policy_config(
+            saved, self.overrides | ({self.foreign_flag: str(self.folder)} if self.foreign_flag else {})
+        )
 
     def load(self, context: LoadContext) -> Policy:
         config = self.lerobot_config()
@@ -143,13 +203,40 @@ class Checkpoint(PolicySource):
         return load_checkpoint(self, config, context)
 
 
+def _steps_in(path: Path) -> list[dict[str, Any]]:
+    steps = read_json(path).get("steps", [])
+    if not isinstance(steps, list) or not all(isinstance(step, dict) for step in steps):
+        raise QuickrollError(f"{path} has no list of 'steps'. Copy or download the checkpoint again.")
+    return steps
+
+
+def _shards(index: Mapping[str, Any]) -> set[str]:
+    return set(index.get("weight_map", {}).values())
+
+
+def _is_side_file(path: Path) -> bool:
+    named = SIDE_FILES.search(path.name) or "tokenizer" in path.parent.name
+    return bool(named) and path.is_file() and path.suffix not in (".safetensors", ".bin", ".pt", ".pth")
+
+
+def _hash(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
 def _best_device(saved: Mapping[str, Any]) -> str:
     """The saved device if it is here, as in LeRobot, but without its warning otherwise."""
+    return next(filter(_is_here, [str(saved.get("device")), *ACCELERATORS, "cpu"]))
+
+
+def _is_here(device: str) -> bool:
     import torch
 
-    device = str(saved.get("device"))
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    return device if available.get(device.partition(":")[0]) else next(name for name in available if available[name])
+    kind, _, index = device.partition(":")
+    if kind not in ACCELERATORS or not (index or "0").isdecimal():
+        return device == "cpu"
+    module = torch.get_device_module(kind)
+    return bool(module.is_available() and int(index or 0) < module.device_count())
 
 
 def _adapter_base(folder: Path) -> Path | None:

@@ -1,8 +1,11 @@
 """Finding a checkpoint's folder, here or on the Hugging Face Hub."""
 
+import os
 import re
+from functools import partial
 from pathlib import Path
 
+from quickroll.core.decoding import as_path
 from quickroll.core.errors import QuickrollError, describe
 
 INSIDE_A_TRAINING_RUN = ("", "pretrained_model", "last/pretrained_model", "checkpoints/last/pretrained_model")
@@ -11,11 +14,11 @@ NOT_NEEDED = ["*.mp4", "*.gif", "*.png", "*.jpg", "*.md", "checkpoints/*", "trai
 
 def is_repository(path: str) -> bool:
     """Whether it can only mean the Hub: it looks like OWNER/NAME, and there is no such folder here."""
-    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path)) and not Path(path).exists()
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path)) and not os.path.exists(path)  # noqa: PTH110
 
 
 def local_folder(path: str) -> Path:
-    root = Path(path).expanduser()
+    root = as_path(path, "--policy.path")
     if root.is_file():
         root = root.parent
     if not root.is_dir():
@@ -28,19 +31,25 @@ def local_folder(path: str) -> Path:
 
 def download(repository: str, revision: str) -> Path:
     """The snapshot's folder, which is named after its commit. A cached one serves when offline."""
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import IncompleteSnapshotError
 
+    snapshot = partial(snapshot_download, repository, revision=revision, ignore_patterns=NOT_NEEDED)
     try:
-        folder = Path(snapshot_download(repository, revision=revision, ignore_patterns=NOT_NEEDED))
+        folder = Path(snapshot())
     except Exception as error:
-        # For a commit it asks the Hub for the list of files, even when it has them all.
-        cached = try_to_load_from_cache(repository, "config.json", revision=revision)
-        if not (isinstance(cached, str) and Path(cached).parent.name == revision):
+        reason = describe(error).splitlines()[0][:160]
+        try:  # For a commit it asks the Hub for the list of files, even when it has them all.
+            folder = Path(snapshot(local_files_only=True))
+        except IncompleteSnapshotError:
+            raise QuickrollError(
+                f"Only part of {repository} is downloaded ({reason}). Run the same command again when online."
+            ) from None
+        except Exception:
             raise QuickrollError(
                 f"There is no checkpoint at '{repository}': it is not a folder here, and the Hub does not give it "
-                f"({describe(error).splitlines()[0][:160]}). Check the name, your connection and `hf auth login`."
+                f"({reason}). Check the name, your connection and `hf auth login`."
             ) from None
-        folder = Path(cached).parent
     if not (folder / "config.json").is_file():
         raise QuickrollError(f"The Hub repository {repository} has no config.json, so it is not a LeRobot checkpoint.")
     return folder

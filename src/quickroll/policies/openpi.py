@@ -35,12 +35,16 @@ def unpack(frame: bytes) -> Any:
 
 
 def libero_request(observation: Observation, cameras: tuple[str, ...], prompt: str) -> dict[str, Any]:
-    state = [
-        observation["robot_state/eef/pos"],
-        axis_angle(observation["robot_state/eef/quat"]),
-        observation["robot_state/gripper/qpos"],
-    ]
-    scene, wrist = (resize_with_padding(observation[camera][::-1, ::-1]) for camera in cameras)
+    if "agent_pos" in observation:  # LeRobot's own environment has turned the frames and built the state.
+        state, frames = [observation["agent_pos"]], [observation[camera] for camera in cameras]
+    else:
+        state = [
+            observation["robot_state/eef/pos"],
+            axis_angle(observation["robot_state/eef/quat"]),
+            observation["robot_state/gripper/qpos"],
+        ]
+        frames = [observation[camera][::-1, ::-1] for camera in cameras]
+    scene, wrist = map(resize_with_padding, frames)
     return {
         "observation/image": scene,
         "observation/wrist_image": wrist,

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from quickroll.core.errors import QuickrollError, unknown
+from quickroll.core.decoding import decode_value
+from quickroll.core.errors import QuickrollError, unknown, unknown_flag
 from quickroll.core.policy import PolicySource
 from quickroll.core.simulation import Benchmark
-from quickroll.policies.checkpoint import Checkpoint
+from quickroll.policies.checkpoint import FOREIGN_FLAGS, Checkpoint
 from quickroll.policies.scripted import ScriptedSource
 
 
@@ -17,15 +18,18 @@ def open_policy(
     pinned_commit: Callable[[str, str], str | None] = lambda repository, revision: None,
 ) -> PolicySource:
     flags = dict(flags)
-    kind = str(flags.pop("type", "")).strip().lower()
-    path = flags.pop("path", None)
+    kind, path, saved_path = (_pop_text(flags, name) for name in ("type", "path", "pretrained_path"))
+    kind = (kind or "").lower()
     if path is not None and kind:
         raise QuickrollError("Give --policy.path or --policy.type, not both. A checkpoint knows its own type.")
-    saved_path = flags.pop("pretrained_path", None)
     if path or saved_path:
         return Checkpoint.find(str(path or saved_path), flags, rename_map, pinned_commit)
+    if kind in FOREIGN_FLAGS:
+        if not (path := _pop_text(flags, FOREIGN_FLAGS[kind][0])):
+            raise QuickrollError(f"--policy.type={kind} needs its weights: --policy.{FOREIGN_FLAGS[kind][0]}=PATH.")
+        return Checkpoint.find(path, flags, rename_map, pinned_commit, kind)
     if kind in ("expert", "random"):
-        if extra := sorted(flags.keys() - {"device", "use_amp"}):
+        if extra := sorted(flags.keys() - {"device", "use_amp", "trust_remote_code"}):
             raise QuickrollError(f"--policy.type={kind} takes no --policy.{extra[0]}.")
         if kind == "expert" and not benchmark.has_expert:
             raise QuickrollError("This benchmark has no scripted expert. Use --policy.path or --policy.type=random.")
@@ -38,5 +42,10 @@ def open_policy(
     if kind:
         raise unknown("policy type without a checkpoint", kind, ("expert", "random", "remote"), advice)
     if flags:
-        raise unknown("flag", f"--policy.{next(iter(flags))}", ["--policy.path", "--policy.type"], advice)
+        raise unknown_flag("policy.", next(iter(flags)), ["path", "type"], advice)
     raise QuickrollError(f"No policy is given. {advice}")
+
+
+def _pop_text(flags: dict[str, Any], name: str) -> str | None:
+    text = decode_value(str | None, flags.pop(name, None), f"--policy.{name}")
+    return None if text is None else str(text).strip()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from quickroll.core.observations import PROMPT, prompt_of
 from quickroll.core.policy import Policy, Turn
 from quickroll.core.records import Array, Job, Observation, Sample
 
@@ -14,14 +15,15 @@ class Rehearsal:
     """An episode in which every step looks different, whatever the policy does."""
 
     def __init__(self, sample: Sample, seed: int, text: str | None = None) -> None:
-        self._sample = sample
-        self._job = Job(replace(sample.task, text=sample.task.text if text is None else text), 0, seed)
+        self._state = {key: value for key, value in sample.state.items() if key != PROMPT}
+        text = prompt_of(sample.state, sample.task.text) if text is None else text
+        self._job = Job(replace(sample.task, text=text), 0, seed)
         generator = np.random.default_rng(seed)
         self._frames = {key: generator.integers(0, 256, shape, np.uint8) for key, shape in sample.cameras.items()}
 
     def observation(self, step: int) -> Observation:
         shift = 1 + 0.01 * (step + self._job.seed)
-        state = {key: value * shift if value.dtype.kind == "f" else value for key, value in self._sample.state.items()}
+        state = {key: value * shift if value.dtype.kind == "f" else value for key, value in self._state.items()}
         return state | {key: np.roll(frame, step, axis=0) // (1 + step % 3) for key, frame in self._frames.items()}
 
     def turn(self, policy: Policy, step: int, memory: dict[str, Any]) -> Turn:
@@ -30,8 +32,8 @@ class Rehearsal:
         staged = [policy.stage({key: seen[key] for key in seen if key not in unread}) for seen in history]
         return Turn(self._job, staged, memory)
 
-    def play(self, policy: Policy, calls: int) -> Array:
-        memory: dict[str, Any] = {}
+    def play(self, policy: Policy, calls: int, memory: dict[str, Any] | None = None) -> Array:
+        memory = {} if memory is None else memory
         chunks: list[Array] = []
         for _ in range(calls):
             chunks += policy.act([self.turn(policy, sum(map(len, chunks)), memory)])

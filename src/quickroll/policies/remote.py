@@ -13,8 +13,8 @@ from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
 
+from quickroll.core.decoding import decode
 from quickroll.core.errors import QuickrollError, describe
-from quickroll.core.flags import decode
 from quickroll.core.policy import LoadContext, Policy, PolicySource, Turn
 from quickroll.core.records import Array, Needs
 from quickroll.core.settings import KEY_VARIABLE, MAX_PARALLEL, require_range, without_credentials
@@ -45,6 +45,7 @@ class RemoteSettings:
 
 class RemoteSource(PolicySource):
     name = "remote"
+    unverifiable = "its server does not say which weights it holds"
 
     def __init__(self, flags: Mapping[str, Any]) -> None:
         self._settings = decode(RemoteSettings, flags, "policy.")
@@ -56,7 +57,11 @@ class RemoteSource(PolicySource):
 
     def load(self, context: LoadContext) -> Policy:
         sample = context.sample()
-        if len(sample.cameras) != 2 or "robot_state/eef/quat" not in sample.state:
+        kind = str((context.benchmark.lerobot_flags() or {}).get("type"))
+        has_state = "robot_state/eef/quat" in sample.state or (
+            kind.startswith("libero") and "agent_pos" in sample.state
+        )
+        if len(sample.cameras) != 2 or not has_state:
             raise QuickrollError(
                 "A remote policy gets openpi's LIBERO observation, so it needs --env.type=libero "
                 "with both cameras and --env.obs_type=pixels_agent_pos."

@@ -1,61 +1,21 @@
-"""Comparing runs on the episodes that they have in common."""
+"""Comparing runs on the episodes that both asked for."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import differences
+from quickroll.core.experiment import Differences, differences
 from quickroll.core.records import Key
-from quickroll.results.folder import StoredRun, open_run, store_paths
-from quickroll.results.statistics import episodes_to_detect, holm, mcnemar, paired_interval
+from quickroll.core.wording import count
+from quickroll.results.entrants import Entrant
+from quickroll.results.folder import task_differences
+from quickroll.results.statistics import ALPHA, episodes_to_detect, holm, mcnemar, paired_interval
 
 SMALLEST_DIFFERENCE_OF_INTEREST = 0.05
 
-
-@dataclass(frozen=True)
-class Entrant:
-    label: str
-    successes: dict[Key, bool]
-    task_names: dict[str, str]  # From "group_id", which is all that a stock file has.
-    settings: dict[str, Any] | None  # None for a bare eval_info.json.
-
-
-def entrant_from_run(label: str, run: StoredRun) -> Entrant:
-    tasks = (task for command in run.commands for task in command.request.tasks)
-    return Entrant(
-        label,
-        {key: score.success for key, score in run.finished.items()},
-        {f"{task.group}_{task.id}": task.name for task in tasks},
-        run.experiment | {"versions": run.request.versions},
-    )
-
-
-def read_entrant(path: Path) -> Entrant:
-    """From a run's folder, or from an eval_info.json or the folder that holds one."""
-    folder = path.parent if path.name == "eval_info.json" and path.is_file() else path
-    if store_paths(folder):
-        return entrant_from_run(str(path), open_run(folder))
-    file = path / "eval_info.json" if path.is_dir() else path
-    successes, names = {}, {}
-    try:
-        for task in json.loads(file.read_bytes())["per_task"]:
-            place = f"{task['task_group']}_{task['task_id']}"
-            names[place] = str(task.get("task_name", place))
-            flags = task["metrics"]["successes"]
-            for index, flag in zip(task.get("episode_indices", range(len(flags))), flags, strict=True):
-                successes[names[place], int(index)] = {0: False, 1: True}[flag]
-    except OSError as error:
-        raise QuickrollError(
-            f"Cannot read {file}: {error.strerror}. Give a run's folder or an eval_info.json."
-        ) from None
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise QuickrollError(
-            f"{file} is not an eval_info.json with each task's successes under 'per_task' ({error!r})."
-        ) from None
-    return Entrant(str(path), successes, names, None)
+type Outcomes = dict[Key, bool | None]  # None for an episode that is missing.
+type Verdict = Literal["first", "second", "tied", "open"]  # Which is better. Missing episodes can leave it open.
 
 
 @dataclass(frozen=True)
@@ -64,6 +24,7 @@ class Paired:
     first: int  # Successes.
     gained: list[Key]  # Failed in the first run and succeeded in the second.
     lost: list[Key]
+    missing: int = 0  # Pairs that are left out, since one run or both lack the episode.
 
     @property
     def second(self) -> int:
@@ -71,7 +32,7 @@ class Paired:
 
     @property
     def difference(self) -> float:
-        return (self.second - self.first) / self.n
+        return (self.second - self.first) / self.n if self.n else 0
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -93,42 +54,95 @@ class Comparison:
     second: Entrant
     overall: Paired
     p_value: float  # Corrected for the number of runs compared with the first.
+    verdict: Verdict
+    extremes: tuple[Paired, Paired]  # Were every missing episode to go against the second run, or for it.
     tasks: dict[str, tuple[Paired, float]]  # With p-values corrected for the number of tasks.
-    settings: dict[str, tuple[Any, Any]] | None
+    settings: Differences | None
+    notes: list[str]
+
+    @property
+    def complete(self) -> bool:
+        return not (self.first.missing or self.second.missing)
 
 
 def compare(first: Entrant, others: Sequence[Entrant]) -> list[Comparison]:
-    pairings = [_pair(first, other) for other in others]
-    corrected = holm([overall.p_value for overall, _ in pairings])
+    aligned = [_aligned(first, other) for other in others]
+    overall = [_paired(one, other) for one, other, _ in aligned]
+    extremes = [
+        (_paired(_filled(one, True), _filled(other, False)), _paired(_filled(one, False), _filled(other, True)))
+        for one, other, _ in aligned
+    ]
+    # A correction grows with each p-value, so the two ends bound every way in which the runs could be finished.
+    largest = holm([_largest_p(*ends) for ends in extremes])
+    smallest = holm([min(end.p_value for end in ends) for ends in extremes])
+    corrected = holm([paired.p_value for paired in overall])
     comparisons = []
-    for other, (overall, tasks), p_value in zip(others, pairings, corrected, strict=True):
-        by_task = zip(tasks.values(), holm([paired.p_value for paired in tasks.values()]), strict=True)
-        settings = differences(first.settings, other.settings) if first.settings and other.settings else None
-        comparisons.append(Comparison(first, other, overall, p_value, dict(zip(tasks, by_task, strict=True)), settings))
+    for place, (second, (one, other, notes)) in enumerate(zip(others, aligned, strict=True)):
+        verdict: Verdict = "tied" if smallest[place] >= ALPHA else "open"
+        if largest[place] < ALPHA:
+            verdict = "second" if extremes[place][0].difference > 0 else "first"
+        figures = overall[place], corrected[place], verdict, extremes[place], _by_task(one, other)
+        comparisons.append(Comparison(first, second, *figures, _settings(first, second), notes))
     return comparisons
 
 
-def _pair(first: Entrant, second: Entrant) -> tuple[Paired, dict[str, Paired]]:
-    if first.settings and second.settings and first.settings["seed"] != second.settings["seed"]:
+def _largest_p(worst: Paired, best: Paired) -> float:
+    return max(worst.p_value, best.p_value) if worst.difference * best.difference > 0 else 1
+
+
+def _settings(first: Entrant, second: Entrant) -> Differences | None:
+    if not (first.settings and second.settings):
+        return None
+    return differences(first.settings, second.settings) | task_differences(first.terms, second.terms)
+
+
+def _aligned(first: Entrant, second: Entrant) -> tuple[Outcomes, Outcomes, list[str]]:
+    """Both runs' outcomes of the same episodes, under the first's indices, and what to know about the pairing."""
+    apart = 0 if first.seed is None or second.seed is None else second.seed - first.seed
+    by_index = first.index_picks_start or second.index_picks_start
+    one, other = _outcomes(first, second, 0), _outcomes(second, first, 0 if by_index else apart)
+    shared = sorted(one.keys() & other.keys())
+    seeds = f"heir seeds are {first.seed} and {second.seed}"
+    if not shared:
+        same_tasks = {task for task, _ in one} & {task for task, _ in other}
+        cause = f": t{seeds}. Evaluate both with the same --seed" if apart and same_tasks else ""
         raise QuickrollError(
-            f"{first.label} and {second.label} have no episodes in common: their seeds are {first.settings['seed']} "
-            f"and {second.settings['seed']}. Evaluate both with the same --seed."
+            f"{first.label} and {second.label} have no episodes in common"
+            f"{cause or '. Evaluate both with the same --env.task'}."
         )
-    one, other = _named_like(first, second), _named_like(second, first)
-    by_task: dict[str, list[Key]] = {}
-    for key in sorted(one.keys() & other.keys()):
-        by_task.setdefault(key[0], []).append(key)
-    if not by_task:
-        raise QuickrollError(
-            f"{first.label} and {second.label} have no episodes in common. Evaluate both with the same --env.task."
+    notes = []
+    if apart and by_index:
+        notes.append(f"T{seeds}, which leaves the start states the same. Episodes are paired by those.")
+    elif apart:
+        notes.append(
+            f"T{seeds}. Episode i uses seed + i, so they share {count(len(shared), 'episode')}, which are paired by "
+            "seed and listed under A's indices. For other episodes, choose seeds further apart than --eval.n_episodes."
         )
+    for name, own in (("A", one), ("B", other)):
+        if len(own) > len(shared):
+            notes.append(f"Left out: {count(len(own) - len(shared), 'episode')} that only {name} asked for.")
+    notes += dict.fromkeys(first.caveats + second.caveats)
+    return {key: one[key] for key in shared}, {key: other[key] for key in shared}, notes
 
-    def paired(keys: list[Key]) -> Paired:
-        gained, lost = [key for key in keys if other[key] > one[key]], [key for key in keys if other[key] < one[key]]
-        return Paired(len(keys), sum(one[key] for key in keys), gained, lost)
 
-    return paired([key for keys in by_task.values() for key in keys]), {name: paired(by_task[name]) for name in by_task}
+def _outcomes(entrant: Entrant, rival: Entrant, shift: int) -> Outcomes:
+    outcomes: Outcomes = {**dict.fromkeys(entrant.missing), **entrant.successes}
+    return {(rival.task_names.get(task, task), index + shift): flag for (task, index), flag in outcomes.items()}
 
 
-def _named_like(entrant: Entrant, other: Entrant) -> Mapping[Key, bool]:
-    return {(other.task_names.get(task, task), index): flag for (task, index), flag in entrant.successes.items()}
+def _filled(outcomes: Outcomes, missing: bool) -> Outcomes:
+    return {key: missing if flag is None else flag for key, flag in outcomes.items()}
+
+
+def _paired(one: Outcomes, other: Outcomes) -> Paired:
+    keys = [key for key in one if one[key] is not None and other[key] is not None]
+    gained, lost = ([key for key in keys if (one[key], other[key]) == flip] for flip in ((False, True), (True, False)))
+    return Paired(len(keys), sum(bool(one[key]) for key in keys), gained, lost, len(one) - len(keys))
+
+
+def _by_task(one: Outcomes, other: Outcomes) -> dict[str, tuple[Paired, float]]:
+    split: dict[str, Outcomes] = {}
+    for key, flag in one.items():
+        split.setdefault(key[0], {})[key] = flag
+    tasks = [_paired(own, other) for own in split.values()]
+    return dict(zip(split, zip(tasks, holm([paired.p_value for paired in tasks]), strict=True), strict=True))

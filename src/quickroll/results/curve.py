@@ -6,28 +6,30 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from quickroll.core.files import write_whole
-from quickroll.results.comparison import compare, entrant_from_run
-from quickroll.results.statistics import ALPHA
+from quickroll.results.comparison import compare
+from quickroll.results.entrants import entrant_from
 from quickroll.results.summary import Summary
 
 
 @dataclass(frozen=True)
 class Curve:
     points: dict[int, Summary]  # By training step, in order.
-    best: int | None  # None until a checkpoint has all its episodes.
+    best: int | None  # None while missing episodes could make another the best.
     tied: list[int]
 
 
 def rank(points: dict[int, Summary]) -> Curve:
-    """The best has the most successes, then the latest step. Tied are those that a paired test cannot tell from it."""
+    """The best has the most successes, then the latest step. Tied are those that are not shown to be worse."""
     points = dict(sorted(points.items()))
-    complete = {step: entrant_from_run(str(step), summary.run) for step, summary in points.items() if summary.complete}
-    if not complete:
+    best = max(points, key=lambda step: (points[step].overall.successes, step))
+    others = [step for step in points if step != best]
+    lead = points[best].overall.successes, best
+    if not points[best].overall.n or any(
+        (points[step].overall.successes + points[step].overall.missing, step) > lead for step in others
+    ):
         return Curve(points, None, [])
-    best = max(complete, key=lambda step: (points[step].overall.successes, step))
-    others = [step for step in complete if step != best]
-    tests = compare(complete[best], [complete[step] for step in others])
-    return Curve(points, best, [step for step, test in zip(others, tests, strict=True) if test.p_value >= ALPHA])
+    tests = compare(entrant_from("", points[best]), [entrant_from("", points[step]) for step in others])
+    return Curve(points, best, [step for step, test in zip(others, tests, strict=True) if test.verdict != "first"])
 
 
 def write_curve(curve: Curve, folder: Path) -> None:
@@ -37,6 +39,7 @@ def write_curve(curve: Curve, folder: Path) -> None:
             "output_dir": str(summary.run.folder),
             "complete": summary.complete,
             "n_episodes": summary.overall.n,
+            "n_missing": summary.overall.missing,
             "n_success": summary.overall.successes,
             "pc_success": summary.overall.percent,
             "pc_success_ci95": summary.overall.interval,
@@ -58,6 +61,8 @@ def _plot(curve: Curve) -> bytes:
     low, high = ([tally.interval[end] for tally in tallies.values()] for end in (0, 1))
     axes.fill_between(list(rates), low, high, color="#12897a", alpha=0.15, linewidth=0, label="95% interval")
     axes.plot(list(rates), list(rates.values()), "o-", color="#12897a")
+    if partial := [step for step, tally in tallies.items() if tally.missing]:
+        axes.plot(partial, [rates[step] for step in partial], "x", markersize=11, color="#8d4bc9", label="incomplete")
     if curve.tied:
         tied = [rates[step] for step in curve.tied]
         axes.plot(curve.tied, tied, "o", markersize=13, fillstyle="none", color="#e8853d", label="tied with the best")

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from quickroll.core.files import cannot_write, write_whole
+from quickroll.core.records import Task
 from quickroll.core.request import shard_name
+from quickroll.results.store import Score
 from quickroll.results.summary import Summary, Tally, TaskResult
 from quickroll.results.video import video_path
 
@@ -15,6 +17,9 @@ def write_eval_info(summary: Summary) -> Path:
     _gather_videos(summary)
     path = summary.run.folder / f"{shard_name(summary.shard) if summary.shard else 'eval_info'}.json"
     write_whole(path, json.dumps(eval_info(summary), indent=2))
+    if not summary.shard:
+        texts = {f"{result.task.group}_{result.task.id}": result.task.text for result in summary.tasks}
+        write_whole(summary.run.folder / "task_descriptions.json", json.dumps(texts, indent=2))
     return path
 
 
@@ -41,24 +46,43 @@ def eval_info(summary: Summary) -> dict[str, Any]:
                 "successes": [score.success for score in result.tally.scores],
                 "video_paths": videos[result.task],
                 "predicted_video_paths": [],
+                "per_episode": list(map(_episode, result.indices, result.tally.scores)),
             },
             **_rates(result.tally),
             "task_name": result.task.name,
             "episode_indices": result.indices,
+            "missing_indices": result.missing,
         }
         for result in summary.tasks
     ]
     times = {"eval_s": run.elapsed(), "eval_ep_s": run.elapsed() / max(1, len(run.finished))}
+    gaps = {"n_missing": summary.overall.missing, "n_errors": len(summary.errors), "complete": summary.complete}
     return {
         "per_task": per_task,
         "per_group": {group: aggregate(tally, summary.members[group]) for group, tally in summary.groups.items()},
-        "overall": aggregate(summary.overall, summary.tasks) | times | {"complete": summary.complete},
+        "overall": aggregate(summary.overall, summary.distinct) | times | gaps,
     }
 
 
+def _episode(index: int, score: Score) -> dict[str, Any]:
+    entry = {"episode_ix": index, "sum_reward": score.sum_reward, "max_reward": score.max_reward}
+    measures = score.extra("measures")
+    return entry | {"success": score.success, "seed": score.seed} | ({"metrics": measures} if measures else {})
+
+
 def videos_of(result: TaskResult, folder: Path) -> list[str]:
-    filmed = (index for index, score in zip(result.indices, result.tally.scores, strict=True) if score.video)
-    return [str(path) for index in filmed if (path := folder / video_path(result.task, index)).is_file()]
+    paths = (
+        own_video(result.task, *episode, folder) for episode in zip(result.indices, result.tally.scores, strict=True)
+    )
+    return [str(folder / path) for path in paths if path]
+
+
+def own_video(task: Task, index: int, score: Score, folder: Path) -> str | None:
+    """Its path in the folder, unless the file there is missing or is another program's."""
+    path = video_path(task, index)
+    if not score.video or not (folder / path).is_file():
+        return None
+    return path if score.extra("video_bytes") in (None, (folder / path).stat().st_size) else None
 
 
 def _rates(tally: Tally) -> dict[str, Any]:

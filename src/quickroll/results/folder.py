@@ -1,13 +1,13 @@
 """A run as all the stores of its folder hold it."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import Experiment, describe_differences, differences
+from quickroll.core.experiment import Differences, Experiment, as_run, differences, list_differences
 from quickroll.core.records import Array, Key, Task
 from quickroll.core.request import Request, Shard, shard_name
 from quickroll.core.timing import time_covered
@@ -21,9 +21,23 @@ def store_path(folder: Path, shard: Shard | None) -> Path:
     return folder / f"{shard_name(shard) if shard else 'episodes'}.sqlite"
 
 
-def store_paths(folder: Path) -> list[Path]:
-    patterns = ("episodes.sqlite", MERGED_STORE, "shard_*_of_*.sqlite")
-    return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+def store_paths(folder: Path, suffix: str = ".sqlite") -> list[Path]:
+    return [path for stem in ("episodes", "merged", "shard_*_of_*") for path in sorted(folder.glob(stem + suffix))]
+
+
+def live_stores(folder: Path) -> list[Path]:
+    """Also those that their writers have yet to make."""
+    return [path.with_suffix(".sqlite") for path in store_paths(folder, ".lock") if is_live(path)]
+
+
+def task_terms(tasks: Iterable[Task]) -> dict[str, Any]:
+    """Each task's own part of the experiment."""
+    return {task.name: {"prompt": task.text, "max_steps": task.max_steps} for task in tasks}
+
+
+def task_differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> Differences:
+    shared = [name for name in first if name in second and first[name] != second[name]]
+    return differences({name: first[name] for name in shared}, {name: second[name] for name in shared}, "task ")
 
 
 @dataclass
@@ -37,11 +51,16 @@ class StoredRun:
 
     @property
     def experiment(self) -> Experiment:
-        return dict(self.facts["experiment"])
+        return as_run(self.facts["experiment"])
 
     @property
     def request(self) -> Request:
-        return self.commands[-1].request
+        """Of the command that was active last, which a short one that started meanwhile is not."""
+        return max(reversed(self.commands), key=lambda command: command.last_active).request
+
+    def finished_terms(self) -> dict[str, Any]:
+        begun = {name for name, _ in self.finished}
+        return task_terms(task for task in self.all_tasks().values() if task.name in begun)
 
     def all_tasks(self) -> dict[str, Task]:
         """By name, each in the group that it was last asked for in."""
@@ -65,31 +84,30 @@ class StoredRun:
 
     def elapsed(self) -> float:
         """Seconds in which at least one command was running."""
-        spans = []
-        for command in self.commands:
-            start = command.started - command.usage.get("startup", 0)
-            spans.append((start, start + command.usage.get("wall", 0)))
-        return time_covered(spans)
+        return time_covered((one.last_active - one.usage.get("wall", 0), one.last_active) for one in self.commands)
 
 
-def read_folders(folders: Sequence[Path]) -> StoredRun:
+def read_folders(folders: Sequence[Path], episodes: bool = True) -> StoredRun:
     """Empty if there is no store. A store that never finished an episode yields to one that has."""
     run = StoredRun(folders[0])
     parts = []
     for path in (path for folder in folders for path in store_paths(folder)):
-        with Store(path) as store:
+        with Store(path) as store, store.at_one_moment():
             part = StoredRun(path.parent, store.facts(), store.commands(), stores=[path])
-            for key, score in store.scores():
+            for key, score in store.scores() if episodes else ():
                 (part.finished if score.error is None else part.errors)[key] = score
         if part.commands:
             parts.append(part)
     for part in sorted(parts, key=lambda part: (not part.finished, -part.commands[-1].started)):
-        if run.facts and differences(run.experiment, part.experiment):
+        found = differences(run.experiment, part.experiment) if run.facts else {}
+        if run.facts and part.folder != run.stores[0].parent:  # Within a folder, each was checked as it came in.
+            found |= task_differences(run.finished_terms(), part.finished_terms())
+        if found:
             if not part.finished:
                 continue
             raise QuickrollError(
                 f"{run.stores[0]} and {part.stores[0]} are of different experiments, which cannot be mixed:\n"
-                + describe_differences(run.experiment, part.experiment, ("in the first", "in the second"))
+                + list_differences(found, ("in the first", "in the second"))
             )
         run.facts = part.facts | run.facts
         run.commands += part.commands
@@ -102,29 +120,17 @@ def read_folders(folders: Sequence[Path]) -> StoredRun:
 
 
 def open_run(*folders: Path) -> StoredRun:
-    for folder in folders:
-        if not store_paths(folder):
-            raise QuickrollError(f"{folder} holds no quickroll run. Give the folder that was the run's --output_dir.")
     run = read_folders(folders)
-    if not run.commands:
-        raise QuickrollError(f"The run in {folders[0]} has not started an episode yet. Wait for it, or start it again.")
+    for folder in folders:
+        if not (run.commands and store_paths(folder)):
+            raise QuickrollError(
+                f"The run in {folder} is still starting. Wait for its first episode."
+                if live_stores(folder)
+                else f"{folder} holds no quickroll run. Give the folder that was the run's --output_dir."
+            )
     return run
 
 
 def stored_facts(folder: Path) -> dict[str, Any]:
     """Those of the latest command, without reading any episode."""
-    found = []
-    for path in store_paths(folder):
-        with Store(path) as store:
-            found += [(command.started, store.facts()) for command in store.commands()[-1:]]
-    return max(found, key=lambda pair: pair[0], default=(0, {}))[1]
-
-
-def require_same_experiment(run: StoredRun, wanted: Experiment, own_store: Path) -> None:
-    in_use = run.finished or any(is_live(path) for path in run.stores if path != own_store)
-    if in_use and differences(run.experiment, wanted):
-        raise QuickrollError(
-            f"{run.folder} holds another experiment:\n"
-            + describe_differences(run.experiment, wanted, ("there", "now"))
-            + "\nUse its settings to go on with it, or choose another --output_dir."
-        )
+    return read_folders([folder], episodes=False).facts

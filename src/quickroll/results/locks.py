@@ -1,21 +1,21 @@
 """One writer for each store. The kernel holds the lock, so it goes when its process does."""
 
 import contextlib
+import errno
 from collections.abc import Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.files import cannot_write
-from quickroll.results.store import Store
+from quickroll.core.files import cannot_write, kernel_lock
 
 PATIENCE_SECONDS = 1  # `is_live` holds the lock for an instant.
 
 
 @contextlib.contextmanager
-def claim(path: Path) -> Iterator[Store]:
-    lock = FileLock(path.with_suffix(".lock"), timeout=PATIENCE_SECONDS)
+def holding(path: Path, patience: float = PATIENCE_SECONDS) -> Iterator[None]:
+    lock = kernel_lock(path.with_suffix(".lock"), patience)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -25,10 +25,14 @@ def claim(path: Path) -> Iterator[Store]:
             f"Follow it with `quickroll status {path.parent}`, or stop it first."
         ) from None
     except OSError as error:
+        if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise QuickrollError(
+                f"The file system of {path.parent} has no working locks, which keep two runs out of one store. "
+                "Choose an --output_dir on another, or have it mounted with the 'flock' option."
+            ) from None
         raise cannot_write(path, error.strerror) from None
     try:
-        with Store.for_writing(path) as store:
-            yield store
+        yield
     finally:
         lock.release()
 
@@ -37,7 +41,7 @@ def is_live(path: Path) -> bool:
     if not path.with_suffix(".lock").exists():
         return False
     try:
-        with FileLock(path.with_suffix(".lock"), timeout=0):
+        with kernel_lock(path.with_suffix(".lock"), 0):
             return False
     except OSError as error:  # Anything but a time-out means a folder that we may only read.
         return isinstance(error, Timeout)

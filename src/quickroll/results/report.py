@@ -10,6 +10,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from quickroll.core.timing import format_duration
+from quickroll.core.wording import count
+from quickroll.results.eval_info import own_video
 from quickroll.results.summary import Summary, TaskResult
 from quickroll.results.tables import rate_and_interval
 from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, add_up
@@ -27,11 +29,11 @@ def as_html(summary: Summary, embed_videos: bool = False) -> str:
     environment = Environment(
         loader=PackageLoader("quickroll.results"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"duration": format_duration, "rate": rate_and_interval}
+    environment.filters |= {"duration": format_duration, "rate": rate_and_interval, "counted": count}
     experiment = run.experiment
     return environment.get_template("report.html").render(
         summary=summary,
-        request=run.request,
+        request=summary.request,
         experiment=experiment,
         origin=run.facts.get("origin"),
         date=datetime.fromtimestamp(run.commands[-1].started).strftime("%Y-%m-%d"),
@@ -44,7 +46,7 @@ def as_html(summary: Summary, embed_videos: bool = False) -> str:
         path=next((command.usage["path"] for command in reversed(run.commands) if command.usage.get("path")), None),
         usage=add_up(run.commands),
         phases={"Workers": WORKER_PHASES, "Policy": MODEL_PHASES},
-        versions=run.request.versions | experiment["simulator"],
+        versions=summary.request.versions | experiment["simulator"],
     )
 
 
@@ -57,9 +59,10 @@ def _cells(summary: Summary, result: TaskResult, embed_videos: bool) -> list[dic
             cells.append({"kind": kind, "title": f"Episode {index}: {kind}", "video": None})
             continue
         kind = "success" if score.success else "failure"
-        title = f"Episode {index}: {kind} after {score.steps} steps, reward {score.sum_reward:.1f}, seed {score.seed}"
-        paths = (video_path(result.task, index, folder) for folder in ("replays", "videos"))
-        video = next((path for path in paths if (summary.run.folder / path).is_file()), None)
+        title = f"Episode {index}: {kind} after {count(score.steps, 'step')}, "
+        title += f"reward {score.sum_reward:.1f}, seed {score.seed}"
+        replay, folder = video_path(result.task, index, "replays"), summary.run.folder
+        video = replay if (folder / replay).is_file() else own_video(result.task, index, score, folder)
         cells.append(
             {"kind": kind, "title": title, "video": video and _address(summary.run.folder, video, embed_videos)}
         )

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from quickroll.core.decoding import as_path
 from quickroll.core.records import Array, Task
 from quickroll.results.eval_info import eval_info
 from quickroll.results.folder import open_run
@@ -54,7 +55,7 @@ class Run:
     @cached_property
     def episodes(self) -> list[Episode]:
         """The finished episodes that the latest command asked for, by task and then by index."""
-        return self._read([(result.task, index) for result in self._summary.tasks for index in result.indices])
+        return self._read([(result.task, index) for result in self._summary.distinct for index in result.indices])
 
     @cached_property
     def stored_episodes(self) -> list[Episode]:
@@ -73,9 +74,10 @@ class Run:
 
     def __repr__(self) -> str:
         overall = self._summary.overall
-        return f"<Run {str(self.output_dir)!r}: {overall.successes} successes in {overall.n} episodes>"
+        missing = f", {overall.missing} missing" if overall.missing else ""
+        return f"<Run {str(self.output_dir)!r}: {overall.successes} of {overall.n} succeeded{missing}>"
 
 
 def load(output_dir: str | os.PathLike[str]) -> Run:
     """Open a stored run, finished or not. Imports no PyTorch."""
-    return Run(Summary(open_run(Path(output_dir).expanduser())))
+    return Run(Summary(open_run(as_path(os.fspath(output_dir), "output_dir"))))

@@ -16,6 +16,7 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.files import cannot_write
 from quickroll.core.records import Array, Key, Outcome, Task
 from quickroll.core.request import Request
+from quickroll.core.wording import encodable
 
 FORMAT_VERSION = 1
 APPLICATION_ID = 0x51524F4C  # "QROL"
@@ -35,9 +36,15 @@ CREATE TABLE episodes (
 );
 COMMIT;
 """
+# A store may lack this table. Whoever writes to one adds it.
+EXTRAS = """
+CREATE TABLE IF NOT EXISTS extras (
+    task TEXT NOT NULL, episode INTEGER NOT NULL, json TEXT NOT NULL, PRIMARY KEY (task, episode)
+)"""
 # An error gives way to whatever comes later, and a finished episode to nothing.
 KEEP_FINISHED = "NOT EXISTS (SELECT 1 FROM main.episodes WHERE task = {} AND episode = {} AND error IS NULL)"
 ACTION_TYPES = ("float16", "float32", "float64")
+DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 SYSTEM_FAULTS = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_BUSY")
 
 
@@ -52,12 +59,20 @@ class Score(NamedTuple):
     max_reward: float
     video: str | None
     store: Path
+    extras: str | None = None  # JSON.
+
+    def extra(self, name: str) -> Any:
+        return json.loads(self.extras).get(name) if self.extras else None
 
 
 class Command(NamedTuple):
     started: float
     request: Request
     usage: dict[str, Any]
+
+    @property
+    def last_active(self) -> float:
+        return float(self.started - self.usage.get("startup", 0) + self.usage.get("wall", 0))
 
 
 class Store:
@@ -90,6 +105,8 @@ class Store:
         store = cls(path)
         store.check()
         store._writing = True
+        with store._errors_explained():
+            store._database.execute(EXTRAS)
         return store
 
     def __enter__(self) -> Self:
@@ -98,8 +115,21 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self._database.close()
 
-    def check(self) -> None:
+    @contextlib.contextmanager
+    def at_one_moment(self) -> Iterator[None]:
+        """No writer commits between the reads inside."""
         with self._errors_explained():
+            self._database.execute("BEGIN")
+            expected = self._one("PRAGMA page_count") * self._one("PRAGMA page_size")
+        try:
+            if (short := expected - self.path.stat().st_size) > 0:  # SQLite reads the rest of a last page as zeros.
+                raise self._damaged(f"its last {short:,} bytes are missing")
+            yield
+        finally:
+            self._database.rollback()
+
+    def check(self) -> None:
+        with self.at_one_moment(), self._errors_explained():
             verdict = self._one("PRAGMA quick_check(1)")
         if verdict != "ok":
             raise self._damaged(" ".join(verdict.split()))
@@ -119,11 +149,13 @@ class Store:
 
     def scores(self) -> Iterator[tuple[Key, Score]]:
         names: dict[str, str] = {}  # One string for all of a task's episodes.
-        query = "SELECT task, episode, seed, error, success, steps, sum_reward, max_reward, video FROM episodes"
+        columns = "task, episode, seed, error, success, steps, sum_reward, max_reward, video"
         with self._errors_explained():
-            for task, index, seed, error, success, steps, total, best, video in self._database.execute(query):
+            rest = "json FROM episodes NATURAL LEFT JOIN extras" if self._has_extras("main") else "NULL FROM episodes"
+            rows = self._database.execute(f"SELECT {columns}, {rest}")
+            for task, index, seed, error, success, steps, total, best, video, extras in rows:
                 total, best = (math.nan if reward is None else reward for reward in (total, best))
-                score = Score(seed, error, bool(success), steps, total, best, video, self.path)
+                score = Score(seed, error, bool(success), steps, total, best, video, self.path, extras)
                 yield (names.setdefault(task, task), index), score
 
     def arrays(self, key: Key) -> tuple[Array, Array]:
@@ -156,13 +188,24 @@ class Store:
             actions, rewards = outcome.actions, outcome.rewards
             action_type = actions.dtype.name if actions.dtype.name in ACTION_TYPES else "float64"
             row = (
-                *(*outcome.job.key, outcome.job.seed, outcome.error, outcome.success, len(rewards)),
+                *(
+                    *outcome.job.key,
+                    outcome.job.seed,
+                    outcome.error and encodable(outcome.error),
+                    outcome.success,
+                    len(rewards),
+                ),
                 *(float(rewards.sum()), float(rewards.max()) if len(rewards) else None, video, action_type),
                 *(actions.astype(np.dtype(action_type).newbyteorder("<")).tobytes(), rewards.astype("<f8").tobytes()),
             )
             values = ", ".join("?" * len(row))
             unfinished = KEEP_FINISHED.format("?", "?")
             database.execute(f"REPLACE INTO episodes SELECT {values} WHERE {unfinished}", (*row, *outcome.job.key))
+            extras = {"measures": outcome.measures, "video_bytes": len(outcome.video or b"")}
+            if extras := {name: value for name, value in extras.items() if value}:
+                database.execute(
+                    "INSERT OR IGNORE INTO extras VALUES (?, ?, ?)", (*outcome.job.key, json.dumps(extras))
+                )
 
     def absorb(self, other: Path) -> None:
         """Copy in another store of the same experiment."""
@@ -173,8 +216,13 @@ class Store:
                     database.execute(f"INSERT OR IGNORE INTO main.{table} SELECT * FROM other.{table}")
                 database.execute("REPLACE INTO main.usage SELECT * FROM other.usage")
                 unfinished = KEEP_FINISHED.format("theirs.task", "theirs.episode")
+                if self._has_extras("other"):
+                    database.execute(f"REPLACE INTO main.extras SELECT * FROM other.extras theirs WHERE {unfinished}")
                 database.execute(f"REPLACE INTO main.episodes SELECT * FROM other.episodes theirs WHERE {unfinished}")
             self._database.execute("DETACH other")
+
+    def _has_extras(self, database: str) -> bool:
+        return bool(self._all(f"SELECT 1 FROM {database}.sqlite_master WHERE name = 'extras'"))
 
     def _all(self, query: str, *parameters: object) -> list[Any]:
         return self._database.execute(query, parameters).fetchall()
@@ -187,9 +235,10 @@ class Store:
         try:
             yield
         except (sqlite3.Error, ValueError, TypeError, KeyError) as error:
-            if not getattr(error, "sqlite_errorname", "").startswith(SYSTEM_FAULTS):
+            name = getattr(error, "sqlite_errorname", "")
+            if name.startswith(DAMAGE) or not (self._writing or name.startswith(SYSTEM_FAULTS)):
                 raise self._damaged(error) from None
-            if self._writing:
+            if self._writing:  # It was checked when it was opened.
                 raise cannot_write(self.path, error) from None
             raise QuickrollError(f"Cannot read {self.path}: {error}. Check its permissions and its disk.") from None
 

@@ -1,15 +1,20 @@
-"""The scores of what the latest command asked for, by task, by group and overall."""
+"""The scores of what a command asked for, by task, by group and overall."""
 
 import itertools
+import shlex
 from dataclasses import dataclass
 
 import numpy as np
 
+from quickroll.core.experiment import Experiment
 from quickroll.core.records import Task
-from quickroll.core.request import Shard
+from quickroll.core.request import Request, Shard
+from quickroll.core.wording import count
 from quickroll.results.folder import StoredRun
 from quickroll.results.statistics import wilson
 from quickroll.results.store import Score
+
+LIBERO_START_STATES = 50
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,10 @@ class Tally:
     @property
     def n(self) -> int:
         return len(self.scores)
+
+    @property
+    def missing(self) -> int:
+        return self.asked - self.n
 
     @property
     def successes(self) -> int:
@@ -47,25 +56,37 @@ class TaskResult:
     tally: Tally
 
     @property
+    def missing(self) -> list[int]:
+        return sorted(set(self.asked).difference(self.indices))
+
+    @property
     def label(self) -> str:
         return self.task.name.removeprefix(f"{self.task.group}/")
 
 
 class Summary:
-    def __init__(self, run: StoredRun, shard: Shard | None = None) -> None:
+    """Of `request`, by default the folder's latest; or with `everything`, of all tasks up to their last episode."""
+
+    def __init__(
+        self, run: StoredRun, shard: Shard | None = None, request: Request | None = None, everything: bool = False
+    ) -> None:
         self.run = run
         self.shard = shard
+        self.request = request or run.request
         self.tasks = []
-        for task, asked in run.request.dealt(shard):
+        for task, asked in self._all_stored() if everything else self.request.dealt(shard):
             indices = [index for index in asked if (task.name, index) in run.finished]
             tally = Tally([run.finished[task.name, index] for index in indices], len(asked))
             self.tasks.append(TaskResult(task, asked, indices, tally))
         self.members: dict[str, list[TaskResult]] = {}
+        by_name: dict[str, TaskResult] = {}
         for result in self.tasks:
             self.members.setdefault(result.task.group, []).append(result)
+            by_name.setdefault(result.task.name, result)
+        self.distinct = list(by_name.values())  # A task that is in two groups was run once, and counts once.
         self.groups = {group: _total(members) for group, members in self.members.items()}
-        self.overall = _total(self.tasks)
-        self.lacking = run.request.lacking(run.finished, shard)
+        self.overall = _total(self.distinct)
+        self.lacking = {result.task: result.missing for result in self.distinct if result.tally.missing}
         self.errors = {
             (task.name, index): str(run.errors[task.name, index].error)
             for task, indices in self.lacking.items()
@@ -73,9 +94,53 @@ class Summary:
             if (task.name, index) in run.errors
         }
 
+    def _all_stored(self) -> list[tuple[Task, range]]:
+        ends = {task.name: self.request.n_episodes for task in self.request.tasks}
+        for name, index in (*self.run.finished, *self.run.errors):
+            ends[name] = max(ends.get(name, 0), index + 1)
+        tasks = self.run.all_tasks()
+        ordered = sorted((tasks[name] for name in ends), key=lambda task: (task.group, task.id))
+        return [(task, range(ends[task.name])) for task in ordered]
+
     @property
     def complete(self) -> bool:
         return not self.lacking
+
+    @property
+    def not_shown(self) -> int:
+        """Finished episodes in the folder that were not asked for."""
+        return 0 if self.shard else len(self.run.finished) - self.overall.n
+
+    @property
+    def gap(self) -> str:
+        """What is missing, and where that leaves the score."""
+        tally = self.overall
+        ends = (100 * successes / tally.asked for successes in (tally.successes, tally.successes + tally.missing))
+        return (
+            f"The run is incomplete: it lacks {tally.missing:,} of its {count(tally.asked, 'episode')} "
+            f"({count(len(self.errors), 'error')}), which count neither as successes nor as failures. "
+            + "With them its score could be anywhere from {:.1f}% to {:.1f}%.".format(*ends)
+        )
+
+    @property
+    def caveats(self) -> list[str]:
+        period = start_states(self.run.experiment)
+        if not period or all(result.asked.stop <= period for result in self.distinct):
+            return []
+        return [
+            f"A LIBERO task has {period} start states, and later episodes repeat them. The intervals hold for these "
+            "start states; as a guide to others they are too narrow."
+        ]
+
+    def command(self, in_its_folder: bool = True) -> str:
+        """With the folder where it is now, which may not be where it was written."""
+        words = [word for word in shlex.split(self.request.command) if not word.startswith("--output_dir=")]
+        return shlex.join(words + [f"--output_dir={self.run.folder}"] * in_its_folder)
+
+
+def start_states(experiment: Experiment) -> int | None:
+    """How many a task has, if an episode's index picks one."""
+    return LIBERO_START_STATES if experiment["env"].get("init_states") else None
 
 
 def _total(results: list[TaskResult]) -> Tally:

@@ -24,8 +24,8 @@ def as_csv(summary: Summary) -> str:
     names = "job_name level task_group task_id task_name task_text n_episodes n_success pc_success ci95_low ci95_high"
     writer.writerow([*names.split(), "n_missing", "avg_sum_reward", "avg_max_reward"])
     for level, group, task_id, name, text, tally in _rows(summary):
-        words = [summary.run.request.job_name, level, group, task_id, name, text]
-        numbers = [tally.n, tally.successes, tally.percent, *tally.interval, tally.asked - tally.n]
+        words = [summary.request.job_name, level, group, task_id, name, text]
+        numbers = [tally.n, tally.successes, tally.percent, *tally.interval, tally.missing]
         numbers += [tally.mean("sum_reward"), tally.mean("max_reward")]
         writer.writerow([*map(_never_a_formula, words), *(n if n is None else round(n, 4) for n in numbers)])
     return output.getvalue()
@@ -43,7 +43,8 @@ def as_markdown(summary: Summary) -> str:
         cells = [_literally(group) or "Overall", _literally(name) or "all", str(tally.n), *rate_and_interval(tally)]
         lines.append("| " + " | ".join(cell if level == "task" else f"**{cell}**" for cell in cells) + " |")
     if not summary.complete:
-        lines += ["", f"Incomplete: {summary.overall.n} of {summary.overall.asked} episodes."]
+        lines += ["", summary.gap]
+    lines += [line for caveat in summary.caveats for line in ("", caveat)]
     return "\n".join(lines) + "\n"
 
 

@@ -27,7 +27,7 @@ def wandb_run(settings: WandbSettings, summary: Summary, folder: Path) -> Iterat
             notes=settings.notes,
             id=settings.run_id,
             mode=settings.mode,
-            name=summary.run.request.job_name,
+            name=summary.request.job_name,
             tags=[tag[:LONGEST_TAG] for tag in tags] if settings.add_tags else None,
             config=experiment,
             dir=folder,
@@ -63,6 +63,7 @@ def log_summary(run: Any, settings: WandbSettings, summary: Summary, training_st
     values = {
         "eval/pc_success": overall.percent,
         "eval/n_episodes": overall.n,
+        "eval/n_missing": overall.missing,
         "eval/avg_sum_reward": overall.mean("sum_reward"),
         "eval/avg_max_reward": overall.mean("max_reward"),
         "eval/tasks": wandb.Table(columns=columns, data=rows),

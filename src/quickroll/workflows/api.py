@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from quickroll.bridge.versions import installed_version, version_warning
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.flags import flatten
 from quickroll.core.progress import Progress
@@ -32,7 +33,7 @@ def evaluate(
         env: A benchmark's name, or a mapping of `--env.*` flags.
         task: Short for `env={"task": ...}`.
         **settings: Any `--eval.*` flag by its last name (`n_episodes=10`); `seed`, `output_dir`, `job_name`,
-            `rename_map`, `config_path`, `trust_remote_code` and `backend`; and `eval`, `ray`, `slurm` and
+            `rename_map`, `config_path`, `tf32`, `trust_remote_code` and `backend`; and `eval`, `ray`, `slurm` and
             `wandb` as mappings.
 
     Returns:
@@ -41,6 +42,9 @@ def evaluate(
     Raises:
         QuickrollError: With the cause and the way out.
     """
+    progress = Progress()
+    if warning := version_warning(installed_version()):
+        progress.notice(f"Warning: {warning}")
     in_memory = not (policy is None or isinstance(policy, str | os.PathLike | Mapping))
     if isinstance(policy, str | os.PathLike):
         policy = {"type" if policy in POLICY_TYPES else "path": os.fspath(policy)}
@@ -61,6 +65,6 @@ def evaluate(
         source = InMemorySource(policy, preprocessor, postprocessor, resolved.job.rename_map)
     elif preprocessor is not None or postprocessor is not None:
         raise QuickrollError("Processors go with a policy in memory. A checkpoint brings its own.")
-    summary = evaluation.evaluate(resolved, Progress(), source)
+    summary = evaluation.evaluate(resolved, progress, source)
     assert summary is not None
     return Run(summary)

@@ -10,6 +10,7 @@ from packaging.version import Version
 from quickroll.benchmarks.libero.benchmark import mujoco_warnings
 from quickroll.benchmarks.libero.files import has_assets
 from quickroll.benchmarks.registry import benchmark_class, fast_path_names
+from quickroll.bridge.versions import version_warning
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.experiment import installed_versions
 from quickroll.core.hardware import free_gigabytes, usable_cores, visible_gpus
@@ -20,7 +21,6 @@ from quickroll.engine.schedule import Schedule
 from quickroll.launch.local import make_engine
 from quickroll.policies.scripted import InWorkerPolicy
 
-LEROBOT_VERSION = "0.6.1"
 TRIAL_STEPS = 2
 
 
@@ -58,8 +58,8 @@ def check_versions(versions: dict[str, str]) -> Iterator[Finding]:
         version = versions.get(name)
         if version is None:
             yield Finding("failed", name, "not installed; install quickroll again")
-        elif name == "lerobot" and version != LEROBOT_VERSION:
-            yield Finding("failed", name, f"{version}; install 'lerobot=={LEROBOT_VERSION}'")
+        elif name == "lerobot":
+            yield _check_lerobot(version)
         elif name == "gymnasium" and Version(version) < Version("1.1.1"):
             yield Finding("failed", name, f"{version} resets and reports success otherwise; install 'gymnasium>=1.1.1'")
         else:
@@ -68,6 +68,14 @@ def check_versions(versions: dict[str, str]) -> Iterator[Finding]:
         affected = [Task("", "libero_object", 0, "", 1), Task("", "libero_spatial", 5, "", 1)]
         warnings = [text.removeprefix("Warning: ") for text in mujoco_warnings(versions["mujoco"], affected)]
         yield Finding("warning" if warnings else "ok", "mujoco", " ".join(warnings) or versions["mujoco"])
+
+
+def _check_lerobot(version: str) -> Finding:
+    try:
+        warning = version_warning(version)
+    except QuickrollError as error:
+        return Finding("failed", "lerobot", str(error))
+    return Finding("warning" if warning else "ok", "lerobot", warning or version)
 
 
 def _try_benchmark(name: str, renderer: Renderer | None) -> Finding:

@@ -5,19 +5,18 @@ import time
 from collections.abc import Callable, Iterator
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import differences
 from quickroll.core.plan import Plan
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
 from quickroll.core.settings import Settings
+from quickroll.core.wording import count
 from quickroll.engine.base import Engine
 from quickroll.engine.schedule import Schedule
 from quickroll.launch.local import LocalMeter, load_policy, make_engine
 from quickroll.launch.ray_cluster import connected
-from quickroll.results.folder import open_run, read_folders, require_same_experiment, store_path
-from quickroll.results.locks import claim
+from quickroll.results.admission import admitted, read_to_continue
+from quickroll.results.folder import store_path
 from quickroll.results.summary import Summary
-from quickroll.results.views import write_views
 from quickroll.results.wandb_log import log_summary, wandb_run
 from quickroll.workflows.ledger import Ledger
 from quickroll.workflows.on_slurm import run_on_slurm
@@ -47,18 +46,19 @@ def new_engine(plan: Plan, episodes: int) -> Engine:
 
 @contextlib.contextmanager
 def open_ledger(plan: Plan, progress: Progress, began: float) -> Iterator[Ledger]:
-    path = store_path(plan.folder, plan.settings.eval.shard)
-    with claim(path) as store:
-        before = read_folders([plan.folder])
-        require_same_experiment(before, plan.experiment, path)
-        if (own := store.facts()) and differences(own["experiment"], plan.experiment):
-            store.forget_attempts()
-        ledger = Ledger(plan, store, before, progress, began)
-        del before
+    path, tasks = store_path(plan.folder, plan.settings.eval.shard), plan.request.tasks
+    with (
+        admitted(path, plan.experiment, tasks),
+        contextlib.closing(
+            Ledger(plan, path, read_to_continue(plan.folder, plan.experiment, tasks), progress, began)
+        ) as ledger,
+    ):
         progress.notice(
-            f"{plan.request.job_name}: {ledger.total} episodes in {plan.folder}"
+            f"{plan.request.job_name}: {count(ledger.total, 'episode')} in {plan.folder}"
             + (f", {ledger.finished} of them already stored" if ledger.finished else "")
         )
+        if plan.fresh_because:
+            progress.notice(f"This is a new run, since {plan.fresh_because}. --output_dir={plan.folder} resumes it.")
         if origin := plan.source.origin():
             progress.notice(f"The run is of {origin['repository']} at commit {origin['commit']}, also when resumed.")
         for notice in plan.benchmark.notices():
@@ -81,12 +81,13 @@ def run_plan(plan: Plan, progress: Progress, began: float, lend_engine: EngineLe
         else:
             with lend_engine(plan, episodes) as engine:
                 _run_here(plan, engine, schedule, ledger, progress)
-        return write_views(open_run(plan.folder), plan.settings.eval.shard)
+        return ledger.conclude()
 
 
 def _run_here(plan: Plan, engine: Engine, schedule: Schedule, ledger: Ledger, progress: Progress) -> None:
-    first_jobs, batch_size = schedule.preview(engine.size), plan.settings.eval.batch_size
-    policy = load_policy(engine, first_jobs, plan.source, plan.benchmark, batch_size, plan.threads, ledger.notify)
+    policy = load_policy(
+        engine, schedule.preview(engine.size), plan.source, plan.benchmark, plan.model_options, ledger.notify
+    )
     with contextlib.closing(policy):
         model = f"; model on {policy.device}, threads: {plan.threads}" if plan.source.gigabytes else ""
         progress.notice(f"Workers: {engine.size}; renderer: {plan.renderer.name}{model}")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from quickroll.results.eval_info import copy_video
 from quickroll.results.folder import MERGED_STORE, open_run, store_paths
-from quickroll.results.locks import claim
+from quickroll.results.locks import holding
+from quickroll.results.ownership import require_no_foreign_results
 from quickroll.results.store import Store
 from quickroll.results.summary import Summary
 from quickroll.results.views import write_views
@@ -14,10 +15,11 @@ from quickroll.results.views import write_views
 def merge(folders: Sequence[Path], output_dir: Path | None = None) -> Summary:
     """The output folder, by default the first, ends up holding the whole run. The others are left as they are."""
     target = output_dir or folders[0]
+    require_no_foreign_results(target)
     run = open_run(*folders, *([target] if store_paths(target) else []))
     elsewhere = [path for path in run.stores if path.parent.resolve() != target.resolve()]
     if elsewhere:
-        with claim(target / MERGED_STORE) as merged:
+        with holding(target / MERGED_STORE), Store.for_writing(target / MERGED_STORE) as merged:
             for path in elsewhere:
                 with Store(path) as other:
                     other.check()
@@ -26,4 +28,4 @@ def merge(folders: Sequence[Path], output_dir: Path | None = None) -> Summary:
                         if video and video.is_relative_to((target / "videos").resolve()) and not video.exists():
                             copy_video(path.parent, str(score.video), video)
                 merged.absorb(path)
-    return write_views(open_run(target))
+    return write_views(Summary(open_run(target)))

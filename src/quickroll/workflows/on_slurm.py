@@ -3,13 +3,14 @@
 import time
 
 from quickroll.core.children import last_lines
+from quickroll.core.decoding import decode_value
 from quickroll.core.errors import QuickrollError
-from quickroll.core.flags import decode_value
 from quickroll.core.plan import Plan
 from quickroll.core.progress import Progress
 from quickroll.launch import slurm
-from quickroll.results.folder import read_folders, require_same_experiment, store_path, store_paths
-from quickroll.results.locks import is_live
+from quickroll.results.admission import read_to_continue
+from quickroll.results.folder import live_stores, read_folders, stored_facts
+from quickroll.results.ownership import require_no_foreign_results
 from quickroll.results.summary import Summary
 from quickroll.results.views import write_views
 from quickroll.workflows.watching import Watcher
@@ -19,11 +20,11 @@ POLL_SECONDS = 5
 
 def run_on_slurm(plan: Plan, progress: Progress) -> Summary | None:
     wait = decode_value(bool, plan.settings.flags.get("slurm.wait", True), "--slurm.wait")
-    before = read_folders([plan.folder])
-    if before.facts:  # Each shard checks its own node's simulator and renderer.
-        wanted = plan.experiment | {"simulator": before.experiment["simulator"]}
-        require_same_experiment(before, wanted, store_path(plan.folder, None))
-    if any(map(is_live, store_paths(plan.folder))):
+    require_no_foreign_results(plan.folder)
+    stored = stored_facts(plan.folder).get("experiment", plan.experiment)
+    wanted = plan.experiment | {"simulator": stored["simulator"]}  # Each shard checks its own node's.
+    before = read_to_continue(plan.folder, wanted, plan.request.tasks)
+    if live_stores(plan.folder):
         raise QuickrollError(f"This run is already running. Follow it with `quickroll status {plan.folder}`.")
     for notice in plan.benchmark.notices():
         progress.notice(notice)
@@ -48,4 +49,4 @@ def run_on_slurm(plan: Plan, progress: Progress) -> Summary | None:
     if len(after.commands) == len(before.commands):
         with (plan.folder / "slurm/shard_0.log").open("a+b") as log:
             raise QuickrollError(f"No shard started an episode. The first one's log ends:\n{last_lines(log)}")
-    return write_views(after)
+    return write_views(Summary(after, request=plan.request))

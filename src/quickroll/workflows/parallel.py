@@ -14,9 +14,8 @@ from quickroll.core.plan import Plan
 from quickroll.core.progress import Progress
 from quickroll.core.settings import Settings
 from quickroll.launch.shards import run_shards, shard_commands
-from quickroll.results.folder import open_run, stored_facts
+from quickroll.results.folder import stored_facts
 from quickroll.results.summary import Summary
-from quickroll.results.views import write_views
 from quickroll.workflows.evaluation import export, open_ledger
 from quickroll.workflows.planning import make_plan
 from quickroll.workflows.tuning.choice import RENDERER_GIGABYTES, renderers_fit
@@ -32,7 +31,7 @@ def evaluate_in_shards(settings: Settings, shards: int | None, progress: Progres
     if shards is None:
         progress.notice("Measuring this machine, to choose the number of shards.")
         shards, tuned = _ask_autotune(settings)
-        settings = Settings.from_flags(tuned | settings.flags)
+        settings = settings.changed(tuned | settings.flags)
         plan = make_plan(settings, plan.source, shards)
     plan = _with_room_for_renderers(plan, shards, progress)
 
@@ -44,7 +43,7 @@ def evaluate_in_shards(settings: Settings, shards: int | None, progress: Progres
         progress.notice(f"Shards: {shards}; threads for each model: {plan.threads}; renderer: {plan.renderer.name}")
         commands = shard_commands(plan, shards, usable_cores(), free_gigabytes(), visible_gpus())
         run_shards(commands, plan.folder / "logs", Watcher(plan, shards, progress), progress.notice)
-        summary = write_views(open_run(plan.folder))
+        summary = ledger.conclude()
     export(plan, summary, progress)
     return summary
 

@@ -16,6 +16,7 @@ from quickroll.core.policy import Policy, Turn
 from quickroll.core.progress import Progress
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome, Task
 from quickroll.core.rendering import NO_RENDERER, choose_renderer
+from quickroll.core.wording import count
 from quickroll.engine.base import Engine
 from quickroll.engine.schedule import Schedule
 from quickroll.launch.local import make_engine
@@ -60,6 +61,9 @@ def record(plan: Plan, summary: Summary, progress: Progress) -> None:
     options, root = plan.settings.eval, plan.folder / "recordings"
     results = [result for result in summary.tasks if result.indices]
     stale = [result for result in results if _recorded(root / task_folder(result.task)) != result.indices]
+    for folder in (root / task_folder(result.task) for result in stale):
+        if folder.exists() and _recorded(folder) is None:
+            raise QuickrollError(f"{folder} was not written by quickroll, which leaves it as it is. Move it away.")
     if stale:
         renderer = (
             choose_renderer(options.render_device, plan.renderer.name) if plan.benchmark.uses_opengl else NO_RENDERER
@@ -67,7 +71,9 @@ def record(plan: Plan, summary: Summary, progress: Progress) -> None:
         with make_engine(plan.benchmark, renderer, options, max(len(result.indices) for result in stale)) as engine:
             engine.warm_up([plan.job(stale[0].task, stale[0].indices[0])])
             for result in stale:
-                progress.notice(f"Recording {len(result.indices)} episodes to {root / task_folder(result.task)}")
+                progress.notice(
+                    f"Recording {count(len(result.indices), 'episode')} to {root / task_folder(result.task)}"
+                )
                 _record_task(plan, summary.run, result, engine, root / task_folder(result.task), progress)
     if options.recording_repo_id:
         for name in (task_folder(result.task) for result in results):

@@ -18,6 +18,7 @@ from quickroll.engine.schedule import Schedule
 from quickroll.launch.local import make_engine
 from quickroll.policies.scripted import InWorkerPolicy
 from quickroll.results.folder import StoredRun, open_run
+from quickroll.results.ownership import require_no_foreign_results
 from quickroll.results.report import REPORT_FILE, as_html
 from quickroll.results.summary import Summary
 from quickroll.results.video import task_folder, video_path
@@ -40,6 +41,7 @@ class Replays:
 
 def replay(folder: Path, selection: Selection, progress: Progress) -> Replays:
     run = open_run(folder)
+    require_no_foreign_results(folder, [REPORT_FILE])
     wanted = select(run, selection)
     total, replays, successes = sum(map(len, wanted.values())), Replays(), []
     if not total:
@@ -82,7 +84,8 @@ def mismatch(run: StoredRun, outcome: Outcome) -> str | None:
         return outcome.error
     ((_, rewards),) = run.arrays([outcome.job.key])
     for step, (stored, again) in enumerate(zip(rewards, outcome.rewards, strict=False)):
-        if not np.isclose(stored, again, rtol=1e-9, atol=1e-12, equal_nan=True):
+        rounded_alike = np.float32(stored) == np.float32(again)  # One version of LeRobot rounds, and another not.
+        if not rounded_alike and not np.isclose(stored, again, rtol=1e-9, atol=1e-12, equal_nan=True):
             return f"the reward at step {step} is {again:.6g}, and {stored:.6g} was stored"
     if (len(outcome.rewards), outcome.success) != (len(rewards), run.finished[outcome.job.key].success):
         return f"it ended otherwise than the stored one, after {len(outcome.rewards)} steps"
@@ -92,7 +95,7 @@ def mismatch(run: StoredRun, outcome: Outcome) -> str | None:
 def select(run: StoredRun, selection: Selection) -> dict[Task, list[int]]:
     tasks = run.all_tasks()
     meanings: dict[str, set[str]] = {}
-    for task in tasks.values():
+    for task in (task for command in run.commands for task in command.request.tasks):
         for word in (task.name, task.name.removeprefix(f"{task.group}/"), task.group, task_folder(task)):
             meanings.setdefault(word.lower(), set()).add(task.name)
     names = set() if selection.task else set(tasks)

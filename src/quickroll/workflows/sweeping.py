@@ -6,18 +6,22 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import fingerprint
 from quickroll.core.plan import Plan
 from quickroll.core.progress import Progress
+from quickroll.core.records import Task
 from quickroll.core.settings import Settings
+from quickroll.core.simulation import Benchmark
 from quickroll.engine.base import Engine
 from quickroll.results.curve import Curve, rank, write_curve
+from quickroll.results.folder import read_folders, task_terms
+from quickroll.results.ownership import require_no_foreign_results
 from quickroll.results.summary import Summary
 from quickroll.results.wandb_log import log_summary, wandb_run
+from quickroll.workflows.default_folders import DEFAULT_ROOT, folder_name, nests
 from quickroll.workflows.evaluation import new_engine, run_plan
-from quickroll.workflows.planning import DEFAULT_ROOT, folder_name, make_plan
+from quickroll.workflows.planning import make_plan, open_tasks
 
 POLL_SECONDS = 2
 
@@ -61,6 +65,17 @@ def _checkpoints(train_dir: Path, watch: bool, progress: Progress) -> Iterator[t
         time.sleep(POLL_SECONDS)
 
 
+def _default_folder(train_dir: Path, name: str, settings: Settings, benchmark: Benchmark, tasks: list[Task]) -> Path:
+    """Another selection of tasks gets a folder beside the first one's."""
+    overrides = {flag: value for flag, value in settings.policy.items() if flag != "device"}
+    identity = [train_dir.resolve(), benchmark.experiment(), overrides, settings.job.seed, settings.job.rename_map]
+    first = DEFAULT_ROOT / f"sweep_{folder_name(name)}_{fingerprint({'sweep': identity})}"
+    runs = (read_folders([folder], episodes=False) for folder in first.glob("[0-9]*"))
+    if all(nests(run, tasks) for run in runs):
+        return first
+    return first.with_name(f"{first.name}_{fingerprint(task_terms(tasks))}")
+
+
 def sweep(train_dir: Path, settings: Settings, watch: bool, progress: Progress) -> tuple[Curve, Path]:
     if settings.eval.shard or settings.job.backend != "local" or settings.eval.recording:
         raise QuickrollError(
@@ -68,12 +83,10 @@ def sweep(train_dir: Path, settings: Settings, watch: bool, progress: Progress) 
         )
     if settings.policy.keys() & {"path", "type"}:
         raise QuickrollError("A sweep takes its policies from the training run. Drop --policy.path and --policy.type.")
-    benchmark = open_benchmark(settings.env, settings.job.trust_remote_code)
-    benchmark.tasks()  # A wrong task is refused now, not when the first checkpoint comes.
+    benchmark, tasks = open_tasks(settings)  # A wrong task is refused now, not when the first checkpoint comes.
     name = settings.job.job_name or train_dir.resolve().name
-    overrides = {flag: value for flag, value in settings.policy.items() if flag != "device"}
-    identity = [train_dir.resolve(), benchmark.experiment(), overrides, settings.job.seed, settings.job.rename_map]
-    folder = settings.job.output_dir or DEFAULT_ROOT / f"sweep_{folder_name(name)}_{fingerprint({'sweep': identity})}"
+    folder = settings.job.output_dir or _default_folder(train_dir, name, settings, benchmark, tasks)
+    require_no_foreign_results(folder)
 
     points: dict[int, Summary] = {}
     with contextlib.ExitStack() as lasting:
@@ -89,7 +102,7 @@ def sweep(train_dir: Path, settings: Settings, watch: bool, progress: Progress) 
         for step, checkpoint in _checkpoints(train_dir, watch, progress):
             own = {"policy.path": checkpoint, "output_dir": folder / checkpoint.name, "job_name": f"{name} step {step}"}
             began = time.time()
-            points[step] = run_plan(make_plan(Settings.from_flags(settings.flags | own)), progress, began, lend_engine)
+            points[step] = run_plan(make_plan(settings.changed(own)), progress, began, lend_engine)
             curve = rank(points)
             write_curve(curve, folder)
             if settings.wandb.enable:

@@ -1,4 +1,6 @@
+import sys
 from dataclasses import dataclass, field
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -22,6 +24,8 @@ class Slider(gym.Env):
         generator = np.random.default_rng({"ignores seed": None, "starts alike": 0}.get(self.quirk, seed))
         self.position = generator.uniform(-0.5, 0.5, 2) + self.resets
         self.resets += 1
+        if self.quirk == "rewords":
+            self.task_description = f"{self.task} {'!' * (seed % 5)}"
         return self.observe(), {}
 
     def step(self, action):
@@ -32,7 +36,7 @@ class Slider(gym.Env):
             self.position[0],
             success,
             False,
-            {} if self.quirk == "no flag" else {"is_success": success},
+            {} if self.quirk == "no flag" else {"is_success": success, "metrics": {"height": self.position[1]}},
         )
 
     def observe(self):
@@ -42,9 +46,10 @@ class Slider(gym.Env):
         return np.full((48, 48, 3), int(self.position.sum() * 100) % 256, np.uint8)
 
 
-@EnvConfig.register_subclass("slider")
 @dataclass
-class SliderConfig(EnvConfig):
+class PluginConfig(EnvConfig):
+    """One whose `factories` serve either version of LeRobot."""
+
     task: str = "near,far"
     quirk: str = ""
     features: dict[str, PolicyFeature] = field(
@@ -61,8 +66,32 @@ class SliderConfig(EnvConfig):
     def gym_kwargs(self):
         return {}
 
-    def create_envs(self, n_envs, use_async_envs=False):
-        return {
-            task: {0: gym.vector.SyncVectorEnv([lambda task=task: Slider(task, self.quirk)] * n_envs)}
-            for task in self.task.split(",")
-        }
+    def sim_settings(self):
+        return {"type": "plugin", "task": self.task, "kwargs": {"factories": self.factories}}
+
+    if not hasattr(EnvConfig, "sim_settings"):
+
+        def create_envs(self, n_envs, use_async_envs=False):
+            return {
+                group: {number: gym.vector.SyncVectorEnv([make] * n_envs) for number, make in members.items()}
+                for group, members in self.factories().items()
+            }
+
+
+def env_fns(task, n_envs, factories):
+    return {
+        group: {number: [make] * n_envs for number, make in members.items()} for group, members in factories().items()
+    }
+
+
+if hasattr(EnvConfig, "sim_settings"):
+    from lerobot.sim.integrations.utils import canonical_observation  # noqa: F401
+
+    sys.modules["lerobot.sim.integrations.plugin"] = sys.modules[__name__]
+
+
+@EnvConfig.register_subclass("slider")
+@dataclass
+class SliderConfig(PluginConfig):
+    def factories(self):
+        return {task: {0: partial(Slider, task, self.quirk)} for task in self.task.split(",")}

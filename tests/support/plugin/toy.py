@@ -1,13 +1,13 @@
 """The toy benchmark as a LeRobot environment, so that stock `rollout` can play it."""
 
 from dataclasses import dataclass
+from functools import partial
 
-import gymnasium as gym
 from lerobot.envs import EnvConfig
 
 from bench.standins import Toy
 from quickroll.core.observations import nest
-from tests.support.plugin.environment import Slider, SliderConfig
+from tests.support.plugin.environment import PluginConfig, Slider
 
 
 class ToyEnv(Slider):
@@ -29,9 +29,11 @@ class ToyEnv(Slider):
 
 @EnvConfig.register_subclass("toy_in_lerobot")
 @dataclass
-class ToyConfig(SliderConfig):
+class ToyConfig(PluginConfig):
     text: str = ""
 
-    def create_envs(self, n_envs, use_async_envs=False):
-        toy = Toy(self.task, text=self.text)
-        return {"toy": {task.id: gym.vector.SyncVectorEnv([lambda t=task: ToyEnv(toy, t)]) for task in toy.tasks()}}
+    def __post_init__(self):
+        self.toy, self.task = Toy(self.task, text=self.text), "toy"  # LeRobot takes `task` to list the groups.
+
+    def factories(self):
+        return {"toy": {task.id: partial(ToyEnv, self.toy, task) for task in self.toy.tasks()}}

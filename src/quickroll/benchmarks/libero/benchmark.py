@@ -5,15 +5,16 @@ from typing import Any, Literal
 
 from packaging.version import Version
 
-from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, MAX_STEPS, NO_EFFECT, MirroredBenchmark, match_name
+from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, NO_EFFECT, MirroredBenchmark, match_name
 from quickroll.benchmarks.libero import files
 from quickroll.core.errors import QuickrollError
 from quickroll.core.flags import comma_list
 from quickroll.core.records import Task
-from quickroll.core.settings import require_range
+from quickroll.core.settings import MAX_STEPS, require_range
 from quickroll.core.simulation import Simulator
 
 SUITE_STEPS = {"libero_spatial": 280, "libero_object": 280, "libero_goal": 300, "libero_10": 520, "libero_90": 400}
+PAPER_NAMES = {"libero_long": "libero_10"}
 CAMERAS = {"agentview_image": "image", "robot0_eye_in_hand_image": "image2"}
 CONTROL_RATE = 20
 
@@ -64,8 +65,12 @@ class Libero(MirroredBenchmark):
     def experiment(self) -> dict[str, Any]:
         return super().experiment() | {"cameras": self.camera_names()}
 
+    def _details(self) -> dict[str, Any]:
+        return {"camera_order": list(self.camera_names())}
+
     def tasks(self) -> list[Task]:
-        suites = [match_name(word, list(SUITE_STEPS), "LIBERO suite") for word in comma_list(self.task)]
+        names = [match_name(word, [*SUITE_STEPS, *PAPER_NAMES], "LIBERO suite") for word in comma_list(self.task)]
+        suites = [PAPER_NAMES.get(name, name) for name in names]
         if not suites or self.task_ids == []:
             raise QuickrollError(
                 "No task is selected. Give a suite, as in --env.task=libero_10 --env.task_ids='[0,1]'."

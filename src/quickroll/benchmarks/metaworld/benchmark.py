@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from quickroll.benchmarks.lerobot_fields import NO_EFFECT, MirroredBenchmark, match_name
 from quickroll.bridge.imports import lerobot_data
+from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError
 from quickroll.core.flags import comma_list
 from quickroll.core.records import Task
@@ -16,11 +17,12 @@ EPISODE_STEPS = 500
 
 @cache
 def _tables() -> Any:
-    return lerobot_data("envs/metaworld_config.json")
+    return lerobot_data(lerobot().metaworld_tables)
 
 
 @dataclass(frozen=True)
 class MetaWorld(MirroredBenchmark):
+    task: str = "metaworld-push-v3"
     obs_type: Literal["pixels", "pixels_agent_pos"] = "pixels_agent_pos"
     fps: int = 80
     episode_length: int = 400
@@ -52,7 +54,7 @@ class MetaWorld(MirroredBenchmark):
         if (self.episode_length, self.fps) == (MetaWorld.episode_length, MetaWorld.fps):
             return []
         return [
-            "Warning: --env.episode_length and --env.fps have no effect on Meta-World, here as in lerobot-eval. "
+            "Warning: --env.episode_length and --env.fps have no effect on Meta-World. "
             f"An episode lasts up to {EPISODE_STEPS} steps."
         ]
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from quickroll.benchmarks.mujoco_model import PristineModel
 from quickroll.benchmarks.mujoco_painter import Painter, View
+from quickroll.bridge.versions import lerobot
 from quickroll.core.records import Array, Observation, Step
 from quickroll.core.simulation import Simulator
 
@@ -53,7 +54,7 @@ class MetaWorldSimulator(Simulator):
     def step(self, action: Array) -> Step:
         self._observation, reward, terminated, truncated, info = self._env.step(action)
         success = bool(info["success"])
-        return Step(float(reward), success, success or terminated or truncated)
+        return Step(lerobot().reward(reward), success, success or terminated or truncated)
 
     def state(self) -> Observation:
         return {"agent_pos": self._observation[:4]} if self._with_state else {}

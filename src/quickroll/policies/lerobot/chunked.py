@@ -16,7 +16,7 @@ from quickroll.core.timing import timed
 from quickroll.policies.lerobot.families import Family
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.noise import RowNoise, UnbatchableError, global_state, same_state, set_global_state
-from quickroll.policies.lerobot.plain import ModelPolicy
+from quickroll.policies.lerobot.plain import NO_ROOM_FOR_ONE, ModelPolicy
 
 
 class ChunkedPolicy(ModelPolicy):
@@ -24,7 +24,6 @@ class ChunkedPolicy(ModelPolicy):
         super().__init__(model)
         self.needs = Needs(cameras=cameras, history=model.config.n_obs_steps if family.reads_history else 1)
         self.ensembles = getattr(model.config, "temporal_ensemble_coeff", None) is not None
-        self.compiled = bool(getattr(model.config, "compile_model", False))
         self.padded_sizes: Sequence[int] = ()  # If set, a batch is filled up to the next of these.
         self.draws_noise = True
         self._family = family
@@ -44,10 +43,7 @@ class ChunkedPolicy(ModelPolicy):
                 self._notify(f"Going on at batch size 1, to keep each episode's noise its own: {error}.")
             except torch.OutOfMemoryError:
                 if len(batch) == 1:
-                    raise QuickrollError(
-                        "The GPU is out of memory even for one episode at a time. Free some, "
-                        "or lower --eval.workers if the simulators render on it, then run the same command again."
-                    ) from None
+                    raise QuickrollError(NO_ROOM_FOR_ONE) from None
                 self.batch_size = self._padded(len(batch)) // 2
                 self._notify(f"The GPU ran out of memory. Going on at batch size {self.batch_size}.")
         return chunks
@@ -65,19 +61,19 @@ class ChunkedPolicy(ModelPolicy):
         return min((size for size in self.padded_sizes if rows <= size <= self.batch_size), default=rows)
 
     def _plan(self, rows: Sequence[Turn]) -> torch.Tensor:
-        policy = self.model.policy
         texts = [row.job.task.text for row in rows]
         with timed(self.seconds, "preprocessing"):
+            self.await_frames(rows)
             *earlier, latest = (
                 self.model.prepare([row.observations[step] for row in rows], texts)
                 for step in range(self.needs.history)
             )
-        policy.reset()
+        self.model.policy.reset()
         with torch.inference_mode():
             for batch in earlier:
-                self._queue().append(None)  # With an action in its queue, it only notes the observation.
-                policy.select_action(batch)
-            first = policy.select_action(latest)
+                self._queue().append(torch.empty(0))  # With an action in its queue, it only notes the observation.
+                self.model.policy.select_action(batch)
+            first = self.model.select_action(latest)
             return torch.stack([first, *self._queue()], dim=1)
 
     def _queue(self) -> deque[Any]:

@@ -11,19 +11,18 @@ import numpy as np
 import torch
 from lerobot.datasets import LeRobotDataset
 
-from quickroll.bridge.configs import env_config, env_config_like
 from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.observations import prompt_of
 from quickroll.core.records import Array, Observation, Outcome, Sample
 from quickroll.core.simulation import Benchmark
-from quickroll.policies.lerobot.model import to_batch
+from quickroll.policies.lerobot.surroundings import Surroundings
 
 DECODER = "pyav"  # Nothing is decoded, but without FFmpeg's libraries LeRobot's default prints five tracebacks.
 
 
 class DatasetWriter:
     def __init__(self, root: Path, benchmark: Benchmark, sample: Sample) -> None:
-        flags = benchmark.lerobot_flags()
-        self._env_preprocessor, _ = (env_config(flags) if flags else env_config_like(sample)).get_env_processors()
+        self._around = Surroundings(benchmark)
         self._root, self._fps = root, round(sample.fps)
         self._dataset: Any = None
         # Each of these prints lines, or a page, for every episode.
@@ -47,7 +46,7 @@ class DatasetWriter:
                 self._dataset = LeRobotDataset.create(
                     "eval_recording", self._fps, features, root=self._root, video_backend=DECODER
                 )
-            self._dataset.add_frame(frame | {"task": text})
+            self._dataset.add_frame(frame | {"task": prompt_of(observation, text)})
         self._dataset.save_episode(parallel_encoding=False)
 
     def close(self) -> None:
@@ -58,7 +57,7 @@ class DatasetWriter:
 
     def _features(self, observation: Observation, text: str) -> dict[str, Array]:
         features = {}
-        for name, value in self._env_preprocessor(to_batch([observation], [text])).items():
+        for name, value in self._around.batch(observation, text).items():
             if name.startswith("observation.image"):
                 features[name] = (value[0] * 255).round().byte().permute(1, 2, 0).contiguous().numpy()
             elif name.startswith("observation.") and isinstance(value, torch.Tensor):

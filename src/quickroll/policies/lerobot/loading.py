@@ -1,24 +1,26 @@
 """From a checkpoint, or a policy in memory, to one that is checked and ready to run."""
 
 import contextlib
+import json
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 import torch
-from lerobot.envs import make_env_pre_post_processors
 from lerobot.policies import make_policy, make_pre_post_processors
 from lerobot.processor import RenameObservationsProcessorStep
 
 from quickroll.bridge import imports
-from quickroll.bridge.configs import env_config, env_config_like
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.heap import keep_freed_memory
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.policies.lerobot.families import CHUNKED
+from quickroll.policies.lerobot.image_sizes import size_warning
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.paths import choose_path
+from quickroll.policies.lerobot.plain import NO_ROOM_FOR_ONE
 from quickroll.policies.lerobot.runtime import evaluation_settings, quiet
+from quickroll.policies.lerobot.surroundings import Surroundings
 from quickroll.policies.lerobot.weights import (
     NoRandomStart,
     require_adapter_weights,
@@ -30,47 +32,63 @@ from quickroll.policies.lerobot.wiring import Wiring
 if TYPE_CHECKING:
     from quickroll.policies.checkpoint import Checkpoint
 
+ANY_MAP = {"": ""}  # It turns off LeRobot's check of the cameras, which ours replaces.
+
 type Parts = tuple[Any, Any, Any]  # A policy, its preprocessor and its postprocessor.
 
 
 def load_checkpoint(checkpoint: "Checkpoint", config: Any, context: LoadContext) -> Policy:
+    if _contradicts(checkpoint.given_rename_map, checkpoint.saved_rename_map):
+        context.notify(
+            f"Warning: --rename_map replaces the map that the checkpoint was trained with, "
+            f"{json.dumps(checkpoint.saved_rename_map)}. Drop the flag to keep that one."
+        )
     return make_ready(config, checkpoint.rename_map, lambda env, _: _read(checkpoint, config, env), context)
+
+
+def _contradicts(given: Mapping[str, str], saved: Mapping[str, str]) -> bool:
+    """Bringing a benchmark's other names to all the same targets does not."""
+    redirected = any(saved.get(name, target) != target for name, target in given.items())
+    return redirected or bool(given and set(saved.values()) - set(given.values()))
 
 
 def make_ready(
     config: Any, rename_map: Mapping[str, str], read: Callable[[Any, contextlib.ExitStack], Parts], context: LoadContext
 ) -> Policy:
-    flags = context.benchmark.lerobot_flags()
-    env = env_config(flags) if flags else env_config_like(context.sample())
-    env_preprocessor, env_postprocessor = make_env_pre_post_processors(env_cfg=env, policy_cfg=config)
+    around = Surroundings(context.benchmark, config)
+    if not (config.input_features and config.output_features and context.benchmark.lerobot_flags()):
+        around.declare_features(context.sample())
     trained_size = config.action_feature.shape[0] if config.action_feature else None
 
     with contextlib.ExitStack() as borrowed:
-        borrowed.enter_context(evaluation_settings(torch.device(config.device), context.threads))
+        borrowed.enter_context(evaluation_settings(torch.device(config.device), context.threads, context.tf32))
         try:
             with quiet():
-                network, preprocessor, postprocessor = read(env, borrowed)
+                network, preprocessor, postprocessor = read(around.config, borrowed)
             failure = None
         except Exception as error:
             failure = error
         sample = context.sample()
-        wiring = Wiring(config, env_preprocessor, rename_map, sample)
+        wiring = Wiring(config, around, rename_map, sample)
         misfits = wiring.misfits()
-        if trained_size not in (None, sample.action_size) and not env_postprocessor.steps:
+        if trained_size not in (None, sample.action_size) and not around.postprocessor.steps:
             misfits.append(f"its actions have size {trained_size}, and the benchmark's have {sample.action_size}")
         if failure:
             raise _explained(failure, "load", misfits) from failure
 
-        model = Model(network.eval(), env_preprocessor, preprocessor, postprocessor, env_postprocessor)
+        pipelines = around.preprocessor, preprocessor, postprocessor, around.postprocessor
+        model = Model(network.eval(), around.observe, *pipelines)
         wiring.check_cameras(context.notify)
         wiring.check_statistics(model)
         try:
+            if warning := size_warning(model, context.benchmark, sample):
+                context.notify(f"Warning: {warning}")
             policy = choose_path(model, sample, wiring.cameras_read, context)
         except Exception as error:
             raise _explained(error, "run", misfits) from error
         for misfit in misfits:
             context.notify(f"Warning: the policy runs, but its config says that {misfit}.")
-        context.notify(f"n_action_steps: {getattr(config, 'n_action_steps', getattr(config, 'action_chunk_size', 1))}")
+        _tell_action_steps(config, policy, context.notify)
         policy.seconds.clear()
         if imports.process_is_ours:  # Only now, so that what loading freed has gone back.
             keep_freed_memory()
@@ -79,20 +97,47 @@ def make_ready(
         return policy
 
 
-def _explained(error: Exception, verb: str, misfits: list[str]) -> QuickrollError:
-    if misfits:
-        return QuickrollError(
-            f"The policy does not fit this benchmark: {'; '.join(misfits)}. "
-            "Check --env.type and --env.obs_type against the data that it was trained on."
+def _tell_action_steps(config: Any, policy: Policy, notify: Callable[[str], None]) -> None:
+    asked = getattr(config, "action_chunk_size", None) or getattr(config, "n_action_steps", 1)
+    taken = policy.actions_per_call or asked
+    if taken != asked:
+        notify(
+            f"Warning: n_action_steps is {asked}, but a call of this policy gives {taken} actions, here as in "
+            f"lerobot-eval. Pass --policy.n_action_steps={taken} or less."
         )
+    notify(f"n_action_steps: {taken}")
+
+
+def _explained(error: Exception, verb: str, misfits: list[str]) -> QuickrollError:
+    """The error itself comes first, since a policy that pads can do with sizes that differ."""
     if isinstance(error, QuickrollError):
-        return error
-    if isinstance(error, KeyError) and "observation." in str(error):
-        return QuickrollError(f"The policy needs {error}, which it does not get. Supply it with --rename_map.")
-    return QuickrollError(f"The policy does not {verb}: {describe(error)}")
+        cause = str(error)
+    elif isinstance(error, torch.OutOfMemoryError):
+        return QuickrollError(NO_ROOM_FOR_ONE)
+    elif isinstance(error, KeyError) and "observation." in str(error):
+        cause = f"The policy needs {error}, which it does not get. Supply it with --rename_map."
+    else:
+        cause = f"The policy does not {verb}: {describe(error)}"
+    if misfits:
+        cause += (
+            f"\nBy its config, {'; '.join(misfits)}. If that is the cause, "
+            "check --env.type and --env.obs_type against the data that it was trained on."
+        )
+    return QuickrollError(cause)
 
 
 def _read(checkpoint: "Checkpoint", config: Any, env: Any) -> Parts:
+    if checkpoint.foreign_flag:
+        policy = make_policy(cfg=config, env_cfg=env, rename_map=checkpoint.given_rename_map or ANY_MAP)
+        preprocessor, postprocessor = make_pre_post_processors(config)
+    else:
+        policy, preprocessor, postprocessor = _read_lerobots(checkpoint, config, env)
+    if checkpoint.given_rename_map:
+        preprocessor.steps = with_rename_map(preprocessor.steps, checkpoint.given_rename_map)
+    return policy, preprocessor, postprocessor
+
+
+def _read_lerobots(checkpoint: "Checkpoint", config: Any, env: Any) -> Parts:
     config.pretrained_path, config.pretrained_revision = checkpoint.folder, None
     if getattr(config, "pretrained_backbone_weights", None):
         config.pretrained_backbone_weights = None  # It would download weights only to overwrite them.
@@ -101,8 +146,7 @@ def _read(checkpoint: "Checkpoint", config: Any, env: Any) -> Parts:
         NoRandomStart() if config.type in CHUNKED else contextlib.nullcontext(),  # Another may keep unsaved weights.
         _adapter_on_local_base(checkpoint),
     ):
-        # Any map turns off LeRobot's check of the cameras, which ours replaces.
-        policy = make_policy(cfg=config, env_cfg=env, rename_map={"": ""})
+        policy = make_policy(cfg=config, env_cfg=env, rename_map=ANY_MAP)
     if checkpoint.base:
         require_adapter_weights(policy, checkpoint.folder)
         policy = policy.get_base_model()  # The adapter's layers are inside it.
@@ -116,8 +160,6 @@ def _read(checkpoint: "Checkpoint", config: Any, env: Any) -> Parts:
         preprocessor, postprocessor = make_pre_post_processors(
             config, pretrained_path=str(checkpoint.folder), preprocessor_overrides=overrides
         )
-    if checkpoint.given_rename_map:
-        preprocessor.steps = with_rename_map(preprocessor.steps, checkpoint.given_rename_map)
     return policy, preprocessor, postprocessor
 
 

@@ -1,7 +1,7 @@
 """A LeRobot policy with its processors, and the way from our observations to its actions."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,15 +9,17 @@ import numpy as np
 import torch
 from lerobot.envs import preprocess_observation
 
-from quickroll.core.observations import feature_name, is_camera, nest
+from quickroll.bridge.versions import lerobot
+from quickroll.core.observations import PROMPT, feature_name, is_camera, nest, prompt_of
 from quickroll.core.records import Array, Observation
 
-type Staged = dict[str, Any]  # An observation whose frames are uint8 tensors on the policy's device.
+type Staged = dict[str, Any]  # An observation as LeRobot's environment gives it. Its frames may be uint8 tensors.
 
 
 @dataclass
 class Model:
     policy: Any
+    observe: Callable[[Observation], Staged]
     env_preprocessor: Any
     preprocessor: Any
     postprocessor: Any
@@ -36,37 +38,41 @@ class Model:
         pipelines = (self.env_preprocessor, self.preprocessor, self.postprocessor, self.env_postprocessor)
         return [step for pipeline in pipelines for step in pipeline.steps]
 
-    def stage(self, observation: Observation) -> Staged:
-        """Frames travel as uint8, a quarter of their size as floats, and without waiting for the device."""
-        staged: Staged = dict(observation)
-        for key in filter(is_camera, observation):
-            frame = torch.from_numpy(np.ascontiguousarray(observation[key]))
-            on_cuda = self.device.type == "cuda"
-            staged[key] = frame.pin_memory().to(self.device, non_blocking=True) if on_cuda else frame
-        return staged
-
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         with torch.no_grad(), torch.autocast(self.device.type) if self.config.use_amp else contextlib.nullcontext():
             yield
 
+    def start_episode(self) -> None:
+        lerobot().start_episode(self.policy, self.preprocessor, self.postprocessor)
+
     def prepare(self, rows: Sequence[Staged], texts: Sequence[str]) -> Any:
         return self.preprocessor(self.env_preprocessor(to_batch(rows, texts)))
+
+    def select_action(self, batch: Any) -> torch.Tensor:
+        with torch.inference_mode():
+            action: torch.Tensor = lerobot().action_in(self.policy.select_action(batch))
+        return action
 
     def finish(self, actions: torch.Tensor) -> Array:
         """From (rows, size) as the policy gives them to what the simulator gets."""
         result = self.env_postprocessor({"action": self.postprocessor(actions)})["action"].cpu()
-        return np.array((result.float() if result.dtype == torch.bfloat16 else result).numpy())
+        return lerobot().actions(np.array((result.float() if result.dtype == torch.bfloat16 else result).numpy()))
 
 
 def to_batch(rows: Sequence[Staged], texts: Sequence[str]) -> dict[str, Any]:
     batch: dict[str, Any] = {}
     for key in filter(is_camera, rows[0]):
-        frames = torch.stack([torch.as_tensor(row[key]) for row in rows]).permute(0, 3, 1, 2).contiguous().float()
+        frames = torch.stack([_as_tensor(row[key]) for row in rows]).permute(0, 3, 1, 2).contiguous().float()
         # CUDA would multiply by the reciprocal of a plain number, which rounds otherwise than LeRobot's division.
         batch[feature_name(key)] = frames.div_(frames.new_full((), 255))
-    state = nest({key: np.stack([row[key] for row in rows]) for key in rows[0] if not is_camera(key)})
-    return {**batch, **_as_tensors(preprocess_observation(state)), "task": list(texts)}
+    state = nest({key: np.stack([row[key] for row in rows]) for key in rows[0] if not is_camera(key) and key != PROMPT})
+    prompts = [prompt_of(row, text) for row, text in zip(rows, texts, strict=True)]
+    return {**batch, **_as_tensors(preprocess_observation(state)), "task": prompts}
+
+
+def _as_tensor(frame: Any) -> torch.Tensor:
+    return frame if isinstance(frame, torch.Tensor) else torch.from_numpy(np.ascontiguousarray(frame))
 
 
 def _as_tensors(value: Any) -> Any:

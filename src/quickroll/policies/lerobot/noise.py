@@ -1,6 +1,7 @@
 """Random numbers that belong to an episode, although policies draw from the global generators."""
 
 import contextlib
+import copy
 import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -47,6 +48,11 @@ class Noise:
             np.random.RandomState(seed).get_state(),
             random.Random(seed).getstate(),
         ]
+
+    def __deepcopy__(self, memo: Any) -> "Noise":
+        twin = copy.copy(self)
+        twin.state = list(self.state)  # Its parts are replaced, and never changed.
+        return twin
 
     @contextlib.contextmanager
     def as_global(self) -> Iterator[None]:

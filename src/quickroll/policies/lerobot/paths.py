@@ -2,59 +2,81 @@
 
 import contextlib
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 
-from quickroll.core.errors import QuickrollError
+from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.observations import PROMPT
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Array, Sample
 from quickroll.policies.lerobot.batch_size import choose_batch_size
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
 from quickroll.policies.lerobot.cpu_layers import faster_layers
 from quickroll.policies.lerobot.families import CHUNKED, Family, why_not_chunked
+from quickroll.policies.lerobot.memory import remembered
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.noise import Noise, UnbatchableError, same_state
 from quickroll.policies.lerobot.plain import PlainPolicy
 from quickroll.policies.rehearsal import Rehearsal, first_turns
 
 ROUNDING = 0.05  # Of the spread of the actions. Mixed-up rows or noise differ by about the whole of it.
+LAST_PLACES = 4  # Of the coarsest number type that the network computes in.
+FINEST = 1e-3  # Float32 leaves this much after a sampler's many steps.
+TF32_EPSILON = 2**-10
+QUEUES = ("_queues", "_action_queue", "temporal_ensembler")  # What the chunked path itself keeps or fills.
 
 
 def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> Policy:
     rehearsal = Rehearsal(sample, seed=0)
-    reason = why_not_chunked(model)
-    plain = PlainPolicy(model, tuple(sample.cameras), reason or "its chunks differed from that in the start-up check")
-    if reason:
-        _require_usable(rehearsal.play(plain, calls=1), sample)
-        return plain
+    if reason := why_not_chunked(model):
+        return _step_by_step(model, sample, reason)
 
     family = CHUNKED[model.config.type]
     cameras = tuple(sample.cameras) if family.reads_undeclared_cameras else declared_cameras
+    plain = PlainPolicy(model, tuple(sample.cameras), "")
     chunked = ChunkedPolicy(model, family, cameras, context.notify)
     shortcuts = partial(faster_layers, model.policy) if chunked.device == "cpu" else contextlib.nullcontext
+    calls = 2 if chunked.needs.history > 1 or chunked.ensembles else 1  # The first to read a real history or ensemble.
     try:
-        # A second call is the first to read a real history or an ensemble.
         with shortcuts():
-            actions = rehearsal.play(chunked, calls=2 if chunked.needs.history > 1 or chunked.ensembles else 1)
+            actions = rehearsal.play(chunked, calls)
     except QuickrollError:
         raise
-    except Exception:  # If the fault is not the fast path's, the plain one meets it too.
-        _require_usable(rehearsal.play(plain, calls=1), sample)
-        return plain
+    except Exception as error:  # If the fault is not the fast path's, the plain one meets it too.
+        slower = _step_by_step(model, sample, f"its chunks failed in the start-up check ({_first_line(error)})")
+        context.notify(f"Warning: this run is slower than it could be: it goes {slower.path}.")
+        return slower
     _require_usable(actions, sample)
-    expected = rehearsal.play(plain, calls=len(actions))
-    if not (np.array_equal(actions, expected) if model.device.type == "cpu" else _close(actions, expected)):
-        return plain
+    memory: dict[str, Any] = {}
+    expected = rehearsal.play(plain, len(actions), memory)
+    # One chunk cannot show what the next would read, however long ago it was seen.
+    if kept := [name for name in remembered(memory["model"]) if name not in QUEUES]:
+        return PlainPolicy(model, tuple(sample.cameras), f"it remembers across chunks (in {kept[0]})")
+    exact = model.device.type == "cpu"
+    if not (np.array_equal(actions, expected) if exact else _close(actions, expected, precision(model))):
+        return PlainPolicy(model, tuple(sample.cameras), "its chunks differed from that in the start-up check")
 
+    chunked.actions_per_call = len(actions) // calls
     batching = _set_up_batching(chunked, family, sample, context)
     chunked.path = f"in chunks, {batching}; the start-up check matched plain select_action"
     chunked.borrowed.enter_context(shortcuts())
     return chunked
 
 
+def _step_by_step(model: Model, sample: Sample, reason: str) -> Policy:
+    plain = PlainPolicy(model, tuple(sample.cameras), reason)
+    _require_usable(Rehearsal(sample, seed=0).play(plain, calls=1), sample)
+    return plain
+
+
+def _first_line(error: Exception) -> str:
+    return describe(error).partition("\n")[0][:200]
+
+
 def _set_up_batching(policy: ChunkedPolicy, family: Family, sample: Sample, context: LoadContext) -> str:
-    if family.batches == "never":
+    if family.batches == "never" or (family.batches == "one prompt" and PROMPT in sample.state):
         return "at batch size 1, since its family does not batch soundly"
     limit = min(context.batch_size or (1 if policy.device == "cpu" else context.workers), context.workers)
     if limit == 1:
@@ -73,9 +95,10 @@ def _set_up_batching(policy: ChunkedPolicy, family: Family, sample: Sample, cont
         )
     else:
         try:
-            problem = None if _close(np.array(policy.act_at_once(first_turns(policy, pair))), alone) else "it differed"
+            together = np.array(policy.act_at_once(first_turns(policy, pair)))
+            problem = None if _close(together, alone, precision(policy.model)) else "it differed"
         except (UnbatchableError, torch.OutOfMemoryError, RuntimeError, ValueError) as error:
-            problem = str(error).partition("\n")[0]
+            problem = _first_line(error)
         if problem:
             policy.batch_size = 1
             return f"at batch size 1, since a batch failed the check ({problem})"
@@ -84,11 +107,27 @@ def _set_up_batching(policy: ChunkedPolicy, family: Family, sample: Sample, cont
     return f"in batches of up to {policy.batch_size}"
 
 
-def _close(actions: Array, expected: Array) -> bool:
+def precision(model: Model) -> float:
+    """The share of an action that rounding alone may change."""
+    types = {weights.dtype for weights in model.policy.parameters() if weights.is_floating_point()}
+    if model.config.use_amp:
+        types.add(torch.get_autocast_dtype(model.device.type))
+    epsilons = [torch.finfo(kind).eps for kind in types]
+    if model.device.type != "cpu":  # Several families turn autocast on by themselves, and cuDNN has its own TF32.
+        epsilons.append(torch.finfo(torch.bfloat16).eps if _may_autocast(model) else TF32_EPSILON)
+    return max([FINEST, *(LAST_PLACES * epsilon for epsilon in epsilons)])
+
+
+def _may_autocast(model: Model) -> bool:
+    settings = vars(model.config).items()
+    return any("bf16" in name if value is True else "bfloat16" in str(value) for name, value in settings)
+
+
+def _close(actions: Array, expected: Array, precision: float) -> bool:
     if actions.shape != expected.shape:
         return False
     spread = np.ptp(expected.reshape(-1, expected.shape[-1]), axis=0).max()
-    return bool(np.abs(actions - expected).max() <= ROUNDING * spread + 1e-3 * np.abs(expected).max())
+    return bool(np.abs(actions - expected).max() <= ROUNDING * spread + precision * np.abs(expected).max())
 
 
 def _require_usable(actions: Array, sample: Sample) -> None:

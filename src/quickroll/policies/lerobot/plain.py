@@ -1,26 +1,41 @@
 """The path that suits any policy: `select_action` at every step, on the episode's own copy of its state."""
 
 import copy
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 
+from quickroll.core.errors import QuickrollError
 from quickroll.core.policy import Policy, Turn
 from quickroll.core.records import Array, Needs, Observation
 from quickroll.core.timing import timed
 from quickroll.policies.lerobot.model import Model, Staged
 from quickroll.policies.lerobot.noise import Noise
+from quickroll.policies.lerobot.uploads import Uploads, frames_may_go_ahead
+
+NO_ROOM_FOR_ONE = (
+    "The GPU is out of memory even for one episode at a time. Free some, or lower --eval.workers "
+    "if the simulators render on it, then run the same command again."
+)
 
 
 class ModelPolicy(Policy):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
-        self.device = model.device.type
+        self.device, self.card = model.device.type, model.device.index or 0
+        self.compiled = bool(getattr(model.config, "compile_model", False))
+        self._uploads = Uploads(model.device) if self.device == "cuda" and frames_may_go_ahead(model) else None
 
     def stage(self, observation: Observation) -> Staged:
-        return self.model.stage(observation)
+        seen = self.model.observe(observation)
+        return self._uploads.start(seen) if self._uploads else seen
+
+    def await_frames(self, turns: Sequence[Turn]) -> None:
+        if self._uploads:
+            self._uploads.finish(observation for turn in turns for observation in turn.observations)
 
     def noise(self, turn: Turn) -> Noise:
         if "noise" not in turn.memory:
@@ -41,16 +56,32 @@ class PlainPolicy(ModelPolicy):
 
     def act(self, turns: Sequence[Turn]) -> list[Array]:
         (turn,) = turns
-        with self.noise(turn).as_global(), self.model.running():
-            if "model" not in turn.memory:
-                turn.memory["model"] = copy.deepcopy(self.model, dict(self._shared))
-                turn.memory["model"].policy.reset()
-            model: Model = turn.memory["model"]
-            with timed(self.seconds, "preprocessing"):
-                batch = model.prepare(turn.observations, [turn.job.task.text])
-            with torch.inference_mode():
-                action = model.policy.select_action(batch)
-            return [model.finish(action)]
+        try:
+            with self.noise(turn).as_global(), self.model.running():
+                return [self._step(turn)]
+        except torch.OutOfMemoryError:
+            raise QuickrollError(NO_ROOM_FOR_ONE) from None
+
+    def _step(self, turn: Turn) -> Array:
+        if "model" not in turn.memory:
+            turn.memory["model"] = copy.deepcopy(self.model, dict(self._shared))
+            turn.memory["model"].start_episode()
+        model: Model = turn.memory["model"]
+        with timed(self.seconds, "preprocessing"):
+            self.await_frames([turn])
+            batch = model.prepare(turn.observations, [turn.job.task.text])
+        action = model.select_action(batch)
+        if self.compiled:
+            _copy_queued_actions(model.policy)
+        return model.finish(action)
+
+
+def _copy_queued_actions(policy: Any) -> None:
+    """Under CUDA graphs they are views of an output, which another episode's call would overwrite."""
+    for queue in (getattr(policy, "_action_queue", None), getattr(policy, "_queues", {}).get("action")):
+        if isinstance(queue, deque):
+            for place, action in enumerate(list(queue)):
+                queue[place] = action.clone()
 
 
 def _stateless_parts(value: Any, seen: set[int]) -> Iterator[Any]:

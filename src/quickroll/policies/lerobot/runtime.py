@@ -11,17 +11,21 @@ from quickroll.policies.lerobot.noise import global_state, set_global_state
 
 
 @contextlib.contextmanager
-def evaluation_settings(device: torch.device, threads: int) -> Iterator[None]:
-    before = torch.get_num_threads(), torch.backends.cudnn.benchmark, torch.backends.cuda.matmul.allow_tf32
-    generators = global_state(device)
-    torch.set_num_threads(threads)
-    torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
-    try:
+def evaluation_settings(device: torch.device, threads: int, tf32: bool | None) -> Iterator[None]:
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    switches = [(cudnn, "benchmark", True)]
+    if tf32 is not None:
+        switches += [(cudnn, "allow_tf32", tf32), (matmul, "allow_tf32", tf32)]
+    with contextlib.ExitStack() as undo:
+        if device.type in ("cuda", "xpu") and device.index is not None:  # Where a policy's own "cuda" then means.
+            undo.enter_context(torch.get_device_module(device).device(device))
+        undo.callback(set_global_state, device, global_state(device))
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(threads)
+        for owner, name, value in switches:
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
         yield
-    finally:
-        torch.set_num_threads(before[0])
-        torch.backends.cudnn.benchmark, torch.backends.cuda.matmul.allow_tf32 = before[1:]
-        set_global_state(device, generators)
 
 
 @contextlib.contextmanager

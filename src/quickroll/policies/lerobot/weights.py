@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 from quickroll.core.errors import QuickrollError
 
 SILENT_FAMILIES = ("pi0", "pi05", "pi0_fast")  # Their loaders swallow every exception.
+COMPILED = "_orig_mod."
 OLD_STATISTICS_PREFIXES = ("normalize_inputs", "normalize_targets", "unnormalize_outputs")
 RANDOM_STARTS = ("normal_", "uniform_", "kaiming_uniform_")  # By name, since transformers wraps `torch.nn.init`.
 
@@ -34,18 +35,15 @@ def requiring_all_weights(folder: Path, family: str) -> Iterator[None]:
 
     load = torch.nn.Module.load_state_dict
     problems: list[str] = []
-    attempted = False
+    missing: dict[Any, set[str]] = {}  # After all shards, for each policy that was loaded into.
 
     def watched(module: Any, state_dict: Any, strict: bool = True, **options: Any) -> Any:
-        nonlocal attempted
-        attempted = True
         try:
-            result = load(module, state_dict, strict=False, **options)
+            result = load(module, _named_as_in(module, state_dict), strict=False, **options)
         except RuntimeError as error:
             problems.append(" ".join(str(error).split())[:400])
             raise
-        if missing := _untrained(module, result.missing_keys):
-            problems.append(f"{len(missing)} tensors are not in the file, such as {missing[0]}.")
+        missing[module] = missing.get(module, set(result.missing_keys)) & set(result.missing_keys)
         return result
 
     with patch.object(PreTrainedPolicy, "load_state_dict", watched):
@@ -54,13 +52,25 @@ def requiring_all_weights(folder: Path, family: str) -> Iterator[None]:
         except RuntimeError:
             if not problems:
                 raise
-    if family in SILENT_FAMILIES and not attempted:
+    for module, names in missing.items():
+        if untrained := _untrained(module, sorted(names)):
+            problems.append(f"{len(untrained)} tensors are not in the file, such as {untrained[0]}.")
+    if family in SILENT_FAMILIES and not missing:
         problems.append("LeRobot could not read model.safetensors.")
     if problems:
         raise QuickrollError(
             f"The weights in {folder} did not load: {problems[0]}\n"
             "Check that config.json belongs to them, and that no --policy.* flag changes the network's shape."
         )
+
+
+def _named_as_in(module: Any, state_dict: Any) -> Any:
+    """`torch.compile` puts a word into the names of a module's tensors, whether in training or now."""
+    own = module.state_dict().keys()
+    if not any(COMPILED in name for name in (*own, *state_dict)):
+        return state_dict
+    names = {name.replace(COMPILED, ""): name for name in own}
+    return {names.get(name.replace(COMPILED, ""), name): tensor for name, tensor in state_dict.items()}
 
 
 def _untrained(module: Any, missing: list[str]) -> list[str]:

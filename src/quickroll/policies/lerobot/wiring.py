@@ -8,7 +8,8 @@ from typing import Any
 from quickroll.core.errors import QuickrollError
 from quickroll.core.observations import feature_name
 from quickroll.core.records import Sample
-from quickroll.policies.lerobot.model import Model, to_batch
+from quickroll.policies.lerobot.model import Model
+from quickroll.policies.lerobot.surroundings import Surroundings
 from quickroll.policies.rehearsal import Rehearsal
 
 NEEDED_STATISTICS = {
@@ -22,11 +23,11 @@ NEEDED_STATISTICS = {
 class Wiring:
     """What the benchmark offers, under the names that the policy will see."""
 
-    def __init__(self, config: Any, env_preprocessor: Any, rename_map: Mapping[str, str], sample: Sample) -> None:
+    def __init__(self, config: Any, around: Surroundings, rename_map: Mapping[str, str], sample: Sample) -> None:
         self._config = config
         self._rename_map = rename_map
         self._sample = sample
-        batch = env_preprocessor(to_batch([Rehearsal(sample, 0).observation(0)], [sample.task.text]))
+        batch = around.batch(Rehearsal(sample, 0).observation(0), sample.task.text)
         shapes = {name: tuple(value.shape[1:]) for name, value in batch.items() if hasattr(value, "shape")}
         self._cameras = {name: rename_map.get(name, name) for name in shapes if name.startswith("observation.image")}
         self._shapes = {rename_map.get(name, name): shape for name, shape in shapes.items()}

@@ -95,7 +95,9 @@ def _measure_model(plan: Plan, sample: Sample, machine: Machine, progress: Progr
     )
     gpu_before, start = _gpu_gigabytes(), time.monotonic()
     policy = plan.source.load(
-        LoadContext(plan.benchmark, lambda: sample, largest, largest, plan.threads, progress.notice)
+        LoadContext(
+            plan.benchmark, lambda: sample, largest, largest, plan.threads, progress.notice, plan.settings.job.tf32
+        )
     )
     load_seconds = time.monotonic() - start
     with contextlib.closing(policy):

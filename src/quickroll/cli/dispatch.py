@@ -1,0 +1,72 @@
+"""From a command line to a command's module, and from its end to an exit status."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from importlib import import_module
+
+from quickroll.cli import streams
+from quickroll.cli.help import COMMANDS, benchmark_flags, overview
+from quickroll.core.errors import ERROR_PREFIX, REFUSED_STATUS, QuickrollError, require_supported_system, unknown
+from quickroll.core.wording import printable
+
+RUN_EPISODES = ("eval", "parallel", "sweep", "replay")  # Their results are files, so they outlive their terminal.
+NEED_LEROBOT = (*RUN_EPISODES, "autotune", "list")
+
+
+def run(arguments: list[str], stopped: Callable[[], bool]) -> int:
+    output = streams.protect()
+    name, *rest = arguments or ["--help"]
+    try:
+        status = _dispatch(name.lower().strip(), rest)
+    except (QuickrollError, OSError) as error:
+        if stopped():
+            raise
+        print(ERROR_PREFIX + printable(_explained(error)), file=sys.stderr)
+        status = REFUSED_STATUS
+    sys.stdout.flush()
+    is_product = name.lower().strip() not in RUN_EPISODES
+    if isinstance(output.failure, BrokenPipeError):
+        status = 128 + signal.SIGPIPE if is_product else status
+    elif output.failure:
+        print(f"quickroll: cannot write to standard output: {output.failure.strerror}.", file=sys.stderr)
+        status = REFUSED_STATUS if is_product else status
+    sys.stderr.flush()
+    return status
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"Cannot use {str(error.filename)[:200]}: {error.strerror}. Check the path and its permissions."
+    return str(error)
+
+
+def _dispatch(name: str, rest: list[str]) -> int:
+    if name in ("--help", "-h", "help"):
+        print(COMMANDS[rest[0]] if rest and rest[0] in COMMANDS else overview())
+        return 0
+    if name == "--version":
+        print(f"quickroll {import_module('importlib.metadata').version('quickroll')}")
+        return 0
+    if "=" in name or name.startswith("--"):
+        raise QuickrollError("The command comes first, as in `quickroll eval --policy.path=…`.")
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    require_supported_system()
+    if {"--help", "-h"} & set(rest):
+        print(COMMANDS[name] + benchmark_flags(rest))
+        return 0
+
+    if name in RUN_EPISODES:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    if name in NEED_LEROBOT:
+        from quickroll.bridge.versions import installed_version, version_warning
+
+        if warning := version_warning(installed_version()):
+            print(f"Warning: {warning}", file=sys.stderr)
+    # PyTorch's threads would otherwise spin between operations, on cores that the simulators need.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    import_module("quickroll.bridge.imports").process_is_ours = True  # type: ignore[attr-defined]
+    status: int = import_module(f"quickroll.cli.{name}").run(rest)
+    return status

@@ -1,0 +1,58 @@
+"""Whether a policy sees its frames at the size that it was built for."""
+
+from typing import Any
+
+from quickroll.core.records import Sample
+from quickroll.core.simulation import Benchmark
+from quickroll.policies.lerobot.model import Model
+from quickroll.policies.rehearsal import Rehearsal
+
+# The families that take a frame as it comes, with their settings for resizing and cropping it. The others resize.
+AS_IT_COMES = {
+    "act": ("", ""),
+    "tdmpc": ("", ""),
+    "gaussian_actor": ("", ""),
+    "vqbet": ("", "crop_shape"),
+    "diffusion": ("resize_shape", "crop_shape"),
+    "multi_task_dit": ("image_resize_shape", "image_crop_shape"),
+}
+
+type Size = tuple[int, ...]
+
+
+def size_warning(model: Model, benchmark: Benchmark, sample: Sample) -> str | None:
+    config = model.config
+    resize, crop = AS_IT_COMES.get(config.type, (None, ""))
+    if resize is None or getattr(config, resize, None):
+        return None
+    batch = model.prepare([model.observe(Rehearsal(sample, 0).observation(0))], [sample.task.text])
+    sizes = {
+        name: (tuple(feature.shape[-2:]), tuple(batch[name].shape[-2:]))
+        for name, feature in config.image_features.items()
+        if name in batch
+    }
+    for name, (built_for, given) in sizes.items():
+        if built_for != given:
+            window = getattr(config, crop, None)
+            shares = [f"{window[0] * window[1] / (size[0] * size[1]):.0%}" for size in (given, built_for) if window]
+            effect = f"its {_written(window)} crop shows {shares[0]} of a frame and not {shares[1]}" if window else ""
+            return (
+                f"the policy was built for {name} at {_written(built_for)}, gets {_written(given)} and does not "
+                f"resize, so {effect or 'it sees things at another scale than in training'}. "
+                + _remedy(benchmark, built_for, resize, window if resize == "resize_shape" else None)
+            )
+    return None
+
+
+def _written(size: Size) -> str:
+    return "×".join(map(str, size))
+
+
+def _remedy(benchmark: Benchmark, size: Size, resize: str, crop_by_ratio: Any) -> str:
+    settings = benchmark.experiment()
+    if "observation_height" in settings and "observation_width" in settings:
+        return f"Pass --env.observation_height={size[0]} --env.observation_width={size[1]}."
+    if not resize:
+        return "This benchmark has no flag for the size, so train on frames of its own."
+    ratio = f" --policy.crop_ratio={(crop_by_ratio[0] + 0.5) / size[0]:.4f}" if crop_by_ratio else ""
+    return f"Pass --policy.{resize}='[{size[0]},{size[1]}]'{ratio}."

@@ -1,0 +1,36 @@
+"""Telling quickroll's files from those of others, which it never replaces."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from quickroll.core.errors import QuickrollError
+
+# What the end of each file holds if quickroll wrote it.
+SIGNATURES = {
+    "eval_info.json": b'"complete": ',
+    "report.html": b"Made by quickroll",
+    "sweep.json": b'"pc_success_ci95"',
+}
+UNSIGNED = ("videos", "recordings", "task_descriptions.json")
+TRACES = ("*.sqlite", "episodes.lock", "shard_*_of_*.lock", "merged.lock")
+TAIL_BYTES = 50_000
+
+
+def require_no_foreign_results(folder: Path, names: Iterable[str] = SIGNATURES) -> None:
+    present = [folder / name for name in names if (folder / name).exists()]
+    foreign = [path for path in present if not _is_signed(path)]
+    if not present and not any(any(folder.glob(pattern)) for pattern in TRACES):
+        foreign = [folder / name for name in UNSIGNED if (folder / name).exists()]
+    if foreign:
+        raise QuickrollError(
+            f"{foreign[0]} was not written by quickroll, which leaves it as it is. "
+            "Choose another --output_dir, or move it away."
+        )
+
+
+def _is_signed(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - TAIL_BYTES))
+        return SIGNATURES[path.name] in file.read()
