@@ -1,5 +1,6 @@
 """Importing LeRobot."""
 
+import ast
 import gc
 import importlib
 import json
@@ -13,9 +14,10 @@ from unittest.mock import patch
 
 from quickroll.core.errors import QuickrollError
 
-# LeRobot imports each of these at once if it is installed, which is most of its start-up time.
+# LeRobot imports every family, and each of these that is installed, which is most of its start-up time.
 OPTIONAL_LIBRARIES = ("transformers", "peft", "diffusers", "datasets", "scipy", "wallx_deps")
 SELF_CONTAINED_FAMILIES = ("act", "diffusion", "tdmpc", "vqbet")
+ASKED_ABOUT = ("xvla", "cosmos3")  # Whatever the policy, LeRobot looks whether it is one of these.
 
 process_is_ours = False  # Set by the command line. A caller's process must get the whole of LeRobot.
 
@@ -31,7 +33,7 @@ def import_lerobot(only_family: str | None = None) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             if process_is_ours and only_family in SELF_CONTAINED_FAMILIES and not _plugins():
-                _import_without_optional_libraries(only_family)
+                _import_only(only_family)
             importlib.import_module("lerobot.policies")
             _register_plugins()
     finally:
@@ -41,14 +43,38 @@ def import_lerobot(only_family: str | None = None) -> None:
             gc.enable()
 
 
-def _import_without_optional_libraries(family: str | None) -> None:
+def _import_only(family: str | None) -> None:
     from lerobot.utils import import_utils
 
     switches: dict[str, Any] = {f"_{name}_available": False for name in OPTIONAL_LIBRARIES}
     with patch.multiple(import_utils, **switches):
-        importlib.import_module("lerobot.policies")
-    if family == "diffusion":  # It reads its switch on import, and does need diffusers.
-        importlib.reload(sys.modules["lerobot.policies.diffusion.modeling_diffusion"])
+        _import_lazily("lerobot.policies")
+        for needed in ("factory", *ASKED_ABOUT):
+            if util.find_spec(f"lerobot.policies.{needed}"):
+                importlib.import_module(f"lerobot.policies.{needed}")
+    importlib.import_module(f"lerobot.policies.{family}.configuration_{family}")
+
+
+def _import_lazily(package: str) -> None:
+    """For one whose `__init__` only gathers names from its modules, each of which is then imported on first use."""
+    spec = util.find_spec(package)
+    assert spec and spec.origin
+    homes = {
+        alias.asname or alias.name: ("." * line.level + (line.module or ""), alias.name)
+        for line in ast.parse(Path(spec.origin).read_bytes()).body
+        if isinstance(line, ast.ImportFrom)
+        for alias in line.names
+    }
+
+    def look_up(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(homes[name][0], package), homes[name][1])
+
+    module = sys.modules[package] = util.module_from_spec(spec)
+    vars(module)["__getattr__"] = look_up
+    parent, _, name = package.rpartition(".")
+    setattr(sys.modules[parent], name, module)
 
 
 @cache
