@@ -28,6 +28,7 @@ class GeneralSimulator(Simulator):
         self._counts_resets = counts_resets
         self._env: Any = None
         self._resets = 0
+        self._metrics: dict[str, Any] = {}
 
     def reset(self, index: int, seed: int) -> None:
         from lerobot.utils.random_utils import set_seed

@@ -77,7 +77,7 @@ def _decode_as(hint: Any, value: Any, flag: str) -> Any:
         value = _parse(f"[{value.strip('()')}]" if kind in (list, tuple, set) and value[:1] != "[" else value, flag)
     with contextlib.suppress(Exception):  # draccus raises whatever the type's constructor does.
         decoded = draccus.decode(hint, value)
-        if _kept_its_shape(value, decoded):
+        if _kept_its_shape(value, decoded) and not _has_a_gap(hint, decoded):
             return notation.guessed(decoded)
     raise QuickrollError(f"{refusal}.")
 
@@ -98,6 +98,13 @@ def _kept_its_shape(given: Any, decoded: Any) -> bool:
     if type(decoded) in (str, int, float):
         return given is not None and not isinstance(given, bool | list | dict)
     return True
+
+
+def _has_a_gap(hint: Any, decoded: Any) -> bool:
+    """draccus also lets a null pass for an item of any type."""
+    item_types = typing.get_args(hint)
+    items = decoded.values() if isinstance(decoded, dict) else decoded
+    return bool(item_types) and item_types[-1] in (*WANTED, ...) and any(item is None for item in items)
 
 
 def as_path(text: str, what: str) -> Path:

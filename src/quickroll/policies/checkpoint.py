@@ -83,7 +83,7 @@ class Checkpoint(PolicySource):
         return cls(folder, overrides, rename_map, _adapter_base(folder), plugin, origin, foreign_family)
 
     def __post_init__(self) -> None:
-        self.saved = {"type": self.foreign_family} if self.foreign_family else read_json(self.folder / "config.json")
+        self.saved: dict[str, Any] = {"type": self.foreign_family} if self.foreign_family else read_json(self.folder / "config.json")
         if "type" not in self.saved:
             raise QuickrollError(f"{self.folder / 'config.json'} names no policy 'type', so it is not LeRobot's.")
         self.name = str(self.saved["type"])

@@ -56,7 +56,8 @@ class StoredRun:
     @property
     def request(self) -> Request:
         """Of the command that was active last, which a short one that started meanwhile is not."""
-        return max(reversed(self.commands), key=lambda command: command.last_active).request
+        latest: Command = max(self.commands[::-1], key=lambda command: command.last_active)
+        return latest.request
 
     def finished_terms(self) -> dict[str, Any]:
         begun = {name for name, _ in self.finished}

@@ -13,7 +13,7 @@ from quickroll.policies.lerobot.noise import global_state, set_global_state
 @contextlib.contextmanager
 def evaluation_settings(device: torch.device, threads: int, tf32: bool | None) -> Iterator[None]:
     cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
-    switches = [(cudnn, "benchmark", True)]
+    switches: list[tuple[object, str, bool]] = [(cudnn, "benchmark", True)]
     if tf32 is not None:
         switches += [(cudnn, "allow_tf32", tf32), (matmul, "allow_tf32", tf32)]
     with contextlib.ExitStack() as undo:
