@@ -20,7 +20,7 @@ from quickroll.core.hardware import usable_cores
 from quickroll.results.folder import open_run
 from quickroll.results.usage import add_up
 
-USUAL_ROWS = ["metaworld-50", "metaworld-10", "metaworld-1", "libero-10", "pusht", "pusht-batched", "pusht-sharded"]
+USUAL_ROWS = ["metaworld-50", "metaworld-10", "metaworld-1", "libero-10", "pusht", "pusht-batched", "pusht-large"]
 NOISY_FAMILIES = ("diffusion", "smolvla")
 
 

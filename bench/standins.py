@@ -43,6 +43,7 @@ class Toy(Benchmark):
     not_in_experiment = ("task", "group", "step_seconds", "fault", "fault_marker")
     has_expert = True
     worker_gigabytes = 0.05
+    _shares_a_process = True
 
     def tasks(self) -> list[Task]:
         return [
@@ -130,6 +131,7 @@ class StandIn(PolicySource, Policy):
 
     name = "standin"
     path = "as a stand-in"
+    card = 0
     device = "none"  # It sleeps, as a thread that waits for an accelerator does.
 
     def experiment(self) -> dict[str, Any]:

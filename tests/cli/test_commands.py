@@ -5,12 +5,14 @@ import zipfile
 from dataclasses import fields
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from bench.standins import ROOT
 from quickroll.cli.help import COMMANDS
 from quickroll.core.settings import EvalSettings
 from quickroll.workflows.doctor import check_versions
+from quickroll.workflows.trial_run import Lap, disagreement
 from tests.support.processes import TOY, cli
 
 
@@ -78,6 +80,15 @@ def test_list_shows_benchmarks_groups_and_tasks():
 def test_doctor_tries_each_simulator():
     output = cli("doctor")
     assert all(re.search(rf"ok +{name} ", output) for name in ("renderer", "metaworld", "libero", "pusht", "aloha"))
+    assert re.search(r"ok +policy +a small ACT on \w+, on metaworld with renderer egl.*matches the plain loop", output)
+
+
+def test_doctor_sees_a_fast_path_that_differs():
+    plain = Lap("step by step", "cuda", 1, [np.zeros((10, 4)), np.ones((10, 4))])
+    assert not disagreement(Lap("in chunks", "cuda", 1, [one + 1e-3 for one in plain.actions]), plain)
+    assert disagreement(Lap("in chunks", "cuda", 1, plain.actions[::-1]), plain)
+    assert disagreement(Lap("in chunks", "cpu", 1, [one + 1e-6 for one in plain.actions]), plain)
+    assert disagreement(plain, plain) == "it ran step by step"
 
 
 def test_doctor_knows_bad_versions():

@@ -112,6 +112,8 @@ EXECUTION = {
     "eval.use_async_envs": False,
     "eval.video": "full",
     "eval.n_videos": 1,
+    "eval.video_size": 100,
+    "eval.video_fps": 5,
     "eval.shard_id": 1,
     "eval.num_shards": 2,
     "eval.timeout_s": 9,

@@ -1,14 +1,15 @@
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from quickroll import QuickrollError
-from quickroll.core import hardware
+from quickroll.core import gpus, hardware
 from quickroll.core.gl_probe import EglDevice, choose_egl_device
-from quickroll.core.rendering import choose_renderer, egl_environment
+from quickroll.core.rendering import Renderer, choose_renderer, egl_environment
+from quickroll.core.settings import EvalSettings
+from quickroll.launch.capacity import Share, count_workers
 from tests.support.processes import cli
-
-CARDS = [hardware.Gpu(f"GPU-{letter * 4}", "card", 80) for letter in "abc"]
 
 
 def test_cores_follow_affinity_and_slurm(monkeypatch):
@@ -27,16 +28,65 @@ def test_memory_follows_the_limit_of_a_parent_cgroup(tmp_path):
     assert hardware.cgroup_headroom(tmp_path, ["/job/step"]) == [3000]
 
 
-@pytest.mark.parametrize(("cores", "gigabytes", "workers"), [(16, 100, 16), (16, 9, 4), (16, -1, 1)])
-def test_workers_fit_cores_and_memory(cores, gigabytes, workers):
-    assert hardware.fitting_workers(cores, gigabytes, worker_gigabytes=2) == workers
-
-
 @pytest.mark.parametrize(
-    ("visible", "wanted"), [(None, [0, 1, 2]), ("2, 0", [2, 0]), ("GPU-b", [1]), ("", []), ("0,7,1", [0])]
+    ("share", "options", "workers"),
+    [
+        (Share(16, 100, 80), {}, 16),
+        (Share(16, 9, 80), {}, 6),
+        (Share(16, -1, 80), {}, 1),
+        (Share(16, 100, 8), {}, 8),
+        (Share(2, 100, 80), {"batch_size": 10}, 10),
+        (Share(2, 9, 80), {"batch_size": 10}, 6),
+        (Share(16, 9, 8), {"workers": 30}, 30),
+    ],
 )
-def test_gpus_follow_cuda_visible_devices(visible, wanted):
-    assert hardware.select_gpus(CARDS, visible) == [CARDS[index] for index in wanted]
+def test_workers_fit_the_cores_the_memory_and_the_card(share, options, workers):
+    model = SimpleNamespace(gigabytes=2, batches=True)
+    benchmark = SimpleNamespace(worker_gigabytes=1, _served=False)
+    assert count_workers(share, benchmark, Renderer("egl (NVIDIA)"), EvalSettings(**options), model) == workers
+
+
+class Driver:
+    """CUDA's, with a whole card first and then a MIG slice."""
+
+    def cuInit(self, flags):
+        return 0
+
+    def cuDeviceGetCount(self, count):
+        count._obj.value = 2
+
+    def cuDeviceGet(self, device, index):
+        device._obj.value = index
+
+    def cuDeviceGetName(self, name, length, device):
+        name.value = b"H100"
+
+    def cuDeviceTotalMem_v2(self, size, device):
+        size._obj.value = (80, 10)[device.value] * 10**9
+
+    def cuDeviceGetUuid(self, uuid, device):
+        uuid.raw = bytes(16)
+
+    def cuDeviceGetUuid_v2(self, uuid, device):
+        uuid.raw = bytes([device.value] * 16)
+
+
+def test_gpus_are_as_cuda_sees_them_and_a_mig_slice_tells_what_it_can(monkeypatch):
+    import pynvml
+
+    def unsupported(handle):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("ctypes.CDLL", lambda name: Driver())
+        cards = gpus.visible_gpus.__wrapped__()
+    assert [(card.uuid[:13], card.gigabytes) for card in cards] == [("GPU-00000000-", 80), ("MIG-01010101-", 10)]
+    monkeypatch.setattr(gpus, "visible_gpus", lambda: cards)
+    monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByUUID", lambda uuid: uuid)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", lambda uuid: SimpleNamespace(used=3e9 * ("MIG" in uuid)))
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetUtilizationRates", unsupported)
+    assert (gpus.gpu_load(1), gpus.gpu_load(2)) == ((None, 3), None)
 
 
 def test_a_shard_renders_on_its_own_card_whatever_egl_calls_it():

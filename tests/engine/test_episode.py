@@ -7,13 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.standins import StandIn, Toy
+from quickroll import Simulator
 from quickroll.core.records import Job, Needs, Step
 from quickroll.engine.episode import play
 from quickroll.engine.frames import Frames, new_memory
+from quickroll.results.folder import open_run
+from quickroll.results.usage import add_up
 from tests.support.runs import contents, evaluate_noting
 
 
-class Counting:
+class Counting(Simulator):
     """A simulator whose frames show the step, and which notes the ones that were rendered."""
 
     cameras, fps, action_bounds = {"pixels": (16, 16, 3)}, 20, (np.zeros(2), np.ones(2))
@@ -32,22 +35,24 @@ class Counting:
         self.rendered.append(self.now)
         return np.full((16, 16, 3), self.now, np.uint8)
 
-    measures = dict
-
-    def picture(self, seen):
-        return next(iter(seen.values())) if seen else self.render("pixels")
+    reset = None
 
 
-def played(steps, chunk, history=1, video="none", driver="policy"):
+def played(steps, chunk, history=1, video="none", driver="policy", **shape):
     simulator, asked = Counting(), []
 
     def ask(observations):
         asked.append([int(one["pixels"][0, 0, 0]) for one in observations])
         return np.zeros((chunk, 2))
 
-    job = Job(Toy(steps=steps).tasks()[0], 0, 0, video)
+    job = Job(Toy(steps=steps).tasks()[0], 0, 0, video, **shape)
     needs = Needs(driver, ("pixels",) if driver == "policy" else (), history)
-    return play(simulator, job, needs, ask, {}, lambda: None), simulator.rendered, asked
+    playing = play(simulator, job, needs, {}, lambda steps: None)
+    with pytest.raises(StopIteration) as end:
+        history = next(playing)
+        while True:
+            history = playing.send(ask(history))
+    return end.value.value, simulator.rendered, asked
 
 
 @given(st.integers(1, 40), st.integers(1, 8), st.integers(1, 8))
@@ -69,6 +74,25 @@ def test_a_video_runs_in_real_time_and_renders_no_frame_twice(video, driver, ste
     assert rendered == list(steps)
 
 
+@pytest.mark.parametrize(("video", "chunk"), [("full", 8), ("seen", 1)])
+def test_a_video_has_the_size_and_the_rate_asked_for(video, chunk):
+    outcome, _, _ = played(10, chunk, video=video, video_size=8, video_fps=5)
+    with av.open(io.BytesIO(outcome.video)) as container:
+        frames = [(round(frame.time * 20), frame.width, frame.height) for frame in container.decode()]
+    assert frames == [(step, 8, 8) for step in (0, 4, 8, 10)]
+
+
+@pytest.mark.parametrize("use_async_envs", [True, False])
+def test_a_batch_size_gets_the_simulators_to_fill_it(use_async_envs, own_checkpoint):
+    options = {"n_episodes": 2, "batch_size": 4, "use_async_envs": use_async_envs}
+    run, notes = evaluate_noting(own_checkpoint, {"type": "toy"}, output_dir="out", **options)
+    assert all(words in notes for words in ("Workers: 4", "batches of up to 4"))
+    assert add_up(open_run(run.output_dir).commands).mean_batch_size > 2
+    alone, _ = evaluate_noting(own_checkpoint, {"type": "toy"}, n_episodes=2, use_async_envs=False)
+    for one, other in zip(run.episodes, alone.episodes, strict=True):
+        np.testing.assert_allclose(one.actions, other.actions, atol=1e-4)
+
+
 @given(
     st.lists(st.tuples(st.sampled_from(["u1", "f4", "f8", "?"]), st.lists(st.integers(0, 40), max_size=3)), max_size=4)
 )
@@ -85,6 +109,7 @@ def test_observations_cross_shared_memory_whole(layouts):
 
 def test_episodes_do_not_depend_on_how_they_are_run():
     ways = [{"workers": 1}, {"workers": 5}, {"workers": 4, "batch_size": 2, "video": "full"}, {"use_async_envs": False}]
+    ways.append({"use_async_envs": False, "batch_size": 3})
     runs = [
         contents(evaluate_noting({}, {"type": "toy"}, StandIn(), f"run{number}", n_episodes=7, **way)[0])
         for number, way in enumerate(ways)

@@ -86,6 +86,6 @@ def test_a_batch_waits_for_those_it_hopes_for_but_not_past_its_patience():
     room = WaitingRoom()
     room.enter(None, "first")
     threading.Timer(0.05, room.enter, (None, "second")).start()
-    assert room.next_batch(size=2, hoped_for=5, patience=600) == ["first", "second"]
+    assert room.next_batch(size=2, hoped_for=lambda: 5, patience=600) == ["first", "second"]
     room.enter(None, "last")
-    assert room.next_batch(size=2, hoped_for=2, patience=0.01) == ["last"]
+    assert room.next_batch(size=2, hoped_for=lambda: 2, patience=0.01) == ["last"]

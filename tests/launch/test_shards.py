@@ -8,7 +8,7 @@ import pytest
 
 from bench.soak import survivors
 from quickroll import QuickrollError
-from quickroll.core.hardware import Gpu
+from quickroll.core.gpus import Gpu
 from quickroll.core.settings import Settings
 from quickroll.launch.shards import shard_commands
 from quickroll.workflows.planning import make_plan
@@ -85,4 +85,5 @@ def test_cores_threads_and_gpus_are_divided(monkeypatch):
     commands = shard_commands(plan, 3, cores=16, gigabytes=64, gpus=[Gpu("GPU-a", "", 80), Gpu("GPU-b", "", 80)])
     assert [one.environment["CUDA_VISIBLE_DEVICES"] for one in commands] == ["GPU-a", "GPU-b", "GPU-a"]
     assert {(one.environment["OMP_NUM_THREADS"], one.environment["MUJOCO_GL"]) for one in commands} == {("5", "egl")}
+    assert all(one.environment["MUJOCO_EGL_DEVICE_ID"] is None for one in commands)
     assert all(f"--eval.workers={n}" in one.arguments for n, one in zip((6, 5, 5), commands, strict=True))

@@ -46,13 +46,17 @@ def test_a_metaworld_replay_shows_what_lerobot_films():
     quickroll.evaluate(
         "expert", {"type": "short_metaworld", "task": "reach-v3", "steps": 3}, n_episodes=1, output_dir="out"
     )
-    cli("replay", "out")
+    assert "4/4 frames" in cli("replay", "out", "--video_size=480", "--video_fps=80")
     _, env = stock_env({"type": "metaworld", "task": "reach-v3"}, "reach-v3", 0, 0)
     upright = inner_env(env).reset(seed=1000)[0]["pixels"]
     close(env)
     replayed = frames("out/replays/reach-v3_0/eval_episode_0.mp4")
     assert len(replayed) == 4
-    assert np.abs(replayed[0] - upright.astype(float)).mean() < 5
+    assert (
+        np.abs(replayed[0] - upright.astype(float)).mean()
+        < 15
+        < np.abs(replayed[0] - upright[::-1].astype(float)).mean()
+    )  # It has no shadows.
 
 
 def test_rollouts_become_a_lerobot_dataset_and_a_longer_run_extends_it():

@@ -3,10 +3,15 @@ import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bench.standins import StandIn, Toy
+from quickroll.core.records import Needs, Sample
+from quickroll.launch.batch_advice import BatchAdviser
 from quickroll.workflows.tuning.choice import Machine, Measurements, ModelCost, WorkerCost, choose
 from tests.support.processes import cli
 
@@ -54,8 +59,25 @@ def test_a_4_core_container_ignores_its_hosts_192(monkeypatch):
     assert 3 <= chosen.workers <= 8
 
 
-def test_a_small_gpu_leaves_rendering_to_the_cpu():
-    assert choice(Machine(16, 64, [12]), ON_GPU, EITHER).render_device == "cpu"
+def test_a_small_gpu_gets_the_renderers_that_fit_or_leaves_rendering_to_the_cpu():
+    assert choice(Machine(16, 64, [10]), ON_GPU, EITHER).render_device == "cpu"
+    chosen = choice(Machine(16, 64, [13]), ON_GPU, EITHER)
+    assert (chosen.render_device, chosen.workers) == ("gpu", 4)
+
+
+@pytest.mark.parametrize(("trial", "told"), [(0.11, True), (0.38, False), (None, False)])
+def test_a_batch_that_would_be_twice_as_fast_is_named(trial, told, monkeypatch):
+    clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr("quickroll.launch.batch_advice.time", clock)
+    monkeypatch.setattr("quickroll.launch.batch_advice._workers_cpu", lambda: clock.now / 10)
+    policy, notices = StandIn(), []
+    policy.needs, policy.time_a_batch = Needs(), lambda turns: trial
+    sample = Sample(Toy(steps=300).tasks()[0], {}, {}, 2, 20, [])
+    adviser = BatchAdviser(policy, sample, episodes=50, cores=2, notify=notices.append)
+    for _ in range(20):
+        clock.now += 0.1
+        adviser(0.1)
+    assert [notice[:45] for notice in notices] == ["--eval.batch_size=10 would run about 6 times "] * told
 
 
 @given(st.integers(1, 200), st.integers(4, 999), st.integers(0, 8), st.integers(1, 5000))

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from quickroll.benchmarks.lerobot_fields import NO_EFFECT, MirroredBenchmark, gym_task, match_name
+from quickroll.core.observations import fitted
 from quickroll.core.records import Array, Observation, Step, Task
 from quickroll.core.settings import MAX_STEPS, require_range
 from quickroll.core.simulation import Simulator
@@ -48,6 +49,8 @@ class Aloha(MirroredBenchmark):
 
 
 class AlohaSimulator(Simulator):
+    _sketches = True
+
     def __init__(self, task: str, with_state: bool) -> None:
         from gym_aloha.env import AlohaEnv
 
@@ -72,6 +75,10 @@ class AlohaSimulator(Simulator):
 
     def render(self, camera: str) -> Array:
         return np.asarray(self._render(height=HEIGHT, width=WIDTH, camera_id="top"))
+
+    def _sketch(self, camera: str | None, longest_side: int) -> Array:
+        plain = {"shadow": False, "reflection": False}
+        return np.asarray(self._render(*fitted((HEIGHT, WIDTH), longest_side), "top", render_flag_overrides=plain))
 
     def close(self) -> None:
         self._physics.free()

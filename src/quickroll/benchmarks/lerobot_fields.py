@@ -24,6 +24,7 @@ class MirroredBenchmark(Benchmark):
     features_map: dict[str, str] | None = None
 
     lerobot_type: ClassVar[str]
+    _shares_a_process = True
 
     def lerobot_flags(self) -> dict[str, Any]:
         return {"type": self.lerobot_type} | {name: value for name, value in asdict(self).items() if value is not None}

@@ -2,12 +2,14 @@
 
 import itertools
 from typing import Any
+from unittest.mock import patch
 
 import mujoco
 import numpy as np
 from OpenGL import GL
 
 from quickroll.core.heap import discard
+from quickroll.core.observations import fitted
 from quickroll.core.records import Array
 
 MAX_GEOMS = 1000
@@ -62,6 +64,18 @@ class Painter:
         frame = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
         mujoco.mjr_readPixels(frame, None, self._viewport, self._context)
         return frame
+
+    def sketch(self, view: View, longest_side: int) -> Array:
+        """As `paint`, but for people: smaller, and without shadows or reflections."""
+        height, width = fitted((self._viewport.height, self._viewport.width), longest_side)
+        self.open()
+        flags = view.scene.flags.copy()
+        view.scene.flags[[mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION]] = False
+        try:
+            with patch.object(self, "_viewport", mujoco.MjrRect(0, 0, width, height)):
+                return self.paint(view)
+        finally:
+            view.scene.flags[:] = flags
 
     def close(self) -> None:
         if self._context is not None:

@@ -82,14 +82,19 @@ class Display(Progress):
         self._console.print(printable(text), style="yellow" if text.startswith("Warning") else None, soft_wrap=True)
 
     def update(self, finished: int, total: int, successes: int, errors: int) -> None:
-        now, ended = time.monotonic(), finished + errors
-        self._first = since, before = self._first or (now, ended)
         parts = [f"{finished}/{total} episodes"]
         if finished:
             parts.append(f"{100 * successes / finished:.1f}% success")
         if errors:
             parts.append(count(errors, "error"))
-        counts = ", ".join(parts)
+        self._show(finished + errors, total, parts)
+
+    def frames(self, drawn: int, total: int) -> None:
+        self._show(drawn, total, [f"{drawn}/{total} frames"])
+
+    def _show(self, ended: int, total: int, parts: list[str]) -> None:
+        now, counts = time.monotonic(), ", ".join(parts)
+        self._first = since, before = self._first or (now, ended)
         if before < ended < total:
             parts.append(f"{format_duration((now - since) / (ended - before) * (total - ended))} left")
         if sys.stderr.isatty():

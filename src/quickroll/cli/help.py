@@ -33,11 +33,13 @@ Run
 
 Execution (may change when a run is resumed)
   --eval.workers=0          simulators; 0 fits the cores and the memory
-  --eval.batch_size=0       most rows in a forward pass; 0 is 1 on a CPU and measured on a GPU
+  --eval.batch_size=0       rows in a forward pass, with simulators to fill them; 0 is 1 on a CPU, measured on a GPU
   --eval.threads=0          PyTorch's; 0 is the run's stored number, else OMP_NUM_THREADS, else the cores
   --eval.use_async_envs=false   all in one process, for a debugger
   --eval.video=seen         seen (the frames that the policy saw), full or none
   --eval.n_videos=10        for each task
+  --eval.video_size=320     the longest side, in pixels
+  --eval.video_fps=20       most frames for a simulated second
   --eval.timeout_s=300      silence after which a worker is replaced
   --eval.render_device=auto gpu or cpu; a run keeps its renderer
   --eval.shard_id=K --eval.num_shards=N     run one part; `quickroll merge` joins them
@@ -54,7 +56,7 @@ Exit status: 0 complete, 2 refused or stopped by an error, 3 some episodes missi
   quickroll parallel --num-shards N|auto --render-device auto|gpu|cpu policy.path=CHECKPOINT env.type=libero
 
   --num-shards auto     the default asks autotune: one for each GPU, more where one cannot keep it busy
-  --render-device auto  the GPU, unless its memory would not hold the renderers
+  --render-device auto  the GPU, unless its memory would not hold one renderer beside the model
 
 Every other flag is one of `quickroll eval`; --eval.workers is for each shard.""",
     "autotune": """Measure this machine and a workload, and print the command to run. Also `lerobot-eval-autotune`.
@@ -85,9 +87,9 @@ The output folder, by default the first, receives the other folders' episodes an
 
 Each is a run's folder or an eval_info.json, also one that lerobot-eval wrote.
 Exit status 3 says that a run lacks episodes.""",
-    "replay": """Make full-rate videos of stored episodes, without the policy.
+    "replay": """Make videos of stored episodes, without the policy.
 
-  quickroll replay DIR [--task=A,B] [--index=0-4,7] [--failures] [--workers=N]
+  quickroll replay DIR [--task=A,B] [--index=0-4,7] [--failures] [--workers=N] [--video_size=320] [--video_fps=20]
 
   --task   a task's name, a group, or GROUP_ID as in the videos folder""",
     "sweep": """Score every checkpoint of a lerobot-train run, and name the best.
@@ -100,7 +102,7 @@ Every other flag is one of `quickroll eval`.""",
     "list": """Show the benchmarks, or the groups and tasks of one.
 
   quickroll list [BENCHMARK]""",
-    "doctor": """Check the install, the renderer and each simulator.
+    "doctor": """Check the install, the renderer, each simulator, and a small policy on the GPU if there is one.
 
   quickroll doctor""",
 }

@@ -9,6 +9,7 @@ from quickroll.workflows.replaying import Selection, replay
 
 def run(arguments: list[str]) -> int:
     flags, (folder,) = read(arguments, "replay DIR", 1, 1)
+    flags = {name.removeprefix("eval."): value for name, value in flags.items()}
     with Display() as display:
         replays = replay(folder, decode(Selection, flags), display)
     for _, path in sorted(replays.videos.items()):

@@ -12,12 +12,20 @@ from typing import IO
 
 
 def start_child(
-    module: str, arguments: Sequence[str], environment: Mapping[str, str], log: IO[bytes], pass_fds: Sequence[int] = ()
+    module: str,
+    arguments: Sequence[str],
+    environment: Mapping[str, str | None],
+    log: IO[bytes],
+    pass_fds: Sequence[int] = (),
 ) -> subprocess.Popen[bytes]:
-    """Run `module`, which calls `die_with_parent`, in a fresh interpreter and a process group of its own."""
+    """Run `module`, which calls `die_with_parent`, in a fresh interpreter and a process group of its own.
+
+    A variable that is None in `environment` is unset.
+    """
+    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment}
     return subprocess.Popen(
         [sys.executable, "-P", "-X", "faulthandler", "-m", module, *arguments],
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment},
+        env={name: value for name, value in variables.items() if value is not None},
         stdin=subprocess.PIPE,  # Never written to: it closes when we are gone.
         stdout=log,
         stderr=log,

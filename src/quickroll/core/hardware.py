@@ -2,20 +2,11 @@
 
 import contextlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
 GIGABYTE = 1e9
-
-
-@dataclass(frozen=True)
-class Gpu:
-    uuid: str  # As CUDA_VISIBLE_DEVICES takes it.
-    name: str
-    gigabytes: float
 
 
 def usable_cores() -> int:
@@ -55,58 +46,3 @@ def cgroup_headroom(root: Path, groups: list[str]) -> list[float]:
                 used = dict(map(str.split, (base / level / "memory.stat").read_text().splitlines()))[used_field]
                 headroom.append(float((base / level / limit_file).read_text()) - float(used))
     return headroom
-
-
-def visible_gpus() -> list[Gpu]:
-    """The NVIDIA cards that this process may use, in CUDA's order."""
-    import pynvml
-
-    try:
-        pynvml.nvmlInit()
-        handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        cards = [
-            Gpu(
-                pynvml.nvmlDeviceGetUUID(handle),
-                pynvml.nvmlDeviceGetName(handle),
-                pynvml.nvmlDeviceGetMemoryInfo(handle).total / GIGABYTE,
-            )
-            for handle in handles
-        ]
-    except pynvml.NVMLError:
-        return []
-    return select_gpus(cards, os.environ.get("CUDA_VISIBLE_DEVICES"))
-
-
-def select_gpus(cards: list[Gpu], visible: str | None) -> list[Gpu]:
-    if visible is None:
-        return cards
-    selected = []
-    for word in map(str.strip, visible.split(",")):
-        matches = [
-            card for index, card in enumerate(cards) if word == str(index) or (word and card.uuid.startswith(word))
-        ]
-        if not matches:
-            break  # CUDA, too, ignores all from the first entry that it does not know.
-        selected.append(matches[0])
-    return selected
-
-
-class GpuLoad(NamedTuple):
-    busy: float  # The share of the last moment.
-    gigabytes: float
-
-
-def gpu_load() -> GpuLoad | None:
-    """Of the first visible card, by all processes."""
-    import pynvml
-
-    for card in visible_gpus()[:1]:
-        with contextlib.suppress(pynvml.NVMLError):
-            handle = pynvml.nvmlDeviceGetHandleByUUID(card.uuid)
-            busy = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100
-            return GpuLoad(busy, pynvml.nvmlDeviceGetMemoryInfo(handle).used / GIGABYTE)
-    return None
-
-
-def fitting_workers(cores: int, gigabytes: float, worker_gigabytes: float) -> int:
-    return max(1, min(cores, int(0.9 * gigabytes / worker_gigabytes)))

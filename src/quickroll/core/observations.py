@@ -47,3 +47,9 @@ def with_prompt(observation: Mapping[str, Any], text: str) -> dict[str, Any]:
 
 def prompt_of(observation: Mapping[str, Any], task_text: str) -> str:
     return str(observation[PROMPT].tobytes().decode()) if PROMPT in observation else task_text
+
+
+def fitted(shape: tuple[int, ...], longest_side: int) -> tuple[int, int]:
+    """The height and width of a frame of `shape`, shrunk if need be."""
+    scale = min(1, longest_side / max(shape[:2]))
+    return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))

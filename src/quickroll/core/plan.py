@@ -30,4 +30,5 @@ class Plan:
 
     def job(self, task: Task, index: int) -> Job:
         options = self.settings.eval
-        return Job(task, index, self.settings.job.seed + index, options.video if index < options.n_videos else "none")
+        video = options.video if index < options.n_videos else "none"
+        return Job(task, index, self.settings.job.seed + index, video, None, options.video_size, options.video_fps)

@@ -51,6 +51,10 @@ class Policy(ABC):
         """Only turns with equal keys share a call."""
         return None
 
+    def time_a_batch(self, turns: Sequence[Turn]) -> float | None:
+        """Seconds for these made-up turns in one call, whatever `batch_size` is. None if it cannot batch."""
+        return None
+
     def close(self) -> None:
         self.borrowed.close()
 
@@ -77,12 +81,18 @@ class PolicySource(ABC):
 
     name: str
     gigabytes = 0.0  # A rough guess at the memory it takes once loaded.
+    batches = True  # Whether more simulators could fill a larger batch.
     device = ""  # Where it asks to run, as PyTorch writes it.
     unverifiable = ""  # Why it could change without its experiment changing, if it could.
 
     @abstractmethod
     def experiment(self) -> dict[str, Any]:
         """All about it that can change a score, as JSON data."""
+
+    @property
+    def card(self) -> int:
+        index = self.device.partition("cuda:")[2]
+        return int(index) if index.isdecimal() else 0
 
     def details(self) -> dict[str, Any]:
         """More of the experiment, which older folders did not record."""

@@ -11,3 +11,6 @@ class Progress:
 
     def update(self, finished: int, total: int, successes: int, errors: int) -> None:
         """Counts include the episodes that were stored before."""
+
+    def frames(self, drawn: int, total: int) -> None:
+        """Of a replay."""

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from quickroll.core.settings import VideoMode
+from quickroll.core.settings import VIDEO_FPS, VIDEO_SIZE, VideoMode
 
 type Array = NDArray[Any]
 type Observation = dict[str, Array]  # Gymnasium's nested keys, joined by "/": "pixels/top", "agent_pos".
@@ -37,6 +37,8 @@ class Job:
     seed: int
     video: VideoMode = "none"
     actions: Array | None = field(default=None, compare=False)  # Set to replay them, with no policy.
+    video_size: int = VIDEO_SIZE
+    video_fps: float = VIDEO_FPS
 
     @property
     def key(self) -> Key:

@@ -16,6 +16,7 @@ SOFTWARE = "software"
 class Renderer:
     name: str  # Part of the experiment: "egl (software)", "egl (NVIDIA Corporation)".
     environment: dict[str, str] = field(default_factory=dict)
+    card: int = 0  # As CUDA counts.
 
     @property
     def on_gpu(self) -> bool:
@@ -69,7 +70,7 @@ def _probe(backend: str, device: str, cuda_index: int) -> Renderer | str:
         return f"it renders on the {'CPU' if found['software'] else 'GPU'}"
     if found["egl_device"] is not None:
         environment |= egl_environment(found["egl_device"], os.environ.get("CUDA_VISIBLE_DEVICES"))
-    return Renderer(f"{backend} ({SOFTWARE if found['software'] else found['vendor']})", environment)
+    return Renderer(f"{backend} ({SOFTWARE if found['software'] else found['vendor']})", environment, cuda_index)
 
 
 def egl_environment(egl_device: int, cuda_visible: str | None) -> dict[str, str]:

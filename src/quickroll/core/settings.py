@@ -16,6 +16,8 @@ MAX_EPISODES = 1_000_000
 MAX_STEPS = 100_000
 MAX_PARALLEL = 1024  # Workers, rows of a batch, shards, threads.
 MAX_SEED = 2**32 - 1 - MAX_EPISODES  # NumPy takes 32 bits, and episode i adds i.
+VIDEO_SIZE = 320  # The longest side, in pixels.
+VIDEO_FPS = 20
 KEY_VARIABLE = "OPENPI_API_KEY"
 
 type VideoMode = Literal["seen", "full", "none"]
@@ -24,6 +26,11 @@ type VideoMode = Literal["seen", "full", "none"]
 def require_range(flag: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         raise QuickrollError(f"{flag} must be between {low:,} and {high:,}, not {value}.")
+
+
+def require_video_shape(prefix: str, size: int, fps: float) -> None:
+    require_range(f"{prefix}video_size", size, 16, 4096)
+    require_range(f"{prefix}video_fps", fps, 0.1, 1000)
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,8 @@ class EvalSettings:
     use_async_envs: bool = True
     video: Literal["seen", "full", "none"] = "seen"
     n_videos: int = 10
+    video_size: int = VIDEO_SIZE
+    video_fps: float = VIDEO_FPS
     shard_id: int | None = None
     num_shards: int | None = None
     timeout_s: float = 300
@@ -49,6 +58,7 @@ class EvalSettings:
     def __post_init__(self) -> None:
         require_range("--eval.n_episodes", self.n_episodes, 1, MAX_EPISODES)
         require_range("--eval.n_videos", self.n_videos, 0, MAX_EPISODES)
+        require_video_shape("--eval.", self.video_size, self.video_fps)
         require_range("--eval.timeout_s", self.timeout_s, 1, 86_400)
         if self.max_episode_steps is not None:
             require_range("--eval.max_episode_steps", self.max_episode_steps, 1, MAX_STEPS)

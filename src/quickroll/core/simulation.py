@@ -22,6 +22,7 @@ class Simulator(ABC):
     cameras: Mapping[str, tuple[int, ...]]  # "pixels" or "pixels/NAME", to (height, width, 3).
     action_bounds: tuple[Array, Array]
     fps: float  # Steps in a simulated second.
+    _sketches = False  # Whether `_sketch` draws otherwise than `picture`.
 
     @abstractmethod
     def reset(self, index: int, seed: int) -> None:
@@ -44,6 +45,10 @@ class Simulator(ABC):
         if seen:
             return next(iter(seen.values()))
         return self.render(next(iter(self.cameras))) if self.cameras else None
+
+    def _sketch(self, camera: str | None, longest_side: int) -> Array | None:
+        """A `picture` that only people will see, so it may be drawn smaller and more cheaply."""
+        return self.picture({camera: self.render(camera)} if camera else {})
 
     def measures(self) -> dict[str, float]:
         """Numbers about the episode so far besides its reward. Asked once, after its last step."""
@@ -77,6 +82,7 @@ class Benchmark(ABC):
     has_expert: ClassVar[bool] = False
     worker_gigabytes: ClassVar[float] = 0.5
     _is_lerobots_own: ClassVar[bool] = False  # Its observations have been through LeRobot's environment already.
+    _shares_a_process: ClassVar[bool] = False  # Its simulators keep nothing global, so their steps can interleave.
     _served: ClassVar[bool] = False  # By another process, which takes one client and may change unseen.
 
     @abstractmethod

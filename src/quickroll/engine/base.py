@@ -1,13 +1,16 @@
 """What an engine does, and what it measures."""
 
+import copy
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
+from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.policy import Policy, Turn
 from quickroll.core.records import Array, Job, Sample
+from quickroll.engine.messages import Abort
 from quickroll.engine.schedule import Source
 
 
@@ -18,6 +21,7 @@ class Engine(ABC):
 
     def __init__(self) -> None:
         self.totals: Counter[str] = Counter()  # "calls", "rows" and the seconds in "policy".
+        self.after_call: Callable[[float], None] = lambda seconds: None
 
     @abstractmethod
     def warm_up(self, jobs: Sequence[Job]) -> None:
@@ -36,10 +40,27 @@ class Engine(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def _answers(self, policy: Policy, turns: list[Turn]) -> Sequence[Array | Abort]:
+        """If a batch fails, each turn is tried alone, so that one bad row ends no other episode."""
+        memories = [copy.deepcopy(turn.memory) for turn in turns] if len(turns) > 1 else []
+        try:
+            return self._act(policy, turns)
+        except QuickrollError:
+            raise
+        except Exception as error:
+            if not memories:
+                return [Abort(f"The policy raised {describe(error)}")]
+        for turn, memory in zip(turns, memories, strict=True):
+            turn.memory.clear()
+            turn.memory.update(memory)
+        return [answer for turn in turns for answer in self._answers(policy, [turn])]
+
     def _act(self, policy: Policy, turns: Sequence[Turn]) -> list[Array]:
         start = time.perf_counter()
         chunks = policy.act(turns)
-        self.totals.update({"calls": 1, "rows": len(turns), "policy": time.perf_counter() - start})
+        seconds = time.perf_counter() - start
+        self.totals.update({"calls": 1, "rows": len(turns), "policy": seconds})
+        self.after_call(seconds)
         return chunks
 
     def __enter__(self) -> Self:

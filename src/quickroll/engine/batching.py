@@ -1,7 +1,10 @@
 """Which waiting episodes share a forward pass."""
 
 import threading
-from collections.abc import Hashable, Sequence
+import time
+from collections.abc import Callable, Hashable, Sequence
+
+LOOK_SECONDS = 0.01  # An episode that ends lowers the hope, and wakes nobody.
 
 
 def split_batch[T](waiting: Sequence[tuple[Hashable, T]], size: int) -> tuple[list[T], list[tuple[Hashable, T]]]:
@@ -29,12 +32,14 @@ class WaitingRoom[T]:
             self._waiting.append((key, item))
             self._changed.notify()
 
-    def next_batch(self, size: int, hoped_for: int = 1, patience: float = 0) -> list[T]:
+    def next_batch(self, size: int, hoped_for: Callable[[], int] = lambda: 1, patience: float = 0) -> list[T]:
         """Waits for one item, then for `patience` seconds at most for more. Empty once the room is closed."""
         with self._changed:
             while not self._waiting and not self.closed:
                 self._changed.wait(0.25)  # Python runs a signal's handler only when the main thread wakes.
-            self._changed.wait_for(lambda: len(self._waiting) >= min(size, hoped_for) or self.closed, patience)
+            deadline = time.monotonic() + patience
+            while len(self._waiting) < min(size, hoped_for()) and not self.closed and time.monotonic() < deadline:
+                self._changed.wait(min(patience, LOOK_SECONDS))
             if self.closed:
                 return []
             batch, self._waiting = split_batch(self._waiting, size)

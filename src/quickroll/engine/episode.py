@@ -1,7 +1,7 @@
 """The episode loop: step through each chunk of actions, and render only what is read."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 
 import numpy as np
@@ -10,21 +10,21 @@ from quickroll.core.records import Array, Job, Needs, Observation, Outcome
 from quickroll.core.simulation import Simulator
 from quickroll.core.timing import timed
 from quickroll.engine.filming import Film
+from quickroll.engine.messages import Abort
 
-type Ask = Callable[[Sequence[Observation]], Array]
+type Playing = Generator[Sequence[Observation], Array | Abort, Outcome]  # Observations out, chunks in.
+type Heartbeat = Callable[[int], None]  # With the steps taken.
 
 
 class BadActionsError(Exception):
     pass
 
 
-def play(
-    simulator: Simulator, job: Job, needs: Needs, ask: Ask, seconds: dict[str, float], heartbeat: Callable[[], None]
-) -> Outcome:
+def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float], heartbeat: Heartbeat) -> Playing:
     """Play the episode that `simulator` has just been reset to."""
     choose = _in_worker_driver(simulator, job, needs)
     history: deque[Observation] = deque(maxlen=needs.history)
-    film = Film(simulator, job.video, policy_sees=not choose and bool(needs.cameras), seconds=seconds)
+    film = Film(simulator, job, policy_sees=not choose and bool(needs.cameras), seconds=seconds)
     limit = job.task.max_steps if job.actions is None else len(job.actions)
     chunk: deque[Array] = deque()
     actions: list[Array] = []
@@ -44,13 +44,13 @@ def play(
 
             if not chunk:
                 with timed(seconds, "physics" if choose else "idle"):
-                    chunk.extend(_checked(choose() if choose else ask(history), simulator, len(actions)))
+                    chunk.extend(_checked(choose() if choose else (yield history), simulator, len(actions)))
             actions.append(chunk.popleft())
             with timed(seconds, "physics"):
                 step = simulator.step(actions[-1].copy())
             rewards.append(step.reward)
             success, done = success or bool(step.success), step.done
-            heartbeat()
+            heartbeat(len(actions))
 
         measures = {name: float(value) for name, value in simulator.measures().items()}
         video = film.finish(len(actions))
@@ -69,7 +69,9 @@ def _in_worker_driver(simulator: Simulator, job: Job, needs: Needs) -> Callable[
     return None
 
 
-def _checked(chunk: Array, simulator: Simulator, step: int) -> Array:
+def _checked(chunk: Array | Abort, simulator: Simulator, step: int) -> Array:
+    if isinstance(chunk, Abort):
+        raise BadActionsError(chunk.reason)
     size = len(simulator.action_bounds[0])
     if chunk.ndim != 2 or not len(chunk) or chunk.shape[1] != size:
         raise BadActionsError(

@@ -1,38 +1,58 @@
-"""An engine with no processes and no threads, for a debugger."""
+"""An engine with no processes and no threads, as for a debugger. Its simulators take turns."""
 
 import os
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from quickroll.core.policy import Policy, Turn
-from quickroll.core.records import Array, Job, Observation, Sample
+from quickroll.core.records import Array, Job, Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.base import Engine
+from quickroll.engine.batching import split_batch
+from quickroll.engine.episode import Playing
+from quickroll.engine.messages import Abort
 from quickroll.engine.schedule import Source
 from quickroll.engine.stage import Stage
 
 
 class InlineEngine(Engine):
-    size = 1
-
-    def __init__(self, benchmark: Benchmark, environment: Mapping[str, str]) -> None:
+    def __init__(self, benchmark: Benchmark, environment: Mapping[str, str], size: int) -> None:
         super().__init__()
         os.environ.update(environment)
-        self._stage = Stage(benchmark)
+        self.size = size
+        self._stages = [Stage(benchmark) for _ in range(size)]
 
     def warm_up(self, jobs: Sequence[Job]) -> None:
-        self._sample = self._stage.sample(jobs[0])
+        self._sample = self._stages[0].sample(jobs[0])
 
     def sample(self) -> Sample:
         return self._sample
 
     def run(self, policy: Policy, source: Source) -> None:
-        while job := source.take(0):
-            source.finish(0, self._stage.run(job, policy.needs, partial(self._ask, policy, job, {})))
+        waiting: list[tuple[Hashable, tuple[int, Playing, Turn]]] = []
+        idle = list(range(self.size))
+
+        def advance(slot: int, playing: Playing, job: Job, memory: dict[str, Any], chunk: Array | Abort | None) -> None:
+            try:
+                history = next(playing) if chunk is None else playing.send(chunk)
+            except StopIteration as end:
+                source.finish(slot, end.value)
+                idle.append(slot)
+            else:
+                turn = Turn(job, [policy.stage(observation) for observation in history], memory)
+                waiting.append((policy.batch_key(job), (slot, playing, turn)))
+
+        while True:
+            while idle and (job := source.take(idle[-1])):
+                slot = idle.pop()
+                advance(slot, self._stages[slot].begin(job, policy.needs), job, {}, None)
+            if not waiting:
+                return
+            batch, waiting[:] = split_batch(waiting, policy.batch_size)
+            answers = self._answers(policy, [turn for _, _, turn in batch])
+            for (slot, playing, turn), answer in zip(batch, answers, strict=True):
+                advance(slot, playing, turn.job, turn.memory, answer)
 
     def close(self) -> None:
-        self._stage.close()
-
-    def _ask(self, policy: Policy, job: Job, memory: dict[str, Any], history: Sequence[Observation]) -> Array:
-        return self._act(policy, [Turn(job, [policy.stage(observation) for observation in history], memory)])[0]
+        for stage in self._stages:
+            stage.close()

@@ -29,7 +29,7 @@ class Waiting(NamedTuple):
 
 
 class Alive(NamedTuple):
-    pass
+    steps: int
 
 
 class Fatal(NamedTuple):

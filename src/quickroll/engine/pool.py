@@ -1,33 +1,31 @@
 """An engine of worker processes around one policy."""
 
-import copy
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.errors import QuickrollError
 from quickroll.core.policy import Policy, Turn
-from quickroll.core.records import Array, Job, Sample
+from quickroll.core.records import Job, Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.base import Engine
 from quickroll.engine.batching import WaitingRoom
-from quickroll.engine.messages import Abort, Fatal, SetUp
+from quickroll.engine.messages import Fatal, SetUp
 from quickroll.engine.schedule import ATTEMPTS, Source
 from quickroll.engine.supervisor import Supervisor
 from quickroll.engine.worker_handle import WorkerHandle, WorkerLostError
+
+FIRST_PATIENCE_SECONDS = 10  # For the other workers to start.
 
 type Room = WaitingRoom[tuple[WorkerHandle, Turn]]
 
 
 class PoolEngine(Engine):
-    def __init__(
-        self, benchmark: Benchmark, environment: Mapping[str, str], size: int, cores: int, timeout: float
-    ) -> None:
+    def __init__(self, benchmark: Benchmark, environment: Mapping[str, str], size: int, timeout: float) -> None:
         super().__init__()
         self.size = size
         self.workers: list[WorkerHandle] = []
         self._spawn = partial(WorkerHandle, benchmark, environment, timeout)
-        self._cores = cores
         self._timeout = timeout
         self._first_jobs: Sequence[Job] = []
         self._sample: Sample | None = None
@@ -102,29 +100,14 @@ class PoolEngine(Engine):
             worker.close()
 
     def _next_batch(self, policy: Policy, room: Room) -> list[tuple[WorkerHandle, Turn]]:
-        if policy.device != "cpu" or not self.totals["calls"]:
+        if policy.device != "cpu":
             return room.next_batch(policy.batch_size)
-        # While the simulators alone fill the cores, waiting costs nothing, and a fuller batch is cheaper by the row.
-        playing = sum(worker.job is not None for worker in self.workers)
-        a_call = self.totals["policy"] / self.totals["calls"]
-        return room.next_batch(policy.batch_size, hoped_for=playing - self._cores + 1, patience=a_call)
+        # The simulators need the same cores, so waiting for them costs little, and a fuller batch is cheaper.
+        calls = self.totals["calls"]
+        a_call = self.totals["policy"] / calls if calls else FIRST_PATIENCE_SECONDS
+        return room.next_batch(policy.batch_size, lambda: sum(bool(worker.job) for worker in self.workers), a_call)
 
     def _serve(self, policy: Policy, room: Room) -> None:
         while batch := self._next_batch(policy, room):
             for (worker, _), answer in zip(batch, self._answers(policy, [turn for _, turn in batch]), strict=True):
                 worker.send(answer)
-
-    def _answers(self, policy: Policy, turns: list[Turn]) -> Sequence[Array | Abort]:
-        """If a batch fails, each turn is tried alone, so that one bad row ends no other episode."""
-        memories = [copy.deepcopy(turn.memory) for turn in turns] if len(turns) > 1 else []
-        try:
-            return self._act(policy, turns)
-        except QuickrollError:
-            raise
-        except Exception as error:
-            if not memories:
-                return [Abort(f"The policy raised {describe(error)}")]
-        for turn, memory in zip(turns, memories, strict=True):
-            turn.memory.clear()
-            turn.memory.update(memory)
-        return [answer for turn in turns for answer in self._answers(policy, [turn])]

@@ -20,6 +20,9 @@ class Source(Protocol):
 
     def finish(self, worker: Hashable, outcome: Outcome) -> None: ...
 
+    def advanced(self, worker: Hashable, steps: int) -> None:
+        """Now and then, how far the worker's episode has come."""
+
 
 class Schedule:
     """Keeps a worker on its scene while that has episodes left, and retries errors before the sink hears of them."""
@@ -29,7 +32,9 @@ class Schedule:
         indices: Mapping[Task, Sequence[int]],
         make_job: Callable[[Task, int], Job],
         sink: Callable[[Outcome], None],
+        on_steps: Callable[[Job, int], None] = lambda job, steps: None,
     ) -> None:
+        self._on_steps = on_steps
         self._waiting = {task: deque(left) for task, left in indices.items() if left}
         self._make_job = make_job
         self._sink = sink
@@ -62,6 +67,9 @@ class Schedule:
             self._put_back(job)
         else:
             self._sink(outcome)
+
+    def advanced(self, worker: Hashable, steps: int) -> None:
+        self._on_steps(self._running[worker], steps)
 
     def abandon(self, worker: Hashable) -> None:
         """The worker's machine is gone, which is no fault of its episode."""

@@ -1,7 +1,6 @@
 """The one scene that a worker holds."""
 
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 from logging.handlers import BufferingHandler
 
@@ -10,7 +9,11 @@ from quickroll.core.heap import give_back_freed_memory
 from quickroll.core.records import Job, Key, Needs, Outcome, Sample
 from quickroll.core.simulation import SIMULATOR_LOG, Benchmark, Simulator
 from quickroll.core.timing import timed
-from quickroll.engine.episode import Ask, BadActionsError, play
+from quickroll.engine.episode import BadActionsError, Heartbeat, Playing, play
+
+_warnings = BufferingHandler(sys.maxsize)
+SIMULATOR_LOG.addHandler(_warnings)
+SIMULATOR_LOG.propagate = False
 
 
 class Stage:
@@ -18,11 +21,9 @@ class Stage:
         self._benchmark = benchmark
         self._scene: tuple[str, Simulator] | None = None
         self._ready_for: tuple[Key, int] | None = None
-        self._warnings = BufferingHandler(sys.maxsize)
-        SIMULATOR_LOG.handlers, SIMULATOR_LOG.propagate = [self._warnings], False
 
     def set_up(self, job: Job) -> Simulator:
-        """A simulator at the job's first step. Doing this ahead of `run` saves `run` the time."""
+        """A simulator at the job's first step. Doing this ahead of `begin` saves it the time."""
         simulator = self._simulator(job)
         if self._ready_for != (job.key, job.seed):
             self._ready_for = None
@@ -37,15 +38,15 @@ class Stage:
         action_size = len(simulator.action_bounds[0])
         return Sample(job.task, simulator.state(), dict(simulator.cameras), action_size, simulator.fps, caveats)
 
-    def run(self, job: Job, needs: Needs, ask: Ask, heartbeat: Callable[[], None] = lambda: None) -> Outcome:
+    def begin(self, job: Job, needs: Needs, heartbeat: Heartbeat = lambda steps: None) -> Playing:
         """Raises only `QuickrollError`, which no retry would cure."""
         seconds: dict[str, float] = {}
         try:
             with timed(seconds, "reset"):
                 simulator = self.set_up(job)
             self._ready_for = None
-            outcome = play(simulator, job, needs, ask, seconds, heartbeat)
-            logged, self._warnings.buffer = self._warnings.buffer, []
+            outcome = yield from play(simulator, job, needs, seconds, heartbeat)
+            logged, _warnings.buffer = _warnings.buffer, []
             return replace(outcome, warnings=tuple(record.getMessage() for record in logged))
         except QuickrollError:
             raise

@@ -8,7 +8,7 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.policy import Policy, Turn
 from quickroll.core.records import Outcome
 from quickroll.engine.batching import WaitingRoom
-from quickroll.engine.messages import Fatal, Play, Waiting
+from quickroll.engine.messages import Alive, Fatal, Play, Waiting
 from quickroll.engine.schedule import Source
 from quickroll.engine.worker_handle import WorkerHandle, WorkerLostError
 
@@ -72,6 +72,8 @@ class Supervisor:
             raise QuickrollError(message.message)
         else:
             worker.expect_word()
+            if isinstance(message, Alive):
+                self._source.advanced(slot, message.steps)
 
     def _refill(self, slot: int) -> None:
         if self._room.closed or not (job := self._source.take(slot)):

@@ -10,7 +10,6 @@ from multiprocessing.connection import Connection
 from quickroll.core.children import die_with_parent
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.records import Array, Observation, Outcome
-from quickroll.engine.episode import BadActionsError
 from quickroll.engine.frames import Frames
 from quickroll.engine.messages import Abort, Alive, Fatal, Play, SetUp, Waiting
 from quickroll.engine.stage import Stage
@@ -52,20 +51,24 @@ class Worker:
 
     def _play(self, message: Play) -> None:
         cpu = time.process_time()
-        outcome = self._stage.run(message.job, message.needs, self._ask, self._heartbeat)
+        playing = self._stage.begin(message.job, message.needs, self._heartbeat)
+        try:
+            history = next(playing)
+            while True:
+                history = playing.send(self._ask(history))
+        except StopIteration as end:
+            outcome = end.value
         self._parent.send(replace(outcome, seconds=outcome.seconds | {"cpu": time.process_time() - cpu}))
 
-    def _ask(self, history: Sequence[Observation]) -> Array:
+    def _ask(self, history: Sequence[Observation]) -> Array | Abort:
         self._parent.send(Waiting(self._frames.write(history)))
         answer: Array | Abort = self._parent.recv()
         self._last_heard = time.monotonic()
-        if isinstance(answer, Abort):
-            raise BadActionsError(answer.reason)
         return answer
 
-    def _heartbeat(self) -> None:
+    def _heartbeat(self, steps: int) -> None:
         if time.monotonic() - self._last_heard > HEARTBEAT_SECONDS:
-            self._parent.send(Alive())
+            self._parent.send(Alive(steps))
             self._last_heard = time.monotonic()
 
 

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from quickroll.core.hardware import fitting_workers, free_gigabytes, gpu_load, usable_cores
+from quickroll.core.gpus import gpu_load
+from quickroll.core.hardware import usable_cores
 from quickroll.core.policy import LoadContext, ModelOptions, Policy, PolicySource
 from quickroll.core.records import Job
 from quickroll.core.rendering import Renderer
@@ -16,6 +17,7 @@ from quickroll.core.timing import repeating
 from quickroll.engine.base import Engine
 from quickroll.engine.inline import InlineEngine
 from quickroll.engine.pool import PoolEngine
+from quickroll.launch.capacity import Share, count_workers
 
 GPU_SAMPLE_SECONDS = 0.5
 
@@ -35,15 +37,14 @@ def make_engine(
     renderer: Renderer,
     options: EvalSettings,
     episodes: int,
-    model_gigabytes: float = 0,
+    source: PolicySource | None = None,
     cores: int = 0,
 ) -> Engine:
     benchmark.prepare()
+    share = Share.whole(renderer.card, cores)
+    cores, workers = share.cores, min(episodes, count_workers(share, benchmark, renderer, options, source))
     if not options.use_async_envs:
-        return InlineEngine(benchmark, renderer.environment)
-    cores = cores or usable_cores()
-    workers = options.workers or fitting_workers(cores, free_gigabytes() - model_gigabytes, benchmark.worker_gigabytes)
-    workers = 1 if benchmark._served and not options.workers else min(workers, episodes)
+        return InlineEngine(benchmark, renderer.environment, workers)
     environment = {
         # A simulator's matrices are tiny, and the cores are shared out as processes.
         **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
@@ -51,7 +52,7 @@ def make_engine(
         "LP_NUM_THREADS": os.environ.get("LP_NUM_THREADS", str(max(2, cores // workers))),
         **renderer.environment,
     }
-    return PoolEngine(benchmark, environment, workers, cores, options.timeout_s)
+    return PoolEngine(benchmark, environment, workers, options.timeout_s)
 
 
 def load_policy(
@@ -90,5 +91,5 @@ class LocalMeter:
         return Counter(parts | {"main_cpu": time.process_time() - self._cpu})
 
     def _sample_gpu(self) -> None:
-        if load := gpu_load():
+        if (load := gpu_load(self._policy.card)) and load.busy is not None:
             self._gpu.update({"gpu_busy": load.busy, "gpu_samples": 1})

@@ -87,6 +87,9 @@ class Node:
             self._news.idle.add(worker)
             self._changed.notify()
 
+    def advanced(self, worker: Hashable, steps: int) -> None:
+        pass
+
     def _notify(self, text: str) -> None:
         with self._changed:
             self._news.notices.append(text)
@@ -97,9 +100,7 @@ class Node:
                 home = Path(self._files.name)
                 source = replace(source, folder=home / "checkpoint", base=source.base and home / "base")
             options = replace(self._options, use_async_envs=True)
-            with make_engine(
-                self._benchmark, self._renderer, options, episodes, source.gigabytes, self._cores
-            ) as engine:
+            with make_engine(self._benchmark, self._renderer, options, episodes, source, self._cores) as engine:
                 policy = load_policy(engine, first_jobs, source, self._benchmark, model, self._notify)
                 self.discard_files()  # Now, since a node that is lost later would leave them.
                 self._meter = LocalMeter(engine, policy, self._cores)

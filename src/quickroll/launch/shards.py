@@ -11,9 +11,10 @@ from typing import IO
 from quickroll.core.children import describe_exit, kill_child, last_lines, start_child
 from quickroll.core.errors import ERROR_PREFIX, INCOMPLETE_STATUS, REFUSED_STATUS, QuickrollError
 from quickroll.core.flags import to_arguments
-from quickroll.core.hardware import Gpu, fitting_workers
+from quickroll.core.gpus import Gpu
 from quickroll.core.plan import Plan
 from quickroll.core.request import shard_name
+from quickroll.launch.capacity import Share, count_workers
 
 RESTARTS_WITHOUT_PROGRESS = 3
 STOP_SECONDS = 5
@@ -23,7 +24,7 @@ STOP_SECONDS = 5
 class ShardCommand:
     name: str
     arguments: list[str]
-    environment: dict[str, str]
+    environment: dict[str, str | None]
 
 
 def shard_commands(plan: Plan, count: int, cores: int, gigabytes: float, gpus: Sequence[Gpu]) -> list[ShardCommand]:
@@ -32,10 +33,11 @@ def shard_commands(plan: Plan, count: int, cores: int, gigabytes: float, gpus: S
     commands = []
     for shard_id in range(count):
         own_cores = max(1, len(range(shard_id, cores, count)))
-        memory = gigabytes / count - plan.source.gigabytes
-        workers = plan.settings.eval.workers or fitting_workers(own_cores, memory, plan.benchmark.worker_gigabytes)
+        card = gpus[shard_id % len(gpus)].gigabytes / -(-count // len(gpus)) if gpus else None
+        share = Share(own_cores, gigabytes / count, card)
+        workers = count_workers(share, plan.benchmark, plan.renderer, plan.settings.eval, plan.source)
         own_flags = flags | {"eval.shard_id": shard_id, "eval.workers": workers}
-        environment = {"OMP_NUM_THREADS": str(plan.threads), **plan.settings.secrets}
+        environment: dict[str, str | None] = {"OMP_NUM_THREADS": str(plan.threads), **plan.settings.secrets}
         environment["LOKY_MAX_CPU_COUNT"] = str(own_cores)  # What the shard will count as its usable cores.
         if backend := plan.renderer.environment.get("MUJOCO_GL"):
             environment["MUJOCO_GL"] = backend
@@ -43,7 +45,7 @@ def shard_commands(plan: Plan, count: int, cores: int, gigabytes: float, gpus: S
         if gpus:
             environment["CUDA_VISIBLE_DEVICES"] = gpus[shard_id % len(gpus)].uuid
             if backend == "egl":
-                environment["MUJOCO_EGL_DEVICE_ID"] = ""  # The shard looks up its own card.
+                environment["MUJOCO_EGL_DEVICE_ID"] = None  # The shard looks up its own card.
             if str(flags.get("policy.device")).startswith("cuda:"):
                 own_flags["policy.device"] = "cuda"
         commands.append(ShardCommand(shard_name((shard_id, count)), to_arguments(own_flags), environment))

@@ -83,7 +83,9 @@ class Checkpoint(PolicySource):
         return cls(folder, overrides, rename_map, _adapter_base(folder), plugin, origin, foreign_family)
 
     def __post_init__(self) -> None:
-        self.saved: dict[str, Any] = {"type": self.foreign_family} if self.foreign_family else read_json(self.folder / "config.json")
+        self.saved: dict[str, Any] = (
+            {"type": self.foreign_family} if self.foreign_family else read_json(self.folder / "config.json")
+        )
         if "type" not in self.saved:
             raise QuickrollError(f"{self.folder / 'config.json'} names no policy 'type', so it is not LeRobot's.")
         self.name = str(self.saved["type"])
@@ -187,10 +189,10 @@ class Checkpoint(PolicySource):
         steps = {step.get("registry_name") for step in self.preprocessor_steps or []}
         import_lerobot(only_family=self.name if steps <= BASIC_STEPS and not (self.base or self.plugin) else None)
         load_plugin(self.plugin)
-        saved = self.saved if "device" in self.overrides else self.saved | {"device": _best_device(self.saved)}
+        saved = self.saved if "device" in self.overrides else self.saved | {"device": best_device(self.device)}
         if "device" in self.overrides and not _is_here(self.device):
             raise QuickrollError(
-                f"--policy.device={self.device} is not available here. Use --policy.device={_best_device({})}."
+                f"--policy.device={self.device} is not available here. Use --policy.device={best_device()}."
             )
         return policy_config(
             saved, self.overrides | ({self.foreign_flag: str(self.folder)} if self.foreign_flag else {})
@@ -224,9 +226,9 @@ def _hash(path: Path) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def _best_device(saved: Mapping[str, Any]) -> str:
+def best_device(saved: str = "") -> str:
     """The saved device if it is here, as in LeRobot, but without its warning otherwise."""
-    return next(filter(_is_here, [str(saved.get("device")), *ACCELERATORS, "cpu"]))
+    return next(filter(_is_here, [saved, *ACCELERATORS, "cpu"]))
 
 
 def _is_here(device: str) -> bool:

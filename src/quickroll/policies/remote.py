@@ -45,6 +45,7 @@ class RemoteSettings:
 
 class RemoteSource(PolicySource):
     name = "remote"
+    batches = False
     unverifiable = "its server does not say which weights it holds"
 
     def __init__(self, flags: Mapping[str, Any]) -> None:

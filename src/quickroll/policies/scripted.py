@@ -17,6 +17,8 @@ class InWorkerPolicy(Policy):
 
 
 class ScriptedSource(PolicySource):
+    batches = False
+
     def __init__(self, kind: Literal["expert", "random"]) -> None:
         self.name = kind
         self._needs = Needs(driver=kind)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from quickroll.core.observations import fitted
 from quickroll.core.records import Array, Task
 
 
@@ -21,7 +22,8 @@ def task_folder(task: Task) -> str:
 class VideoEncoder:
     """Each frame is stamped with its step, so the video runs in real time however few frames it has."""
 
-    def __init__(self, fps: float) -> None:
+    def __init__(self, fps: float, longest_side: int) -> None:
+        self._longest_side = longest_side
         self._tick = 1 / Fraction(fps).limit_denominator(1000)
         self._buffer = io.BytesIO()
         self._container: Any = None
@@ -29,13 +31,15 @@ class VideoEncoder:
     def add(self, picture: Array, step: int) -> None:
         import av
 
-        height, width = (size - size % 2 for size in picture.shape[:2])  # H.264 needs even sizes.
         if self._container is None:
+            height, width = (
+                max(2, size - size % 2) for size in fitted(picture.shape, self._longest_side)
+            )  # For H.264.
             self._container = av.open(self._buffer, "w", format="mp4")
             options = {"preset": "superfast", "crf": "25", "threads": "1", "tune": "zerolatency"}
             self._stream = self._container.add_stream("libx264", rate=1 / self._tick, options=options)
             self._stream.width, self._stream.height, self._stream.pix_fmt = width, height, "yuv420p"
-        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture[:height, :width]), format="rgb24")
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
         frame.pts, frame.time_base = step, self._tick
         self._container.mux(self._stream.encode(frame))
 

@@ -9,17 +9,19 @@ from packaging.version import Version
 
 from quickroll.benchmarks.libero.benchmark import mujoco_warnings
 from quickroll.benchmarks.libero.files import has_assets
-from quickroll.benchmarks.registry import benchmark_class, fast_path_names
+from quickroll.benchmarks.registry import BUILT_IN, benchmark_class, fast_path_names
 from quickroll.bridge.versions import version_warning
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.experiment import installed_versions
-from quickroll.core.hardware import free_gigabytes, usable_cores, visible_gpus
+from quickroll.core.gpus import visible_gpus
+from quickroll.core.hardware import free_gigabytes, usable_cores
 from quickroll.core.records import Job, Needs, Outcome, Task
 from quickroll.core.rendering import NO_RENDERER, Renderer, choose_renderer
 from quickroll.core.settings import EvalSettings
 from quickroll.engine.schedule import Schedule
 from quickroll.launch.local import make_engine
 from quickroll.policies.scripted import InWorkerPolicy
+from quickroll.workflows.trial_run import disagreement, run_both_ways
 
 TRIAL_STEPS = 2
 
@@ -46,11 +48,31 @@ def examine() -> Iterator[Finding]:
         except QuickrollError as error:
             renderer = None
             yield Finding("failed", "renderer", str(error))
+    working = []
     for name in fast_path_names():
         try:
-            yield _try_benchmark(name, renderer)
+            finding = _try_benchmark(name, renderer)
         except Exception as error:
-            yield Finding("failed", name, describe(error))
+            finding = Finding("failed", name, describe(error))
+        working += [name] * (finding.verdict == "ok" and name in BUILT_IN)
+        yield finding
+    try:
+        yield _try_policy(working[0], renderer) if working else Finding("absent", "policy", "needs a simulator")
+    except Exception as error:
+        yield Finding("failed", "policy", describe(error))
+
+
+def _try_policy(name: str, renderer: Renderer | None) -> Finding:
+    benchmark = benchmark_class(name)()
+    renderer = renderer if renderer and benchmark.uses_opengl else NO_RENDERER
+    fast, plain = run_both_ways(benchmark, renderer)
+    where = f"a small ACT on {fast.device}, on {name} with renderer {renderer.name}"
+    if problem := disagreement(fast, plain):
+        return Finding("failed", "policy", f"{where}: {problem}")
+    rates = f"{fast.steps_a_second:.0f} steps a second against its {plain.steps_a_second:.0f}"
+    unused = bool(visible_gpus()) and fast.device == "cpu"
+    advice = "; PyTorch does not see the GPU, so install its CUDA build" if unused else ""
+    return Finding("warning" if unused else "ok", "policy", f"{where}, matches the plain loop at {rates}{advice}")
 
 
 def check_versions(versions: dict[str, str]) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.hardware import usable_cores
 from quickroll.core.plan import Plan
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
@@ -12,6 +13,7 @@ from quickroll.core.settings import Settings
 from quickroll.core.wording import count
 from quickroll.engine.base import Engine
 from quickroll.engine.schedule import Schedule
+from quickroll.launch.batch_advice import BatchAdviser
 from quickroll.launch.local import LocalMeter, load_policy, make_engine
 from quickroll.launch.ray_cluster import connected
 from quickroll.results.admission import admitted, read_to_continue
@@ -41,7 +43,7 @@ def evaluate(settings: Settings, progress: Progress, source: PolicySource | None
 
 
 def new_engine(plan: Plan, episodes: int) -> Engine:
-    return make_engine(plan.benchmark, plan.renderer, plan.settings.eval, episodes, plan.source.gigabytes)
+    return make_engine(plan.benchmark, plan.renderer, plan.settings.eval, episodes, plan.source)
 
 
 @contextlib.contextmanager
@@ -92,6 +94,9 @@ def _run_here(plan: Plan, engine: Engine, schedule: Schedule, ledger: Ledger, pr
         model = f"; model on {policy.device}, threads: {plan.threads}" if plan.source.gigabytes else ""
         progress.notice(f"Workers: {engine.size}; renderer: {plan.renderer.name}{model}")
         engine.totals.clear()
+        if policy.device == "cpu" and not plan.settings.eval.batch_size:
+            episodes = ledger.total - ledger.finished
+            engine.after_call = BatchAdviser(policy, engine.sample(), episodes, usable_cores(), progress.notice)
         ledger.begin(LocalMeter(engine, policy))
         engine.run(policy, schedule)
 

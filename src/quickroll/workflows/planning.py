@@ -14,6 +14,7 @@ from quickroll.core import notation
 from quickroll.core.config_file import naming_the_file
 from quickroll.core.errors import QuickrollError, not_installed
 from quickroll.core.experiment import DETAILS, as_run, canonical, differences, installed_versions
+from quickroll.core.gpus import gpu_at, visible_gpus
 from quickroll.core.hardware import default_threads, usable_cores
 from quickroll.core.plan import Plan
 from quickroll.core.policy import PolicySource
@@ -22,6 +23,7 @@ from quickroll.core.rendering import NO_RENDERER, Renderer, choose_renderer
 from quickroll.core.request import Request
 from quickroll.core.settings import MAX_EPISODES, Settings
 from quickroll.core.simulation import Benchmark
+from quickroll.launch.capacity import renderers_that_fit
 from quickroll.launch.ray_cluster import cluster_renderer, places
 from quickroll.policies.registry import open_policy
 from quickroll.results.folder import read_folders, stored_facts
@@ -38,7 +40,7 @@ def make_plan(settings: Settings, source: PolicySource | None = None, shards_her
         policy = source.experiment()
     facts = stored_facts(job.output_dir) if job.output_dir else {}
     stored_renderer = facts.get("experiment", {}).get("simulator", {}).get("renderer")
-    renderer = _renderer(settings, benchmark, source, stored_renderer)
+    renderer = _renderer(settings, benchmark, source, stored_renderer, shards_here)
     parts = {
         "policy": policy | lerobot().conduct(policy),
         "env": env,
@@ -87,13 +89,21 @@ def _storable(value: Any) -> Any:
     return value if isinstance(value, str) else notation.guessed(value)
 
 
-def _renderer(settings: Settings, benchmark: Benchmark, source: PolicySource, stored: str | None) -> Renderer:
+def _renderer(
+    settings: Settings, benchmark: Benchmark, source: PolicySource, stored: str | None, shards_here: int
+) -> Renderer:
     if not benchmark.uses_opengl or settings.job.backend == "slurm":  # A login node is not where it renders.
         return NO_RENDERER
     if settings.job.backend == "ray":
         return cluster_renderer(benchmark, settings.eval, stored)
-    card = source.device.partition("cuda:")[2]
-    return choose_renderer(settings.eval.render_device, stored, int(card) if card.isdigit() else 0)
+    index = source.card if shards_here == 1 and gpu_at(source.card) else 0
+    renderer = choose_renderer(settings.eval.render_device, stored, index)
+    if renderer.on_gpu and settings.eval.render_device == "auto" and not stored and (gpu := gpu_at(index)):
+        sharing = -(-shards_here // len(visible_gpus()))
+        if not renderers_that_fit(gpu.gigabytes / sharing, source.gigabytes):
+            with contextlib.suppress(QuickrollError):  # The sizes are guesses, so the GPU is worth a try.
+                return choose_renderer("cpu")
+    return renderer
 
 
 def _pin_finder(output_dir: Path | None, known: dict[str, Any]) -> Callable[[str, str], str | None]:

@@ -13,7 +13,15 @@ from quickroll.core.flags import comma_list
 from quickroll.core.progress import Progress
 from quickroll.core.records import Job, Key, Needs, Outcome, Task
 from quickroll.core.rendering import NO_RENDERER, choose_renderer
-from quickroll.core.settings import EvalSettings
+from quickroll.core.settings import (
+    MAX_PARALLEL,
+    VIDEO_FPS,
+    VIDEO_SIZE,
+    EvalSettings,
+    require_range,
+    require_video_shape,
+)
+from quickroll.engine.filming import steps_a_frame
 from quickroll.engine.schedule import Schedule
 from quickroll.launch.local import make_engine
 from quickroll.policies.scripted import InWorkerPolicy
@@ -31,6 +39,12 @@ class Selection:
     failures: bool = False
     workers: int = 0
     trust_remote_code: bool = False
+    video_size: int = VIDEO_SIZE
+    video_fps: float = VIDEO_FPS
+
+    def __post_init__(self) -> None:
+        require_range("--workers", self.workers, 0, MAX_PARALLEL)
+        require_video_shape("--", self.video_size, self.video_fps)
 
 
 @dataclass
@@ -43,7 +57,7 @@ def replay(folder: Path, selection: Selection, progress: Progress) -> Replays:
     run = open_run(folder)
     require_no_foreign_results(folder, [REPORT_FILE])
     wanted = select(run, selection)
-    total, replays, successes = sum(map(len, wanted.values())), Replays(), []
+    total, replays = sum(map(len, wanted.values())), Replays()
     if not total:
         return replays
     benchmark = open_benchmark(run.request.env_flags, selection.trust_remote_code)
@@ -54,7 +68,9 @@ def replay(folder: Path, selection: Selection, progress: Progress) -> Replays:
 
     def make_job(task: Task, index: int) -> Job:
         ((actions, _),) = run.arrays([(task.name, index)])
-        return Job(task, index, run.finished[task.name, index].seed, "full", actions)
+        return Job(
+            task, index, run.finished[task.name, index].seed, "full", actions, selection.video_size, selection.video_fps
+        )
 
     def keep(outcome: Outcome) -> None:
         job = outcome.job
@@ -65,12 +81,18 @@ def replay(folder: Path, selection: Selection, progress: Progress) -> Replays:
             path = folder / video_path(job.task, job.index, "replays/diverged" if problem else "replays")
             write_whole(path, outcome.video)
             replays.videos[job.key] = path
-        successes.append(outcome.success)
-        progress.update(len(successes), total, sum(successes), 0)
+        show_frames(job, lengths[job.key])
 
-    schedule = Schedule(wanted, make_job, keep)
+    lengths = {(task.name, index): run.finished[task.name, index].steps for task in wanted for index in wanted[task]}
+    drawn: dict[Key, int] = {}
+
+    def show_frames(job: Job, steps: int) -> None:
+        every = steps_a_frame(engine.sample().fps, selection.video_fps)
+        drawn[job.key] = -(-steps // every) + (steps == lengths[job.key])
+        progress.frames(sum(drawn.values()), sum(-(-length // every) + 1 for length in lengths.values()))
+
+    schedule = Schedule(wanted, make_job, keep, show_frames)
     renderer = choose_renderer() if benchmark.uses_opengl else NO_RENDERER
-    progress.update(0, total, 0, 0)
     with make_engine(benchmark, renderer, EvalSettings(workers=selection.workers), total) as engine:
         engine.warm_up(schedule.preview(engine.size))
         engine.run(InWorkerPolicy(Needs(), "from stored actions"), schedule)

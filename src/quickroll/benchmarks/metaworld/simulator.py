@@ -24,6 +24,7 @@ class MetaWorldSimulator(Simulator):
     """A used environment remembers its last episode, so each episode gets a new one around the same model."""
 
     fps = 80
+    _sketches = True
 
     def __init__(self, name: str, expert: str, with_state: bool) -> None:
         self.cameras = {"pixels": (SIZE, SIZE, 3)}
@@ -62,6 +63,10 @@ class MetaWorldSimulator(Simulator):
     def render(self, camera: str) -> Array:
         self._view.capture(self._env.model, self._env.data)
         return self._painter.paint(self._view)[:, ::-1]  # Gymnasium flips the rows, and LeRobot both axes.
+
+    def _sketch(self, camera: str | None, longest_side: int) -> Array:
+        self._view.capture(self._env.model, self._env.data)
+        return self._painter.sketch(self._view, longest_side)[:, ::-1]
 
     def expert_action(self) -> Array:
         # The experts overshoot. The simulator would clip the same way, and a recorded data set should be in range.

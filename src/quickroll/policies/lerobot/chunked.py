@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
@@ -47,6 +48,16 @@ class ChunkedPolicy(ModelPolicy):
                 self.batch_size = self._padded(len(batch)) // 2
                 self._notify(f"The GPU ran out of memory. Going on at batch size {self.batch_size}.")
         return chunks
+
+    def time_a_batch(self, turns: Sequence[Turn]) -> float | None:
+        if self._family.batches == "never" or self.compiled:
+            return None
+        start = time.perf_counter()
+        try:
+            self.act_at_once(turns)
+        except (UnbatchableError, RuntimeError, ValueError):
+            return None
+        return time.perf_counter() - start
 
     def act_at_once(self, turns: Sequence[Turn]) -> list[Array]:
         """Leaves the episodes as they were if it fails."""

@@ -3,6 +3,7 @@
 import contextlib
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -25,10 +26,35 @@ ROUNDING = 0.05  # Of the spread of the actions. Mixed-up rows or noise differ b
 LAST_PLACES = 4  # Of the coarsest number type that the network computes in.
 FINEST = 1e-3  # Float32 leaves this much after a sampler's many steps.
 TF32_EPSILON = 2**-10
+SAMPLING_STEPS = {
+    "diffusion": "diffusion.num_inference_steps",
+    "smolvla": "config.num_steps",
+    "pi0": "config.num_inference_steps",
+    "pi05": "config.num_inference_steps",
+}
 QUEUES = ("_queues", "_action_queue", "temporal_ensembler")  # What the chunked path itself keeps or fills.
 
 
 def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> Policy:
+    with _few_sampling_steps(model):
+        policy = _checked_path(model, sample, declared_cameras, context)
+    if isinstance(policy, ChunkedPolicy):
+        if policy.device != "cpu" and policy.batch_size > 1:
+            choose_batch_size(policy, Rehearsal(sample, seed=1), policy.batch_size, measure=not context.batch_size)
+        batching = policy.path or f"in batches of up to {policy.batch_size}"
+        policy.path = f"in chunks, {batching}; the start-up check matched plain select_action"
+    return policy
+
+
+def _few_sampling_steps(model: Model) -> contextlib.AbstractContextManager[Any]:
+    """The checks are of queues, history and noise, which two steps of a sampler try as well as a hundred."""
+    owner, _, name = SAMPLING_STEPS.get(model.config.type, "").partition(".")
+    if not owner or getattr(model.config, "compile_model", False):  # It would be compiled again.
+        return contextlib.nullcontext()
+    return patch.object(getattr(model.policy, owner), name, 2)
+
+
+def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> Policy:
     rehearsal = Rehearsal(sample, seed=0)
     if reason := why_not_chunked(model):
         return _step_by_step(model, sample, reason)
@@ -59,8 +85,7 @@ def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...],
         return PlainPolicy(model, tuple(sample.cameras), "its chunks differed from that in the start-up check")
 
     chunked.actions_per_call = len(actions) // calls
-    batching = _set_up_batching(chunked, family, sample, context)
-    chunked.path = f"in chunks, {batching}; the start-up check matched plain select_action"
+    chunked.path = _set_up_batching(chunked, family, sample, context)
     chunked.borrowed.enter_context(shortcuts())
     return chunked
 
@@ -76,6 +101,7 @@ def _first_line(error: Exception) -> str:
 
 
 def _set_up_batching(policy: ChunkedPolicy, family: Family, sample: Sample, context: LoadContext) -> str:
+    """Says why, if it runs one row at a time."""
     if family.batches == "never" or (family.batches == "one prompt" and PROMPT in sample.state):
         return "at batch size 1, since its family does not batch soundly"
     limit = min(context.batch_size or (1 if policy.device == "cpu" else context.workers), context.workers)
@@ -102,9 +128,7 @@ def _set_up_batching(policy: ChunkedPolicy, family: Family, sample: Sample, cont
         if problem:
             policy.batch_size = 1
             return f"at batch size 1, since a batch failed the check ({problem})"
-    if policy.device != "cpu":
-        choose_batch_size(policy, pair[0], limit, measure=not context.batch_size)
-    return f"in batches of up to {policy.batch_size}"
+    return ""
 
 
 def precision(model: Model) -> float:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 
 from quickroll.core.batch_sizes import batch_ladder
 from quickroll.core.settings import MAX_PARALLEL
+from quickroll.launch.capacity import RENDERER_GIGABYTES, USABLE_MEMORY, renderers_that_fit
 
-RENDERER_GIGABYTES = 0.6  # A guess at one OpenGL context on a GPU, for when none has been measured.
-USABLE_MEMORY = 0.9
 WORKERS_PER_CORE = 4
 MOST_SHARDS_PER_GPU = 4
 NEARLY_AS_FAST = 1.03
@@ -69,10 +68,6 @@ class Choice:
     bottleneck: str
 
 
-def renderers_fit(gpu_gigabytes: float, model_gigabytes: float, renderer_gigabytes: float) -> bool:
-    return model_gigabytes + renderer_gigabytes <= USABLE_MEMORY * gpu_gigabytes
-
-
 def choose(measured: Measurements) -> Choice:
     """The simplest set-up that is nearly as fast as any."""
     device = _render_device(measured)
@@ -90,8 +85,8 @@ def _render_device(measured: Measurements) -> str:
     machine, worker = measured.machine, measured.worker
     if len(worker.render_seconds) == 1 or not machine.gpu_gigabytes:
         return min(worker.render_seconds, key=lambda device: worker.render_seconds[device])
-    renderers = min(machine.cores, measured.episodes) / len(machine.gpu_gigabytes) * worker.gpu_gigabytes
-    return "gpu" if renderers_fit(min(machine.gpu_gigabytes), measured.model.gpu_gigabytes, renderers) else "cpu"
+    fitting = renderers_that_fit(min(machine.gpu_gigabytes), measured.model.gpu_gigabytes, worker.gpu_gigabytes)
+    return "gpu" if fitting else "cpu"
 
 
 def _set_ups(measured: Measurements, render_device: str) -> Iterator[tuple[int, int, int]]:
@@ -107,8 +102,10 @@ def _set_ups(measured: Measurements, render_device: str) -> Iterator[tuple[int, 
         for workers, batch_size in itertools.product({*batch_ladder(most), min(share, most)}, model.latency):
             memory = shards * (model.gigabytes + workers * worker.gigabytes)
             sharing = math.ceil(shards / max(1, gpus))
-            renderers = sharing * workers * worker.gpu_gigabytes * (render_device == "gpu")
-            fits_gpu = not gpus or renderers_fit(min(machine.gpu_gigabytes), sharing * model.gpu_gigabytes, renderers)
+            card = min(machine.gpu_gigabytes) / sharing if gpus else math.inf
+            fits_gpu = model.gpu_gigabytes <= USABLE_MEMORY * card
+            if gpus and render_device == "gpu":
+                fits_gpu = workers <= renderers_that_fit(card, model.gpu_gigabytes, worker.gpu_gigabytes)
             if batch_size <= workers and memory <= USABLE_MEMORY * machine.gigabytes and fits_gpu:
                 yield shards, workers, batch_size
 

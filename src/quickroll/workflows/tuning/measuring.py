@@ -10,20 +10,22 @@ import psutil
 
 from quickroll.core.batch_sizes import batch_ladder
 from quickroll.core.errors import QuickrollError
-from quickroll.core.hardware import GIGABYTE, free_gigabytes, gpu_load, usable_cores, visible_gpus
+from quickroll.core.gpus import gpu_load, visible_gpus
+from quickroll.core.hardware import GIGABYTE, free_gigabytes, usable_cores
 from quickroll.core.plan import Plan
 from quickroll.core.policy import LoadContext, Policy, Turn
 from quickroll.core.progress import Progress
 from quickroll.core.records import Array, Job, Needs, Outcome, Sample
 from quickroll.core.rendering import Renderer, choose_renderer
 from quickroll.core.timing import repeating
-from quickroll.engine.filming import BLIND_FRAMES_PER_SECOND
+from quickroll.engine.filming import BLIND_FRAMES_PER_SECOND, steps_a_frame
 from quickroll.engine.pool import PoolEngine
 from quickroll.engine.schedule import Schedule
+from quickroll.launch.capacity import RENDERER_GIGABYTES
 from quickroll.launch.local import make_engine
 from quickroll.policies.rehearsal import Rehearsal, first_turns
 from quickroll.results.folder import stored_facts
-from quickroll.workflows.tuning.choice import RENDERER_GIGABYTES, Machine, Measurements, ModelCost, WorkerCost
+from quickroll.workflows.tuning.choice import Machine, Measurements, ModelCost, WorkerCost
 
 LARGEST_BATCH = 64
 LARGEST_CPU_BATCH = 8
@@ -66,9 +68,9 @@ def measure(plan: Plan, progress: Progress, began: float) -> Measurements:
 
     options = plan.settings.eval
     blind = 0 if stand_in.needs.cameras else steps * BLIND_FRAMES_PER_SECOND / sample.fps
-    frames = {"none": 0, "seen": 1 + blind, "full": steps}[options.video] * min(
-        1, options.n_videos / options.n_episodes
-    )
+    frames = {"none": 0, "seen": 1 + blind, "full": steps / steps_a_frame(sample.fps, options.video_fps)}[
+        options.video
+    ] * min(1, options.n_videos / options.n_episodes)
     model = replace(model, load_seconds=model.load_seconds + planning_seconds)
     return Measurements(machine, model, worker, len(dealt), len(dealt) * options.n_episodes, steps, frames)
 
@@ -84,8 +86,12 @@ def _one_worker(plan: Plan, renderer: Renderer) -> Iterator[tuple[PoolEngine, fl
         yield engine, time.monotonic() - start
 
 
-def _gpu_gigabytes() -> float:
-    return load.gigabytes if (load := gpu_load()) else 0
+def _gpu_gigabytes(plan: Plan) -> float:
+    return load.gigabytes if (load := gpu_load(plan.source.card)) else 0
+
+
+def _gpu_busy(plan: Plan) -> list[float]:
+    return [load.busy] if (load := gpu_load(plan.source.card)) and load.busy is not None else []
 
 
 def _measure_model(plan: Plan, sample: Sample, machine: Machine, progress: Progress) -> tuple[ModelCost, Replayer]:
@@ -93,7 +99,7 @@ def _measure_model(plan: Plan, sample: Sample, machine: Machine, progress: Progr
     largest = plan.settings.eval.batch_size or (
         LARGEST_BATCH if machine.gpu_gigabytes else LARGEST_CPU_BATCH if small else 1
     )
-    gpu_before, start = _gpu_gigabytes(), time.monotonic()
+    gpu_before, start = _gpu_gigabytes(plan), time.monotonic()
     policy = plan.source.load(
         LoadContext(
             plan.benchmark, lambda: sample, largest, largest, plan.threads, progress.notice, plan.settings.job.tf32
@@ -109,7 +115,7 @@ def _measure_model(plan: Plan, sample: Sample, machine: Machine, progress: Progr
         busy: list[float] = []
         for size in batch_ladder(policy.batch_size):
             busy.clear()
-            with repeating(lambda: busy.extend([load.busy] if (load := gpu_load()) else []), 0.2):
+            with repeating(lambda: busy.extend(_gpu_busy(plan)), 0.2):
                 seconds, cpu = _time_calls(policy, rehearsal, size)
             if size > policy.batch_size:  # It ran out of memory.
                 break
@@ -119,7 +125,7 @@ def _measure_model(plan: Plan, sample: Sample, machine: Machine, progress: Progr
         if policy.batch_size > 1:  # A run at batch size 1 skips the start-up check of batches.
             load_seconds -= 4 * latency[1]
         gigabytes = psutil.Process().memory_info().rss / GIGABYTE
-        costs = max(0, _gpu_gigabytes() - gpu_before), load_seconds, len(chunk), latency, cpu_seconds
+        costs = max(0, _gpu_gigabytes(plan) - gpu_before), load_seconds, len(chunk), latency, cpu_seconds
         model = ModelCost(policy.device, gigabytes, *costs, max(0.05, mean(busy or [1])), policy.concurrency)
         return model, Replayer(policy.needs, chunk)
 
@@ -153,7 +159,7 @@ def _measure_worker(
             raise QuickrollError(f"The trial episode ended in an error: {outcomes[0].error}")
         return outcomes[0]
 
-    gpu_before = _gpu_gigabytes()
+    gpu_before = _gpu_gigabytes(plan)
     first = trial(0, 1)  # It sets the renderer up.
     outcome = trial(1, TRIAL_STEPS if stand_in.needs.driver != "policy" else TRIAL_CALLS * actions_per_call)
     seconds, steps = outcome.seconds, len(outcome.actions)
@@ -161,7 +167,7 @@ def _measure_worker(
     drawing = max(
         seconds["cpu"] - seconds["reset"] - seconds["physics"], seconds.get("rendering", 0) + seconds.get("video", 0)
     )
-    every = max(1, round(engine.sample().fps / BLIND_FRAMES_PER_SECOND))
+    every = steps_a_frame(engine.sample().fps, BLIND_FRAMES_PER_SECOND)
     frames = -(-steps // every) + 1 if blind else -(-steps // actions_per_call)
     return WorkerCost(
         psutil.Process(engine.workers[0].process.pid).memory_info().rss / GIGABYTE,
@@ -169,5 +175,5 @@ def _measure_worker(
         seconds["reset"],
         seconds["physics"] / steps,
         {"gpu" if renderer.on_gpu else "cpu": drawing / frames},
-        max(0, _gpu_gigabytes() - gpu_before) or RENDERER_GIGABYTES,
+        max(0, _gpu_gigabytes(plan) - gpu_before) or RENDERER_GIGABYTES,
     )

@@ -1,0 +1,100 @@
+"""What can be tried of the GPU path without a GPU."""
+
+import contextlib
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from quickroll import QuickrollError
+from quickroll.policies.checkpoint import best_device
+from quickroll.policies.lerobot.model import to_batch
+from quickroll.policies.lerobot.paths import _close, precision
+from quickroll.policies.lerobot.uploads import Uploads, frames_may_go_ahead
+from tests.support.runs import contents, evaluate_noting, toy_run
+
+
+def test_frames_go_ahead_only_of_steps_that_leave_them_alone(own_checkpoint):
+    from lerobot.policies import ACTConfig, make_pre_post_processors
+
+    preprocessor, _ = make_pre_post_processors(ACTConfig(device="cpu"), pretrained_path=own_checkpoint)
+    usual, plugin = preprocessor.steps, SimpleNamespace()
+
+    def goes_ahead(steps, env_steps=()):
+        pipelines = {"preprocessor": SimpleNamespace(steps=steps), "env_preprocessor": SimpleNamespace(steps=env_steps)}
+        return frames_may_go_ahead(SimpleNamespace(**pipelines))
+
+    assert goes_ahead(usual) and goes_ahead([*usual, plugin])
+    assert not (goes_ahead([plugin, *usual]) or goes_ahead(usual, [plugin]) or goes_ahead(usual[:1]))
+
+
+def test_frames_reach_the_card_asked_for_also_when_it_was_full(monkeypatch):
+    events, full = [], True
+
+    def pin(frame):
+        if full:
+            raise torch.OutOfMemoryError
+        return frame
+
+    reading = SimpleNamespace(wait_stream=lambda stream: events.append(("waits for", stream)))
+    monkeypatch.setattr("torch.cuda.Stream", lambda device: f"copies to {device}")
+    monkeypatch.setattr("torch.cuda.stream", lambda stream: contextlib.nullcontext(events.append(("on", stream))))
+    monkeypatch.setattr("torch.cuda.current_stream", lambda device: reading)
+    monkeypatch.setattr("torch.Tensor.pin_memory", pin)
+    monkeypatch.setattr("torch.Tensor.record_stream", lambda frame, stream: events.append(("kept for", stream)))
+    uploads, observation = Uploads(torch.device("meta")), {"pixels": np.zeros((4, 6, 3), np.uint8)}
+    rows = [uploads.start(observation)]
+    full = False
+    rows.append(uploads.start(observation))
+    uploads.finish(rows)
+    frames = to_batch(rows, ["", ""])["observation.image"]
+    assert (frames.device.type, frames.shape, frames.dtype) == ("meta", (2, 3, 4, 6), torch.float32)
+    assert events == [("on", "copies to meta")] * 2 + [("waits for", "copies to meta"), ("kept for", reading)]
+
+
+def test_a_device_is_used_if_it_is_here(monkeypatch, own_checkpoint):
+    with pytest.raises(QuickrollError, match="cuda:99 is not available"):
+        toy_run("out", {"path": own_checkpoint, "device": "cuda:99"})
+    for kind in ("xpu", "cuda"):
+        monkeypatch.setattr(f"torch.{kind}.is_available", lambda: True)
+        monkeypatch.setattr(f"torch.{kind}.device_count", lambda: 2)
+        assert (best_device(f"{kind}:1"), best_device(f"{kind}:2")) == (f"{kind}:1", "cuda" if kind == "cuda" else kind)
+
+
+def test_the_checks_tolerance_follows_the_number_type():
+    def tolerance(dtype, device="cpu"):
+        config = SimpleNamespace(use_amp=False)
+        return precision(
+            SimpleNamespace(policy=torch.nn.Linear(1, 1, dtype=dtype), config=config, device=torch.device(device))
+        )
+
+    assert tolerance(torch.float32) < tolerance(torch.float32, "cuda") < tolerance(torch.bfloat16)
+    nearly_still = torch.linspace(1, 1.02, 50)[:, None]
+    rounded, exact = nearly_still.bfloat16().float().numpy(), nearly_still.numpy()
+    assert _close(rounded, exact, tolerance(torch.bfloat16))
+    assert not _close(rounded, exact, tolerance(torch.float32))
+    assert not _close(exact * 1.1, exact, tolerance(torch.bfloat16))
+
+
+def test_no_room_on_the_plain_path_stops_the_run_with_the_way_out(checkpoint, monkeypatch):
+    from tests.support.plugin.drifter import DrifterPolicy
+
+    def full(self, batch):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(DrifterPolicy, "select_action", full)
+    with pytest.raises(QuickrollError, match="out of memory even for one"):
+        toy_run("out", checkpoint("drifter", "toy"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["diffusion", "pi0"])
+def test_a_compiled_policy_acts_as_the_uncompiled_one(family, checkpoint, small_settings):
+    path, toy = checkpoint(family, "toy", **small_settings(family)), {"type": "toy", "task": "a"}
+    compiled, notes = evaluate_noting({"path": path, "compile_model": True}, toy, n_episodes=2)
+    plain, _ = evaluate_noting(path, toy, n_episodes=2)
+    assert "in chunks" in notes
+    assert contents(compiled).keys() == contents(plain).keys()
+    for one, other in zip(compiled.episodes, plain.episodes, strict=True):
+        np.testing.assert_allclose(one.actions, other.actions, atol=1e-3)
