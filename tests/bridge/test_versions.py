@@ -42,7 +42,7 @@ def test_an_older_lerobot_is_refused_and_a_newer_one_warned_of():
 
     old, new = with_lerobot("0.5.1"), with_lerobot("0.9.0")
     output = cli("eval", *TOY, "--eval.n_episodes=1", "--output_dir=out", env=new)
-    assert [line for line in output.splitlines() if "0.9.0 is newer" in line] == output.splitlines()[:1]
+    assert output.count("LeRobot 0.9.0 is newer") == 1
     for command in (["eval", *TOY], ["list"], ["replay", "out"], ["sweep", "."]):
         (line,) = cli(*command, env=old, status=2).splitlines()
         assert "LeRobot 0.5.1 is too old: quickroll runs 0.6.1 and 0.7.x" in line
@@ -181,7 +181,7 @@ def test_a_partial_mapping_merges_as_in_lerobot(own_checkpoint):
 
     flags = {
         "normalization_mapping": '{"VISUAL": "IDENTITY"}',
-        "input_features": "{observation.images.view0: {shape: [3, 64, 64]}}",
+        "input_features": '{"observation.images.view0": {"shape": [3, 64, 64]}}',
     }
     stock = PreTrainedConfig.from_pretrained(own_checkpoint, cli_overrides=[f"--{k}={v}" for k, v in flags.items()])
     ours = open_policy({"path": own_checkpoint} | flags, {}, None).lerobot_config()

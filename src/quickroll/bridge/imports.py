@@ -82,6 +82,7 @@ def _plugins() -> list[str]:
     return [name for found in metadata.distributions() if (name := found.name or "").startswith("lerobot_")]
 
 
+@cache
 def _register_plugins() -> None:
     from lerobot.utils.import_utils import register_third_party_plugins
 

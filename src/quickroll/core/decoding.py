@@ -7,6 +7,7 @@ import os
 import types
 import typing
 from collections.abc import Mapping
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -134,7 +135,7 @@ def with_overrides(saved: Mapping[str, Any], overrides: Mapping[str, Any], prefi
 
 
 def _like(example: Any, value: Any, flag: str) -> Any:
-    if isinstance(value, str) and not isinstance(example, str):
+    if isinstance(value, str) and not isinstance(value, Enum) and not isinstance(example, str):
         if isinstance(example, list) and value[:1] != "[" and value not in NULLS:
             value = f"[{value.strip('()')}]"
         value = _parse(value, flag) if value[:1] in ("[", "{") else notation.Unquoted(value)
@@ -147,7 +148,7 @@ def _merged(example: Any, value: Any) -> Any:
         return example | {str(key): _merged(example.get(key), inner) for key, inner in value.items()}
     if isinstance(example, list) and example and isinstance(value, list | tuple):
         return [notation.guessed(item) if isinstance(item, dict) else _merged(example[0], item) for item in value]
-    if isinstance(value, str) and isinstance(example, str):
+    if isinstance(value, notation.Unquoted) and isinstance(example, str):
         return str(value)
     if isinstance(value, str) and isinstance(example, int | float) and value.isdecimal():
         value = int(value)
