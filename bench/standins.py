@@ -165,7 +165,7 @@ def main() -> None:
     from quickroll.core.decoding import decode
     from quickroll.core.flags import parse_arguments
     from quickroll.core.settings import Settings
-    from quickroll.workflows.evaluation import evaluate
+    from quickroll.workflows.session import evaluate
 
     sys.path += SEARCH_PATH
     settings = Settings.from_flags({"env.type": "toy"} | parse_arguments(sys.argv[1:])[0])

@@ -10,16 +10,30 @@ if TYPE_CHECKING:
     from quickroll.core.errors import QuickrollError
     from quickroll.core.records import Step, Task
     from quickroll.core.simulation import Benchmark, Simulator
-    from quickroll.results.run import Episode, Run, load
-    from quickroll.workflows.api import evaluate
+    from quickroll.results.run import Episode, Run, compare, load
+    from quickroll.workflows.api import Session, evaluate
 
-__all__ = ["Benchmark", "Episode", "QuickrollError", "Run", "Simulator", "Step", "Task", "evaluate", "load"]
+__all__ = [
+    "Benchmark",
+    "Episode",
+    "QuickrollError",
+    "Run",
+    "Session",
+    "Simulator",
+    "Step",
+    "Task",
+    "compare",
+    "evaluate",
+    "load",
+]
 
 _HOMES = {
     "Benchmark": "core.simulation",
     "Episode": "results.run",
     "QuickrollError": "core.errors",
     "Run": "results.run",
+    "Session": "workflows.api",
+    "compare": "results.run",
     "Simulator": "core.simulation",
     "Step": "core.records",
     "Task": "core.records",
@@ -31,6 +45,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'quickroll' has no attribute {name!r}")
-    if name == "evaluate":
+    if _HOMES[name] == "workflows.api":
         import_module("quickroll.core.errors").require_supported_system()
     return getattr(import_module(f"quickroll.{_HOMES[name]}"), name)

@@ -141,12 +141,13 @@ def identity(flags):
 
 def test_every_setting_is_either_experiment_or_execution(checkpoint, monkeypatch):
     names = {field.name for field in fields(JobSettings)} | {f"eval.{field.name}" for field in fields(EvalSettings)}
-    assert names == {*EXECUTION, *EXPERIMENT}
+    assert names == {*EXECUTION, *EXPERIMENT, "eval.precision"}
 
-    monkeypatch.setattr("quickroll.workflows.planning.choose_renderer", lambda device, *_: Renderer(device))
+    monkeypatch.setattr("quickroll.workflows.backends.choose_renderer", lambda device, *_: Renderer(device))
     base = {"env.type": "libero", "policy.path": checkpoint("act", "toy", n_action_steps=4)}
     usual = identity(base)
     assert identity(base | {name: value for name, value in EXECUTION.items() if name != "backend"}) == usual
+    assert identity(base | {"eval.precision": 5}) == usual
     others = {"policy.n_action_steps": 2, "policy.use_amp": 1, "env.episode_length": 9, "env.fps": 10}
     others["env.camera_name"] = "robot0_eye_in_hand_image,agentview_image"
     assert not [name for name, value in (EXPERIMENT | others).items() if identity(base | {name: value}) == usual]

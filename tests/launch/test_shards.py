@@ -11,6 +11,7 @@ from quickroll import QuickrollError
 from quickroll.core.gpus import Gpu
 from quickroll.core.settings import Settings
 from quickroll.launch.shards import shard_commands
+from quickroll.workflows.backends import Local
 from quickroll.workflows.planning import make_plan
 from tests.support.processes import TOY, cli, stored, wait_for
 from tests.support.runs import contents, toy_run
@@ -77,10 +78,10 @@ def test_auto_asks_autotune():
 
 def test_cores_threads_and_gpus_are_divided(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
-    monkeypatch.setattr("quickroll.workflows.planning.usable_cores", lambda: 16)
+    monkeypatch.setattr("quickroll.workflows.backends.usable_cores", lambda: 16)
     monkeypatch.setattr("psutil.cpu_count", lambda logical: 16)
     plan = make_plan(
-        Settings.from_flags({"env.type": "metaworld", "env.task": "easy", "policy.type": "expert"}), shards_here=3
+        Settings.from_flags({"env.type": "metaworld", "env.task": "easy", "policy.type": "expert"}), Local(shards=3)
     )
     commands = shard_commands(plan, 3, cores=16, gigabytes=64, gpus=[Gpu("GPU-a", "", 80), Gpu("GPU-b", "", 80)])
     assert [one.environment["CUDA_VISIBLE_DEVICES"] for one in commands] == ["GPU-a", "GPU-b", "GPU-a"]

@@ -306,13 +306,13 @@ def test_more_action_steps_than_the_horizon_holds_are_told_and_stored_as_taken(c
 
 
 @pytest.mark.parametrize("saved_compiled", [False, True])
-def test_weights_load_with_or_without_compile_model(checkpoint, saved_compiled, monkeypatch):
-    monkeypatch.setattr("torch._dynamo.config.disable", True)  # The names change all the same.
+def test_weights_load_with_or_without_compile_model(checkpoint, saved_compiled):
     plain = checkpoint("diffusion", "toy")
     folder = Path(shutil.copytree(plain, "copy"))
     if saved_compiled:
         edit_tensors(folder / "model.safetensors", lambda t: {k.replace(".unet.", ".unet._orig_mod."): t[k] for k in t})
-    assert contents(run({"path": folder, "compile_model": not saved_compiled})[0]) == contents(run(plain)[0])
+    with torch.compiler.set_stance("force_eager"):  # The names change all the same.
+        assert contents(run({"path": folder, "compile_model": not saved_compiled})[0]) == contents(run(plain)[0])
 
 
 def test_a_rename_map_that_contradicts_the_saved_one_is_warned_of(checkpoint):

@@ -3,7 +3,7 @@ from quickroll.core.flags import flatten
 from quickroll.core.progress import Progress
 from quickroll.core.settings import Settings
 from quickroll.results.run import Run
-from quickroll.workflows import evaluation
+from quickroll.workflows import session
 
 
 class Notes(Progress):
@@ -23,7 +23,7 @@ def evaluate_noting(policy, env, source=None, output_dir=None, rename_map=None, 
     nested = {"policy": policy, "env": env, "eval": {"video": "none"} | options}
     notes = Notes()
     flags = flatten(nested | {"output_dir": output_dir, "rename_map": rename_map, "seed": seed})
-    return Run(evaluation.evaluate(Settings.from_flags(flags), notes, source)), notes
+    return Run(session.evaluate(Settings.from_flags(flags), notes, source)), notes
 
 
 def toy_run(output_dir, policy="random", env=None, **options):

@@ -19,6 +19,7 @@ OPTIONAL_LIBRARIES = ("transformers", "peft", "diffusers", "datasets", "scipy", 
 SELF_CONTAINED_FAMILIES = ("act", "diffusion", "tdmpc", "vqbet")
 ASKED_ABOUT = ("xvla", "cosmos3")  # Whatever the policy, LeRobot looks whether it is one of these.
 
+several_families = False  # Set by a command that will load more than one.
 process_is_ours = False  # Set by the command line. A caller's process must get the whole of LeRobot.
 
 
@@ -32,7 +33,7 @@ def import_lerobot(only_family: str | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
-            if process_is_ours and only_family in SELF_CONTAINED_FAMILIES and not _plugins():
+            if process_is_ours and not several_families and only_family in SELF_CONTAINED_FAMILIES and not _plugins():
                 _import_only(only_family)
             importlib.import_module("lerobot.policies")
             _register_plugins()

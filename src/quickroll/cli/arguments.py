@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from quickroll.core.decoding import as_path, decode_value
+from quickroll.core.decoding import as_path, decode, decode_value
 from quickroll.core.errors import QuickrollError
 from quickroll.core.flags import Flags, parse_arguments
 
@@ -29,3 +29,22 @@ def pop_switch(flags: Flags, name: str) -> bool:
 def require_no_flags(flags: Flags, command: str) -> None:
     if flags:
         raise QuickrollError(f"Unknown flag '--{next(iter(flags))}'. See `quickroll {command} --help`.")
+
+
+def pop_repeated(arguments: list[str], name: str) -> list[str]:
+    """Take every `--name=VALUE` and `--name VALUE` out of `arguments`."""
+    values, rest = [], []
+    words = iter(arguments)
+    for word in words:
+        flag, equals, value = word.strip().partition("=")
+        if flag.lower() == f"--{name}":
+            values.append(value if equals else next(words, ""))
+        else:
+            rest.append(word)
+    arguments[:] = rest
+    return values
+
+
+def pop_settings[T](settings_class: type[T], flags: Flags) -> T:
+    names = [name for name in flags if name in settings_class.__annotations__]
+    return decode(settings_class, {name: flags.pop(name) for name in names})

@@ -11,7 +11,13 @@ from quickroll.cli.help import COMMANDS, benchmark_flags, overview
 from quickroll.core.errors import ERROR_PREFIX, REFUSED_STATUS, QuickrollError, require_supported_system, unknown
 from quickroll.core.wording import printable
 
-RUN_EPISODES = ("eval", "parallel", "sweep", "replay")  # Their results are files, so they outlive their terminal.
+RUN_EPISODES = (
+    "eval",
+    "parallel",
+    "sweep",
+    "study",
+    "replay",
+)  # Their results are files, so they outlive their terminal.
 NEED_LEROBOT = (*RUN_EPISODES, "autotune", "list")
 
 

@@ -31,6 +31,11 @@ def say(text: str) -> None:
     print(printable(text))
 
 
+def emit(document: str) -> None:
+    """As it is, unless it goes to a terminal."""
+    sys.stdout.write(printable(document.replace("\r\n", "\n")) if sys.stdout.isatty() else document)
+
+
 class _Label:
     """Where it must wrap, it does so between the words of a name."""
 
@@ -53,16 +58,24 @@ class _Label:
 class Table:
     def __init__(self, labels: list[str], numbers: list[str]) -> None:
         self._table = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        self._labels = len(labels)
         for label in labels:
-            self._table.add_column(label, no_wrap=label == "Id")
+            self._table.add_column(printable(label), no_wrap=label == "Id")
         for number in numbers:
-            self._table.add_column(number, justify="right", no_wrap=True)
+            self._table.add_column(printable(number), justify="right", no_wrap=True)
 
     def add(self, *cells: str, bold: bool = False) -> None:
-        self._table.add_row(*map(_Label, cells), style="bold" if bold else None)
+        labels, numbers = cells[: self._labels], (Text(printable(cell)) for cell in cells[self._labels :])
+        self._table.add_row(*map(_Label, labels), *numbers, style="bold" if bold else None)
 
-    def show(self) -> None:
-        console().print(self._table)
+    def show(self, whole: bool = False) -> None:
+        """With `whole`, one that is too wide for the screen runs over its edge, and loses no digit."""
+        screen = console()
+        if whole:
+            screen.width = max(
+                screen.width, screen.measure(self._table, options=screen.options.update_width(9999)).minimum
+            )
+        screen.print(self._table)
 
 
 class Display(Progress):
@@ -81,10 +94,10 @@ class Display(Progress):
     def notice(self, text: str) -> None:
         self._console.print(printable(text), style="yellow" if text.startswith("Warning") else None, soft_wrap=True)
 
-    def update(self, finished: int, total: int, successes: int, errors: int) -> None:
+    def update(self, finished: int, total: int, errors: int = 0, score: str = "") -> None:
         parts = [f"{finished}/{total} episodes"]
-        if finished:
-            parts.append(f"{100 * successes / finished:.1f}% success")
+        if finished and score:
+            parts.append(score)
         if errors:
             parts.append(count(errors, "error"))
         self._show(finished + errors, total, parts)

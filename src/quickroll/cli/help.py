@@ -5,6 +5,7 @@ COMMANDS = {
 
   quickroll eval --policy.path=CHECKPOINT --env.type=metaworld --env.task=medium --eval.n_episodes=10
 
+`quickroll eval --output_dir=RUN` alone resumes that run.
 Write a flag as --a=b, --a b or a=b.
 
 Policy
@@ -24,6 +25,7 @@ With --env.type, --help lists that benchmark's flags.
 
 Run
   --eval.n_episodes=50      for each task
+  --eval.precision=P        stop once the overall score is known to ±P points; n_episodes is then the most
   --eval.max_episode_steps=N    cut every episode short, for a quick check
   --tf32=true               TF32 on a GPU
   --seed=1000               episode i uses seed + i
@@ -64,7 +66,7 @@ Every other flag is one of `quickroll eval`; --eval.workers is for each shard.""
   quickroll autotune policy.path=CHECKPOINT env.type=libero [--json]
 
 Takes the flags of `quickroll eval`, and stores nothing.""",
-    "status": """Show a live or stopped run's progress and its score so far.
+    "status": """Show a live or stopped run's progress and estimated score, or list the runs in a folder.
 
   quickroll status DIR [--all]
 
@@ -83,7 +85,9 @@ The output folder, by default the first, receives the other folders' episodes an
   --embed_videos   put the videos inside the page, so that it can be shared as one file""",
     "compare": """Compare runs with the first, on the episodes that they have in common.
 
-  quickroll compare A B [C ...] [--json]
+  quickroll compare A B [C ...] [--json] [--fail-if-worse=POINTS]
+
+  --fail-if-worse   exit with status 1 if a run is shown to be worse than A by more than this
 
 Each is a run's folder or an eval_info.json, also one that lerobot-eval wrote.
 Exit status 3 says that a run lacks episodes.""",
@@ -94,11 +98,26 @@ Exit status 3 says that a run lacks episodes.""",
   --task   a task's name, a group, or GROUP_ID as in the videos folder""",
     "sweep": """Score every checkpoint of a lerobot-train run, and name the best.
 
-  quickroll sweep TRAIN_DIR --env.type=metaworld --env.task=easy [--watch]
+  quickroll sweep TRAIN_DIR --env.type=metaworld --env.task=easy [--watch | --stop=decided [--margin=POINTS]]
 
-  --watch   keep waiting for checkpoints until the last training step
+  --watch          keep waiting for checkpoints until the last training step
+  --stop=decided   drop a checkpoint once it is shown to be worse than another, and end when one is left
+  --margin=POINTS  or when the rest are shown to be this close
 
 Every other flag is one of `quickroll eval`.""",
+    "study": """Score every combination of some settings, over several seeds, and print the table.
+
+  quickroll study --policy.path=CHECKPOINT --env.type=libero --vary policy.n_action_steps=5,10,50 --seeds=3
+
+  --vary FLAG=A,B  any policy or env flag, also policy.path; repeat it for more. Put a list in brackets: [0,1],[2]
+  --seeds=N        seeds that share no episode
+  --stop=decided   drop a setting once it is shown to be worse than another, and end when one is left
+  --margin=POINTS  or when the rest are shown to be this close
+
+Every other flag is one of `quickroll eval`. Each cell is a run folder in --output_dir; the same command resumes.""",
+    "table": """Print the table that papers do, from runs, studies or sweeps.
+
+  quickroll table FOLDER [FOLDER ...] [--format=markdown|latex|csv]""",
     "list": """Show the benchmarks, or the groups and tasks of one.
 
   quickroll list [BENCHMARK]""",

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from quickroll.cli.arguments import read
-from quickroll.cli.display import say
+from quickroll.cli.display import emit, say
 from quickroll.cli.scores import not_shown
 from quickroll.core.decoding import decode
 from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
@@ -50,7 +50,7 @@ def run(arguments: list[str]) -> int:
         write_whole(output, text)
         say(f"Wrote {output}")
     else:
-        sys.stdout.write(printable(text.replace("\r\n", "\n")) if sys.stdout.isatty() else text)
+        emit(text)
     for remark in filter(None, [not_shown(summary), "" if summary.complete else summary.gap]):
         print(printable(remark), file=sys.stderr)
     return 0 if summary.complete else INCOMPLETE_STATUS

@@ -17,7 +17,9 @@ MOST_TASKS_LISTED = 50
 
 
 def tally_cells(tally: Tally) -> list[str]:
-    return [f"{tally.successes}/{tally.n}", *rate_and_interval(tally)]
+    """What has finished of an incomplete run is no fair sample, so it gets no interval."""
+    rate, interval = rate_and_interval(tally)
+    return [f"{tally.successes}/{tally.n}", rate, f"{tally.missing:,} missing" if tally.missing else interval]
 
 
 def print_scores(summary: Summary) -> None:
@@ -27,7 +29,11 @@ def print_scores(summary: Summary) -> None:
             table.add(group, str(result.task.id), result.label, *tally_cells(result.tally))
         if len(members) > 1:
             table.add(group, "", "all", *tally_cells(summary.groups[group]), bold=True)
-    table.add("overall", "", "", *tally_cells(summary.overall), bold=True)
+    overall = tally_cells(summary.overall)
+    if not summary.complete:
+        guess = summary.estimate
+        overall[1:] = [f"~{guess.percent:.0f}%", f"{guess.low:.1f}–{guess.high:.1f}%"] if guess else ["–", "too early"]
+    table.add("overall", "", "", *overall, bold=True)
     table.show()
     if repeated := len(summary.tasks) - len(summary.distinct):
         say(f"Overall counts each task once, though {count(repeated, 'row')} here repeat another group's.")

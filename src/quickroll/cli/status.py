@@ -1,12 +1,16 @@
 """`quickroll status`."""
 
 import time
+from datetime import datetime
+from pathlib import Path
 
 from quickroll.cli.arguments import pop_switch, read, require_no_flags
-from quickroll.cli.display import say
+from quickroll.cli.display import Table, say
 from quickroll.cli.scores import print_gaps, print_scores
+from quickroll.core.errors import QuickrollError
 from quickroll.core.timing import format_duration
-from quickroll.results.folder import live_stores, open_run, stored_facts
+from quickroll.results.folder import live_stores, open_run, runs_inside, store_paths, stored_facts
+from quickroll.results.labels import PATH_FLAGS
 from quickroll.results.summary import Summary
 
 
@@ -14,6 +18,9 @@ def run(arguments: list[str]) -> int:
     flags, (folder,) = read(arguments, "status DIR", 1, 1)
     everything = pop_switch(flags, "all")
     require_no_flags(flags, "status")
+    if not store_paths(folder) and (runs := runs_inside(folder)):
+        _list(folder, runs)
+        return 0
     live = [path.stem for path in live_stores(folder)]
     if live and not stored_facts(folder):
         say("The run is starting: its policy is loading.")
@@ -33,3 +40,31 @@ def run(arguments: list[str]) -> int:
     if state == "stopped":
         say(f"To resume: {summary.command()}")
     return 0
+
+
+def _list(folder: Path, runs: list[Path]) -> None:
+    """The newest last."""
+    summaries, problems = [], []
+    for path in runs:
+        try:
+            summaries.append(Summary(open_run(path)))
+        except QuickrollError as error:
+            problems.append(str(error))
+    table = Table(["Run", "Policy", "Benchmark"], ["Date", "Episodes", "Score"])
+    for summary in sorted(summaries, key=lambda summary: summary.run.latest.last_active):
+        run, tally, flags = summary.run, summary.overall, summary.flags()
+        path = next((str(flags[name]).removesuffix("/pretrained_model") for name in PATH_FLAGS if name in flags), "")
+        groups = list(summary.groups)
+        state = "" if summary.complete else " running" if live_stores(run.folder) else " stopped"
+        guess = f"~{summary.estimate.percent:.0f}%" if summary.estimate else "–"
+        table.add(
+            str(run.folder.relative_to(folder)),
+            f"{run.experiment['policy']['type']} {path}",
+            f"{run.experiment['env']['type']}: {', '.join(groups[:3])}{', …' if groups[3:] else ''}",
+            datetime.fromtimestamp(run.latest.last_active).strftime("%Y-%m-%d %H:%M"),
+            f"{tally.n}/{tally.asked}{state or ' sample' * bool(summary.sample)}",
+            f"{tally.percent:.1f}%" if summary.complete else guess,
+        )
+    table.show(whole=True)
+    for problem in problems:
+        say(problem)

@@ -1,6 +1,6 @@
 """A command, checked and resolved, before anything heavy has been loaded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from quickroll.core.experiment import Experiment
@@ -23,6 +23,12 @@ class Plan:
     folder: Path
     threads: int
     fresh_because: str = ""  # Why its folder is a new one, which the same command will not find again.
+    sample_because: str = ""  # Why it asks for fewer episodes than its user did.
+
+    def cut_to(self, n_episodes: int, because: str) -> "Plan":
+        settings = self.settings.changed({"eval.n_episodes": n_episodes})
+        request = replace(self.request, n_episodes=n_episodes, command=settings.command())
+        return replace(self, settings=settings, request=request, sample_because=because)
 
     @property
     def model_options(self) -> ModelOptions:

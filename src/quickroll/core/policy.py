@@ -74,6 +74,7 @@ class LoadContext:
     threads: int
     notify: Callable[[str], None]
     tf32: bool | None = True
+    memo: dict[Hashable, Any] = field(default_factory=dict)  # What earlier loads of the session left for this one.
 
 
 class PolicySource(ABC):
@@ -101,6 +102,13 @@ class PolicySource(ABC):
     @abstractmethod
     def load(self, context: LoadContext) -> Policy:
         """Load it and check that it fits the benchmark."""
+
+    def check(self, benchmark: Benchmark, sample: Callable[[], Sample | None]) -> None:  # noqa: B027
+        """Refuse what `load` would, as far as that shows without the weights."""
+
+    def locating_flags(self) -> dict[str, str]:
+        """The `--policy.*` flags that find this very policy again, from any working folder."""
+        return {}
 
     def origin(self) -> dict[str, str]:
         """The Hub repository and commit that it came from, if any."""

@@ -5,10 +5,10 @@ import shlex
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from quickroll.core.config_file import naming_the_file, with_config_file
-from quickroll.core.decoding import decode
+from quickroll.core.decoding import decode, decode_value
 from quickroll.core.errors import QuickrollError, unknown_flag
 from quickroll.core.flags import SECTIONS, Flags, section, to_arguments
 
@@ -19,6 +19,9 @@ MAX_SEED = 2**32 - 1 - MAX_EPISODES  # NumPy takes 32 bits, and episode i adds i
 VIDEO_SIZE = 320  # The longest side, in pixels.
 VIDEO_FPS = 20
 KEY_VARIABLE = "OPENPI_API_KEY"
+NO_PRECISION_IN_SHARDS = (
+    "--eval.precision needs one process that sees every episode. Run it with `eval`, here or on Ray."
+)
 
 type VideoMode = Literal["seen", "full", "none"]
 
@@ -38,6 +41,7 @@ class EvalSettings:
     """The `--eval.*` flags. They are execution, unless they say otherwise."""
 
     n_episodes: int = 50
+    precision: float | None = None  # In points. `n_episodes` is then the most.
     max_episode_steps: int | None = None  # It lowers each task's limit, which is part of the experiment.
     workers: int = 0
     batch_size: int = 0
@@ -60,6 +64,8 @@ class EvalSettings:
         require_range("--eval.n_videos", self.n_videos, 0, MAX_EPISODES)
         require_video_shape("--eval.", self.video_size, self.video_fps)
         require_range("--eval.timeout_s", self.timeout_s, 1, 86_400)
+        if self.precision is not None:
+            require_range("--eval.precision", self.precision, 0.2, 50)
         if self.max_episode_steps is not None:
             require_range("--eval.max_episode_steps", self.max_episode_steps, 1, MAX_STEPS)
         for name in ("workers", "batch_size", "threads"):
@@ -81,6 +87,12 @@ class EvalSettings:
 @dataclass(frozen=True)
 class RaySettings:
     address: str | None = None
+
+
+@dataclass(frozen=True)
+class SlurmSettings:
+    wait: bool
+    options: dict[str, Any]  # For sbatch.
 
 
 @dataclass(frozen=True)
@@ -117,6 +129,7 @@ class Settings:
     job: JobSettings
     eval: EvalSettings
     ray: RaySettings
+    slurm: SlurmSettings
     wandb: WandbSettings
     origins: dict[str, Path]  # The config file of each flag that came from one.
 
@@ -141,11 +154,13 @@ class Settings:
                 raise QuickrollError(f"--{name} is a group of flags. Set one of them, as in --{name}.NAME=VALUE.")
             if name in EvalSettings.__dataclass_fields__:
                 raise unknown_flag("", name, [], f"Did you mean '--eval.{name}'?")
+        slurm = section(flags, "slurm")
         settings = cls(
             flags,
             decode(JobSettings, {name: value for name, value in flags.items() if "." not in name}),
             decode(EvalSettings, section(flags, "eval"), "eval."),
             decode(RaySettings, section(flags, "ray"), "ray."),
+            SlurmSettings(decode_value(bool, slurm.pop("wait", True), "--slurm.wait"), slurm),
             decode(WandbSettings, section(flags, "wandb"), "wandb."),
             origins,
         )
@@ -156,6 +171,8 @@ class Settings:
             raise QuickrollError(f"--backend={settings.job.backend} divides the run itself. Drop --eval.shard_id.")
         if (settings.eval.num_shards or 1) > 1 and not settings.eval.shard and settings.job.backend != "slurm":
             raise QuickrollError("--eval.num_shards needs --eval.shard_id. `quickroll parallel` starts every shard.")
+        if settings.eval.precision and (settings.eval.num_shards or settings.job.backend == "slurm"):
+            raise QuickrollError(NO_PRECISION_IN_SHARDS)
         return settings
 
     @property

@@ -10,6 +10,7 @@ from typing import Self
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.policy import Policy, Turn
 from quickroll.core.records import Array, Job, Sample
+from quickroll.core.simulation import Benchmark
 from quickroll.engine.messages import Abort
 from quickroll.engine.schedule import Source
 
@@ -19,7 +20,8 @@ class Engine(ABC):
 
     size: int
 
-    def __init__(self) -> None:
+    def __init__(self, benchmark: Benchmark) -> None:
+        self.benchmark = benchmark
         self.totals: Counter[str] = Counter()  # "calls", "rows" and the seconds in "policy".
         self.after_call: Callable[[float], None] = lambda seconds: None
 
@@ -29,6 +31,10 @@ class Engine(ABC):
 
         Jobs beyond one for each worker are spares, for `sample` to try if the first cannot be set up.
         """
+
+    @abstractmethod
+    def change_benchmark(self, benchmark: Benchmark) -> None:
+        """To one of the same kind, between runs. `warm_up` comes next."""
 
     @abstractmethod
     def sample(self) -> Sample: ...

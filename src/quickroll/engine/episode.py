@@ -41,6 +41,8 @@ def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float]
                 # The first observation stands in for the steps before the episode.
                 history.extend([observation] * (1 if history else needs.history))
             film.offer(len(actions), frames)
+            if not actions:
+                seconds["first_frame"] = seconds.get("rendering", 0) + seconds.get("video", 0)
 
             if not chunk:
                 with timed(seconds, "physics" if choose else "idle"):

@@ -17,15 +17,21 @@ from quickroll.engine.stage import Stage
 
 class InlineEngine(Engine):
     def __init__(self, benchmark: Benchmark, environment: Mapping[str, str], size: int) -> None:
-        super().__init__()
+        super().__init__(benchmark)
         os.environ.update(environment)
         self.size = size
+        self._sample: Sample | None = None
         self._stages = [Stage(benchmark) for _ in range(size)]
 
     def warm_up(self, jobs: Sequence[Job]) -> None:
-        self._sample = self._stages[0].sample(jobs[0])
+        self._sample = self._sample or self._stages[0].sample(jobs[0])
+
+    def change_benchmark(self, benchmark: Benchmark) -> None:
+        self.close()
+        self.benchmark, self._sample, self._stages = benchmark, None, [Stage(benchmark) for _ in self._stages]
 
     def sample(self) -> Sample:
+        assert self._sample
         return self._sample
 
     def run(self, policy: Policy, source: Source) -> None:

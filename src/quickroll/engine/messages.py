@@ -1,6 +1,6 @@
 """What a worker and its parent say to each other.
 
-The parent sends the `Benchmark`, then `SetUp` or `Play`. During `Play` the worker sends `Waiting`, which is
+The parent sends the `Benchmark`, then `SetUp`, `Play` or another `Benchmark`. During `Play` the worker sends `Waiting`, which is
 answered by an array of actions or by `Abort`, and `Alive`; it ends with an `Outcome` or a `Fatal`.
 """
 

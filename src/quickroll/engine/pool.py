@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.policy import Policy, Turn
@@ -22,22 +21,29 @@ type Room = WaitingRoom[tuple[WorkerHandle, Turn]]
 
 class PoolEngine(Engine):
     def __init__(self, benchmark: Benchmark, environment: Mapping[str, str], size: int, timeout: float) -> None:
-        super().__init__()
+        super().__init__(benchmark)
         self.size = size
         self.workers: list[WorkerHandle] = []
-        self._spawn = partial(WorkerHandle, benchmark, environment, timeout)
+        self._spawn = lambda: WorkerHandle(self.benchmark, environment, timeout)
         self._timeout = timeout
         self._first_jobs: Sequence[Job] = []
         self._sample: Sample | None = None
 
     def warm_up(self, jobs: Sequence[Job]) -> None:
-        if self.workers:
+        if self._first_jobs:
             return
         self._first_jobs = jobs
+        self.workers[:] = [worker for worker in self.workers if not worker.connection.closed]
         for slot in range(self.size):
-            self.workers.append(self._spawn())
+            if slot == len(self.workers):
+                self.workers.append(self._spawn())
             if slot < len(jobs):
                 self.workers[slot].send(SetUp(jobs[slot], describe=slot == 0))
+
+    def change_benchmark(self, benchmark: Benchmark) -> None:
+        self.benchmark, self._first_jobs, self._sample = benchmark, [], None
+        for worker in self.workers:
+            worker.send(benchmark)
 
     def sample(self) -> Sample:
         attempt = 0

@@ -1,12 +1,15 @@
 """Which episode starts next. No pipes, clock or GPU in here."""
 
-from collections import Counter, deque
+import math
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Protocol
 
 from quickroll.core.records import Job, Key, Outcome, Task
 
 ATTEMPTS = 3
+SCENE_BUDGET = 0.04  # Of the run's time, for coming back to scenes.
+SLOWEST_GROWTH = 1.3  # From one round's end to the next.
 
 
 class Source(Protocol):
@@ -24,8 +27,34 @@ class Source(Protocol):
         """Now and then, how far the worker's episode has come."""
 
 
+class Rounds:
+    """How far each round goes: in as many growing steps as the measured cost of a change of scene allows."""
+
+    def __init__(self, last_end: int, episodes_a_task: float) -> None:
+        self._last_end, self._episodes_a_task = last_end, episodes_a_task
+        self._playing = self._building = 0.0
+        self._episodes = self._builds = 0
+
+    def note(self, seconds: Mapping[str, float]) -> None:
+        self._episodes += 1
+        self._builds += "scene" in seconds
+        self._building += seconds.get("scene", 0)
+        self._playing += seconds.get("episode", 0) - seconds.get("scene", 0)
+
+    def end(self, number: int) -> int:
+        """The first index that is not in this round."""
+        rounds = 1 + math.ceil(math.log(max(1, self._last_end), SLOWEST_GROWTH))
+        if self._building:
+            task_seconds = self._episodes_a_task * max(0, self._playing) / self._episodes
+            rounds = min(rounds, 1 + int(SCENE_BUDGET * task_seconds / (self._building / self._builds)))
+        return max(number + 1, round(self._last_end ** min(1, (number + 1) / rounds)))
+
+
 class Schedule:
-    """Keeps a worker on its scene while that has episodes left, and retries errors before the sink hears of them."""
+    """Goes round all tasks several times, so that a part of the run is a sample of the whole.
+
+    It retries errors before the sink hears of them. `scenes` has the task that each worker holds, from run to run.
+    """
 
     def __init__(
         self,
@@ -33,35 +62,66 @@ class Schedule:
         make_job: Callable[[Task, int], Job],
         sink: Callable[[Outcome], None],
         on_steps: Callable[[Job, int], None] = lambda job, steps: None,
+        scenes: dict[Hashable, Task] | None = None,
     ) -> None:
-        self._on_steps = on_steps
         self._waiting = {task: deque(left) for task, left in indices.items() if left}
         self._make_job = make_job
         self._sink = sink
-        self._scenes: dict[Hashable, Task] = {}
+        self._on_steps = on_steps
+        self._scenes = {} if scenes is None else scenes
         self._running: dict[Hashable, Job] = {}
         self._errors: Counter[Key] = Counter()
+        lefts = self._waiting.values()
+        self._rounds = Rounds(
+            max((left[-1] + 1 for left in lefts), default=0), sum(map(len, lefts)) / (len(lefts) or 1)
+        )
+        self._round = 0
+        self._unvisited = OrderedDict.fromkeys(self._waiting)
+        self._withdrawn = False
 
     @property
     def done(self) -> bool:
-        return not self._waiting and not self._running
+        return (self._withdrawn or not self._waiting) and not self._running
+
+    def withdraw(self) -> None:
+        """Start nothing more. What has begun is finished and stored. Safe from any thread."""
+        self._withdrawn = True
 
     def take(self, worker: Hashable) -> Job | None:
-        if not self._waiting:
+        if self._withdrawn or not self._waiting:
             return None
-        task = self._scenes.get(worker)
-        if task is None or task not in self._waiting:
-            crew = Counter(self._scenes.values())
-            task = max(self._waiting, key=lambda other: len(self._waiting[other]) / (crew[other] + 1))
+        while (task := self._next_task(worker)) is None:
+            self._round += 1
+            self._unvisited = OrderedDict.fromkeys(self._waiting)
         job = self._make_job(task, self._waiting[task].popleft())
         if not self._waiting[task]:
             del self._waiting[task]
         self._scenes[worker], self._running[worker] = task, job
         return job
 
+    def _next_task(self, worker: Hashable) -> Task | None:
+        """None when the worker has no more to do in this round."""
+        end = self._rounds.end(self._round)
+
+        def due(task: Task | None) -> bool:
+            return task in self._waiting and self._waiting[task][0] < end
+
+        if due(own := self._scenes.get(worker)):
+            return own
+        crews = Counter(self._scenes.values())
+        while self._unvisited:
+            task, _ = self._unvisited.popitem(last=False)
+            if due(task) and not crews[task]:
+                return task
+        if own in self._waiting or len(self._waiting) > sum(task in self._waiting for task in crews):
+            return None
+        return max(self._waiting, key=lambda other: len(self._waiting[other]) / (crews[other] + 1))
+
     def finish(self, worker: Hashable, outcome: Outcome) -> None:
         job = self._running.pop(worker)
         attempts = self._errors.pop(job.key, 0) + 1
+        if outcome.error is None:
+            self._rounds.note(outcome.seconds)
         if outcome.error is not None and attempts < ATTEMPTS:
             self._errors[job.key] = attempts
             self._put_back(job)
@@ -79,8 +139,8 @@ class Schedule:
 
     def preview(self, workers: int) -> list[Job]:
         """The first jobs that this many fresh workers will take, then spares in case the first cannot be set up."""
-        rehearsal = Schedule(self._waiting, self._make_job, self._sink)
-        return [job for worker in range(workers + ATTEMPTS - 1) if (job := rehearsal.take(worker))]
+        twin = Schedule(self._waiting, self._make_job, self._sink)
+        return [job for worker in range(workers + ATTEMPTS - 1) if (job := twin.take(worker))]
 
     def _put_back(self, job: Job) -> None:
         self._waiting.setdefault(job.task, deque()).appendleft(job.index)

@@ -42,10 +42,17 @@ class Stage:
         """Raises only `QuickrollError`, which no retry would cure."""
         seconds: dict[str, float] = {}
         try:
-            with timed(seconds, "reset"):
-                simulator = self.set_up(job)
-            self._ready_for = None
-            outcome = yield from play(simulator, job, needs, seconds, heartbeat)
+            changes_scene = self._scene is not None and self._scene[0] != job.task.name
+            with timed(seconds, "episode"):
+                with timed(seconds, "reset"):
+                    with timed(seconds if changes_scene else {}, "scene"):
+                        self._simulator(job)
+                    simulator = self.set_up(job)
+                self._ready_for = None
+                outcome = yield from play(simulator, job, needs, seconds, heartbeat)
+            first_frame = seconds.pop("first_frame", 0)
+            if changes_scene:  # That frame has set the renderer up.
+                seconds["scene"] += first_frame
             logged, _warnings.buffer = _warnings.buffer, []
             return replace(outcome, warnings=tuple(record.getMessage() for record in logged))
         except QuickrollError:

@@ -31,8 +31,11 @@ class Worker:
             try:
                 if isinstance(message, SetUp):
                     self._set_up(message)
-                else:
+                elif isinstance(message, Play):
                     self._play(message)
+                else:
+                    self._stage.close()
+                    self._stage = Stage(message)
             except QuickrollError as error:
                 self._parent.send(Fatal(str(error)))
 

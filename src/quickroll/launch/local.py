@@ -3,8 +3,8 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Protocol
 
 from quickroll.core.gpus import gpu_load
 from quickroll.core.hardware import usable_cores
@@ -62,11 +62,13 @@ def load_policy(
     benchmark: Benchmark,
     options: ModelOptions,
     notify: Callable[[str], None],
+    memo: dict[Hashable, Any] | None = None,
 ) -> Policy:
     """The workers build their first scenes meanwhile."""
     engine.warm_up(first_jobs)
     batch_size, threads, tf32 = options
-    policy = source.load(LoadContext(benchmark, engine.sample, engine.size, batch_size, threads, notify, tf32))
+    memo = {} if memo is None else memo
+    policy = source.load(LoadContext(benchmark, engine.sample, engine.size, batch_size, threads, notify, tf32, memo))
     try:
         for notice in engine.sample().notices:
             notify(notice)

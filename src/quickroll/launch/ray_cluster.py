@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from importlib import util
 from typing import Any
@@ -13,9 +13,8 @@ from unittest.mock import patch
 
 from quickroll.core.errors import QuickrollError, describe, not_installed
 from quickroll.core.hardware import usable_cores
+from quickroll.core.records import Task
 from quickroll.core.rendering import Renderer
-from quickroll.core.settings import EvalSettings
-from quickroll.core.simulation import Benchmark
 from quickroll.launch.ray_node import Node
 
 LOOPBACK = "127.0.0.1"
@@ -80,32 +79,48 @@ def places() -> list[Place]:
     return sorted(found, key=lambda place: (-place.gpus, place.name))
 
 
-@contextlib.contextmanager
-def node_at(place: Place, benchmark: Benchmark, options: EvalSettings) -> Iterator[Any]:
-    import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+class Cluster:
+    """A connection to Ray, with an actor for each place that has been used."""
 
-    there = NodeAffinitySchedulingStrategy(place.node_id, soft=False)
-    actor = ray.remote(Node).options(num_cpus=place.cores, num_gpus=place.gpus, scheduling_strategy=there)
-    node = actor.remote(benchmark, options, max(1, place.cores))
-    try:
-        yield node
-    finally:
-        if ray.is_initialized():
+    def __init__(self, address: str | None) -> None:
+        self.scenes: dict[Hashable, Task] = {}
+        self._nodes: dict[Place, Any] = {}
+        with contextlib.ExitStack() as connection:
+            connection.enter_context(connected(address))
+            self.places = places()
+            self._connection = connection.pop_all()
+
+    def node(self, place: Place) -> Any:
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        if place not in self._nodes:
+            there = NodeAffinitySchedulingStrategy(place.node_id, soft=False)
+            actor = ray.remote(Node).options(num_cpus=place.cores, num_gpus=place.gpus, scheduling_strategy=there)
+            self._nodes[place] = actor.remote(max(1, place.cores))
+        return self._nodes[place]
+
+    def drop(self, place: Place) -> None:
+        import ray
+
+        if (node := self._nodes.pop(place, None)) and ray.is_initialized():
             with contextlib.suppress(ray.exceptions.RayError):
-                ray.get(node.discard_files.remote(), timeout=2)
+                ray.get(node.discard_files.remote(True), timeout=2)
             ray.kill(node)
 
+    def renderer(self, device: str, stored: str | None) -> Renderer:
+        """The driver renders nothing, so the run takes the renderer of the first node."""
+        import ray
 
-def cluster_renderer(benchmark: Benchmark, options: EvalSettings, stored: str | None) -> Renderer:
-    """The driver renders nothing, so the run takes the renderer of the first node."""
-    import ray
-
-    with node_at(places()[0], benchmark, options) as node:
         try:
-            return Renderer(ray.get(node.describe.remote(stored))["renderer"])
+            return Renderer(ray.get(self.node(self.places[0]).renderer.remote(device, stored)).name)
         except ray.exceptions.RayError as error:
             raise QuickrollError(f"The first Ray node cannot run this benchmark: {reason_for(error)}") from None
+
+    def close(self) -> None:
+        with self._connection:
+            for place in list(self._nodes):
+                self.drop(place)
 
 
 def reason_for(error: Exception) -> str:

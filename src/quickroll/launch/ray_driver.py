@@ -8,11 +8,11 @@ from typing import Any
 import ray
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import describe_differences
-from quickroll.core.plan import Plan
+from quickroll.core.experiment import describe_differences, fingerprint
 from quickroll.core.records import Job
 from quickroll.engine.schedule import ATTEMPTS, Schedule
-from quickroll.launch.ray_cluster import Place, node_at, places, reason_for
+from quickroll.launch.host import Work
+from quickroll.launch.ray_cluster import Cluster, Place, places, reason_for
 from quickroll.launch.ray_node import News, software
 from quickroll.policies.checkpoint import Checkpoint
 
@@ -24,9 +24,10 @@ class Driver:
 
     path = device = ""
 
-    def __init__(self, plan: Plan, schedule: Schedule, episodes: int, notify: Callable[[str], None]) -> None:
-        self._plan, self._schedule, self._episodes, self._notify = plan, schedule, episodes, notify
-        self._places = places()
+    def __init__(self, cluster: Cluster, work: Work, schedule: Schedule, notify: Callable[[str], None]) -> None:
+        self._cluster, self._work, self._schedule, self._notify = cluster, work, schedule, notify
+        self._places = cluster.places = places()
+        self._first_jobs = schedule.preview(1)
         self.cores = sum(place.cores for place in self._places)
         self._lock = threading.Lock()
         self._over = threading.Event()
@@ -49,6 +50,8 @@ class Driver:
                 self._over.set()
             for thread in threads:
                 thread.join(5)
+            for place in [] if self._schedule.done else self._places:  # Their workers are in the middle of episodes.
+                self._cluster.drop(place)
         if self._fatal:
             raise self._fatal
         if not self._schedule.done:
@@ -60,8 +63,8 @@ class Driver:
         for _ in range(ATTEMPTS):
             workers: set[Hashable] = set()
             try:
-                with node_at(place, self._plan.benchmark, self._plan.settings.eval) as node:
-                    problem = self._set_up(node) or self._feed(node, place, workers)
+                node = self._cluster.node(place)
+                problem = self._set_up(node) or self._feed(node, place, workers)
                 again = False
             except ray.exceptions.RayError as error:
                 problem = f"was lost ({reason_for(error)})"
@@ -78,6 +81,7 @@ class Driver:
                     self._schedule.abandon((place, worker))
                 self._problems.append(f"The engine on {place.name} {problem}")
                 self._notify(f"Warning: the engine on {place.name} {problem}\nIts episodes run elsewhere.")
+            self._cluster.drop(place)
             if not again:
                 return
 
@@ -89,23 +93,23 @@ class Driver:
         return ray.get(reference)
 
     def _set_up(self, node: Any) -> str | None:
-        plan = self._plan
-        wanted = software(plan.benchmark) | {"renderer": plan.renderer.name}
-        found = self._get(node.describe.remote(plan.renderer.name))
+        work, source = self._work, self._work.source
+        wanted = software(work.benchmark) | {"renderer": work.renderer.name}
+        found = self._get(node.describe.remote(work.benchmark, work.options.render_device, work.renderer.name))
         if found != wanted:
             return "is refused, since its versions differ:\n" + describe_differences(
                 found, wanted, ("there", "in this run")
             )
-        if isinstance(plan.source, Checkpoint):
-            for path in plan.source.files():
-                own = path.is_relative_to(plan.source.folder)
-                home, root = ("checkpoint", plan.source.folder) if own else ("base", plan.source.base or path)
+        files = source.files() if isinstance(source, Checkpoint) else []
+        mark = fingerprint({str(path): (path.stat().st_size, path.stat().st_mtime_ns) for path in files})
+        if isinstance(source, Checkpoint) and self._get(node.needs_files.remote(mark)):
+            for path in files:
+                own = path.is_relative_to(source.folder)
+                home, root = ("checkpoint", source.folder) if own else ("base", source.base or path)
                 with path.open("rb") as file:
                     while piece := file.read(PIECE_BYTES):
                         self._get(node.receive.remote(f"{home}/{path.relative_to(root)}", piece))
-        with self._lock:
-            first_jobs = self._schedule.preview(1) or [plan.job(plan.request.tasks[0], 0)]
-        self._get(node.start.remote(plan.source, first_jobs, self._episodes, plan.model_options))
+        self._get(node.start.remote(work, self._first_jobs, mark))
         return None
 
     def _feed(self, node: Any, place: Place, workers: set[Hashable]) -> str | None:

@@ -1,20 +1,21 @@
 """An engine on a Ray node. It pulls episodes from the driver, and writes no result itself."""
 
+import shutil
 import tempfile
 import threading
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from quickroll.core.errors import describe
 from quickroll.core.experiment import installed_versions
-from quickroll.core.policy import ModelOptions, PolicySource
 from quickroll.core.records import Job, Outcome
-from quickroll.core.rendering import NO_RENDERER, choose_renderer
-from quickroll.core.settings import EvalSettings
+from quickroll.core.rendering import NO_RENDERER, Renderer, choose_renderer
 from quickroll.core.simulation import Benchmark
-from quickroll.launch.local import LocalMeter, load_policy, make_engine
+from quickroll.launch.host import Host, Work
+from quickroll.launch.local import LocalMeter
 from quickroll.policies.checkpoint import Checkpoint
 
 EXCHANGE_SECONDS = 0.2
@@ -35,32 +36,50 @@ class News:
 
 
 class Node:
-    """Also the `Source` of its engine, which runs on a thread of its own."""
+    """Also the `Source` of its engine, which runs on a thread of its own. It serves one run after another."""
 
     done = False
 
-    def __init__(self, benchmark: Benchmark, options: EvalSettings, cores: int) -> None:
-        self._benchmark, self._options, self._cores = benchmark, options, cores
-        self._files = tempfile.TemporaryDirectory(prefix="quickroll-")
+    def __init__(self, cores: int) -> None:
+        self._cores = cores
+        self._host = Host(cores)
+        self._choose_renderer = cache(choose_renderer)
+        self._files = Path(tempfile.mkdtemp(prefix="quickroll-"))
+        self._files_of = ""
         self._changed = threading.Condition()
-        self._news = News()
-        self._assigned: dict[Hashable, Job] = {}
-        self._meter: LocalMeter | None = None
+        self._thread: threading.Thread | None = None
 
-    def describe(self, wanted_renderer: str | None) -> dict[str, str]:
-        self._renderer = NO_RENDERER
-        if self._benchmark.uses_opengl:
-            self._renderer = choose_renderer(self._options.render_device, wanted_renderer)
-        return software(self._benchmark) | {"renderer": self._renderer.name}
+    def renderer(self, device: str, wanted: str | None) -> Renderer:
+        return self._choose_renderer(device, wanted)
+
+    def describe(self, benchmark: Benchmark, device: str, wanted: str) -> dict[str, str]:
+        """Also ends the run before."""
+        self.done = True
+        if self._thread:
+            self._thread.join()
+        self._renderer = self.renderer(device, wanted) if benchmark.uses_opengl else NO_RENDERER
+        return software(benchmark) | {"renderer": self._renderer.name}
+
+    def needs_files(self, checkpoint: str) -> bool:
+        """It keeps those of one checkpoint."""
+        if self._files_of == checkpoint:
+            return False
+        self.discard_files()
+        return True
 
     def receive(self, name: str, piece: bytes) -> None:
-        path = Path(self._files.name, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path = self._files / name
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with path.open("ab") as file:
             file.write(piece)
 
-    def start(self, source: PolicySource, first_jobs: Sequence[Job], episodes: int, model: ModelOptions) -> None:
-        threading.Thread(target=self._run, args=(source, first_jobs, episodes, model), daemon=True).start()
+    def start(self, work: Work, first_jobs: Sequence[Job], checkpoint: str) -> None:
+        self.done, self._files_of = False, checkpoint
+        self._news = News()
+        self._assigned: dict[Hashable, Job] = {}
+        self._meter: LocalMeter | None = None
+        self._thread = threading.Thread(target=self._run, args=(work, first_jobs), daemon=True)
+        self._thread.start()
 
     def exchange(self, assignments: Mapping[Hashable, Job]) -> News:
         with self._changed:
@@ -72,8 +91,10 @@ class Node:
             news.meter = self._meter.path, self._meter.device, self._meter.totals()
         return news
 
-    def discard_files(self) -> None:
-        self._files.cleanup()
+    def discard_files(self, for_good: bool = False) -> None:
+        self._files_of = ""
+        for folder in [self._files] if for_good else self._files.iterdir():
+            shutil.rmtree(folder, ignore_errors=True)
 
     def take(self, worker: Hashable) -> Job | None:
         with self._changed:
@@ -94,15 +115,14 @@ class Node:
         with self._changed:
             self._news.notices.append(text)
 
-    def _run(self, source: PolicySource, first_jobs: Sequence[Job], episodes: int, model: ModelOptions) -> None:
+    def _run(self, work: Work, first_jobs: Sequence[Job]) -> None:
         try:
+            source = work.source
             if isinstance(source, Checkpoint):
-                home = Path(self._files.name)
-                source = replace(source, folder=home / "checkpoint", base=source.base and home / "base")
-            options = replace(self._options, use_async_envs=True)
-            with make_engine(self._benchmark, self._renderer, options, episodes, source, self._cores) as engine:
-                policy = load_policy(engine, first_jobs, source, self._benchmark, model, self._notify)
-                self.discard_files()  # Now, since a node that is lost later would leave them.
+                source = replace(source, folder=self._files / "checkpoint", base=source.base and self._files / "base")
+            options = replace(work.options, use_async_envs=True)
+            work = work._replace(source=source, renderer=self._renderer, options=options)
+            with self._host.loaded(work, lambda _: first_jobs, self._notify) as (engine, policy):
                 self._meter = LocalMeter(engine, policy, self._cores)
                 engine.run(policy, self)
         except Exception as error:

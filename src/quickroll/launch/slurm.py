@@ -11,7 +11,7 @@ from pathlib import Path
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.files import write_whole
-from quickroll.core.flags import section, to_arguments
+from quickroll.core.flags import to_arguments
 from quickroll.core.plan import Plan
 
 DEFAULT_SHARDS = 4
@@ -28,7 +28,7 @@ def submit(plan: Plan) -> list[str]:
     flags |= {"output_dir": folder, "eval.num_shards": count}
     quickroll = [sys.executable, "-m", "quickroll"]
     shard = shlex.join([*quickroll, "eval", *to_arguments(flags)]) + ' --eval.shard_id="$SLURM_ARRAY_TASK_ID"'
-    options = {name: value for name, value in section(plan.settings.flags, "slurm").items() if name != "wait"}
+    options = plan.settings.slurm.options
     for name in options:
         if name in OUR_OPTIONS or not re.fullmatch(r"[a-z_]+", name):
             raise QuickrollError(f"--slurm.{name} cannot be set. Use --eval.num_shards for the size of the array.")
@@ -76,4 +76,5 @@ def is_queued(jobs: Sequence[str]) -> bool:
 
 
 def cancel(jobs: Sequence[str]) -> None:
-    subprocess.run(["scancel", *reversed(jobs)], capture_output=True)
+    if jobs:
+        subprocess.run(["scancel", *reversed(jobs)], capture_output=True)

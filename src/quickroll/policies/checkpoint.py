@@ -4,9 +4,10 @@ import hashlib
 import json
 import os
 import re
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from quickroll.core.decoding import decode_value, with_overrides
 from quickroll.core.errors import QuickrollError
 from quickroll.core.files import read_at_most
 from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.core.records import Sample
+from quickroll.core.simulation import Benchmark
 from quickroll.policies import hub
 
 PREPROCESSOR = "policy_preprocessor.json"
@@ -34,6 +37,7 @@ FOREIGN_FLAGS = {"groot": ("base_model_path", ""), "molmoact2": ("checkpoint_pat
 SIDE_FILES = re.compile(r"token|vocab|merges|template|processor_config|stat(s|istics)|embodiment|recipe|\.model$")
 NAMES_A_FOLDER = re.compile(r"tokenizer|(model|encoder|processor)_(name|id)|vlm_base")
 ACCELERATORS = ("cuda", "mps", "xpu")
+SETTLED_SECONDS = 3  # The coarsest file systems keep time in steps of two.
 MAX_JSON_BYTES = 20_000_000
 
 
@@ -182,6 +186,19 @@ class Checkpoint(PolicySource):
                 digest.update(_hash(path))
         return digest.hexdigest()[:32]
 
+    def content(self) -> str:
+        return json.dumps([self._digest, self.details()], sort_keys=True)
+
+    def locating_flags(self) -> dict[str, str]:
+        return {} if self.hub_origin else {self.foreign_flag or "path": str(self.folder)}
+
+    def check(self, benchmark: Benchmark, sample: Callable[[], Sample | None]) -> None:
+        config = self.lerobot_config()
+        from quickroll.policies.lerobot.loading import check_fit
+
+        if shown := sample():
+            check_fit(config, self.rename_map, benchmark, shown)
+
     def origin(self) -> dict[str, str]:
         return self.hub_origin
 
@@ -222,6 +239,14 @@ def _is_side_file(path: Path) -> bool:
 
 
 def _hash(path: Path) -> bytes:
+    """A study's cells share their weights, which are read once. A file that is new may change again unseen."""
+    status = path.stat()
+    settled = time.time() - status.st_ctime > SETTLED_SECONDS
+    return (_hash_at if settled else _hash_at.__wrapped__)(path, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@cache
+def _hash_at(path: Path, *moment: int) -> bytes:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
 

@@ -9,8 +9,9 @@ from typing import Any
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import Differences, Experiment, differences, list_differences
 from quickroll.core.files import write_whole
+from quickroll.core.plan import Plan
 from quickroll.core.records import Task
-from quickroll.results.folder import StoredRun, live_stores, read_folders, task_differences, task_terms
+from quickroll.results.folder import StoredRun, live_stores, read_folders, stored_facts, task_differences, task_terms
 from quickroll.results.locks import holding
 from quickroll.results.ownership import require_no_foreign_results
 
@@ -67,6 +68,15 @@ def read_to_continue(folder: Path, experiment: Experiment, tasks: list[Task]) ->
         changed = task_differences(run.finished_terms(), task_terms(tasks))
         _refuse(folder, "holds", differences(run.experiment, experiment) | changed)
     return run
+
+
+def require_room_for(plan: Plan) -> StoredRun:
+    """The same, before a run is begun, and without entering its folder."""
+    require_no_foreign_results(plan.folder)
+    experiment = plan.experiment
+    if plan.settings.job.backend == "slurm" and (facts := stored_facts(plan.folder)):
+        experiment = experiment | {"simulator": facts["experiment"]["simulator"]}  # Each shard checks its own node's.
+    return read_to_continue(plan.folder, experiment, plan.request.tasks)
 
 
 def _refuse(folder: Path, verb: str, found: Differences) -> None:

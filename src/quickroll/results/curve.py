@@ -2,12 +2,14 @@
 
 import io
 import json
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
 from quickroll.core.files import write_whole
 from quickroll.results.comparison import compare
 from quickroll.results.entrants import entrant_from
+from quickroll.results.folder import read_folders
 from quickroll.results.summary import Summary
 
 
@@ -16,20 +18,39 @@ class Curve:
     points: dict[int, Summary]  # By training step, in order.
     best: int | None  # None while missing episodes could make another the best.
     tied: list[int]
+    dropped: list[int]  # By a stop rule.
+    verdict: str
 
 
-def rank(points: dict[int, Summary]) -> Curve:
-    """The best has the most successes, then the latest step. Tied are those that are not shown to be worse."""
+def rank(points: dict[int, Summary], left: Container[int] | None = None, verdict: str = "") -> Curve:
+    """The best has the highest rate, then the latest step. Tied are those that are not shown to be worse.
+
+    `left` are the steps that a stop rule has not dropped.
+    """
     points = dict(sorted(points.items()))
-    best = max(points, key=lambda step: (points[step].overall.successes, step))
-    others = [step for step in points if step != best]
-    lead = points[best].overall.successes, best
-    if not points[best].overall.n or any(
-        (points[step].overall.successes + points[step].overall.missing, step) > lead for step in others
-    ):
-        return Curve(points, None, [])
-    tests = compare(entrant_from("", points[best]), [entrant_from("", points[step]) for step in others])
-    return Curve(points, best, [step for step, test in zip(others, tests, strict=True) if test.verdict != "first"])
+    dropped = [step for step in points if left is not None and step not in left]
+    tallies = {step: summary.overall for step, summary in points.items() if step not in dropped}
+    best = max(tallies, key=lambda step: (tallies[step].successes / tallies[step].asked, step))
+    others = [step for step in tallies if step != best]
+    lead = tallies[best].successes / tallies[best].asked, best
+    reach = {step: (tallies[step].successes + tallies[step].missing) / tallies[step].asked for step in others}
+    if not tallies[best].n or any((reach[step], step) > lead for step in others):
+        return Curve(points, None, [], dropped, verdict)
+    if left is None:
+        tests = compare(entrant_from("", points[best]), [entrant_from("", points[step]) for step in others])
+        others = [step for step, test in zip(others, tests, strict=True) if test.verdict != "first"]
+    return Curve(points, best, others, dropped, verdict)
+
+
+def curve_beside(newest: Summary, step: int) -> Curve:
+    """With the other steps in its folder that ran the same episodes."""
+    points = {}
+    for folder in newest.run.folder.parent.glob("[0-9]*"):
+        if folder.name.isdecimal() and (run := read_folders([folder])).commands:
+            same_seed = run.experiment["seed"] == newest.run.experiment["seed"]
+            if same_seed and run.request.tasks == newest.request.tasks:
+                points[int(folder.name)] = Summary(run)
+    return rank(points | {step: newest})
 
 
 def write_curve(curve: Curve, folder: Path) -> None:
@@ -39,6 +60,7 @@ def write_curve(curve: Curve, folder: Path) -> None:
             "output_dir": str(summary.run.folder),
             "complete": summary.complete,
             "n_episodes": summary.overall.n,
+            "sample": bool(summary.sample),
             "n_missing": summary.overall.missing,
             "n_success": summary.overall.successes,
             "pc_success": summary.overall.percent,
@@ -46,7 +68,7 @@ def write_curve(curve: Curve, folder: Path) -> None:
         }
         for step, summary in curve.points.items()
     ]
-    content = {"best": curve.best, "tied": curve.tied, "checkpoints": checkpoints}
+    content = {"best": curve.best, "tied": curve.tied, "dropped": curve.dropped, "checkpoints": checkpoints}
     write_whole(folder / "sweep.json", json.dumps(content, indent=2))
     write_whole(folder / "sweep.png", _plot(curve))
 

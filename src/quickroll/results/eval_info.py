@@ -56,7 +56,13 @@ def eval_info(summary: Summary) -> dict[str, Any]:
         for result in summary.tasks
     ]
     times = {"eval_s": run.elapsed(), "eval_ep_s": run.elapsed() / max(1, len(run.finished))}
-    gaps = {"n_missing": summary.overall.missing, "n_errors": len(summary.errors), "complete": summary.complete}
+    gaps = {
+        "n_missing": summary.overall.missing,
+        "n_errors": len(summary.errors),
+        "estimate": summary.estimate._asdict() if summary.estimate and not summary.complete else None,
+        "sample": summary.sample or None,
+        "complete": summary.complete,
+    }
     return {
         "per_task": per_task,
         "per_group": {group: aggregate(tally, summary.members[group]) for group, tally in summary.groups.items()},

@@ -54,10 +54,17 @@ class StoredRun:
         return as_run(self.facts["experiment"])
 
     @property
-    def request(self) -> Request:
-        """Of the command that was active last, which a short one that started meanwhile is not."""
+    def latest(self) -> Command:
+        """The command that was active last, which a short one that started meanwhile is not."""
         latest: Command = max(self.commands[::-1], key=lambda command: command.last_active)
-        return latest.request
+        return latest
+
+    @property
+    def request(self) -> Request:
+        return self.latest.request
+
+    def lacks(self, request: Request) -> bool:
+        return bool(request.lacking(self.finished))
 
     def finished_terms(self) -> dict[str, Any]:
         begun = {name for name, _ in self.finished}
@@ -135,3 +142,11 @@ def open_run(*folders: Path) -> StoredRun:
 def stored_facts(folder: Path) -> dict[str, Any]:
     """Those of the latest command, without reading any episode."""
     return read_folders([folder], episodes=False).facts
+
+
+def runs_inside(folder: Path, depth: int = 3) -> list[Path]:
+    """`folder` if it is a run's, or else those below it."""
+    if store_paths(folder):
+        return [folder]
+    inner = sorted(path for path in folder.glob("*/") if not path.name.startswith(".")) if depth else []
+    return [run for path in inner for run in runs_inside(path, depth - 1)]

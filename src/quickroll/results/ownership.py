@@ -9,6 +9,8 @@ from quickroll.core.errors import QuickrollError
 SIGNATURES = {
     "eval_info.json": b'"complete": ',
     "report.html": b"Made by quickroll",
+    "study.html": b"Made by quickroll",
+    "study.json": b'"seeds": ',
     "sweep.json": b'"pc_success_ci95"',
 }
 UNSIGNED = ("videos", "recordings", "task_descriptions.json")

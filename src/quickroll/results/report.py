@@ -2,6 +2,7 @@
 
 import base64
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -23,15 +24,25 @@ MOST_ERRORS = 50
 LENGTH_BINS = 24
 
 
-def as_html(summary: Summary, embed_videos: bool = False) -> str:
-    """Linked videos are relative to the run's folder."""
-    run = summary.run
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("quickroll.results"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters |= {"duration": format_duration, "rate": rate_and_interval, "counted": count}
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def as_html(summary: Summary, embed_videos: bool = False) -> str:
+    """Linked videos are relative to the run's folder."""
+    run = summary.run
     experiment = run.experiment
-    return environment.get_template("report.html").render(
+    return render(
+        "report.html",
         summary=summary,
         request=summary.request,
         experiment=experiment,

@@ -1,5 +1,6 @@
 """A run as Python sees it."""
 
+import copy
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,10 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from quickroll.core.decoding import as_path
+from quickroll.core.experiment import DETAILS
+from quickroll.core.flags import flatten
 from quickroll.core.records import Array, Task
+from quickroll.results import comparison
+from quickroll.results.entrants import Entrant, entrant_from, read_entrant
 from quickroll.results.eval_info import eval_info
 from quickroll.results.folder import open_run
 from quickroll.results.summary import Summary
+from quickroll.results.verdicts import as_data
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +58,23 @@ class Run:
         """The content of `eval_info.json`."""
         return eval_info(self._summary)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The experiment, under dotted names such as "policy.n_action_steps" and "seed"."""
+        experiment = {name: value for name, value in self._summary.run.experiment.items() if name != DETAILS}
+        simulator = {f"simulator.{name}": value for name, value in experiment.pop("simulator").items()}
+        return copy.deepcopy(flatten(experiment)) | simulator
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each of `episodes`, without its arrays: `pandas.DataFrame(run.rows)`."""
+        return [
+            {"task_group": result.task.group, "task_id": result.task.id, "task_name": result.task.name, "index": index}
+            | {name: getattr(score, name) for name in ("seed", "success", "steps", "sum_reward", "max_reward")}
+            for result in self._summary.distinct
+            for index, score in zip(result.indices, result.tally.scores, strict=True)
+        ]
+
     @cached_property
     def episodes(self) -> list[Episode]:
         """The finished episodes that the latest command asked for, by task and then by index."""
@@ -81,3 +104,14 @@ class Run:
 def load(output_dir: str | os.PathLike[str]) -> Run:
     """Open a stored run, finished or not. Imports no PyTorch."""
     return Run(Summary(open_run(as_path(os.fspath(output_dir), "output_dir"))))
+
+
+def compare(first: Run | str | os.PathLike[str], second: Run | str | os.PathLike[str]) -> dict[str, Any]:
+    """What `quickroll compare --json` prints for two runs, each a `Run`, a folder or an `eval_info.json`."""
+
+    def entrant(run: Run | str | os.PathLike[str]) -> Entrant:
+        if isinstance(run, Run):
+            return entrant_from(str(run.output_dir), run._summary)
+        return read_entrant(as_path(os.fspath(run), "The run"))
+
+    return as_data(comparison.compare(entrant(first), [entrant(second)])[0])

@@ -9,7 +9,7 @@ Z = NormalDist().inv_cdf(1 - ALPHA / 2)
 Z_POWER = NormalDist().inv_cdf(0.8)
 
 
-def wilson(successes: int, n: int) -> tuple[float, float]:
+def wilson(successes: float, n: float) -> tuple[float, float]:
     if n == 0:
         return 0.0, 1.0
     centre = (successes + Z**2 / 2) / (n + Z**2)

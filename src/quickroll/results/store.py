@@ -5,7 +5,7 @@ import json
 import math
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -179,33 +179,30 @@ class Store:
             for table in ("facts", "commands", "usage", "episodes WHERE error IS NOT NULL"):
                 database.execute(f"DELETE FROM {table}")
 
-    def commit(self, usage: Mapping[str, Any], outcome: Outcome | None = None, video: str | None = None) -> None:
-        """On disk when this returns."""
+    def commit(self, usage: Mapping[str, Any], episodes: Sequence[tuple[Outcome, str | None]] = ()) -> None:
+        """Each outcome with the path of its video. They are on disk when this returns."""
         with self._errors_explained(), self._database as database:
             database.execute("REPLACE INTO usage VALUES (?, ?)", (self._started, json.dumps(usage)))
-            if outcome is None:
-                return
-            actions, rewards = outcome.actions, outcome.rewards
-            action_type = actions.dtype.name if actions.dtype.name in ACTION_TYPES else "float64"
-            row = (
-                *(
-                    *outcome.job.key,
-                    outcome.job.seed,
-                    outcome.error and encodable(outcome.error),
-                    outcome.success,
-                    len(rewards),
-                ),
-                *(float(rewards.sum()), float(rewards.max()) if len(rewards) else None, video, action_type),
-                *(actions.astype(np.dtype(action_type).newbyteorder("<")).tobytes(), rewards.astype("<f8").tobytes()),
-            )
-            values = ", ".join("?" * len(row))
-            unfinished = KEEP_FINISHED.format("?", "?")
-            database.execute(f"REPLACE INTO episodes SELECT {values} WHERE {unfinished}", (*row, *outcome.job.key))
-            extras = {"measures": outcome.measures, "video_bytes": len(outcome.video or b"")}
-            if extras := {name: value for name, value in extras.items() if value}:
-                database.execute(
-                    "INSERT OR IGNORE INTO extras VALUES (?, ?, ?)", (*outcome.job.key, json.dumps(extras))
-                )
+            for outcome, video in episodes:
+                self._insert(outcome, video)
+
+    def _insert(self, outcome: Outcome, video: str | None) -> None:
+        key, actions, rewards = outcome.job.key, outcome.actions, outcome.rewards
+        action_type = actions.dtype.name if actions.dtype.name in ACTION_TYPES else "float64"
+        row = (
+            *(*key, outcome.job.seed, outcome.error and encodable(outcome.error), outcome.success, len(rewards)),
+            *(float(rewards.sum()), float(rewards.max()) if len(rewards) else None, video, action_type),
+            *(actions.astype(np.dtype(action_type).newbyteorder("<")).tobytes(), rewards.astype("<f8").tobytes()),
+        )
+        values, unfinished = ", ".join("?" * len(row)), KEEP_FINISHED.format("?", "?")
+        self._database.execute(f"REPLACE INTO episodes SELECT {values} WHERE {unfinished}", (*row, *key))
+        extras = {"measures": outcome.measures, "video_bytes": len(outcome.video or b"")}
+        if extras := {name: value for name, value in extras.items() if value}:
+            self._database.execute("INSERT OR IGNORE INTO extras VALUES (?, ?, ?)", (*key, json.dumps(extras)))
+
+    def command(self, commands: Sequence[Command]) -> Command:
+        """The one that this writer began."""
+        return next(command for command in commands if command.started == self._started)
 
     def absorb(self, other: Path) -> None:
         """Copy in another store of the same experiment."""

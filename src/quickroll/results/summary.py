@@ -2,17 +2,20 @@
 
 import itertools
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from quickroll.core.experiment import Experiment
+from quickroll.core.flags import Flags, parse_arguments
 from quickroll.core.records import Task
 from quickroll.core.request import Request, Shard
 from quickroll.core.wording import count
 from quickroll.results.folder import StoredRun
+from quickroll.results.sequential import Estimate, FairSample, final_score
 from quickroll.results.statistics import wilson
-from quickroll.results.store import Score
+from quickroll.results.store import Command, Score
 
 LIBERO_START_STATES = 50
 
@@ -65,14 +68,17 @@ class TaskResult:
 
 
 class Summary:
-    """Of `request`, by default the folder's latest; or with `everything`, of all tasks up to their last episode."""
+    """Of `command`, by default the folder's latest; or with `everything`, of all tasks up to their last episode."""
 
     def __init__(
-        self, run: StoredRun, shard: Shard | None = None, request: Request | None = None, everything: bool = False
+        self, run: StoredRun, shard: Shard | None = None, command: Command | None = None, everything: bool = False
     ) -> None:
         self.run = run
         self.shard = shard
-        self.request = request or run.request
+        command = command or run.latest
+        stop = None if everything else command.usage.get("stop")
+        self.request = replace(command.request, n_episodes=stop["n_episodes"]) if stop else command.request
+        self.sample = f"This is a sample: {stop['why']}." if stop else ""
         self.tasks = []
         for task, asked in self._all_stored() if everything else self.request.dealt(shard):
             indices = [index for index in asked if (task.name, index) in run.finished]
@@ -109,7 +115,17 @@ class Summary:
     @property
     def not_shown(self) -> int:
         """Finished episodes in the folder that were not asked for."""
-        return 0 if self.shard else len(self.run.finished) - self.overall.n
+        return 0 if self.shard or self.sample else len(self.run.finished) - self.overall.n
+
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        """Of the score that the whole run will have."""
+        sample, tally = FairSample(len(self.distinct)), self.overall
+        for result in self.distinct:
+            for index, score in zip(result.indices, result.tally.scores, strict=True):
+                sample.add(index, score.success)
+        list(sample.grow())
+        return final_score(sample, tally.successes, tally.n, tally.asked)
 
     @property
     def gap(self) -> str:
@@ -119,23 +135,45 @@ class Summary:
         return (
             f"The run is incomplete: it lacks {tally.missing:,} of its {count(tally.asked, 'episode')} "
             f"({count(len(self.errors), 'error')}), which count neither as successes nor as failures. "
-            + "With them its score could be anywhere from {:.1f}% to {:.1f}%.".format(*ends)
+            + (
+                f"Its final score is estimated at {self.estimate}, with 95% confidence."
+                if self.estimate
+                else "It is too early to estimate its score: it could be anywhere from {:.0f}% to {:.0f}%.".format(
+                    *ends
+                )
+            )
         )
 
     @property
     def caveats(self) -> list[str]:
         period = start_states(self.run.experiment)
         if not period or all(result.asked.stop <= period for result in self.distinct):
-            return []
+            return [self.sample] * bool(self.sample)
         return [
+            *[self.sample] * bool(self.sample),
             f"A LIBERO task has {period} start states, and later episodes repeat them. The intervals hold for these "
-            "start states; as a guide to others they are too narrow."
+            "start states; as a guide to others they are too narrow.",
         ]
+
+    def flags(self) -> Flags:
+        """Of its command, as they were typed."""
+        return parse_arguments(shlex.split(self.request.command))[0]
 
     def command(self, in_its_folder: bool = True) -> str:
         """With the folder where it is now, which may not be where it was written."""
         words = [word for word in shlex.split(self.request.command) if not word.startswith("--output_dir=")]
         return shlex.join(words + [f"--output_dir={self.run.folder}"] * in_its_folder)
+
+
+def summarise(run: StoredRun, request: Request) -> Summary:
+    """Of a request that the folder may not have seen yet."""
+    return Summary(run, command=Command(0, request, {}))
+
+
+def score_so_far(estimate: Estimate | None, successes: int, finished: int, total: int) -> str:
+    if finished == total:
+        return f"{100 * successes / max(1, total):.1f}% success"
+    return f"heading for {estimate}" if estimate else "too early for a score"
 
 
 def start_states(experiment: Experiment) -> int | None:

@@ -27,11 +27,11 @@ def as_csv(summary: Summary) -> str:
         words = [summary.request.job_name, level, group, task_id, name, text]
         numbers = [tally.n, tally.successes, tally.percent, *tally.interval, tally.missing]
         numbers += [tally.mean("sum_reward"), tally.mean("max_reward")]
-        writer.writerow([*map(_never_a_formula, words), *(n if n is None else round(n, 4) for n in numbers)])
+        writer.writerow([*map(never_a_formula, words), *(n if n is None else round(n, 4) for n in numbers)])
     return output.getvalue()
 
 
-def _never_a_formula(cell: object) -> object:
+def never_a_formula(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS) else cell
 
 
@@ -40,7 +40,7 @@ def as_markdown(summary: Summary) -> str:
     for level, group, _, name, _, tally in _rows(summary):
         if level == "group" and (len(summary.members[group]) == 1 or len(summary.groups) == 1):
             continue
-        cells = [_literally(group) or "Overall", _literally(name) or "all", str(tally.n), *rate_and_interval(tally)]
+        cells = [literally(group) or "Overall", literally(name) or "all", str(tally.n), *rate_and_interval(tally)]
         lines.append("| " + " | ".join(cell if level == "task" else f"**{cell}**" for cell in cells) + " |")
     if not summary.complete:
         lines += ["", summary.gap]
@@ -48,7 +48,7 @@ def as_markdown(summary: Summary) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _literally(text: str) -> str:
+def literally(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(text.split()))
 
 

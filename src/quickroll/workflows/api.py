@@ -1,16 +1,25 @@
-"""`quickroll.evaluate`."""
+"""`quickroll.evaluate` and `quickroll.Session`."""
 
 import os
+import uuid
 from collections.abc import Mapping
-from typing import Any
+from datetime import datetime
+from typing import Any, Self
 
 from quickroll.bridge.versions import installed_version, version_warning
+from quickroll.core.decoding import decode_value
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.flags import flatten
+from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
-from quickroll.core.settings import EvalSettings, JobSettings, Settings
+from quickroll.core.settings import EvalSettings, JobSettings, Settings, require_range
+from quickroll.results.curve import curve_beside, write_curve
+from quickroll.results.ownership import require_no_foreign_results
 from quickroll.results.run import Run
-from quickroll.workflows import evaluation
+from quickroll.results.summary import Summary
+from quickroll.workflows import session
+from quickroll.workflows.default_folders import DEFAULT_ROOT
+from quickroll.workflows.resuming import with_stored_flags
 
 POLICY_TYPES = ("expert", "random")
 KEYWORDS = (*JobSettings.__dataclass_fields__, "config_path", "eval", "ray", "slurm", "wandb")
@@ -42,29 +51,79 @@ def evaluate(
     Raises:
         QuickrollError: With the cause and the way out.
     """
-    progress = Progress()
-    if warning := version_warning(installed_version()):
-        progress.notice(f"Warning: {warning}")
-    in_memory = not (policy is None or isinstance(policy, str | os.PathLike | Mapping))
+    with Session() as once:
+        return once.evaluate(policy, env, task=task, preprocessor=preprocessor, postprocessor=postprocessor, **settings)
+
+
+class Session:
+    """Keeps its workers and loaded weights from one `evaluate` to the next. Use it in a `with` statement."""
+
+    def __init__(self) -> None:
+        progress = Progress()
+        if warning := version_warning(installed_version()):
+            progress.notice(f"Warning: {warning}")
+        self._session = session.Session(progress)
+        self._curve = DEFAULT_ROOT / f"curve_{datetime.now():%Y%m%d_%H%M%S}_{uuid.uuid4().hex[:4]}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the workers. A later `evaluate` starts new ones."""
+        self._session.close()
+
+    def evaluate(
+        self,
+        policy: Any = None,
+        env: str | Mapping[str, Any] | None = None,
+        *,
+        task: str | None = None,
+        preprocessor: Any = None,
+        postprocessor: Any = None,
+        step: int | None = None,
+        **settings: Any,
+    ) -> Run:
+        """As `quickroll.evaluate`. With a training `step`, the run goes into that step's folder of `output_dir`,
+        whose `sweep.json` and `sweep.png` then hold the curve of all its steps.
+        """
+        in_memory = not (policy is None or isinstance(policy, str | os.PathLike | Mapping))
+        resolved = _read_settings(None if in_memory else policy, env, task, settings)
+        source = None
+        if in_memory:
+            from quickroll.policies.lerobot.in_memory import InMemorySource
+
+            source = InMemorySource(policy, preprocessor, postprocessor, resolved.job.rename_map)
+        elif preprocessor is not None or postprocessor is not None:
+            raise QuickrollError("Processors go with a policy in memory. A checkpoint brings its own.")
+        if step is None:
+            return Run(self._run(resolved if in_memory else with_stored_flags(resolved), source))
+
+        step, folder = decode_value(int, step, "step"), resolved.job.output_dir or self._curve
+        require_range("step", step, 0, 10**15)
+        require_no_foreign_results(folder)
+        summary = self._run(resolved.changed({"output_dir": folder / f"{step:06}"}), source)
+        write_curve(curve_beside(summary, step), folder)
+        return Run(summary)
+
+    def _run(self, settings: Settings, source: PolicySource | None) -> Summary:
+        summary = self._session.evaluate(settings, source)
+        assert summary is not None
+        return summary
+
+
+def _read_settings(policy: Any, env: Any, task: str | None, settings: Mapping[str, Any]) -> Settings:
     if isinstance(policy, str | os.PathLike):
         policy = {"type" if policy in POLICY_TYPES else "path": os.fspath(policy)}
-    flags = flatten({"policy": None if in_memory else policy, "env": {"type": env} if isinstance(env, str) else env})
+    flags = flatten({"policy": policy, "env": {"type": env} if isinstance(env, str) else env})
     flags |= flatten({"env.task": task})
     for name, value in settings.items():
         if name not in (*KEYWORDS, *EvalSettings.__dataclass_fields__):
             raise unknown("argument", name, (*KEYWORDS, *EvalSettings.__dataclass_fields__))
         flags |= flatten({name if name in KEYWORDS else f"eval.{name}": value})
     resolved = Settings.from_flags(flags)
-    if "slurm.wait" in resolved.flags:
+    if not resolved.slurm.wait:
         raise QuickrollError("evaluate() returns a finished run, so it always waits for SLURM.")
-
-    source = None
-    if in_memory:
-        from quickroll.policies.lerobot.in_memory import InMemorySource
-
-        source = InMemorySource(policy, preprocessor, postprocessor, resolved.job.rename_map)
-    elif preprocessor is not None or postprocessor is not None:
-        raise QuickrollError("Processors go with a policy in memory. A checkpoint brings its own.")
-    summary = evaluation.evaluate(resolved, progress, source)
-    assert summary is not None
-    return Run(summary)
+    return resolved

@@ -1,45 +1,88 @@
-"""The sink of a run: it stores each episode as it ends, and keeps the user informed."""
+"""The sink of a run: it stores each episode as it ends, keeps the user informed, and knows when enough is known."""
 
+import contextlib
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import as_run, differences
 from quickroll.core.files import write_whole
 from quickroll.core.plan import Plan
 from quickroll.core.progress import Progress
 from quickroll.core.records import Outcome
+from quickroll.core.wording import count
 from quickroll.launch.local import Meter
-from quickroll.results.folder import StoredRun, open_run
+from quickroll.results.admission import admitted, read_to_continue
+from quickroll.results.folder import StoredRun, open_run, store_path
+from quickroll.results.sequential import FairSample, final_score
+from quickroll.results.stopping import precise_enough
 from quickroll.results.store import Store
-from quickroll.results.summary import Summary
+from quickroll.results.summary import Summary, score_so_far
 from quickroll.results.video import video_path
 from quickroll.results.views import write_views
+from quickroll.workflows.writer import Writer
 
 LONG_STREAK = 20
 ERRORS_SHOWN = 5
 
 
+@contextlib.contextmanager
+def open_ledger(plan: Plan, progress: Progress, began: float) -> Iterator["Ledger"]:
+    """The one way into a run's folder. A run that is stopped leaves its results so far."""
+    path, tasks = store_path(plan.folder, plan.settings.eval.shard), plan.request.tasks
+    with admitted(path, plan.experiment, tasks), contextlib.ExitStack() as opened:
+        ledger = Ledger(plan, path, read_to_continue(plan.folder, plan.experiment, tasks), progress, began, opened)
+        ledger.introduce()
+        try:
+            yield ledger
+        except (KeyboardInterrupt, QuickrollError):
+            with contextlib.suppress(QuickrollError):
+                ledger.break_off()
+            raise
+
+
 class Ledger:
-    def __init__(self, plan: Plan, path: Path, before: StoredRun, progress: Progress, began: float) -> None:
-        self._plan, self._path, self._progress, self._began = plan, path, progress, began
-        self._opened = ExitStack()
-        shard = plan.settings.eval.shard
-        self.to_run = plan.request.lacking(before.finished, shard)
-        self.total = sum(map(len, plan.request.distinct(shard).values()))
-        self.finished = self.total - sum(map(len, self.to_run.values()))
-        asked = ((task.name, index) for task, indices in plan.request.distinct(shard).items() for index in indices)
-        self._successes = sum(before.finished[key].success for key in asked if key in before.finished)
+    def __init__(
+        self, plan: Plan, path: Path, before: StoredRun, progress: Progress, began: float, opened: contextlib.ExitStack
+    ) -> None:
+        self._plan, self._path, self._progress, self._began, self._opened = plan, path, progress, began, opened
+        dealt = plan.request.distinct(plan.settings.eval.shard)
+        self.total = sum(map(len, dealt.values()))
+        self.finished = self._successes = self._errors = self._episodes = 0
+        self.on_enough: Callable[[], None] = lambda: None
+        self._sample = FairSample(len(dealt))
+        self._stop = (
+            {"n_episodes": plan.request.n_episodes, "why": plan.sample_because} if plan.sample_because else None
+        )
+        for task, indices in dealt.items():
+            for index in indices:
+                if score := before.finished.get((task.name, index)):
+                    self._count(index, score.success)
+        self._enough = self._is_enough()
+        self.to_run = {} if self._enough else plan.request.lacking(before.finished, plan.settings.eval.shard)
         self._device = before.facts.get("device") if before.finished else None
         self._lerobot = before.request.versions.get("lerobot") if before.finished else None
-        self._errors = self._episodes = 0
         self._seconds: Counter[str] = Counter()
         self._notices: dict[str, None] = {}
         self._meter: Meter | None = None
+        self._writer: Writer[Outcome] | None = None
         self._lock = threading.Lock()
+
+    def introduce(self) -> None:
+        plan, tell = self._plan, self._progress.notice
+        stored = f", {self.finished} of them already stored" if self.finished else ""
+        at_most = "up to " if plan.settings.eval.precision else ""
+        tell(f"{plan.request.job_name}: {at_most}{count(self.total, 'episode')} in {plan.folder}{stored}")
+        if plan.fresh_because:
+            tell(f"This is a new run, since {plan.fresh_because}. --output_dir={plan.folder} resumes it.")
+        if origin := plan.source.origin():
+            tell(f"The run is of {origin['repository']} at commit {origin['commit']}, also when resumed.")
+        for notice in plan.benchmark.notices():
+            self.notify(notice)
 
     def notify(self, text: str) -> None:
         with self._lock:
@@ -65,55 +108,87 @@ class Ledger:
         if (own := self._store.facts()) and differences(as_run(own["experiment"]), plan.experiment):
             self._store.forget_attempts()
         facts = {"experiment": plan.experiment, "threads": plan.threads, "origin": plan.source.origin()}
-        self._store.begin_command(facts | {"device": self._device or device}, plan.request)
+        facts |= {"device": self._device or device, "policy_flags": plan.source.locating_flags()}
+        self._store.begin_command(facts, plan.request)
         self._meter, self._startup = meter, time.time() - self._began
         self._store.commit(self._usage())
+        self._writer = Writer(self._write)
+        self._opened.callback(self._writer.close)
         if self.to_run:
-            self._progress.update(self.finished, self.total, self._successes, self._errors)
+            self._show()
+
+    def __call__(self, outcome: Outcome) -> None:
+        assert self._writer
+        self._writer.put(outcome)
 
     def conclude(self) -> Summary:
         """Write the views of what this command asked for, whatever others have started meanwhile."""
+        assert self._writer
+        self._writer.close()
         self._store.commit(self._usage())
-        return write_views(Summary(open_run(self._plan.folder), self._plan.settings.eval.shard, self._plan.request))
+        plan, run = self._plan, open_run(self._plan.folder)
+        return write_views(Summary(run, plan.settings.eval.shard, self._store.command(run.commands)))
 
-    def close(self) -> None:
-        self._opened.close()
+    def break_off(self) -> None:
+        if self._writer and (summary := self.conclude()).overall.n and not summary.complete:
+            self._progress.notice(summary.gap)
 
-    def __call__(self, outcome: Outcome) -> None:
-        job, video = outcome.job, None
-        for warning in outcome.warnings:
-            self.notify(f"Warning: {warning[:1].lower()}{warning[1:]}")
-        if outcome.video:
-            video = video_path(job.task, job.index)
-            write_whole(self._plan.folder / video, outcome.video)
-        self._seconds.update(outcome.seconds)
-        self._episodes += 1
-        self._store.commit(self._usage(), outcome, video)
-        if outcome.error is None:
-            self.finished += 1
-            self._successes += outcome.success
-        else:
+    def _write(self, outcomes: list[Outcome]) -> None:
+        videos = [video_path(outcome.job.task, outcome.job.index) if outcome.video else None for outcome in outcomes]
+        for outcome, video in zip(outcomes, videos, strict=True):
+            if outcome.video and video:
+                write_whole(self._plan.folder / video, outcome.video)
+            self._seconds.update(outcome.seconds)
+            self._episodes += 1
+            for warning in outcome.warnings:
+                self.notify(f"Warning: {warning[:1].lower()}{warning[1:]}")
+        self._store.commit(self._usage(), list(zip(outcomes, videos, strict=True)))
+        for outcome in outcomes:
+            self._tally(outcome)
+        if not self._enough and self._is_enough():
+            self._enough = True
+            self.on_enough()
+        self._show()
+
+    def _tally(self, outcome: Outcome) -> None:
+        job = outcome.job
+        if outcome.error is not None:
             self._errors += 1
             if self._errors <= ERRORS_SHOWN:
                 self._progress.notice(
                     f"Warning: episode {job.index} of {job.task.name} ended in an error: {outcome.error}"
                 )
-        self._progress.update(self.finished, self.total, self._successes, self._errors)
-        if self.finished == LONG_STREAK < self.total and not outcome.error and not self._successes:
-            self._notice_streak()
-
-    def _notice_streak(self) -> None:
-        if self._plan.source.name != "random":
+            return
+        self._count(job.index, outcome.success)
+        if self.finished == LONG_STREAK < self.total and not self._successes and self._plan.source.name != "random":
             self._progress.notice(
                 f"Warning: no success in {LONG_STREAK} episodes. If you expected some, watch a video and check the "
                 "camera wiring (--rename_map), the image size, --policy.n_action_steps, --env.control_mode, "
                 "and that the checkpoint was trained on these tasks."
             )
 
+    def _count(self, index: int, success: bool) -> None:
+        self.finished += 1
+        self._successes += success
+        self._sample.add(index, success)
+
+    def _is_enough(self) -> bool:
+        points = self._plan.settings.eval.precision
+        for _ in self._sample.grow():
+            if points and (known := precise_enough(self._sample, points)):
+                self._stop = {"n_episodes": self._sample.indices, "why": known}
+                return True
+        return False
+
+    def _show(self) -> None:
+        estimate = final_score(self._sample, self._successes, self.finished, self.total)
+        score = score_so_far(estimate, self._successes, self.finished, self.total)
+        self._progress.update(self.finished, self.finished if self._enough else self.total, self._errors, score)
+
     def _usage(self) -> dict[str, Any]:
         with self._lock:
             notices = list(self._notices)
-        usage = {"startup": self._startup, "wall": time.time() - self._began, "notices": notices}
+        usage = {"startup": self._startup, "wall": time.time() - self._began, "notices": notices, "stop": self._stop}
         if self._meter:
             totals = dict(self._seconds) | dict(self._meter.totals())
             usage |= {

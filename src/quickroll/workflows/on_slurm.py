@@ -1,52 +1,62 @@
 """Evaluating on SLURM."""
 
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 
 from quickroll.core.children import last_lines
-from quickroll.core.decoding import decode_value
 from quickroll.core.errors import QuickrollError
 from quickroll.core.plan import Plan
-from quickroll.core.progress import Progress
+from quickroll.core.progress import Progress, Silence
 from quickroll.launch import slurm
-from quickroll.results.admission import read_to_continue
-from quickroll.results.folder import live_stores, read_folders, stored_facts
-from quickroll.results.ownership import require_no_foreign_results
+from quickroll.results.admission import require_room_for
+from quickroll.results.folder import live_stores, read_folders
 from quickroll.results.summary import Summary
-from quickroll.results.views import write_views
+from quickroll.workflows.ledger import open_ledger
 from quickroll.workflows.watching import Watcher
 
 POLL_SECONDS = 5
 
 
-def run_on_slurm(plan: Plan, progress: Progress) -> Summary | None:
-    wait = decode_value(bool, plan.settings.flags.get("slurm.wait", True), "--slurm.wait")
-    require_no_foreign_results(plan.folder)
-    stored = stored_facts(plan.folder).get("experiment", plan.experiment)
-    wanted = plan.experiment | {"simulator": stored["simulator"]}  # Each shard checks its own node's.
-    before = read_to_continue(plan.folder, wanted, plan.request.tasks)
-    if live_stores(plan.folder):
-        raise QuickrollError(f"This run is already running. Follow it with `quickroll status {plan.folder}`.")
-    for notice in plan.benchmark.notices():
-        progress.notice(notice)
-    plan.benchmark.prepare()  # Compute nodes often have no network.
-    watch = Watcher(plan, 1, progress)
-
-    jobs = slurm.submit(plan)
-    progress.notice(
-        f"Submitted the shards as job {jobs[0]} and their merge as job {jobs[1]}. Logs: {plan.folder}/slurm"
-    )
-    if not wait:
-        progress.notice(f"Follow them with `quickroll status {plan.folder}`.")
-        return None
+def run_on_slurm(plans: Sequence[Plan], progress: Progress) -> list[Summary] | None:
+    """All are in the queue together."""
+    before = [require_room_for(plan) for plan in plans]
+    for plan in plans:
+        if live_stores(plan.folder):
+            raise QuickrollError(f"This run is already running. Follow it with `quickroll status {plan.folder}`.")
+        for notice in plan.benchmark.notices():
+            progress.notice(notice)
+        plan.benchmark.prepare()  # Compute nodes often have no network.
+    lacking = [(plan, len(run.commands)) for plan, run in zip(plans, before, strict=True) if run.lacks(plan.request)]
+    watch = Watcher([plan for plan, _ in lacking], 1, progress)
+    jobs: list[str] = []
     try:
-        while slurm.is_queued(jobs):
+        for plan, _ in lacking:
+            jobs += slurm.submit(plan)
+            progress.notice(
+                f"Submitted the shards as job {jobs[-2]} and their merge as job {jobs[-1]}. Logs: {plan.folder}/slurm"
+            )
+        if jobs and not plans[0].settings.slurm.wait:
+            folder = plans[0].folder if len(plans) == 1 else plans[0].folder.parent
+            progress.notice(f"Follow them with `quickroll status {folder}`.")
+            return None
+        while jobs and slurm.is_queued(jobs):
             watch()
             time.sleep(POLL_SECONDS)
     except BaseException:
         slurm.cancel(jobs)
         raise
-    after = read_folders([plan.folder])
-    if len(after.commands) == len(before.commands):
-        with (plan.folder / "slurm/shard_0.log").open("a+b") as log:
-            raise QuickrollError(f"No shard started an episode. The first one's log ends:\n{last_lines(log)}")
-    return write_views(Summary(after, request=plan.request))
+    for plan, commands in lacking:
+        if len(read_folders([plan.folder], episodes=False).commands) == commands:
+            with (plan.folder / "slurm/shard_0.log").open("a+b") as log:
+                raise QuickrollError(f"No shard started an episode. The first one's log ends:\n{last_lines(log)}")
+    return [_conclude(plan) for plan in plans]
+
+
+def _conclude(plan: Plan) -> Summary:
+    """With the simulator and the threads that the shards found on their nodes."""
+    facts = read_folders([plan.folder], episodes=False).facts
+    experiment = plan.experiment | {"simulator": facts["experiment"]["simulator"]}
+    with open_ledger(replace(plan, experiment=experiment, threads=facts["threads"]), Silence(), time.time()) as ledger:
+        ledger.begin(None)
+        return ledger.conclude()

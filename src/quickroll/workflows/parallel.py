@@ -11,10 +11,12 @@ from quickroll.core.flags import to_arguments
 from quickroll.core.gpus import visible_gpus
 from quickroll.core.hardware import free_gigabytes, usable_cores
 from quickroll.core.progress import Progress
-from quickroll.core.settings import Settings
+from quickroll.core.settings import NO_PRECISION_IN_SHARDS, Settings
 from quickroll.launch.shards import run_shards, shard_commands
 from quickroll.results.summary import Summary
-from quickroll.workflows.evaluation import export, open_ledger
+from quickroll.workflows.backends import Local
+from quickroll.workflows.exports import export
+from quickroll.workflows.ledger import open_ledger
 from quickroll.workflows.planning import make_plan
 from quickroll.workflows.watching import Watcher
 
@@ -24,12 +26,14 @@ def evaluate_in_shards(settings: Settings, shards: int | None, progress: Progres
     began = time.time()
     if settings.eval.shard or settings.job.backend != "local":
         raise QuickrollError("The launcher starts every shard, on this machine. Drop --eval.shard_id and --backend.")
-    plan = make_plan(settings, shards_here=shards or 1)
+    if settings.eval.precision:
+        raise QuickrollError(NO_PRECISION_IN_SHARDS)
+    plan = make_plan(settings, Local(shards or 1))
     if shards is None:
         progress.notice("Measuring this machine, to choose the number of shards.")
         shards, tuned = _ask_autotune(settings)
         settings = settings.changed(tuned | settings.flags)
-        plan = make_plan(settings, plan.source, shards)
+        plan = make_plan(settings, Local(shards), plan.source)
 
     # The launcher's own store holds no episode. It keeps a second launcher out, and gives the shards one
     # experiment, Hub commit and number of threads to follow.
@@ -38,7 +42,7 @@ def evaluate_in_shards(settings: Settings, shards: int | None, progress: Progres
         plan.benchmark.prepare()
         progress.notice(f"Shards: {shards}; threads for each model: {plan.threads}; renderer: {plan.renderer.name}")
         commands = shard_commands(plan, shards, usable_cores(), free_gigabytes(), visible_gpus())
-        run_shards(commands, plan.folder / "logs", Watcher(plan, shards, progress), progress.notice)
+        run_shards(commands, plan.folder / "logs", Watcher([plan], shards, progress), progress.notice)
         summary = ledger.conclude()
     export(plan, summary, progress)
     return summary

@@ -14,23 +14,23 @@ from quickroll.core import notation
 from quickroll.core.config_file import naming_the_file
 from quickroll.core.errors import QuickrollError, not_installed
 from quickroll.core.experiment import DETAILS, as_run, canonical, differences, installed_versions
-from quickroll.core.gpus import gpu_at, visible_gpus
-from quickroll.core.hardware import default_threads, usable_cores
+from quickroll.core.hardware import default_threads
 from quickroll.core.plan import Plan
 from quickroll.core.policy import PolicySource
 from quickroll.core.records import Task
-from quickroll.core.rendering import NO_RENDERER, Renderer, choose_renderer
+from quickroll.core.rendering import NO_RENDERER
 from quickroll.core.request import Request
 from quickroll.core.settings import MAX_EPISODES, Settings
 from quickroll.core.simulation import Benchmark
-from quickroll.launch.capacity import renderers_that_fit
-from quickroll.launch.ray_cluster import cluster_renderer, places
 from quickroll.policies.registry import open_policy
 from quickroll.results.folder import read_folders, stored_facts
+from quickroll.results.stopping import episodes_for_precision
+from quickroll.workflows.backends import Backend, Local
 from quickroll.workflows.default_folders import DEFAULT_ROOT, default_folder
 
 
-def make_plan(settings: Settings, source: PolicySource | None = None, shards_here: int = 1) -> Plan:
+def make_plan(settings: Settings, backend: Backend | None = None, source: PolicySource | None = None) -> Plan:
+    backend = backend or Local()
     with naming_the_file(settings.origins):
         benchmark, tasks = open_tasks(settings)
         job, options = settings.job, settings.eval
@@ -40,7 +40,7 @@ def make_plan(settings: Settings, source: PolicySource | None = None, shards_her
         policy = source.experiment()
     facts = stored_facts(job.output_dir) if job.output_dir else {}
     stored_renderer = facts.get("experiment", {}).get("simulator", {}).get("renderer")
-    renderer = _renderer(settings, benchmark, source, stored_renderer, shards_here)
+    renderer = backend.renderer(options, source, stored_renderer) if benchmark.uses_opengl else NO_RENDERER
     parts = {
         "policy": policy | lerobot().conduct(policy),
         "env": env,
@@ -56,13 +56,15 @@ def make_plan(settings: Settings, source: PolicySource | None = None, shards_her
     folder = job.output_dir or default_folder(job_name, experiment, tasks, bool(unrepeatable), job.backend == "slurm")
     facts = facts or stored_facts(folder)
     stored_threads = facts["threads"] if facts and not differences(as_run(facts["experiment"]), experiment) else 0
-    cores = min(place.cores for place in places()) if job.backend == "ray" else usable_cores() // shards_here
-    threads = options.threads or stored_threads or default_threads(max(1, cores))
+    threads = options.threads or stored_threads or default_threads(backend.cores_for_a_model())
 
     versions = installed_versions(["quickroll", "lerobot", "torch", "gymnasium", "numpy"])
     versions["python"] = platform.python_version()
     env_flags = canonical({name: _storable(value) for name, value in settings.env.items()})
-    request = Request(job_name, settings.command(), env_flags, tasks, options.n_episodes, versions)
+    n_episodes = options.n_episodes
+    if options.precision and "eval.n_episodes" not in settings.flags:
+        n_episodes = min(-(-episodes_for_precision(options.precision) // len(tasks)), MAX_EPISODES // len(tasks))
+    request = Request(job_name, settings.command(), env_flags, tasks, n_episodes, versions)
     return Plan(settings, benchmark, source, renderer, experiment, request, folder, threads, unrepeatable)
 
 
@@ -87,23 +89,6 @@ def open_tasks(settings: Settings) -> tuple[Benchmark, list[Task]]:
 def _storable(value: Any) -> Any:
     """JSON would forget which scalars of a config file's list or mapping were quoted."""
     return value if isinstance(value, str) else notation.guessed(value)
-
-
-def _renderer(
-    settings: Settings, benchmark: Benchmark, source: PolicySource, stored: str | None, shards_here: int
-) -> Renderer:
-    if not benchmark.uses_opengl or settings.job.backend == "slurm":  # A login node is not where it renders.
-        return NO_RENDERER
-    if settings.job.backend == "ray":
-        return cluster_renderer(benchmark, settings.eval, stored)
-    index = source.card if shards_here == 1 and gpu_at(source.card) else 0
-    renderer = choose_renderer(settings.eval.render_device, stored, index)
-    if renderer.on_gpu and settings.eval.render_device == "auto" and not stored and (gpu := gpu_at(index)):
-        sharing = -(-shards_here // len(visible_gpus()))
-        if not renderers_that_fit(gpu.gigabytes / sharing, source.gigabytes):
-            with contextlib.suppress(QuickrollError):  # The sizes are guesses, so the GPU is worth a try.
-                return choose_renderer("cpu")
-    return renderer
 
 
 def _pin_finder(output_dir: Path | None, known: dict[str, Any]) -> Callable[[str, str], str | None]:

@@ -95,8 +95,7 @@ def _record_task(
     def make_job(task: Task, index: int) -> Job:
         return Job(task, index, run.finished[task.name, index].seed)
 
-    successes: list[bool] = []
-    progress.update(0, len(result.indices), 0, 0)
+    progress.update(0, len(result.indices))
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
@@ -113,8 +112,7 @@ def _record_task(
                             f"recorded: played again, {problem}. Recording needs episodes that repeat."
                         )
                     writer.add(outcome, spooler.observations(outcome))
-                    successes.append(outcome.success)
-                    progress.update(len(successes), len(result.indices), sum(successes), 0)
+                    progress.update(result.indices.index(outcome.job.index) + 1, len(result.indices))
     (partial / "dataset" / INDICES_FILE).write_text(json.dumps(result.indices))
     if folder.exists():
         folder.rename(partial / "old")

@@ -8,20 +8,19 @@ from pathlib import Path
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import fingerprint
-from quickroll.core.plan import Plan
 from quickroll.core.progress import Progress
 from quickroll.core.records import Task
 from quickroll.core.settings import Settings
 from quickroll.core.simulation import Benchmark
-from quickroll.engine.base import Engine
 from quickroll.results.curve import Curve, rank, write_curve
 from quickroll.results.folder import read_folders, task_terms
 from quickroll.results.ownership import require_no_foreign_results
 from quickroll.results.summary import Summary
 from quickroll.results.wandb_log import log_summary, wandb_run
 from quickroll.workflows.default_folders import DEFAULT_ROOT, folder_name, nests
-from quickroll.workflows.evaluation import new_engine, run_plan
-from quickroll.workflows.planning import make_plan, open_tasks
+from quickroll.workflows.planning import open_tasks
+from quickroll.workflows.racing import Candidates, StopRule, run_candidates
+from quickroll.workflows.session import Session
 
 POLL_SECONDS = 2
 
@@ -43,7 +42,8 @@ def _is_final(step: int, checkpoint: Path) -> bool:
     return False
 
 
-def _checkpoints(train_dir: Path, watch: bool, progress: Progress) -> Iterator[tuple[int, Path]]:
+def _checkpoints(train_dir: Path, watch: bool, progress: Progress) -> Iterator[dict[int, Path]]:
+    """Those that are new, each time that there are some."""
     seen: set[int] = set()
     waiting = False
     while True:
@@ -53,10 +53,10 @@ def _checkpoints(train_dir: Path, watch: bool, progress: Progress) -> Iterator[t
             raise QuickrollError(
                 f"{train_dir} has no checkpoints. Give lerobot-train's --output_dir, or add --watch to wait for some."
             )
-        for step in sorted(found.keys() - seen):
-            seen.add(step)
+        if new := {step: path for step, path in found.items() if step not in seen}:
+            seen.update(new)
             waiting = False
-            yield step, found[step]
+            yield new
         if not watch or (found and _is_final(max(found), found[max(found)])):
             return
         if not waiting:
@@ -76,36 +76,36 @@ def _default_folder(train_dir: Path, name: str, settings: Settings, benchmark: B
     return first.with_name(f"{first.name}_{fingerprint(task_terms(tasks))}")
 
 
-def sweep(train_dir: Path, settings: Settings, watch: bool, progress: Progress) -> tuple[Curve, Path]:
-    if settings.eval.shard or settings.job.backend != "local" or settings.eval.recording:
-        raise QuickrollError(
-            "A sweep runs on this machine and records nothing. Drop the shard, backend or recording flags."
-        )
+def sweep(
+    train_dir: Path, settings: Settings, watch: bool, rule: StopRule, progress: Progress
+) -> tuple[Curve, Path] | None:
+    """None if it was left to SLURM."""
+    if settings.eval.shard or settings.eval.recording:
+        raise QuickrollError("A sweep runs all of each checkpoint and records nothing. Drop those flags.")
     if settings.policy.keys() & {"path", "type"}:
         raise QuickrollError("A sweep takes its policies from the training run. Drop --policy.path and --policy.type.")
+    if watch and (rule.stop == "decided" or not settings.slurm.wait):
+        raise QuickrollError("--watch takes checkpoints as they come. Drop --stop=decided and --slurm.wait=false.")
     benchmark, tasks = open_tasks(settings)  # A wrong task is refused now, not when the first checkpoint comes.
     name = settings.job.job_name or train_dir.resolve().name
     folder = settings.job.output_dir or _default_folder(train_dir, name, settings, benchmark, tasks)
     require_no_foreign_results(folder)
 
     points: dict[int, Summary] = {}
-    with contextlib.ExitStack() as lasting:
-        engines: list[Engine] = []
+    with Session(progress) as session, contextlib.ExitStack() as lasting:
         board = None
-
-        def lend_engine(plan: Plan, _: int) -> contextlib.nullcontext[Engine]:
-            if not engines:
-                episodes = len(plan.request.tasks) * plan.request.n_episodes
-                engines.append(lasting.enter_context(new_engine(plan, episodes)))
-            return contextlib.nullcontext(engines[0])
-
-        for step, checkpoint in _checkpoints(train_dir, watch, progress):
-            own = {"policy.path": checkpoint, "output_dir": folder / checkpoint.name, "job_name": f"{name} step {step}"}
-            began = time.time()
-            points[step] = run_plan(make_plan(settings.changed(own)), progress, began, lend_engine)
-            curve = rank(points)
+        for found in _checkpoints(train_dir, watch, progress):
+            steps = {f"step {step}": step for step in found}
+            candidates: Candidates = {}
+            for label, step in steps.items():
+                own = {"policy.path": found[step], "output_dir": folder / found[step].name}
+                candidates[label] = [session.plan(settings.changed(own | {"job_name": f"{name} {label}"}))]
+            if not (race := run_candidates(session, candidates, rule)):
+                return None
+            points |= {steps[label]: summary for label, (summary,) in race.summaries.items()}
+            curve = rank(points, [steps[label] for label in race.left] if race.verdict else None, race.verdict)
             write_curve(curve, folder)
-            if settings.wandb.enable:
+            for step in found if settings.wandb.enable else ():
                 board = board or lasting.enter_context(wandb_run(settings.wandb, points[step], folder))
                 log_summary(board, settings.wandb, points[step], step)
     return curve, folder

@@ -14,8 +14,11 @@ from quickroll.bridge import imports
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.heap import keep_freed_memory
 from quickroll.core.policy import LoadContext, Policy
+from quickroll.core.records import Sample
+from quickroll.core.simulation import Benchmark
 from quickroll.policies.lerobot.families import CHUNKED
 from quickroll.policies.lerobot.image_sizes import size_warning
+from quickroll.policies.lerobot.kept import Parts, kept_or_read
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.paths import choose_path
 from quickroll.policies.lerobot.plain import NO_ROOM_FOR_ONE
@@ -34,8 +37,6 @@ if TYPE_CHECKING:
 
 ANY_MAP = {"": ""}  # It turns off LeRobot's check of the cameras, which ours replaces.
 
-type Parts = tuple[Any, Any, Any]  # A policy, its preprocessor and its postprocessor.
-
 
 def load_checkpoint(checkpoint: "Checkpoint", config: Any, context: LoadContext) -> Policy:
     if _contradicts(checkpoint.given_rename_map, checkpoint.saved_rename_map):
@@ -43,7 +44,18 @@ def load_checkpoint(checkpoint: "Checkpoint", config: Any, context: LoadContext)
             f"Warning: --rename_map replaces the map that the checkpoint was trained with, "
             f"{json.dumps(checkpoint.saved_rename_map)}. Drop the flag to keep that one."
         )
-    return make_ready(config, checkpoint.rename_map, lambda env, _: _read(checkpoint, config, env), context)
+
+    def read(env: Any, _: contextlib.ExitStack) -> Parts:
+        # A policy may take its features from the benchmark's.
+        key = checkpoint.content(), str(checkpoint.rename_map), type(env), str(env.features)
+        return kept_or_read(context.memo, key, config, checkpoint.gigabytes, lambda: _read(checkpoint, config, env))
+
+    return make_ready(config, checkpoint.rename_map, read, context)
+
+
+def check_fit(config: Any, rename_map: Mapping[str, str], benchmark: Benchmark, sample: Sample) -> None:
+    if config.input_features:
+        Wiring(config, Surroundings(benchmark, config), rename_map, sample).check_cameras(lambda _: None)
 
 
 def _contradicts(given: Mapping[str, str], saved: Mapping[str, str]) -> bool:
@@ -68,6 +80,7 @@ def make_ready(
             failure = None
         except Exception as error:
             failure = error
+        config = config if failure else network.config
         sample = context.sample()
         wiring = Wiring(config, around, rename_map, sample)
         misfits = wiring.misfits()

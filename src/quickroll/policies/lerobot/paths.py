@@ -1,7 +1,6 @@
 """Choosing how to run a policy, and checking the choice against plain `select_action`."""
 
 import contextlib
-from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -16,6 +15,7 @@ from quickroll.policies.lerobot.batch_size import choose_batch_size
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
 from quickroll.policies.lerobot.cpu_layers import faster_layers
 from quickroll.policies.lerobot.families import CHUNKED, Family, why_not_chunked
+from quickroll.policies.lerobot.kept import structure
 from quickroll.policies.lerobot.memory import remembered
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.noise import Noise, UnbatchableError, same_state
@@ -32,10 +32,21 @@ SAMPLING_STEPS = {
     "pi0": "config.num_inference_steps",
     "pi05": "config.num_inference_steps",
 }
+FINDINGS = ("path", "batch_size", "padded_sizes", "draws_noise")
 QUEUES = ("_queues", "_action_queue", "temporal_ensembler")  # What the chunked path itself keeps or fills.
 
 
 def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> Policy:
+    """A session checks each kind of network once. Other weights, or fewer actions of a chunk, take the same path."""
+    horizon = hasattr(model.config, "horizon") and model.config.n_action_steps  # It may cut a chunk short.
+    shapes = str(sample.cameras), str({key: value.shape for key, value in sample.state.items()})
+    kind = type(model.policy), *map(type, model.steps), structure(model.config), model.config.use_amp, horizon
+    key = kind, shapes, declared_cameras, context.workers, context.batch_size
+    if key in context.memo and not why_not_chunked(model):
+        known = _chunked(model, sample, declared_cameras, context)
+        vars(known).update(context.memo[key])
+        known.borrowed.enter_context(_shortcuts(model))
+        return known
     with _few_sampling_steps(model):
         policy = _checked_path(model, sample, declared_cameras, context)
     if isinstance(policy, ChunkedPolicy):
@@ -43,7 +54,18 @@ def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...],
             choose_batch_size(policy, Rehearsal(sample, seed=1), policy.batch_size, measure=not context.batch_size)
         batching = policy.path or f"in batches of up to {policy.batch_size}"
         policy.path = f"in chunks, {batching}; the start-up check matched plain select_action"
+        context.memo[key] = {name: getattr(policy, name) for name in (*FINDINGS, *["actions_per_call"] * bool(horizon))}
     return policy
+
+
+def _chunked(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> ChunkedPolicy:
+    family = CHUNKED[model.config.type]
+    cameras = tuple(sample.cameras) if family.reads_undeclared_cameras else declared_cameras
+    return ChunkedPolicy(model, family, cameras, context.notify)
+
+
+def _shortcuts(model: Model) -> contextlib.AbstractContextManager[None]:
+    return faster_layers(model.policy) if model.device.type == "cpu" else contextlib.nullcontext()
 
 
 def _few_sampling_steps(model: Model) -> contextlib.AbstractContextManager[Any]:
@@ -60,13 +82,11 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
         return _step_by_step(model, sample, reason)
 
     family = CHUNKED[model.config.type]
-    cameras = tuple(sample.cameras) if family.reads_undeclared_cameras else declared_cameras
     plain = PlainPolicy(model, tuple(sample.cameras), "")
-    chunked = ChunkedPolicy(model, family, cameras, context.notify)
-    shortcuts = partial(faster_layers, model.policy) if chunked.device == "cpu" else contextlib.nullcontext
+    chunked = _chunked(model, sample, declared_cameras, context)
     calls = 2 if chunked.needs.history > 1 or chunked.ensembles else 1  # The first to read a real history or ensemble.
     try:
-        with shortcuts():
+        with _shortcuts(model):
             actions = rehearsal.play(chunked, calls)
     except QuickrollError:
         raise
@@ -86,7 +106,7 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
 
     chunked.actions_per_call = len(actions) // calls
     chunked.path = _set_up_batching(chunked, family, sample, context)
-    chunked.borrowed.enter_context(shortcuts())
+    chunked.borrowed.enter_context(_shortcuts(model))
     return chunked
 
 

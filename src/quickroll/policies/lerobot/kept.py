@@ -1,0 +1,54 @@
+"""Networks that a session has loaded, for plans that differ only in how the same weights are run."""
+
+import json
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import torch
+
+from quickroll.bridge.configs import encode
+from quickroll.core.hardware import GIGABYTE, free_gigabytes
+from quickroll.core.heap import give_back_freed_memory
+
+type Parts = tuple[Any, Any, Any]  # A policy, its preprocessor and its postprocessor.
+
+# What these families read from their config at each call or reset, and build nothing from.
+READ_AS_IT_RUNS = {
+    "act": ("n_action_steps",),
+    "diffusion": ("n_action_steps",),
+    "smolvla": ("n_action_steps", "num_steps"),
+    "pi0": ("n_action_steps", "num_inference_steps"),
+    "pi05": ("n_action_steps", "num_inference_steps"),
+}
+ROOM = 4  # Another network is loaded beside the kept ones if this many like it would fit.
+
+
+def structure(config: Any) -> str:
+    """The settings from which a network is built."""
+    ignored = {*READ_AS_IT_RUNS.get(config.type, ()), "use_amp", "pretrained_path", "pretrained_backbone_weights"}
+    return json.dumps([config.type, {k: v for k, v in encode(config).items() if k not in ignored}], default=str)
+
+
+def kept_or_read(
+    memo: dict[Hashable, Any], key: Hashable, config: Any, gigabytes: float, read: Callable[[], Parts]
+) -> Parts:
+    networks: OrderedDict[Hashable, Parts] = memo.setdefault("networks", OrderedDict())
+    key = key, structure(config)
+    if key in networks:
+        for name in (*READ_AS_IT_RUNS.get(config.type, ()), "use_amp"):
+            setattr(networks[key][0].config, name, getattr(config, name))
+        return networks[key]
+    while networks and _free_gigabytes(torch.device(config.device)) < ROOM * gigabytes:
+        networks.popitem()  # The newest, since a study comes back to the oldest first.
+        give_back_freed_memory()
+    networks[key] = read()
+    return networks[key]
+
+
+def _free_gigabytes(device: torch.device) -> float:
+    if device.type not in ("cuda", "xpu"):
+        return free_gigabytes()
+    module = torch.get_device_module(device)
+    module.empty_cache()
+    return float(module.mem_get_info(device)[0] / GIGABYTE)
