@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import quickroll
 from bench.soak import soak, survivors
 from bench.standins import StandIn
+from quickroll.results.store import Store
 from tests.support.processes import TOY, cli, stored, wait_for
 from tests.support.runs import contents, evaluate_noting, toy_run
 
@@ -50,6 +52,8 @@ def test_a_stopped_run_leaves_no_process_and_resumes(number, launch):
     assert not survivors(workers)
     if number != signal.SIGKILL:
         assert (status, "the same command resumes" in main.output()) == (128 + number, True)
+        assert "The run is incomplete" in main.output()
+        assert json.loads(Path("out/eval_info.json").read_text())["overall"]["complete"] is False
     assert before.items() <= stored("out").items()
     assert "stopped" in cli("status", "out")
     assert "already stored" in cli(*SLOW_RUN)
@@ -134,3 +138,20 @@ def test_a_store_that_lacks_part_of_its_last_page_is_damaged():
     toy_run("out", n_episodes=60)
     os.truncate("out/episodes.sqlite", Path("out/episodes.sqlite").stat().st_size - 1500)
     assert "last 1,500 bytes are missing" in cli("report", "out", status=2)
+
+
+def test_a_slow_disk_holds_up_no_episode(monkeypatch):
+    all_asked, commit = threading.Event(), Store.commit
+
+    class Counting(StandIn):
+        def chunk(self, turn):
+            if turn.job.index == 5:
+                all_asked.set()
+            return super().chunk(turn)
+
+    def stuck(store, usage, episodes=()):
+        assert not episodes or all_asked.wait(100)
+        commit(store, usage, episodes)
+
+    monkeypatch.setattr(Store, "commit", stuck)
+    assert evaluate_noting({}, {"type": "toy", "task": "a"}, Counting(), n_episodes=6, workers=1)[0].complete

@@ -44,14 +44,48 @@ def test_each_episode_reaches_the_sink_once_whatever_fails(task_count, episodes,
     assert all((one.error is not None) == (errors[one.job.key] == ATTEMPTS) for one in ended)
 
 
-def test_workers_spread_over_tasks_and_keep_their_scenes():
-    plan = schedule(3, 2, lambda outcome: None)
-    preview, played = plan.preview(2), {0: [], 1: []}
-    for worker in (0, 1) * 3:
-        played[worker].append(job := plan.take(worker))
-        plan.finish(worker, Outcome(job))
-    assert preview[:2] == [played[0][0], played[1][0]]
-    assert [[job.task.name for job in jobs] for jobs in played.values()] == [["t0", "t0", "t2"], ["t1", "t1", "t2"]]
+def play_out(task_count, episodes, workers, scene_seconds):
+    """The jobs in the order asked for, and the share of the time that went to coming back to scenes."""
+    plan, order, scenes, builds = schedule(task_count, episodes, lambda outcome: None), [], {}, 0
+    while not plan.done:
+        jobs = {worker: job for worker in range(workers) if (job := plan.take(worker))}
+        for worker, job in jobs.items():
+            changes = scenes.get(worker, job.task) != job.task
+            scenes[worker], builds = job.task, builds + changes
+            order.append(job)
+            seconds = {"episode": 1 + scene_seconds, "scene": scene_seconds} if changes else {"episode": 1}
+            plan.finish(worker, Outcome(job, seconds=seconds))
+    return order, (builds - max(0, task_count - workers)) * scene_seconds / len(order)
+
+
+def test_the_first_part_of_a_run_covers_every_task():
+    order, _ = play_out(5, 10, workers=2, scene_seconds=0.01)
+    assert order[:2] == schedule(5, 10, None).preview(2)[:2]
+    assert {job.key for job in order[:12]} >= {(task.name, index) for task in tasks(5) for index in (0, 1)}
+
+
+@given(st.integers(10, 40), st.sampled_from([20, 50, 200]), st.sampled_from([1, 2]), st.sampled_from([0.01, 0.3, 1]))
+def test_rounds_cost_under_a_twentieth_of_the_run(task_count, episodes, workers, scene_seconds):
+    order, cost = play_out(task_count, episodes, workers, scene_seconds)
+    assert len({job.key for job in order}) == len(order) == task_count * episodes
+    assert cost < 0.05 + scene_seconds * 2 * workers / len(order)  # Beside the first looks, and the help at the end.
+
+
+def test_choosing_an_episode_does_not_look_at_every_task(monkeypatch):
+    looks = Counter()
+    monkeypatch.setattr(Task, "__hash__", lambda task: looks.update("x") or task.id)
+    play_out(2000, 1, workers=2, scene_seconds=1)
+    assert looks["x"] < 50 * 2000
+
+
+def test_withdrawn_work_finishes_what_has_begun():
+    ended = []
+    plan = schedule(2, 5, ended.append)
+    job = plan.take(0)
+    plan.withdraw()
+    assert (plan.take(1), plan.done) == (None, False)
+    plan.finish(0, Outcome(job))
+    assert (len(ended), plan.done) == (1, True)
 
 
 def test_shard_2_of_5_gets_every_fifth_episode():

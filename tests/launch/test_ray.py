@@ -1,6 +1,8 @@
+import contextlib
 import ipaddress
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -76,3 +78,17 @@ def test_our_own_ray_listens_on_loopback_only_and_ends_with_the_run(launch):
     driver.terminate()
     assert driver.wait(60) == 143, driver.output()
     assert not survivors(family, patience=30)
+
+
+def test_a_study_keeps_its_nodes_workers(cluster, launch, own_checkpoint):
+    flags = [f"--policy.path={own_checkpoint}", "--env.type=toy", "--env.step_seconds=0.02", "--eval.n_episodes=8"]
+    flags += ["--vary", "policy.n_action_steps=2,4", "--output_dir=out"]
+    driver = launch("study", *flags, *cluster.flags, env=ON_LOOPBACK)
+    workers = set()
+    while driver.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            workers |= {worker.pid for worker in cluster.workers()}
+        time.sleep(0.2)
+    assert (driver.returncode, len(workers)) == (0, 2), driver.output()
+    alone = toy_run("alone", {"path": own_checkpoint, "n_action_steps": 4}, n_episodes=8)
+    assert contents("out/n_action_steps-4_seed-1000") == contents(alone) != contents("out/n_action_steps-2_seed-1000")

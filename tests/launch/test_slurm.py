@@ -76,3 +76,17 @@ def test_an_array_of_shards_resumes_after_pre_emption_and_merges(launch):
     assert json.loads(Path("my run/eval_info.json").read_text())["overall"]["complete"]
     assert contents("my run") == contents(toy_run("clean", n_episodes=20))
     assert not Path("hacked").exists()
+
+
+@pytest.mark.usefixtures("slurm")
+def test_a_study_is_submitted_whole_and_its_merges_have_a_time_limit(launch):
+    flags = ["study", *TOY, "--vary=env.steps=5,9", "--eval.n_episodes=3", "--output_dir=out"]
+    submitter = launch(*flags, "--backend=slurm", "--eval.num_shards=1", "--slurm.time=7")
+    wait_for(lambda: submitter.output().count("Submitted") == 2 or submitter.poll() is not None)
+    assert (
+        cli("--noheader", "--states=all", "--name=quickroll-merge", "--format=%l", program=["squeue"]).split()
+        == ["7:00"] * 2
+    )
+    assert submitter.wait() == 0, submitter.output()
+    assert contents("out/steps-9_seed-1000") == contents(toy_run("clean", env={"steps": 9}, n_episodes=3))
+    assert Path("out/study.html").exists()

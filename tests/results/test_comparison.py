@@ -11,6 +11,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
+import quickroll
 from quickroll.results.comparison import compare
 from quickroll.results.curve import rank
 from quickroll.results.entrants import Entrant
@@ -125,3 +126,15 @@ def test_neighbouring_seeds_are_paired_on_the_episodes_that_they_share():
 def test_a_file_nested_too_deep_is_refused():
     Path("deep.json").write_text("[" * 2000 + "]" * 2000)
     assert "nested more than" in cli("compare", "deep.json", "deep.json", status=2)
+
+
+def test_a_gate_fails_only_when_a_run_is_shown_worse_by_more():
+    toy_run("runs/good", "expert", n_episodes=40), toy_run("runs/bad", n_episodes=40)
+    result = quickroll.compare(quickroll.load("runs/good"), "runs/bad")
+    high = result["overall"]["difference_ci95"][1]
+    assert (result["better"], result["overall"]["difference"] < high < -5) == ("A", True)
+    assert "Failed" in cli("compare", "runs/good", "runs/bad", f"--fail-if-worse={-high - 1}", status=1)
+    cli("compare", "runs/good", "runs/bad", f"--fail-if-worse={-high + 1}")
+    output = cli("compare", "runs/bad", "runs/good", "runs/bad/eval_info.json", "--fail-if-worse=0")
+    assert re.search(r"good +80 .* better\s", output)
+    assert output.count("95% interval") == 1

@@ -52,3 +52,17 @@ def test_a_sweep_follows_training_on_the_same_workers_and_names_the_best(save, l
 
 def test_a_folder_with_no_checkpoints_is_refused():
     assert "has no checkpoints" in cli(*SWEEP, status=2)
+
+
+def test_a_sweep_drops_what_is_shown_worse_and_decides_alike_on_any_workers(save):
+    for step in DRIFT:
+        save(step)
+    flags = ["sweep", "train", "--env.type=toy", "--eval.n_episodes=200", "--stop=decided", "--margin=20"]
+    results = []
+    for workers in (1, 3):
+        output = cli(*flags, f"--eval.workers={workers}", "--eval.video=none", "--output_dir=out")
+        results.append(json.loads(Path("out/sweep.json").read_text()))
+        shutil.rmtree("out")
+    assert "Decided: step 200, step 300 are within 20 points" in output
+    assert (results[0], results[0]["dropped"]) == (results[1], [100])
+    assert sum(point["n_episodes"] for point in results[0]["checkpoints"]) < 1200 / 3

@@ -1,7 +1,7 @@
 """What a worker and its parent say to each other.
 
-The parent sends the `Benchmark`, then `SetUp`, `Play` or another `Benchmark`. During `Play` the worker sends `Waiting`, which is
-answered by an array of actions or by `Abort`, and `Alive`; it ends with an `Outcome` or a `Fatal`.
+The parent sends the `Benchmark`, then `SetUp`, `Play` or another `Benchmark`. During `Play` the worker sends
+`Waiting`, which is answered by an array of actions or by `Abort`, and `Alive`; it ends with an `Outcome` or a `Fatal`.
 """
 
 from typing import NamedTuple

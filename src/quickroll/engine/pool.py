@@ -24,7 +24,7 @@ class PoolEngine(Engine):
         super().__init__(benchmark)
         self.size = size
         self.workers: list[WorkerHandle] = []
-        self._spawn = lambda: WorkerHandle(self.benchmark, environment, timeout)
+        self._spawn: Callable[[], WorkerHandle] = lambda: WorkerHandle(self.benchmark, environment, timeout)
         self._timeout = timeout
         self._first_jobs: Sequence[Job] = []
         self._sample: Sample | None = None

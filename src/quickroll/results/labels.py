@@ -1,6 +1,6 @@
 """Short names for settings, from what differs between them."""
 
-import os
+import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
@@ -43,11 +43,15 @@ def short_columns(settings: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]
 def distinct_parts(paths: Sequence[str]) -> list[str]:
     """Without the folders that all begin with or end with."""
     parts = [PurePosixPath(path).parts for path in paths if path]
-    lead = len(os.path.commonprefix([own[:-1] for own in parts]))
-    tail = len(os.path.commonprefix([own[:lead:-1] for own in parts]))
+    lead = _shared([own[:-1] for own in parts])
+    tail = _shared([own[:lead:-1] for own in parts])
     short = {path: PurePosixPath(path).parts for path in paths}
     labels = ["/".join(own[lead : len(own) - tail]) for own in map(short.__getitem__, paths)]
     return labels if len(set(labels)) == len(set(paths)) else list(paths)
+
+
+def _shared(sequences: Sequence[Sequence[str]]) -> int:
+    return len(list(itertools.takewhile(lambda words: len(set(words)) == 1, zip(*sequences, strict=False))))
 
 
 def _as_text(value: Any) -> str:

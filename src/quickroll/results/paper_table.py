@@ -135,7 +135,8 @@ def _what_differs(rows: list[Row]) -> list[dict[str, Any]]:
     unseen = ("seed", "policy.weights", DETAILS)
     rest = [{name: value for name, value in kept.items() if not name.startswith(unseen)} for kept in stored]
     folders = [{"run": str(run.run.folder)} for run in firsts]
-    for extra in ([{}] * len(rows), rest):
+    nothing: list[dict[str, Any]] = [{}] * len(rows)
+    for extra in (nothing, rest):
         settings = [own | more for own, more in zip(given, extra, strict=True)]
         if (
             len({json.dumps(one, sort_keys=True) for one in settings}) == len(rows)
@@ -162,7 +163,9 @@ def _episodes(row: Row, group: str, seed: int) -> Episodes:
 
 def _figure(row: Row, groups: list[str]) -> Figure | None:
     """Of the mean over `groups`, which count alike whatever their sizes, and then over the seeds that have them all."""
-    rates, sizes, episodes = [], [], {}
+    rates: list[float] = []
+    sizes: list[int] = []
+    episodes: Episodes = {}
     for seed in row.seeds:
         parts = [_episodes(row, group, seed) for group in groups]
         finished = [[flag for flag in part.values() if flag is not None] for part in parts]

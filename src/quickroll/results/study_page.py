@@ -4,6 +4,7 @@ import base64
 import io
 import math
 import warnings
+from typing import Any
 
 from quickroll.results.paper_formats import figure_text, legend
 from quickroll.results.paper_table import PaperTable, Row
@@ -45,7 +46,7 @@ def _plot(table: PaperTable) -> bytes:
             positions = [ticks.index(row.values[across]) + aside for row in members]
             style = "o-" if numeric else "o"
             axes.errorbar(positions, [one.percent for one in points], errors, fmt=style, capsize=3, label=name[-60:])
-        slant = {"rotation": 20, "ha": "right"} if sum(map(len, ticks)) > 60 else {}
+        slant: dict[str, Any] = {"rotation": 20, "ha": "right"} if sum(map(len, ticks)) > 60 else {}
         axes.set_xticks(range(len(ticks)), [tick[-40:] for tick in ticks], **slant)
         axes.set(xlabel=table.headings[across], ylabel=f"Success (%), {column[-30:]}", ylim=(-4, 104))
         axes.set_xlim(-0.5, len(ticks) - 0.5)

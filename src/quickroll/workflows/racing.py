@@ -106,7 +106,7 @@ def _task_names(plan: Plan) -> list[str]:
 
 
 def _outcomes(team: Sequence[Plan], most: int) -> Array:
-    columns = []
+    columns: list[dict[int, bool]] = []
     for plan in team:
         by_task: dict[str, dict[int, bool]] = {name: {} for name in _task_names(plan)}
         for (name, index), score in read_folders([plan.folder]).finished.items():

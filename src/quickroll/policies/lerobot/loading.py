@@ -47,7 +47,7 @@ def load_checkpoint(checkpoint: "Checkpoint", config: Any, context: LoadContext)
 
     def read(env: Any, _: contextlib.ExitStack) -> Parts:
         # A policy may take its features from the benchmark's.
-        key = checkpoint.content(), str(checkpoint.rename_map), type(env), str(env.features)
+        key = checkpoint.content(), str(checkpoint.rename_map), type(env).__name__, str(env.features)
         return kept_or_read(context.memo, key, config, checkpoint.gigabytes, lambda: _read(checkpoint, config, env))
 
     return make_ready(config, checkpoint.rename_map, read, context)
