@@ -12,7 +12,7 @@ from quickroll.results.stopping import decide, episodes_for_precision, precise_e
 def as_they_finish(successes, workers, chance):
     """Asked for by index; a success takes a fifth of a failure's time."""
     free, ends = [0.0] * workers, []
-    for (index, task), success in np.ndenumerate(successes):
+    for (index, _), success in np.ndenumerate(successes):
         end = heapq.heappop(free) + (0.2 if success else 1) * chance.uniform(0.9, 1.1)
         heapq.heappush(free, end)
         ends.append((end, index, bool(success)))

@@ -35,6 +35,7 @@ def fast_and_plain(benchmark: Benchmark, sample: Sample, chunk: int) -> tuple[In
     def source(policy_class: Any) -> InMemorySource:
         torch.manual_seed(0)
         with quiet():
-            return InMemorySource(policy_class(config).to(config.device), *make_pre_post_processors(config), {})
+            preprocessor, postprocessor = make_pre_post_processors(config)
+            return InMemorySource(policy_class(config).to(config.device), preprocessor, postprocessor, {})
 
     return source(ACTPolicy), source(StepByStepACTPolicy)
