@@ -1,6 +1,8 @@
 """Rendering MuJoCo scenes: the same pixels as the benchmarks' own renderers give, for less work."""
 
+import contextlib
 import itertools
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import mujoco
@@ -9,6 +11,8 @@ from OpenGL import GL
 
 from quickroll.core.heap import discard
 from quickroll.core.records import Array
+
+type Textures = Mapping[int, Callable[[], Any]]
 
 MAX_GEOMS = 1000
 CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
@@ -30,10 +34,18 @@ class View:
 
 
 class Painter:
-    """One OpenGL context, made for the first frame and then kept. It takes the textures out of the model."""
+    """One OpenGL context, made for the first frame and then kept. It takes the textures out of the model.
 
-    def __init__(self, model: Any, width: int, height: int) -> None:
+    If the model has only stand-ins, `textures` gives for each number a loader of a model that holds the real one.
+    `options` promises that every view has those, so that the meshes which they hide can be left out.
+    """
+
+    def __init__(
+        self, model: Any, width: int, height: int, textures: Textures | None = None, options: Any = None
+    ) -> None:
         self._model = model
+        self._textures = textures
+        self._options = options
         self._viewport = mujoco.MjrRect(0, 0, width, height)
         self._context: Any = None
 
@@ -46,7 +58,11 @@ class Painter:
         self._gl = mujoco.GLContext(self._viewport.width, self._viewport.height)
         self._gl.make_current()
         self._software = b"llvmpipe" in GL.glGetString(GL.GL_RENDERER)
-        self._context = _context_taking_textures(self._model)
+        with _only_meshes_shown(self._model, self._options) if self._options else contextlib.nullcontext():
+            if self._textures is None:
+                self._context = _context_taking_textures(self._model)
+            else:
+                self._context = _context_loading_textures(self._model, self._textures)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
     def paint(self, view: View) -> Array:
@@ -76,14 +92,49 @@ def _context_taking_textures(model: Any) -> Any:
     widths, heights = model.tex_width.copy(), model.tex_height.copy()
     model.tex_width[:] = model.tex_height[:] = 1
     context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_150)
-    materials = np.concatenate([model.geom_matid, model.site_matid, model.tendon_matid])
-    worn = model.mat_texid[materials[materials >= 0]]
+    used = _textures_in_use(model)
     for texture, (start, width, height) in enumerate(zip(model.tex_adr, widths, heights, strict=True)):
-        if texture in worn or model.tex_type[texture] == mujoco.mjtTexture.mjTEXTURE_SKYBOX:
+        if texture in used:
             model.tex_width[texture], model.tex_height[texture] = width, height
             mujoco.mjr_uploadTexture(model, context, texture)
         discard(model.tex_data[start : start + width * height * model.tex_nchannel[texture]])
     return context
+
+
+def _context_loading_textures(model: Any, textures: Textures) -> Any:
+    """Textures with equal loaders share one copy."""
+    context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_150)
+    names = context.texture.copy()  # OpenGL's, by MuJoCo's numbers.
+    uploaded = {}
+    for texture in _textures_in_use(model):
+        load = textures[texture]
+        if load not in uploaded:
+            uploaded[load] = context.texture[0] = names[texture]  # In its own model, it is number 0.
+            mujoco.mjr_uploadTexture(load(), context, 0)
+        names[texture] = uploaded[load]
+    context.texture[:] = names
+    return context
+
+
+def _textures_in_use(model: Any) -> list[int]:
+    materials = np.concatenate([model.geom_matid, model.site_matid, model.tendon_matid])
+    worn = np.isin(np.arange(model.ntex), model.mat_texid[materials[materials >= 0]])
+    return list(map(int, np.flatnonzero(worn | (model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX))))
+
+
+@contextlib.contextmanager
+def _only_meshes_shown(model: Any, options: Any) -> Iterator[None]:
+    """A new context uploads every mesh and its convex hull, so make the others look empty to it."""
+    shown = options.geomgroup[model.geom_group.clip(0, mujoco.mjNGROUP - 1)].astype(bool)
+    meshes = model.geom_dataid[shown & (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH)]
+    faces, hulls = model.mesh_facenum.copy(), model.mesh_graphadr.copy()
+    model.mesh_facenum[~np.isin(np.arange(model.nmesh), meshes)] = 0
+    if not options.flags[mujoco.mjtVisFlag.mjVIS_CONVEXHULL]:
+        model.mesh_graphadr[:] = -1
+    try:
+        yield
+    finally:
+        model.mesh_facenum[:], model.mesh_graphadr[:] = faces, hulls
 
 
 def _exempt_floor_from_shadow_map(scene: Any) -> None:

@@ -1,41 +1,39 @@
-"""One LIBERO task. All that reaches into LIBERO and robosuite is here."""
+"""One LIBERO task."""
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 import mujoco
 import numpy as np
-from libero.libero.envs.env_wrapper import ControlEnv
-from robosuite.utils.binding_utils import MjSim
-from robosuite.utils.errors import RandomizationError
-from robosuite.utils.observables import Observable, sensor
 
 from quickroll.benchmarks.libero import files
-from quickroll.benchmarks.mujoco_model import PristineModel
+from quickroll.benchmarks.libero.compiled_step import CompiledStep
+from quickroll.benchmarks.libero.packages import ControlEnv, MjSim, RandomizationError
+from quickroll.benchmarks.libero.scene import load_scene
+from quickroll.benchmarks.libero.shutter import Shutter
+from quickroll.benchmarks.mujoco_model import FORWARD_IS_IDEMPOTENT, PristineModel
 from quickroll.benchmarks.mujoco_painter import Painter, View
-from quickroll.core.heap import give_back_freed_memory
+from quickroll.core.errors import describe
 from quickroll.core.records import Array, Observation, Step
 from quickroll.core.simulation import Simulator
 
 if TYPE_CHECKING:
     from quickroll.benchmarks.libero.benchmark import Libero
 
+type Advance = Callable[[Array], tuple[float, bool]]
+
 SETTLING_STEPS = 10
-NO_MOTION = [0, 0, 0, 0, 0, 0, -1]
+NO_MOTION = np.array([0, 0, 0, 0, 0, 0, -1.0])
 PLACEMENT_ATTEMPTS = 100
-STATE_SENSORS = {
-    "robot_state/eef/pos": "robot0_eef_pos",
-    "robot_state/eef/quat": "robot0_eef_quat",
-    "robot_state/gripper/qpos": "robot0_gripper_qpos",
-    "robot_state/gripper/qvel": "robot0_gripper_qvel",
-    "robot_state/joints/pos": "robot0_joint_pos",
-    "robot_state/joints/vel": "robot0_joint_vel",
-}
-# Before this version each `mj_forward` moved the solver's warm start, so even a repeated one counted.
-FORWARD_IS_IDEMPOTENT = mujoco.mj_version() >= 337
+TRIAL_ACTIONS = np.array(
+    [[0.3, -0.6, -0.9, 0.2, -0.4, 0.7, 1], [-1, 0.8, -1, -0.9, 0.5, 0.1, 1], [0.1, 0.2, 0.6, 0, 0, 0, -1]], np.float32
+)
+
+_trusted: dict[tuple[int, str], bool] = {}  # Whether the compiled step passed its trial, by control rate and mode.
 
 
 class LiberoSimulator(Simulator):
@@ -44,20 +42,29 @@ class LiberoSimulator(Simulator):
         self.action_bounds = np.full(7, -1.0), np.full(7, 1.0)
         self._flags = flags
         self._start_states = files.start_states(task) if flags.init_states else None
-        self._compiled: PristineModel | None = None
-        with self._compiling_once():
+        with contextlib.ExitStack() as building:
+
+            def simulation(xml: str) -> Any:
+                model, self._textures = load_scene(xml)
+                self._compiled = PristineModel(model)
+                building.enter_context(_without_constraints(model))
+                return MjSim(model)
+
+            building.enter_context(patch.object(MjSim, "from_xml_string", simulation))
             self._wrapper = ControlEnv(
                 bddl_file_name=str(files.problem_file(task)),
                 control_freq=flags.fps,
-                hard_reset=flags.hard_reset,
+                hard_reset=False,  # A hard reset would write the same XML again. `_renew` does the rest of one.
                 use_camera_obs=False,
                 has_offscreen_renderer=False,
                 ignore_done=True,  # The task's own limit ends an episode.
             )
         self._env = env = self._wrapper.env
         self._initializers = list(env.object_property_initializers)
+        if flags.hard_reset:
+            env.sim.reset = self._renew
 
-        model = env.sim.model._model
+        model = self._compiled.model
         options = mujoco.MjvOption()
         options.geomgroup[:2] = 0, 1  # Visual meshes, and no collision shapes.
         self._views = {
@@ -65,59 +72,66 @@ class LiberoSimulator(Simulator):
             for camera, name in flags.camera_names().items()
         }
         self.cameras = dict.fromkeys(self._views, (flags.observation_height, flags.observation_width, 3))
-        self._painter = Painter(model, flags.observation_width, flags.observation_height)
-        for name, observable in env._observables.items():
-            observable.set_enabled(name in STATE_SENSORS.values())
-        self._add_shutter()
+        self._painter = Painter(model, flags.observation_width, flags.observation_height, self._textures, options)
+        self._shutter = Shutter(env, self._views.values())
 
-    def _add_shutter(self) -> None:
-        """robosuite samples cameras part-way through a step. Capture the scenes then, and paint on demand."""
+        settings = flags.fps, flags.control_mode
+        if settings not in _trusted:
+            _trusted[settings] = self._compiled_step_passes_trial()
+        self._advance: Advance = CompiledStep(env, self._shutter) if _trusted[settings] else self._robosuite_step
 
-        def shutter(obs_cache: Any) -> float:
-            for view in self._views.values():
-                view.capture(self._env.sim.model._model, self._env.sim.data._data)
-            return 0.0
+    def _compiled_step_passes_trial(self) -> bool:
+        """Its rounding follows robosuite's only as long as NumPy's and SciPy's linear algebra agree on this machine."""
+        expected = self._trial(self._robosuite_step)
+        try:
+            if self._trial(CompiledStep(self._env, self._shutter)) == expected:
+                return True
+            problem = "differs from robosuite's on this machine"
+        except Exception as error:
+            problem = f"cannot run on this machine ({describe(error).splitlines()[0]})"
+        finally:
+            self._compiled.restore()
+        logging.getLogger("quickroll").warning(
+            f"LIBERO's compiled step {problem}, so robosuite's slower step is used, which gives the same scores."
+        )
+        return False
 
-        timed_like_a_camera = Observable("shutter", sensor("image")(shutter), sampling_rate=self.fps, active=False)
-        self._env.add_observable(timed_like_a_camera)
-
-    @contextlib.contextmanager
-    def _compiling_once(self) -> Iterator[None]:
-        """A hard reset writes the same XML again, so put the compiled model back as new instead."""
-
-        def simulation(xml: str) -> Any:
-            if self._compiled is None:
-                self._xml, self._compiled = xml, PristineModel(_compile(xml))
-            elif xml != self._xml:
-                raise RuntimeError("This task's scene changes between resets. Try --env.type=libero_plus.")
-            sim = MjSim(self._compiled.restore())
-            sim.forward()  # As robosuite's render context does when it is made.
-            return sim
-
-        with patch.object(MjSim, "from_xml_string", simulation):
-            yield
+    def _trial(self, advance: Advance) -> list[object]:
+        self._compiled.restore()
+        self._lay_out(index=0, seed=0)
+        self._use_control_mode()
+        data = self._env.sim.data
+        seen: list[object] = []
+        for action in TRIAL_ACTIONS:
+            seen.append(advance(action))
+            seen += [array.tobytes() for array in (data.qpos, data.qvel, *self._robot_state().values())]
+        return seen
 
     def reset(self, index: int, seed: int) -> None:
-        env = self._env
-        if self._flags.hard_reset:
-            # Each load of the model adds to this list, and each entry draws a number before the fixtures are
-            # placed. LeRobot has loaded it twice before its first episode.
-            env.object_property_initializers = self._initializers * 2
-        else:
-            env.robots[0].gripper.current_action = np.zeros(env.robots[0].gripper.dof)
-        env.seed(seed)
-        with self._compiling_once():
+        self._lay_out(index, seed)
+        for _ in range(SETTLING_STEPS):
+            self._advance(NO_MOTION)
+        self._use_control_mode()
+
+    def _use_control_mode(self) -> None:
+        self._env.robots[0].controller.use_delta = self._flags.control_mode == "relative"
+
+    def _lay_out(self, index: int, seed: int) -> None:
+        gripper = self._env.robots[0].gripper
+        gripper.current_action = np.zeros(gripper.dof)
+        self._env.seed(seed)
+        with _without_constraints(self._compiled.model) if FORWARD_IS_IDEMPOTENT else contextlib.nullcontext():
             self._place_objects()
         if self._start_states is not None:
             self._wrapper.set_init_state(self._start_states[index % len(self._start_states)])
-        env.robots[0].controller.use_delta = True
-        for _ in range(SETTLING_STEPS):
-            self._advance(NO_MOTION)
-        env.robots[0].controller.use_delta = self._flags.control_mode == "relative"
 
     def _place_objects(self) -> None:
         """LIBERO's own loop swallows every exception, Ctrl-C too."""
         for attempt in itertools.count(1):
+            if self._flags.hard_reset:
+                # Each hard reset adds to this list, and each entry draws a number before the fixtures are
+                # placed. LeRobot has filled it twice before its first episode.
+                self._env.object_property_initializers = self._initializers * (2 + attempt)
             try:
                 self._env.reset()
                 return
@@ -125,20 +139,26 @@ class LiberoSimulator(Simulator):
                 if attempt == PLACEMENT_ATTEMPTS:
                     raise
 
+    def _renew(self) -> None:
+        model, data = self._compiled.restore(), self._env.sim.data._data
+        mujoco.mj_resetData(model, data)
+        if not FORWARD_IS_IDEMPOTENT:
+            mujoco.mj_forward(model, data)  # As robosuite does for a new simulation,
+            mujoco.mj_forward(model, data)  # and again for its render context.
+
     def step(self, action: Array) -> Step:
         reward, success = self._advance(action)
         return Step(float(reward), bool(success), bool(success))
 
-    def _advance(self, action: Any) -> tuple[float, bool]:
-        with _one_forward_pass_a_substep(self._env.sim) if FORWARD_IS_IDEMPOTENT else contextlib.nullcontext():
-            self._sensors, reward, success, _ = self._env.step(action)
+    def _robosuite_step(self, action: Array) -> tuple[float, bool]:
+        _, reward, success, _ = self._env.step(action)
         return reward, success
 
     def state(self) -> Observation:
-        if self._flags.obs_type == "pixels":
-            return {}
-        state = {key: self._sensors[name] for key, name in STATE_SENSORS.items()}
-        return state | {"robot_state/eef/mat": self._env.robots[0].controller.ee_ori_mat}
+        return {} if self._flags.obs_type == "pixels" else self._robot_state()
+
+    def _robot_state(self) -> Observation:
+        return {**self._shutter.state, "robot_state/eef/mat": self._env.robots[0].controller.ee_ori_mat}
 
     def render(self, camera: str) -> Array:
         return self._painter.paint(self._views[camera])
@@ -149,43 +169,14 @@ class LiberoSimulator(Simulator):
 
     def close(self) -> None:
         self._painter.close()
-        self._wrapper.close()
-
-
-def _compile(xml: str) -> Any:
-    if hasattr(mujoco, "mj_setCacheCapacity"):  # Or else it keeps a copy of every mesh and texture that it reads.
-        cache = mujoco.mj_getCache()
-        mujoco.mj_clearCache(cache)  # Shrinking a used cache can crash, and so does a capacity of 0.
-        mujoco.mj_setCacheCapacity(cache, 1)
-    model = mujoco.MjModel.from_xml_string(xml)
-    mujoco.MjModel.from_xml_string("<mujoco/>")  # It also holds on to the last model's source.
-    give_back_freed_memory()
-    return model
 
 
 @contextlib.contextmanager
-def _one_forward_pass_a_substep(sim: Any) -> Iterator[None]:
-    """robosuite works out the dynamics three times a substep: twice for its controller, then to integrate.
-
-    The controller reads positions and velocities only, which is the case that MuJoCo's split step is for.
-    """
-    model, data = sim.model._model, sim.data._data
-    prepared = False
-
-    def forward() -> None:
-        nonlocal prepared
-        if not prepared:
-            mujoco.mj_step1(model, data)
-            prepared = True
-
-    def step() -> None:
-        nonlocal prepared
-        forward()
-        mujoco.mj_step2(model, data)
-        prepared = False
-
-    sim.forward, sim.step = forward, step
+def _without_constraints(model: Any) -> Iterator[None]:
+    """Until they are placed, all objects lie inside each other, and robosuite solves for forces that nothing reads."""
+    before = model.opt.disableflags
+    model.opt.disableflags = before | int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
     try:
         yield
     finally:
-        del sim.forward, sim.step
+        model.opt.disableflags = before

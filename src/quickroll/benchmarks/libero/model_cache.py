@@ -1,0 +1,103 @@
+"""Compiled MuJoCo models on disk, in MuJoCo's own binary format.
+
+An entry is named KEY-CHECKSUM.mjb and appears by a rename, so there is no lock. Any fault costs a compilation.
+"""
+
+import contextlib
+import hashlib
+import os
+import platform
+import tempfile
+import zlib
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+
+from quickroll.benchmarks.mujoco_model import compile_model, library_file
+from quickroll.core.heap import give_back_freed_memory
+
+MAX_BYTES = 4 * 2**30
+READ_SIZE = 2**18
+ENTRY, PARTIAL = ".mjb", ".partial"
+
+
+def folder() -> Path:
+    user_caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("QUICKROLL_CACHE_DIR") or user_caches / "quickroll") / "mujoco-models"
+
+
+def load_model(xml: str) -> Any:
+    """The model of an XML text that names its files by absolute paths, as robosuite's do."""
+    try:
+        key = _key(xml)
+    except OSError:
+        return compile_model(xml)  # MuJoCo says best which file is missing.
+    model = _read(key)
+    if model is None:
+        model = compile_model(xml)
+        if model.nmesh:
+            give_back_freed_memory()  # Parsing meshes leaves hundreds of megabytes on the heap.
+        with contextlib.suppress(OSError):
+            _write(key, model)
+    return model
+
+
+def _key(xml: str) -> str:
+    attributes = (pair for element in ElementTree.fromstring(xml).iter() for pair in element.items())
+    paths = [library_file(), *(value for name, value in attributes if name.startswith("file"))]
+    # The time of the last change moves with every write, even one that puts the time of modification back.
+    stamps = [(status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in map(os.stat, paths)]
+    return hashlib.sha256(repr((xml, stamps, mujoco.mj_version(), platform.libc_ver())).encode()).hexdigest()
+
+
+def _read(key: str) -> Any:
+    with contextlib.suppress(OSError, ValueError):  # MuJoCo's error, if another process removes the file meanwhile.
+        for entry in folder().glob(f"{key}-*{ENTRY}"):
+            if entry.name == _name(key, _checksum(entry)):
+                with contextlib.suppress(OSError):
+                    os.utime(entry)
+                return mujoco.MjModel.from_binary_path(str(entry))
+            entry.unlink()
+    return None
+
+
+def _write(key: str, model: Any) -> None:
+    content = np.empty(mujoco.mj_sizeModel(model), np.uint8)
+    mujoco.mj_saveModel(model, None, content)
+    folder().mkdir(parents=True, exist_ok=True)
+    _shrink_to(MAX_BYTES - content.nbytes)
+    descriptor, name = tempfile.mkstemp(PARTIAL, dir=folder())
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content.data)
+        Path(name).replace(folder() / _name(key, zlib.crc32(content.data)))
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+def _shrink_to(size: int) -> None:
+    """Those that were used longest ago go first. So does, in time, what a killed writer left."""
+    found = []
+    for path in folder().iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if path.suffix in (ENTRY, PARTIAL):
+                found.append((path.stat(), path))
+    for status, path in sorted(found, key=lambda pair: -pair[0].st_mtime_ns):
+        size -= status.st_size
+        if size < 0:
+            path.unlink(missing_ok=True)
+
+
+def _name(key: str, checksum: int) -> str:
+    return f"{key}-{checksum:08x}{ENTRY}"
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(READ_SIZE):
+            checksum = zlib.crc32(block, checksum)
+    return checksum

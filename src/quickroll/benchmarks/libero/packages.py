@@ -1,0 +1,12 @@
+"""Importing LIBERO and robosuite."""
+
+from quickroll.benchmarks.libero.numba_cache import forgiving_cache
+
+with forgiving_cache():
+    from libero.libero.envs.env_wrapper import ControlEnv
+    from robosuite.utils import control_utils
+    from robosuite.utils.binding_utils import MjSim
+    from robosuite.utils.errors import RandomizationError
+    from robosuite.utils.observables import Observable, sensor
+
+__all__ = ["ControlEnv", "MjSim", "Observable", "RandomizationError", "control_utils", "sensor"]
