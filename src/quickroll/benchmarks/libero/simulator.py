@@ -46,6 +46,7 @@ class LiberoSimulator(Simulator):
 
             def simulation(xml: str) -> Any:
                 model, self._textures = load_scene(xml)
+                _skip_unread_results(model)
                 self._compiled = PristineModel(model)
                 building.enter_context(_without_constraints(model))
                 return MjSim(model)
@@ -169,6 +170,11 @@ class LiberoSimulator(Simulator):
 
     def close(self) -> None:
         self._painter.close()
+
+
+def _skip_unread_results(model: Any) -> None:
+    model.vis.global_.bvactive = 0  # A flag for each triangle, for a debugging view, cleared at every substep.
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_SENSOR)  # The force and torque at the wrist.
 
 
 @contextlib.contextmanager
