@@ -3,6 +3,7 @@
 import copy
 import functools
 import gc
+import importlib
 import itertools
 import logging
 import os
@@ -143,13 +144,22 @@ def assert_contacts_agree(env):
     assert [check(*pair) for pair in pairs] == [env.check_contact(*pair) for pair in pairs]
 
 
+@pytest.fixture(scope="module")
+def quick_collections():
+    """robosuite collects garbage at each reset, which is slow among all that has been imported."""
+    importlib.import_module("quickroll.benchmarks.libero.simulator")
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 @pytest.fixture
-def build(libero_assets, caplog):
+def build(libero_assets, quick_collections, caplog):
     """Builds simulators, and makes sure of which step they take, since the fallback would pass any comparison."""
     from quickroll.benchmarks.libero.compiled_step import CompiledStep
 
     built = []
-    gc.freeze()  # robosuite collects garbage at each reset, which is slow among all that has been imported.
 
     def simulator(flags, compiled=True):
         built.append(flags.simulator(flags.tasks()[0]))
@@ -161,7 +171,6 @@ def build(libero_assets, caplog):
         each.close()
     built.clear()
     gc.collect()
-    gc.unfreeze()
 
 
 @pytest.fixture(scope="module")
