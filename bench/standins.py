@@ -20,6 +20,7 @@ from quickroll import Benchmark, Simulator, Step, Task
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.core.policy import LoadContext, Policy, PolicySource, Turn
 from quickroll.core.records import Array, Needs, Observation
+from quickroll.core.simulation import SIMULATOR_LOG
 
 ROOT = Path(__file__).parent.parent
 SEARCH_PATH = [str(ROOT), str(ROOT / "bench/site")]
@@ -36,7 +37,7 @@ class Toy(Benchmark):
     cameras: int = 1
     size: int = 48
     step_seconds: float = 0
-    fault: str = ""  # kill, segfault, hang, freeze or raise: in the second step of episode 1 of task a; or reset.
+    fault: str = ""  # kill, segfault, hang, freeze, warn or raise: in the second step of episode 1 of task a; or reset.
     fault_marker: str = ""  # If set, the fault happens once, and leaves this file.
 
     packages = ("quickroll-standins",)
@@ -104,6 +105,8 @@ class ToySimulator(Simulator):
                 ctypes.string_at(0)
             case "hang":
                 ctypes.PyDLL(None).sleep(10_000)  # It keeps the interpreter's lock, as a stuck driver may.
+            case "warn":
+                SIMULATOR_LOG.warning("The toy creaks.")
             case _:
                 raise RuntimeError("the toy broke")
 

@@ -21,6 +21,7 @@ from PIL import Image
 
 from quickroll.benchmarks.libero import files, model_cache
 from quickroll.benchmarks.libero.benchmark import CAMERAS, Libero
+from quickroll.core.simulation import SIMULATOR_LOG
 
 SIZE = 64
 SENSORS = {
@@ -282,13 +283,15 @@ def test_a_faulty_compiled_step_gives_way_to_robosuites_with_one_notice(build, b
 
     monkeypatch.setattr(compiled_step, "run_substeps", faulty)
     monkeypatch.setattr(simulator, "_trusted", {})
+    monkeypatch.setattr(SIMULATOR_LOG, "handlers", [caplog.handler])
+    monkeypatch.setattr(SIMULATOR_LOG, "propagate", False)
     flags = flags_of("libero_goal", 1, fps=30)
     stock = Stock(flags)
     actions, moments, _ = record(stock, 0, 5)
     stock.close()
     for _ in range(2):
         assert_replays(build(flags, compiled=False), 0, actions, moments)
-    [notice] = [entry for entry in caplog.records if entry.name == "quickroll"]
+    [notice] = [entry for entry in caplog.records if entry.name == SIMULATOR_LOG.name]
     assert notice.levelno == logging.WARNING
     assert fault in notice.message
     assert "\n" not in notice.message
@@ -304,6 +307,7 @@ def test_a_second_worker_compiles_nothing_and_imports_no_pytorch(build):
     second = python("""
 import sys
 from numba.core import event
+from quickroll.core.simulation import SIMULATOR_LOG
 from quickroll.benchmarks.libero.benchmark import Libero
 
 flags = Libero(task="libero_goal", task_ids=[1])
@@ -438,6 +442,7 @@ def test_the_cache_stays_within_its_bound_and_keeps_what_was_used_last(cache, co
 def test_a_killed_writer_leaves_no_entry_and_its_remains_are_cleared(cache, compilations, monkeypatch):
     killed = python(f"""
 import os, signal
+from quickroll.core.simulation import SIMULATOR_LOG
 from quickroll.benchmarks.libero import model_cache
 
 os.replace = lambda *paths: os.kill(os.getpid(), signal.SIGKILL)
@@ -453,6 +458,7 @@ model_cache.load_model({ball(1)!r})
 
 def test_writers_that_evict_each_others_entries_all_get_their_models(cache):
     code = f"""
+from quickroll.core.simulation import SIMULATOR_LOG
 from quickroll.benchmarks.libero import model_cache
 
 model_cache.MAX_BYTES = {3 * mujoco.mj_sizeModel(mujoco.MjModel.from_xml_string(ball(1)))}

@@ -155,3 +155,7 @@ def test_a_slow_disk_holds_up_no_episode(monkeypatch):
 
     monkeypatch.setattr(Store, "commit", stuck)
     assert evaluate_noting({}, {"type": "toy", "task": "a"}, Counting(), n_episodes=6, workers=1)[0].complete
+
+
+def test_a_workers_warning_reaches_the_user():
+    assert cli("eval", *TOY, "--eval.n_episodes=2", "--env.fault=warn").count("Warning: The toy creaks.") == 1

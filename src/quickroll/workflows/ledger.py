@@ -141,7 +141,7 @@ class Ledger:
             self._seconds.update(outcome.seconds)
             self._episodes += 1
             for warning in outcome.warnings:
-                self.notify(f"Warning: {warning[:1].lower()}{warning[1:]}")
+                self.notify(f"Warning: {warning}")
         self._store.commit(self._usage(), list(zip(outcomes, videos, strict=True)))
         for outcome in outcomes:
             self._tally(outcome)

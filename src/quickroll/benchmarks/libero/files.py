@@ -7,10 +7,9 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
-from filelock import FileLock
-
 from quickroll.bridge.imports import package_folder
 from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.files import kernel_lock
 from quickroll.core.records import Array
 
 ASSETS_REPOSITORY = "lerobot/libero-assets"
@@ -70,7 +69,7 @@ def fetch_assets() -> None:
 
     folder = assets_folder()
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    with kernel_lock(folder.with_suffix(".lock")):
         if has_assets():
             return
         _download_marker().touch()

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import logging
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
@@ -19,7 +18,7 @@ from quickroll.benchmarks.mujoco_model import FORWARD_IS_IDEMPOTENT, PristineMod
 from quickroll.benchmarks.mujoco_painter import Painter, View
 from quickroll.core.errors import describe
 from quickroll.core.records import Array, Observation, Step
-from quickroll.core.simulation import Simulator
+from quickroll.core.simulation import SIMULATOR_LOG, Simulator
 
 if TYPE_CHECKING:
     from quickroll.benchmarks.libero.benchmark import Libero
@@ -37,6 +36,8 @@ _trusted: dict[tuple[int, str], bool] = {}  # Whether the compiled step passed i
 
 
 class LiberoSimulator(Simulator):
+    _sketches = True
+
     def __init__(self, flags: "Libero", task: str) -> None:
         self.fps = flags.fps
         self.action_bounds = np.full(7, -1.0), np.full(7, 1.0)
@@ -92,7 +93,7 @@ class LiberoSimulator(Simulator):
             problem = f"cannot run on this machine ({describe(error).splitlines()[0]})"
         finally:
             self._compiled.restore()
-        logging.getLogger("quickroll").warning(
+        SIMULATOR_LOG.warning(
             f"LIBERO's compiled step {problem}, so robosuite's slower step is used, which gives the same scores."
         )
         return False
@@ -167,6 +168,9 @@ class LiberoSimulator(Simulator):
     def picture(self, seen: Mapping[str, Array]) -> Array | None:
         frame = super().picture(seen)
         return None if frame is None else frame[::-1, ::-1]
+
+    def _sketch(self, camera: str | None, longest_side: int) -> Array:
+        return self._painter.sketch(self._views[camera or next(iter(self._views))], longest_side)[::-1, ::-1]
 
     def close(self) -> None:
         self._painter.close()
