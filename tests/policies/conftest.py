@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.support import backbones
+from tests.support import backbones, backbones_0_7
 
 
 @pytest.fixture
@@ -23,6 +23,12 @@ def small_settings(tmp_path, monkeypatch):
 
     def settings(family):
         torch.manual_seed(0)
-        return makers[family]() if family in makers else getattr(backbones, family)(folder, monkeypatch)
+        if family in makers:
+            return makers[family]()
+        if hasattr(backbones, family):
+            return getattr(backbones, family)(folder, monkeypatch)
+        if not backbones.HAS_LEROBOT_0_7:
+            pytest.skip(f"{family} came with LeRobot 0.7")
+        return getattr(backbones_0_7, family)(folder, monkeypatch)
 
     return settings

@@ -1,13 +1,16 @@
 """Tiny untrained stand-ins for the Hub models that the larger families build on, and the settings that use them."""
 
 import importlib
+import json
 import string
+from importlib.metadata import version as installed_version
 from types import SimpleNamespace
 
 import torch
 
 from tests.support.processes import require
 
+HAS_LEROBOT_0_7 = not installed_version("lerobot").startswith("0.6.")
 SMOLVLM = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 TINY = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 CHUNK = {"chunk_size": 6, "n_action_steps": 4}
@@ -19,10 +22,15 @@ QWEN_TOKENS = {
     "vision_end_token_id": "<|vision_end|>",
 }
 CHAT = (
-    "{% for turn in messages %}{{ turn.role }}:{% for part in turn.content %}"
+    "{% for turn in messages %}{{ turn.role }}:{{ turn.content if turn.content is string }}"
+    "{% for part in turn.content %}"
     "{{ '<|vision_start|><|image_pad|><|vision_end|>' if part.type == 'image' else part.text }}"
     "{% endfor %}{% endfor %}"
 )
+
+
+def in_float32(older_name):
+    return {"dtype": torch.float32} if HAS_LEROBOT_0_7 else {older_name: "float32"}
 
 
 def byte_tokenizer(special_tokens=()):
@@ -56,10 +64,12 @@ def qwen_settings(folder, version, special_tokens=()):
     return {"text_config": text | {"bos_token_id": 0, "eos_token_id": 0}, "vision_config": vision, **tokens}
 
 
-def save_qwen(folder, version):
+def save_qwen(folder, version, layers=1):
     import transformers
 
-    config = getattr(transformers, f"{version}VLConfig")(**qwen_settings(folder, version))
+    settings = qwen_settings(folder, version)
+    settings["text_config"]["num_hidden_layers"] = layers
+    config = getattr(transformers, f"{version}VLConfig")(**settings)
     getattr(transformers, f"{version}VLForConditionalGeneration")(config).save_pretrained(folder)
     return str(folder)
 
@@ -241,7 +251,34 @@ def molmoact2(folder, monkeypatch):
         torch.nn.init.normal_(weights, std=0.1)
     model.save_pretrained(folder)
     modes = dict.fromkeys(("action_mode", "inference_action_mode"), "continuous")
-    return CHUNK | modes | {"checkpoint_path": str(folder), "model_dtype": "float32"}
+    return CHUNK | modes | {"checkpoint_path": str(folder)} | in_float32("model_dtype")
+
+
+def groot_as_published(folder, monkeypatch):
+    """NVIDIA's own layout, with the statistics beside the weights."""
+    settings = groot(folder, monkeypatch)
+    bounds = {"point": {"min": [-0.6, -0.6], "max": [0.6, 0.6], "mean": [0, 0], "std": [0.3, 0.3]}}
+    parts = {"video": {"delta_indices": [0], "modality_keys": ["view0"]}}
+    parts["state"] = {"delta_indices": [0], "modality_keys": ["point"]}
+    parts["action"] = {"delta_indices": [0, 1, 2], "modality_keys": ["point"], "action_configs": [{"rep": "ABSOLUTE"}]}
+    files = {
+        "statistics.json": {"toy": {"state": bounds, "action": bounds}},
+        "processor_config.json": {"processor_kwargs": {"modality_configs": {"toy": parts}}},
+        "embodiment_id.json": {"toy": 3},
+    }
+    for name, content in files.items():
+        (folder / "base" / name).write_text(json.dumps(content))
+    return {"base_model_path": settings["base_model_path"], "embodiment_tag": "toy"}
+
+
+def molmoact2_as_published(folder, monkeypatch):
+    """Ai2's own layout, with the statistics and the length of a chunk under a tag."""
+    molmoact2(folder, monkeypatch)
+    bounds = {"q01": [-0.6, -0.6], "q99": [0.6, 0.6], "mask": [True, True], "names": ["x", "y"]}
+    toy = {"action_stats": bounds, "state_stats": bounds, "action_horizon": 6, "n_action_steps": 3}
+    (folder / "norm_stats.json").write_text(json.dumps({"metadata_by_tag": {"toy": toy}}))
+    modes = dict.fromkeys(("action_mode", "inference_action_mode"), "continuous")
+    return modes | dict.fromkeys(in_float32("model_dtype"), "float32") | {"checkpoint_path": str(folder), "norm_tag": "toy"}
 
 
 def fastwam(folder, monkeypatch):
@@ -258,7 +295,7 @@ def fastwam(folder, monkeypatch):
         "n_action_steps": 4,
         "num_inference_steps": 2,
         "base_model_id": None,
-        "torch_dtype": "float32",  # In bfloat16 it needs CUDA's autocast.
+        **in_float32("torch_dtype"),  # In bfloat16 it needs CUDA's autocast.
         "text_encoder_model_id": str(folder),
         "tokenizer_model_id": str(folder / "tokenizer"),
         "video_dit_config": configuration.default_video_dit_config(2) | sizes,
