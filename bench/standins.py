@@ -35,6 +35,7 @@ class Toy(Benchmark):
     steps: int = 12
     cameras: int = 1
     size: int = 48
+    axes: int = 2
     step_seconds: float = 0
     fault: str = ""  # kill, segfault, hang, freeze or raise: in the second step of episode 1 of task a; or reset.
     fault_marker: str = ""  # If set, the fault happens once, and leaves this file.
@@ -56,20 +57,20 @@ class Toy(Benchmark):
 
 class ToySimulator(Simulator):
     fps = 20
-    action_bounds = np.full(2, -1.0), np.full(2, 1.0)
 
     def __init__(self, flags: Toy, task: Task) -> None:
         self._flags, self._task = flags, task
+        self.action_bounds = np.full(flags.axes, -1.0), np.full(flags.axes, 1.0)
         self.cameras = {f"pixels/view{number}": (flags.size, flags.size, 3) for number in range(flags.cameras)}
 
     def reset(self, index: int, seed: int) -> None:
         if (self._flags.fault, self._task.name, index) == ("reset", "a", 0):
             self._break()
-        self._position = np.random.default_rng([seed, *self._task.name.encode()]).uniform(-0.5, 0.5, 2)
+        self._position = np.random.default_rng([seed, *self._task.name.encode()]).uniform(-0.5, 0.5, self._flags.axes)
         self._index, self._steps = index, 0
 
     def step(self, action: Array) -> Step:
-        if action.shape != (2,):
+        if action.shape != self._position.shape:
             raise ValueError(f"an action of shape {action.shape}")
         self._steps += 1
         if self._flags.fault not in ("", "reset") and (self._task.name, self._index, self._steps) == ("a", 1, 2):

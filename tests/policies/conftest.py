@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from tests.support import backbones, backbones_0_7
+from tests.support.reference import ON_0_6
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ def small_settings(tmp_path, monkeypatch):
             return makers[family]()
         if hasattr(backbones, family):
             return getattr(backbones, family)(folder, monkeypatch)
-        if not backbones.HAS_LEROBOT_0_7:
+        if ON_0_6:
             pytest.skip(f"{family} came with LeRobot 0.7")
         return getattr(backbones_0_7, family)(folder, monkeypatch)
 

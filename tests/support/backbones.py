@@ -3,14 +3,13 @@
 import importlib
 import json
 import string
-from importlib.metadata import version as installed_version
 from types import SimpleNamespace
 
 import torch
 
 from tests.support.processes import require
+from tests.support.reference import ON_0_6
 
-HAS_LEROBOT_0_7 = not installed_version("lerobot").startswith("0.6.")
 SMOLVLM = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 TINY = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 CHUNK = {"chunk_size": 6, "n_action_steps": 4}
@@ -30,7 +29,7 @@ CHAT = (
 
 
 def in_float32(older_name):
-    return {"dtype": torch.float32} if HAS_LEROBOT_0_7 else {older_name: "float32"}
+    return {older_name: "float32"} if ON_0_6 else {"dtype": torch.float32}
 
 
 def byte_tokenizer(special_tokens=()):

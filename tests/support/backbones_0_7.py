@@ -101,6 +101,8 @@ class _StandInVideoVae(torch.nn.Module):
     def encode(self, video):
         return self.patches(video)
 
+    encode_task = encode
+
 
 def flux3(folder, monkeypatch):
     """Its video encoder needs NATTEN, which no extra of LeRobot installs. This one is a convolution."""
@@ -125,6 +127,7 @@ def flux3(folder, monkeypatch):
 
 def g05(folder, monkeypatch):
     """With its flow head. The other one decodes only the tokens that a trained model gives."""
+    from lerobot.configs import NormalizationMode
     from lerobot.policies.g05 import modeling_g05 as modeling
 
     tokenizer = byte_tokenizer(QWEN_TOKENS.values())
@@ -158,15 +161,19 @@ def g05(folder, monkeypatch):
     robot = {"embodiment": "toy", "state_slots": (10, 11), "action_slots": (10, 11)}
     robot |= {"camera_order": (CAMERA,), "camera_sizes": {CAMERA: (64, 64)}}
     head = {"action_head": "flow", "continuous_action": True, "discrete_action": False}
+    robot["normalization_mapping"] = dict.fromkeys(("STATE", "ACTION"), NormalizationMode.MEAN_STD)
     return CHUNK | robot | head | {"author_model_config": model, "pretrained_path": folder}
 
 
 def lawam(folder, monkeypatch):
     """It takes only a name on the Hub for its backbone, and a folder in the working directory looks like one."""
+    from lerobot.policies.lawam import modeling_lawam as modeling
     from lerobot.policies.lawam.configuration_lawam import LaWAMConfig
 
     save_qwen(folder, "Qwen3")
     monkeypatch.chdir(folder.parent)
+    in_float32 = partial(modeling.LatentWorldPolicyConfig, vlm_dtype=torch.float32)  # Bfloat16 needs CUDA's autocast.
+    monkeypatch.setattr(modeling, "LatentWorldPolicyConfig", in_float32)
     monkeypatch.setattr(LaWAMConfig, "_runtime_dataset_meta", SimpleNamespace(fps=20), raising=False)
     widths = ("lam_dim", "dinov3_hidden_size", "dinov3_intermediate_size", "flow_hidden_dim", "flow_vlm_dim")
     heads = ("lam_num_heads", "dinov3_num_attention_heads", "flow_attention_heads")
@@ -239,6 +246,7 @@ def nat_vla(folder, monkeypatch):
 
 def praxis(folder, monkeypatch):
     """For its smallest robot, which has six joints. The size of its video encoder is written into LeRobot's code."""
+    from lerobot.configs import FeatureType, PolicyFeature
     from lerobot.policies.praxis.praxis_core import checkpoint, model, vae
 
     for part in ("Encoder", "Decoder"):
@@ -277,7 +285,10 @@ def praxis(folder, monkeypatch):
         "normalization": {name: [value] * 6 for name, value in statistics.items()},
     }
     parts = {"vae_id": str(folder / "vae.pth"), "text_encoder_id": str(folder)}
-    return parts | {"model_config": network, "camera_keys": [CAMERA]}
+    inputs = {CAMERA: PolicyFeature(FeatureType.VISUAL, (3, 48, 48))}
+    inputs["observation.state"] = PolicyFeature(FeatureType.STATE, (6,))
+    features = {"input_features": inputs, "output_features": {"action": PolicyFeature(FeatureType.ACTION, (6,))}}
+    return parts | features | {"model_config": network, "camera_keys": [CAMERA]}
 
 
 def wall_oss_05(folder, monkeypatch):

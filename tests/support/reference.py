@@ -46,6 +46,7 @@ def close(env):
 
 @functools.cache
 def _rollout(checkpoint, overrides, env_flags, group, task_id, index, max_steps):
+    import draccus
     import torch
     from lerobot.configs import PreTrainedConfig
     from lerobot.envs import make_env_pre_post_processors
@@ -54,8 +55,11 @@ def _rollout(checkpoint, overrides, env_flags, group, task_id, index, max_steps)
     from lerobot.utils.random_utils import set_seed
 
     env_config, env = stock_env(json.loads(env_flags), group, task_id, index, max_steps)
-    config = PreTrainedConfig.from_pretrained(checkpoint, cli_overrides=list(overrides))
-    config.pretrained_path = checkpoint
+    if checkpoint:
+        config = PreTrainedConfig.from_pretrained(checkpoint, cli_overrides=list(overrides))
+        config.pretrained_path = checkpoint
+    else:
+        config = draccus.parse(PreTrainedConfig, args=list(overrides))
     policy = make_policy(config, env_cfg=env_config).eval()
     processors = make_pre_post_processors(config, pretrained_path=checkpoint)
     env_processors = make_env_pre_post_processors(env_config, config)

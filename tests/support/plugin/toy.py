@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
+import gymnasium as gym
 from lerobot.envs import EnvConfig
 
 from bench.standins import Toy
@@ -14,6 +15,8 @@ class ToyEnv(Slider):
     def __init__(self, toy, task):
         super().__init__(task.text, "")
         self.simulator, self._max_episode_steps = toy.simulator(task), task.max_steps
+        self.action_space = gym.spaces.Box(-1, 1, (toy.axes,))
+        self.observation_space["agent_pos"] = gym.spaces.Box(-9, 9, (toy.axes,), float)
 
     def reset(self, seed=None, options=None):
         self.simulator.reset(0, seed)
@@ -31,9 +34,12 @@ class ToyEnv(Slider):
 @dataclass
 class ToyConfig(PluginConfig):
     text: str = ""
+    steps: int = Toy.steps
+    axes: int = Toy.axes
 
     def __post_init__(self):
-        self.toy, self.task = Toy(self.task, text=self.text), "toy"  # LeRobot takes `task` to list the groups.
+        self.toy = Toy(self.task, text=self.text, steps=self.steps, axes=self.axes)
+        self.task = "toy"  # LeRobot takes `task` to list the groups.
 
     def factories(self):
         return {"toy": {task.id: partial(ToyEnv, self.toy, task) for task in self.toy.tasks()}}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 import torch
 
 from quickroll.core.errors import QuickrollError
@@ -18,6 +19,8 @@ from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.noise import RowNoise, UnbatchableError, global_state, same_state, set_global_state
 from quickroll.policies.lerobot.plain import NO_ROOM_FOR_ONE, ModelPolicy
 
+ELEMENTWISE_STEPS = ("UnnormalizerProcessorStep", "DeviceProcessorStep")
+
 
 class ChunkedPolicy(ModelPolicy):
     def __init__(self, model: Model, family: Family, cameras: tuple[str, ...], notify: Callable[[str], None]) -> None:
@@ -27,6 +30,7 @@ class ChunkedPolicy(ModelPolicy):
         self.padded_sizes: Sequence[int] = ()  # If set, a batch is filled up to the next of these.
         self.draws_noise = True
         self._family = family
+        self._finishes_at_once = all(map(_is_elementwise, (*model.postprocessor.steps, *model.env_postprocessor.steps)))
         self._notify = notify
 
     def batch_key(self, job: Job) -> Hashable:
@@ -53,28 +57,36 @@ class ChunkedPolicy(ModelPolicy):
         filler = [Turn(turns[0].job, turns[0].observations) for _ in range(self._padded(len(turns)) - len(turns))]
         rows = [*turns, *filler]
         with self._own_noise(rows), self._own_ensemblers(rows), self.model.running():
-            planned = self._plan(rows)
-            actions = self.model.finish(planned.flatten(0, 1))
-        return list(actions.reshape(len(rows), planned.shape[1], -1)[: len(turns)])
+            return list(self._finish(self._plan(rows))[: len(turns)])
 
     def _padded(self, rows: int) -> int:
         return min((size for size in self.padded_sizes if rows <= size <= self.batch_size), default=rows)
 
     def _plan(self, rows: Sequence[Turn]) -> torch.Tensor:
         texts = [row.job.task.text for row in rows]
+        self.model.start_episode()  # First, or relative actions would keep the last call's state as their anchor.
         with timed(self.seconds, "preprocessing"):
             self.await_frames(rows)
             *earlier, latest = (
                 self.model.prepare([row.observations[step] for row in rows], texts)
                 for step in range(self.needs.history)
             )
-        self.model.policy.reset()
         with torch.inference_mode():
             for batch in earlier:
                 self._queue().append(torch.empty(0))  # With an action in its queue, it only notes the observation.
                 self.model.policy.select_action(batch)
             first = self.model.select_action(latest)
-            return torch.stack([first, *self._queue()], dim=1)
+            if not self._family.hides_its_queue:
+                return torch.stack([first, *self._queue()], dim=1)
+            rest = [self.model.select_action(latest) for _ in range(self.model.config.n_action_steps - 1)]
+            self.model.policy.reset()  # What it streamed from cannot be copied for an episode that goes step by step.
+            return torch.stack([first, *rest], dim=1)
+
+    def _finish(self, planned: torch.Tensor) -> Array:
+        """Other processors get a step at a time, as in LeRobot: they may count steps, or hold a state for each row."""
+        if self._finishes_at_once:
+            return self.model.finish(planned.flatten(0, 1)).reshape(*planned.shape[:2], -1)
+        return np.stack([self.model.finish(step) for step in planned.unbind(1)], axis=1)
 
     def _queue(self) -> deque[Any]:
         policy = self.model.policy
@@ -111,6 +123,11 @@ class ChunkedPolicy(ModelPolicy):
             yield
         for row, ensembler in zip(rows, ensemblers, strict=True):
             row.memory["ensembler"] = ensembler
+
+
+def _is_elementwise(step: Any) -> bool:
+    name = type(step).__name__
+    return not step.enabled if name == "AbsoluteActionsProcessorStep" else name in ELEMENTWISE_STEPS
 
 
 class _EnsemblerByRow:

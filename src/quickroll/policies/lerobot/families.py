@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from quickroll.bridge.versions import lerobot
 from quickroll.policies.lerobot.model import Model
 
 
@@ -13,6 +14,8 @@ class Family:
     batches: Literal["any", "one prompt", "never"] = "any"
     reads_history: bool = False  # Its last `n_obs_steps` observations.
     reads_undeclared_cameras: bool = False
+    hides_its_queue: bool = False  # The rest of a chunk is had by asking again, with the same observation.
+    harmless_state: tuple[str, ...] = ()  # Attributes that outlast a chunk, and that no later action depends on.
 
 
 CHUNKED = {
@@ -31,12 +34,34 @@ CHUNKED = {
     "wall_x": Family(),
     "groot": Family(batches="one prompt", reads_undeclared_cameras=True),
     "molmoact2": Family(batches="one prompt", reads_undeclared_cameras=True),
-    "fastwam": Family(batches="never", reads_undeclared_cameras=True),
+    "fastwam": Family(
+        batches="never",
+        reads_undeclared_cameras=True,
+        harmless_state=(
+            *("_cached_prompt", "_cached_context", "_cached_context_mask"),
+            *("_chunk_clip", "_served", "_shown_frame"),  # The video that it predicts, which nothing reads back.
+        ),
+    ),
+    "cosmos3_edge": Family(harmless_state=("last_predicted_latents",)),
+    "cosmos3_nano": Family(harmless_state=("last_predicted_latents",)),
+    "dm05": Family(),
+    "fineart_vla": Family(),
+    "flux3": Family(),
+    "g05": Family(batches="never", hides_its_queue=True),
+    "lawam": Family(),
+    # It reads the cameras that its processor was saved with, whatever its config says.
+    "lingbot_vla_v2": Family(reads_undeclared_cameras=True),
+    "nat_vla": Family(
+        batches="never", hides_its_queue=True, harmless_state=("_stream", "_chunk_step", "_chunk_end_step")
+    ),
+    "wall_oss_05": Family(),
 }
 STEP_BY_STEP = {
     "tdmpc": "it plans on from its last plan",
     "lingbot_va": "it remembers the whole episode",
     "gaussian_actor": "it acts on every observation",
+    "longwam": "it remembers the frames of earlier chunks",
+    "praxis": "it remembers the frames of earlier chunks",
 }
 
 
@@ -50,10 +75,14 @@ def why_not_chunked(model: Model) -> str | None:
         if not _is_lerobots(step):
             return f"its processor {type(step).__name__} may keep state"
     relative = any(type(step).__name__ == "RelativeActionsProcessorStep" and step.enabled for step in model.steps)
-    if relative or getattr(model.config, "use_relative_actions", False):
+    if (relative or getattr(model.config, "use_relative_actions", False)) and not lerobot().holds_chunk_anchor:
         return "its actions are relative to each step's state"
     if getattr(model.config, "per_episode_seed", False):
         return "it keeps a generator of its own"
+    if name == "flux3" and model.config.conditioning == "history":
+        return "its processors remember earlier observations and commands"
+    if name == "nat_vla" and model.config.rtc_steps:
+        return "it begins each chunk before the last one ends"
     return None
 
 

@@ -52,7 +52,7 @@ def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...],
     memory: dict[str, Any] = {}
     expected = rehearsal.play(plain, len(actions), memory)
     # One chunk cannot show what the next would read, however long ago it was seen.
-    if kept := [name for name in remembered(memory["model"]) if name not in QUEUES]:
+    if kept := [name for name in remembered(memory["model"]) if name not in (*QUEUES, *family.harmless_state)]:
         return PlainPolicy(model, tuple(sample.cameras), f"it remembers across chunks (in {kept[0]})")
     exact = model.device.type == "cpu"
     if not (np.array_equal(actions, expected) if exact else _close(actions, expected, precision(model))):
