@@ -250,7 +250,7 @@ def molmoact2(folder, monkeypatch):
         torch.nn.init.normal_(weights, std=0.1)
     model.save_pretrained(folder)
     modes = dict.fromkeys(("action_mode", "inference_action_mode"), "continuous")
-    return CHUNK | modes | {"checkpoint_path": str(folder)} | in_float32("model_dtype")
+    return CHUNK | modes | {"checkpoint_path": str(folder), "normalize_gripper": True} | in_float32("model_dtype")
 
 
 def groot_as_published(folder, monkeypatch):
@@ -329,7 +329,7 @@ def pi0_fast(folder, monkeypatch):
     tokenizer.save_pretrained(folder)
     monkeypatch.setattr(AutoTokenizer, "from_pretrained", lambda *_, **__: _knowing_every_id(load(folder)))
     letters = SimpleNamespace(decode=lambda tokens: "".join(chr(int(token) % 21) for token in tokens))
-    actions = SimpleNamespace(bpe_tokenizer=letters, min_token=-10, scale=10)
+    actions = SimpleNamespace(bpe_tokenizer=letters, min_token=-10, scale=10, save_pretrained=tokenizer.save_pretrained)
     monkeypatch.setattr(AutoProcessor, "from_pretrained", lambda *_, **__: actions)
     return settings | {"max_decoding_steps": 8, "temperature": 1.0, "validate_action_token_prefix": False}
 

@@ -245,12 +245,13 @@ def nat_vla(folder, monkeypatch):
 
 
 def praxis(folder, monkeypatch):
-    """For its smallest robot, which has six joints. The size of its video encoder is written into LeRobot's code."""
+    """For its smallest robot, which has six joints. The sizes of its frames and their encoder are in LeRobot's code."""
     from lerobot.configs import FeatureType, PolicyFeature
-    from lerobot.policies.praxis.praxis_core import checkpoint, model, vae
+    from lerobot.policies.praxis.praxis_core import checkpoint, model, so101, vae
 
     for part in ("Encoder", "Decoder"):
         monkeypatch.setattr(vae, part, partial(getattr(vae, part), dim=4))
+    monkeypatch.setattr(so101, "RESTRICT_SIDE", 96)
     monkeypatch.setattr(model.PraxisModel, "from_config", stirred(model.PraxisModel.from_config))
     save_qwen(folder, "Qwen3", layers=3)
     torch.save(vae.Autoencoder().state_dict(), folder / "vae.pth")
@@ -279,8 +280,8 @@ def praxis(folder, monkeypatch):
         "embodiment": "so101",
         "backbone": backbone,
         "action_expert": expert,
-        "chunking": {"action_chunk": 24, "n_chunks": 4},
-        "video": {"canvas": "tiles", "tile_height": 64, "tile_width": 64},
+        "chunking": {"action_chunk": 24, "n_chunks": 4, "latents_per_chunk": 6},
+        "video": {"canvas": "tiles", "tile_height": 64, "tile_width": 96, "antialias": True},
         "text_encoder": {"blank_caption": "nothing"},
         "normalization": {name: [value] * 6 for name, value in statistics.items()},
     }

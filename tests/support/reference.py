@@ -1,5 +1,6 @@
 """The reference for an episode: stock `rollout` at batch size 1, in a new environment, seeded for that episode."""
 
+import dataclasses
 import functools
 import gc
 import json
@@ -59,7 +60,8 @@ def _rollout(checkpoint, overrides, env_flags, group, task_id, index, max_steps)
         config = PreTrainedConfig.from_pretrained(checkpoint, cli_overrides=list(overrides))
         config.pretrained_path = checkpoint
     else:
-        config = draccus.parse(PreTrainedConfig, args=list(overrides))
+        command = dataclasses.make_dataclass("Command", [("policy", PreTrainedConfig | None, None)])
+        config = draccus.parse(command, args=[flag.replace("--", "--policy.", 1) for flag in overrides]).policy
     policy = make_policy(config, env_cfg=env_config).eval()
     processors = make_pre_post_processors(config, pretrained_path=checkpoint)
     env_processors = make_env_pre_post_processors(env_config, config)

@@ -27,8 +27,8 @@ def size_warning(model: Model, benchmark: Benchmark, sample: Sample) -> str | No
         return None
     batch = model.prepare([model.observe(Rehearsal(sample, 0).observation(0))], [sample.task.text])
     sizes = {
-        name: (tuple(feature.shape[-2:]), tuple(batch[name].shape[-2:]))
-        for name, feature in config.image_features.items()
+        name: (tuple(config.input_features[name].shape[-2:]), tuple(batch[name].shape[-2:]))
+        for name in config.image_features
         if name in batch
     }
     for name, (built_for, given) in sizes.items():
