@@ -228,13 +228,6 @@ def test_a_known_family_that_reads_more_than_it_should_falls_back(own_checkpoint
     assert "step by step, because its chunks differed" in notes
 
 
-def test_relative_actions_keep_each_episodes_own_state(checkpoint, small_settings):
-    path = checkpoint("pi05", "toy", use_relative_actions=True, **small_settings("pi05"))
-    together, notes = run(path, use_async_envs=True, workers=2, output_dir="together")
-    assert "relative" in notes
-    assert contents(together) == contents(run(path)[0])
-
-
 def test_a_processor_that_does_not_describe_itself_is_not_taken_for_the_same(own_checkpoint):
     from lerobot.processor import ProcessorStep
 

@@ -1,6 +1,8 @@
 """Each family that can be built small, on the toy benchmark, against stock `rollout`."""
 
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 import tests.support.plugin.drifter
 import tests.support.plugin.toy  # noqa: F401
 from tests.support.reference import ON_0_6, assert_equals_reference, needs_0_7
-from tests.support.runs import evaluate_noting
+from tests.support.runs import contents, evaluate_noting
 
 TOY = {"type": "toy", "task": "a,b and a long way off", "text": "go to TASK"}
 STOCK = TOY | {"type": "toy_in_lerobot"}
@@ -102,6 +104,31 @@ def test_g05_unnormalises_each_step_of_a_chunk_by_its_own_statistics(checkpoint,
 def test_a_makers_own_files_run_without_a_path_and_equal_the_reference(family, small_settings):
     flags = {"type": family, "device": "cpu"} | small_settings(f"{family}_as_published")
     assert_takes_path_and_equals_reference("batches of up to 3", flags=flags)
+
+
+def as_wall_x_was_saved(files):
+    later = ("render_", "wall_x_prompt", "wall_x_tokenizer")
+    steps = files["policy_preprocessor.json"]["steps"]
+    steps[:] = [step for step in steps if not step["registry_name"].startswith(later)]
+
+
+def as_vla_jepa_was_saved(files):
+    del files["config.json"]["gripper_joint_names"]
+    files["config.json"] |= {"pre_snap_gripper_action": True, "binarize_gripper_action": True}
+
+
+@needs_0_7
+@pytest.mark.parametrize(("family", "age"), [("wall_x", as_wall_x_was_saved), ("vla_jepa", as_vla_jepa_was_saved)])
+def test_an_older_checkpoint_that_stock_refuses_acts_as_a_new_one(family, age, checkpoint, small_settings):
+    new = checkpoint(family, "toy", **small_settings(family))
+    old = Path(shutil.copytree(new, "old"))
+    files = {name: json.loads((old / name).read_text()) for name in ("config.json", "policy_preprocessor.json")}
+    age(files)
+    for name, content in files.items():
+        (old / name).write_text(json.dumps(content))
+    runs = [evaluate_noting(path, TOY, n_episodes=1, use_async_envs=False)[0] for path in (new, old)]
+    assert runs[0].output_dir != runs[1].output_dir
+    assert contents(runs[0]) == contents(runs[1])
 
 
 def test_praxis_goes_step_by_step_and_equals_the_reference(checkpoint, small_settings):

@@ -277,7 +277,11 @@ def molmoact2_as_published(folder, monkeypatch):
     toy = {"action_stats": bounds, "state_stats": bounds, "action_horizon": 6, "n_action_steps": 3}
     (folder / "norm_stats.json").write_text(json.dumps({"metadata_by_tag": {"toy": toy}}))
     modes = dict.fromkeys(("action_mode", "inference_action_mode"), "continuous")
-    return modes | dict.fromkeys(in_float32("model_dtype"), "float32") | {"checkpoint_path": str(folder), "norm_tag": "toy"}
+    return (
+        modes
+        | dict.fromkeys(in_float32("model_dtype"), "float32")
+        | {"checkpoint_path": str(folder), "norm_tag": "toy"}
+    )
 
 
 def fastwam(folder, monkeypatch):

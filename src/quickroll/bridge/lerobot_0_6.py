@@ -41,6 +41,9 @@ class LeRobot06(LeRobot):
         """It asks for no consent to run a policy's code."""
         return {name: value for name, value in values.items() if name != "trust_remote_code"}
 
+    def is_outdated(self, kind: str, preprocessor: Any) -> bool:
+        return False
+
     def env_class(self, flags: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         from lerobot.envs import EnvConfig, HubEnvConfig
 

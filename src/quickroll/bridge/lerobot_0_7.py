@@ -21,6 +21,8 @@ GYM_PROMPTS = {
     "PushT-v0": "Push the T-shaped block onto the T-shaped target.",
 }
 DROPPED_ENV_FIELDS = {"robotwin": ("obs_type", "render_mode")}  # They had no effect.
+# Older names of `dtype`, which LeRobot accepts and ignores, with the value that it runs as.
+IGNORED_PRECISIONS = {"torch_dtype": "bfloat16", "vlm_dtype": "bfloat16", "model_params_fp32": True}
 
 
 class LeRobot:
@@ -56,6 +58,8 @@ class LeRobot:
     def conduct(self, policy: Mapping[str, Any]) -> dict[str, str]:
         """Where this version makes a policy with these settings see or do something else than the one before."""
         changes = {"relative_to": "the state at a chunk's start"} if policy.get("use_relative_actions") else {}
+        if any(policy.get(name) not in (None, usual) for name, usual in IGNORED_PRECISIONS.items()):
+            changes["precision_from"] = "dtype alone"
         return changes | ({"state_from": "LeRobot's 8 values"} if policy.get("type") == "xvla" else {})
 
     def policy_fields(self, kind: str, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,7 +74,15 @@ class LeRobot:
                 values["train_mode_vlm"] = next((mode for mode in switches if switches[mode] == "true"), "fft")
             if str(values.get("enable_lora_action_expert")).lower() == "false":
                 del values["enable_lora_action_expert"]
+        if kind == "vla_jepa" and "gripper_joint_names" not in values and isinstance(values.get("action_dim"), int):
+            gripper = values.get("gripper_dim")
+            if isinstance(gripper, int) and gripper >= values["action_dim"]:  # These did nothing, and are now refused.
+                values |= dict.fromkeys(("pre_snap_gripper_action", "binarize_gripper_action"), False)
         return values
+
+    def is_outdated(self, kind: str, preprocessor: Any) -> bool:
+        """Whether a saved preprocessor lacks work that an older version did inside the policy."""
+        return kind == "wall_x" and all(type(step).__name__ != "WallXTokenizerStep" for step in preprocessor.steps)
 
     def env_class(self, flags: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The config class for `--env.*` flags, and those that it takes."""

@@ -8,9 +8,10 @@ from unittest.mock import patch
 
 import torch
 from lerobot.policies import make_policy, make_pre_post_processors
-from lerobot.processor import RenameObservationsProcessorStep
+from lerobot.processor import NormalizerProcessorStep, RenameObservationsProcessorStep
 
 from quickroll.bridge import imports
+from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.heap import keep_freed_memory
 from quickroll.core.policy import LoadContext, Policy
@@ -160,6 +161,10 @@ def _read_lerobots(checkpoint: "Checkpoint", config: Any, env: Any) -> Parts:
         preprocessor, postprocessor = make_pre_post_processors(
             config, pretrained_path=str(checkpoint.folder), preprocessor_overrides=overrides
         )
+        if lerobot().is_outdated(config.type, preprocessor):
+            (saved,) = (step.stats for step in preprocessor.steps if isinstance(step, NormalizerProcessorStep))
+            preprocessor, _ = make_pre_post_processors(config, dataset_stats=saved)
+            preprocessor.steps = with_rename_map(preprocessor.steps, checkpoint.saved_rename_map)
     return policy, preprocessor, postprocessor
 
 
