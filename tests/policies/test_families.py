@@ -10,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 import tests.support.plugin.drifter
 import tests.support.plugin.toy  # noqa: F401
+from tests.support import backbones_0_7
 from tests.support.reference import ON_0_6, assert_equals_reference, needs_0_7
 from tests.support.runs import contents, evaluate_noting
 
@@ -63,7 +64,7 @@ LIBERO = {"type": "libero", "task": "libero_spatial", "task_ids": [0], "episode_
 LIBERO |= {"observation_height": 64, "observation_width": 64}
 
 
-def assert_takes_path_and_equals_reference(words, path=None, flags=None):
+def assert_takes_path_and_equals_reference(words, path=None, flags=None, rounding=0.02):
     policy = {"path": path} if path else flags
     exact, _ = evaluate_noting(policy, TOY, output_dir="exact", n_episodes=2, workers=3)
     batched, notes = evaluate_noting(policy, TOY, output_dir="batched", n_episodes=2, workers=3, batch_size=3)
@@ -71,12 +72,14 @@ def assert_takes_path_and_equals_reference(words, path=None, flags=None):
     for episode in (exact.episodes[0], exact.episodes[3]):
         assert_equals_reference(episode, path, STOCK, flags)
     for one, other in zip(exact.episodes, batched.episodes, strict=True):
-        np.testing.assert_allclose(one.actions, other.actions, atol=0.02)
+        np.testing.assert_allclose(one.actions, other.actions, atol=rounding)
 
 
 @pytest.mark.parametrize("family", PATHS)
 def test_a_family_takes_its_path_and_equals_the_reference(family, checkpoint, small_settings):
-    assert_takes_path_and_equals_reference(PATHS[family], checkpoint(family, "toy", **small_settings(family)))
+    path = checkpoint(family, "toy", **small_settings(family))
+    in_float32 = hasattr(backbones_0_7, family)
+    assert_takes_path_and_equals_reference(PATHS[family], path, rounding=2e-5 if in_float32 else 0.02)
 
 
 @needs_0_7

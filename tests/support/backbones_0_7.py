@@ -70,8 +70,11 @@ def cosmos3_edge(folder, monkeypatch):
 
 
 def dm05(folder, monkeypatch):
+    from lerobot.policies.dm05 import modeling_dm05 as modeling
     from transformers import Gemma3Config, Gemma3ImageProcessor, Gemma3Processor, Gemma3TextConfig
 
+    config_class, network_class = modeling.import_dm05_core()
+    monkeypatch.setattr(modeling, "import_dm05_core", lambda: (config_class, stirred(network_class)))
     tokenizer = byte_tokenizer()
     tokenizer._set_model_specific_special_tokens({"boi_token": "<boi>", "eoi_token": "<eoi>", "image_token": "<img>"})
     tokenizer.add_tokens(["<boi>", "<eoi>", "<img>"], special_tokens=True)
@@ -221,11 +224,13 @@ def nat_vla(folder, monkeypatch):
 
     tokenizer = byte_tokenizer(["<bos>", "<image>", "<|image_start|>", "<|image_end|>", "<|img_thumbnail|>"])
     tokenizer.bos_token = "<bos>"
-    images = Lfm2VlImageProcessor(do_image_splitting=False, min_image_tokens=4, max_image_tokens=4)
+    images = Lfm2VlImageProcessor(do_image_splitting=False, min_image_tokens=64, max_image_tokens=64)
     Lfm2VlProcessor(images, tokenizer).save_pretrained(folder / "vlm")
     text = TINY | {"vocab_size": VOCABULARY, "num_key_value_heads": 1, "layer_types": ["full_attention"]}
+    loud = {"initializer_range": 0.5}  # So that its likeliest token depends on what it sees.
     vlm = Lfm2VlConfig(
-        text_config=text | {"initializer_range": 0.5},  # So that its likeliest token depends on what it sees.
+        **loud,
+        text_config=text | loud,
         vision_config=TINY,
         projector_hidden_size=32,
         image_token_id=tokenizer.convert_tokens_to_ids("<image>"),
