@@ -44,6 +44,7 @@ class Toy(Benchmark):
     not_in_experiment = ("task", "group", "step_seconds", "fault", "fault_marker")
     has_expert = True
     worker_gigabytes = 0.05
+    _shares_a_process = True
 
     def tasks(self) -> list[Task]:
         return [
@@ -131,6 +132,7 @@ class StandIn(PolicySource, Policy):
 
     name = "standin"
     path = "as a stand-in"
+    card = 0
     device = "none"  # It sleeps, as a thread that waits for an accelerator does.
 
     def experiment(self) -> dict[str, Any]:
@@ -164,7 +166,7 @@ def main() -> None:
     from quickroll.core.decoding import decode
     from quickroll.core.flags import parse_arguments
     from quickroll.core.settings import Settings
-    from quickroll.workflows.evaluation import evaluate
+    from quickroll.workflows.session import evaluate
 
     sys.path += SEARCH_PATH
     settings = Settings.from_flags({"env.type": "toy"} | parse_arguments(sys.argv[1:])[0])

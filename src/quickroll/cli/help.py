@@ -5,6 +5,7 @@ COMMANDS = {
 
   quickroll eval --policy.path=CHECKPOINT --env.type=metaworld --env.task=medium --eval.n_episodes=10
 
+`quickroll eval --output_dir=RUN` alone resumes that run.
 Write a flag as --a=b, --a b or a=b.
 
 Policy
@@ -24,6 +25,7 @@ With --env.type, --help lists that benchmark's flags.
 
 Run
   --eval.n_episodes=50      for each task
+  --eval.precision=P        stop once the overall score is known to ±P points; n_episodes is then the most
   --eval.max_episode_steps=N    cut every episode short, for a quick check
   --tf32=true               TF32 on a GPU
   --seed=1000               episode i uses seed + i
@@ -33,11 +35,13 @@ Run
 
 Execution (may change when a run is resumed)
   --eval.workers=0          simulators; 0 fits the cores and the memory
-  --eval.batch_size=0       most rows in a forward pass; 0 is 1 on a CPU and measured on a GPU
+  --eval.batch_size=0       rows in a forward pass, with simulators to fill them; 0 is 1 on a CPU, measured on a GPU
   --eval.threads=0          PyTorch's; 0 is the run's stored number, else OMP_NUM_THREADS, else the cores
   --eval.use_async_envs=false   all in one process, for a debugger
   --eval.video=seen         seen (the frames that the policy saw), full or none
   --eval.n_videos=10        for each task
+  --eval.video_size=320     the longest side, in pixels
+  --eval.video_fps=20       most frames for a simulated second
   --eval.timeout_s=300      silence after which a worker is replaced
   --eval.render_device=auto gpu or cpu; a run keeps its renderer
   --eval.shard_id=K --eval.num_shards=N     run one part; `quickroll merge` joins them
@@ -54,7 +58,7 @@ Exit status: 0 complete, 2 refused or stopped by an error, 3 some episodes missi
   quickroll parallel --num-shards N|auto --render-device auto|gpu|cpu policy.path=CHECKPOINT env.type=libero
 
   --num-shards auto     the default asks autotune: one for each GPU, more where one cannot keep it busy
-  --render-device auto  the GPU, unless its memory would not hold the renderers
+  --render-device auto  the GPU, unless its memory would not hold one renderer beside the model
 
 Every other flag is one of `quickroll eval`; --eval.workers is for each shard.""",
     "autotune": """Measure this machine and a workload, and print the command to run. Also `lerobot-eval-autotune`.
@@ -62,7 +66,7 @@ Every other flag is one of `quickroll eval`; --eval.workers is for each shard.""
   quickroll autotune policy.path=CHECKPOINT env.type=libero [--json]
 
 Takes the flags of `quickroll eval`, and stores nothing.""",
-    "status": """Show a live or stopped run's progress and its score so far.
+    "status": """Show a live or stopped run's progress and estimated score, or list the runs in a folder.
 
   quickroll status DIR [--all]
 
@@ -81,26 +85,43 @@ The output folder, by default the first, receives the other folders' episodes an
   --embed_videos   put the videos inside the page, so that it can be shared as one file""",
     "compare": """Compare runs with the first, on the episodes that they have in common.
 
-  quickroll compare A B [C ...] [--json]
+  quickroll compare A B [C ...] [--json] [--fail-if-worse=POINTS]
+
+  --fail-if-worse   exit with status 1 if a run is shown to be worse than A by more than this
 
 Each is a run's folder or an eval_info.json, also one that lerobot-eval wrote.
 Exit status 3 says that a run lacks episodes.""",
-    "replay": """Make full-rate videos of stored episodes, without the policy.
+    "replay": """Make videos of stored episodes, without the policy.
 
-  quickroll replay DIR [--task=A,B] [--index=0-4,7] [--failures] [--workers=N]
+  quickroll replay DIR [--task=A,B] [--index=0-4,7] [--failures] [--workers=N] [--video_size=320] [--video_fps=20]
 
   --task   a task's name, a group, or GROUP_ID as in the videos folder""",
     "sweep": """Score every checkpoint of a lerobot-train run, and name the best.
 
-  quickroll sweep TRAIN_DIR --env.type=metaworld --env.task=easy [--watch]
+  quickroll sweep TRAIN_DIR --env.type=metaworld --env.task=easy [--watch | --stop=decided [--margin=POINTS]]
 
-  --watch   keep waiting for checkpoints until the last training step
+  --watch          keep waiting for checkpoints until the last training step
+  --stop=decided   drop a checkpoint once it is shown to be worse than another, and end when one is left
+  --margin=POINTS  or when the rest are shown to be this close
 
 Every other flag is one of `quickroll eval`.""",
+    "study": """Score every combination of some settings, over several seeds, and print the table.
+
+  quickroll study --policy.path=CHECKPOINT --env.type=libero --vary policy.n_action_steps=5,10,50 --seeds=3
+
+  --vary FLAG=A,B  any policy or env flag, also policy.path; repeat it for more. Put a list in brackets: [0,1],[2]
+  --seeds=N        seeds that share no episode
+  --stop=decided   drop a setting once it is shown to be worse than another, and end when one is left
+  --margin=POINTS  or when the rest are shown to be this close
+
+Every other flag is one of `quickroll eval`. Each cell is a run folder in --output_dir; the same command resumes.""",
+    "table": """Print the table that papers do, from runs, studies or sweeps.
+
+  quickroll table FOLDER [FOLDER ...] [--format=markdown|latex|csv]""",
     "list": """Show the benchmarks, or the groups and tasks of one.
 
   quickroll list [BENCHMARK]""",
-    "doctor": """Check the install, the renderer and each simulator.
+    "doctor": """Check the install, the renderer, each simulator, and a small policy on the GPU if there is one.
 
   quickroll doctor""",
 }

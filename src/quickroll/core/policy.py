@@ -51,6 +51,10 @@ class Policy(ABC):
         """Only turns with equal keys share a call."""
         return None
 
+    def time_a_batch(self, turns: Sequence[Turn]) -> float | None:
+        """Seconds for these made-up turns in one call, whatever `batch_size` is. None if it cannot batch."""
+        return None
+
     def close(self) -> None:
         self.borrowed.close()
 
@@ -70,6 +74,7 @@ class LoadContext:
     threads: int
     notify: Callable[[str], None]
     tf32: bool | None = True
+    memo: dict[Hashable, Any] = field(default_factory=dict)  # What earlier loads of the session left for this one.
 
 
 class PolicySource(ABC):
@@ -77,12 +82,18 @@ class PolicySource(ABC):
 
     name: str
     gigabytes = 0.0  # A rough guess at the memory it takes once loaded.
+    batches = True  # Whether more simulators could fill a larger batch.
     device = ""  # Where it asks to run, as PyTorch writes it.
     unverifiable = ""  # Why it could change without its experiment changing, if it could.
 
     @abstractmethod
     def experiment(self) -> dict[str, Any]:
         """All about it that can change a score, as JSON data."""
+
+    @property
+    def card(self) -> int:
+        index = self.device.partition("cuda:")[2]
+        return int(index) if index.isdecimal() else 0
 
     def details(self) -> dict[str, Any]:
         """More of the experiment, which older folders did not record."""
@@ -91,6 +102,13 @@ class PolicySource(ABC):
     @abstractmethod
     def load(self, context: LoadContext) -> Policy:
         """Load it and check that it fits the benchmark."""
+
+    def check(self, benchmark: Benchmark, sample: Callable[[], Sample | None]) -> None:  # noqa: B027
+        """Refuse what `load` would, as far as that shows without the weights."""
+
+    def locating_flags(self) -> dict[str, str]:
+        """The `--policy.*` flags that find this very policy again, from any working folder."""
+        return {}
 
     def origin(self) -> dict[str, str]:
         """The Hub repository and commit that it came from, if any."""

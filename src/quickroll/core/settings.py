@@ -5,10 +5,10 @@ import shlex
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from quickroll.core.config_file import naming_the_file, with_config_file
-from quickroll.core.decoding import decode
+from quickroll.core.decoding import decode, decode_value
 from quickroll.core.errors import QuickrollError, unknown_flag
 from quickroll.core.flags import SECTIONS, Flags, section, to_arguments
 
@@ -16,7 +16,12 @@ MAX_EPISODES = 1_000_000
 MAX_STEPS = 100_000
 MAX_PARALLEL = 1024  # Workers, rows of a batch, shards, threads.
 MAX_SEED = 2**32 - 1 - MAX_EPISODES  # NumPy takes 32 bits, and episode i adds i.
+VIDEO_SIZE = 320  # The longest side, in pixels.
+VIDEO_FPS = 20
 KEY_VARIABLE = "OPENPI_API_KEY"
+NO_PRECISION_IN_SHARDS = (
+    "--eval.precision needs one process that sees every episode. Run it with `eval`, here or on Ray."
+)
 
 type VideoMode = Literal["seen", "full", "none"]
 
@@ -26,11 +31,17 @@ def require_range(flag: str, value: float, low: float, high: float) -> None:
         raise QuickrollError(f"{flag} must be between {low:,} and {high:,}, not {value}.")
 
 
+def require_video_shape(prefix: str, size: int, fps: float) -> None:
+    require_range(f"{prefix}video_size", size, 16, 4096)
+    require_range(f"{prefix}video_fps", fps, 0.1, 1000)
+
+
 @dataclass(frozen=True)
 class EvalSettings:
     """The `--eval.*` flags. They are execution, unless they say otherwise."""
 
     n_episodes: int = 50
+    precision: float | None = None  # In points. `n_episodes` is then the most.
     max_episode_steps: int | None = None  # It lowers each task's limit, which is part of the experiment.
     workers: int = 0
     batch_size: int = 0
@@ -38,6 +49,8 @@ class EvalSettings:
     use_async_envs: bool = True
     video: Literal["seen", "full", "none"] = "seen"
     n_videos: int = 10
+    video_size: int = VIDEO_SIZE
+    video_fps: float = VIDEO_FPS
     shard_id: int | None = None
     num_shards: int | None = None
     timeout_s: float = 300
@@ -49,7 +62,10 @@ class EvalSettings:
     def __post_init__(self) -> None:
         require_range("--eval.n_episodes", self.n_episodes, 1, MAX_EPISODES)
         require_range("--eval.n_videos", self.n_videos, 0, MAX_EPISODES)
+        require_video_shape("--eval.", self.video_size, self.video_fps)
         require_range("--eval.timeout_s", self.timeout_s, 1, 86_400)
+        if self.precision is not None:
+            require_range("--eval.precision", self.precision, 0.2, 50)
         if self.max_episode_steps is not None:
             require_range("--eval.max_episode_steps", self.max_episode_steps, 1, MAX_STEPS)
         for name in ("workers", "batch_size", "threads"):
@@ -71,6 +87,12 @@ class EvalSettings:
 @dataclass(frozen=True)
 class RaySettings:
     address: str | None = None
+
+
+@dataclass(frozen=True)
+class SlurmSettings:
+    wait: bool
+    options: dict[str, Any]  # For sbatch.
 
 
 @dataclass(frozen=True)
@@ -107,6 +129,7 @@ class Settings:
     job: JobSettings
     eval: EvalSettings
     ray: RaySettings
+    slurm: SlurmSettings
     wandb: WandbSettings
     origins: dict[str, Path]  # The config file of each flag that came from one.
 
@@ -131,11 +154,13 @@ class Settings:
                 raise QuickrollError(f"--{name} is a group of flags. Set one of them, as in --{name}.NAME=VALUE.")
             if name in EvalSettings.__dataclass_fields__:
                 raise unknown_flag("", name, [], f"Did you mean '--eval.{name}'?")
+        slurm = section(flags, "slurm")
         settings = cls(
             flags,
             decode(JobSettings, {name: value for name, value in flags.items() if "." not in name}),
             decode(EvalSettings, section(flags, "eval"), "eval."),
             decode(RaySettings, section(flags, "ray"), "ray."),
+            SlurmSettings(decode_value(bool, slurm.pop("wait", True), "--slurm.wait"), slurm),
             decode(WandbSettings, section(flags, "wandb"), "wandb."),
             origins,
         )
@@ -146,6 +171,8 @@ class Settings:
             raise QuickrollError(f"--backend={settings.job.backend} divides the run itself. Drop --eval.shard_id.")
         if (settings.eval.num_shards or 1) > 1 and not settings.eval.shard and settings.job.backend != "slurm":
             raise QuickrollError("--eval.num_shards needs --eval.shard_id. `quickroll parallel` starts every shard.")
+        if settings.eval.precision and (settings.eval.num_shards or settings.job.backend == "slurm"):
+            raise QuickrollError(NO_PRECISION_IN_SHARDS)
         return settings
 
     @property
