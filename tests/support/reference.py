@@ -1,5 +1,6 @@
 """The reference for an episode: stock `rollout` at batch size 1, in a new environment, seeded for that episode."""
 
+import dataclasses
 import functools
 import gc
 import json
@@ -46,6 +47,7 @@ def close(env):
 
 @functools.cache
 def _rollout(checkpoint, overrides, env_flags, group, task_id, index, max_steps):
+    import draccus
     import torch
     from lerobot.configs import PreTrainedConfig
     from lerobot.envs import make_env_pre_post_processors
@@ -54,8 +56,12 @@ def _rollout(checkpoint, overrides, env_flags, group, task_id, index, max_steps)
     from lerobot.utils.random_utils import set_seed
 
     env_config, env = stock_env(json.loads(env_flags), group, task_id, index, max_steps)
-    config = PreTrainedConfig.from_pretrained(checkpoint, cli_overrides=list(overrides))
-    config.pretrained_path = checkpoint
+    if checkpoint:
+        config = PreTrainedConfig.from_pretrained(checkpoint, cli_overrides=list(overrides))
+        config.pretrained_path = checkpoint
+    else:
+        command = dataclasses.make_dataclass("Command", [("policy", PreTrainedConfig | None, None)])
+        config = draccus.parse(command, args=[flag.replace("--", "--policy.", 1) for flag in overrides]).policy
     policy = make_policy(config, env_cfg=env_config).eval()
     processors = make_pre_post_processors(config, pretrained_path=checkpoint)
     env_processors = make_env_pre_post_processors(env_config, config)
