@@ -86,7 +86,7 @@ class Painter:
         height, width = fitted((self._viewport.height, self._viewport.width), longest_side)
         self.open()
         flags = view.scene.flags.copy()
-        view.scene.flags[[mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION]] = False
+        view.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = view.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
         try:
             with patch.object(self, "_viewport", mujoco.MjrRect(0, 0, width, height)):
                 return self.paint(view)
