@@ -16,7 +16,7 @@ from bench.limit import ONE_THREAD
 from bench.process import measure
 from bench.stock import StockRun, run_stock
 from bench.workloads import FOLDER, WORKLOADS, Workload
-from quickroll.core.hardware import usable_cores
+from quickroll.machine.hardware import usable_cores
 from quickroll.results.folder import open_run
 from quickroll.results.usage import add_up
 

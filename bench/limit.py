@@ -20,8 +20,8 @@ from quickroll.core.plan import Plan
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Needs, Task
 from quickroll.core.settings import Settings
-from quickroll.engine.stage import Stage
-from quickroll.policies.rehearsal import Rehearsal, first_turns
+from quickroll.engine.scene import Scene
+from quickroll.policies.made_up import MadeUpEpisode, first_turns
 from quickroll.workflows.planning import make_plan
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "LP_NUM_THREADS": "0"}
@@ -35,11 +35,11 @@ def cpu_seconds(work: Callable[..., Any], *arguments: Any) -> float:
     return time.process_time() - start
 
 
-def call_seconds(policy: Policy, rehearsal: Rehearsal) -> float:
+def call_seconds(policy: Policy, made_up: MadeUpEpisode) -> float:
     """The start-up check has warmed it up."""
     seconds: list[float] = []
     while sum(seconds) < SECONDS_OF_CALLS:
-        seconds.append(cpu_seconds(policy.act, first_turns(policy, [rehearsal])))
+        seconds.append(cpu_seconds(policy.act, first_turns(policy, [made_up])))
     return median(seconds)
 
 
@@ -76,13 +76,13 @@ def main() -> None:
     plan = make_plan(Settings.from_flags(parse_arguments(sys.argv[1:])[0]))
     os.environ.update(plan.renderer.environment)
     episodes = quickroll.load(plan.folder).episodes
-    with contextlib.closing(Stage(plan.benchmark)) as stage:
-        sample = stage.sample(plan.job(plan.request.tasks[0], 0))
-    rehearsal = Rehearsal(sample, seed=0)
+    with contextlib.closing(Scene(plan.benchmark)) as scene:
+        sample = scene.sample(plan.job(plan.request.tasks[0], 0))
+    made_up = MadeUpEpisode(sample, seed=0)
     with contextlib.closing(plan.source.load(LoadContext(plan.benchmark, lambda: sample, 1, 1, 1, print))) as policy:
         actions_per_call = int(plan.settings.policy["n_action_steps"])
         calls = sum(-(-len(episode.actions) // actions_per_call) for episode in episodes)
-        work = Counter(model=calls * call_seconds(policy, rehearsal))
+        work = Counter(model=calls * call_seconds(policy, made_up))
     for task in plan.request.tasks:
         own = [episode for episode in episodes if episode.task_name == task.name]
         work.update(task_seconds(plan, task, own, policy.needs, actions_per_call))

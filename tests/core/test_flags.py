@@ -12,7 +12,7 @@ from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.decoding import decode_value, with_overrides
 from quickroll.core.experiment import fingerprint
 from quickroll.core.flags import parse_arguments, to_arguments
-from quickroll.core.rendering import Renderer
+from quickroll.core.renderer import Renderer
 from quickroll.core.settings import EvalSettings, JobSettings, Settings
 from quickroll.results.folder import task_terms
 from quickroll.workflows.planning import make_plan

@@ -8,9 +8,9 @@ import pytest
 
 from bench.soak import survivors
 from quickroll import QuickrollError
-from quickroll.core.gpus import Gpu
 from quickroll.core.settings import Settings
 from quickroll.launch.shards import shard_commands
+from quickroll.machine.gpus import Gpu
 from quickroll.workflows.backends import Local
 from quickroll.workflows.planning import make_plan
 from tests.support.processes import TOY, cli, stored, wait_for

@@ -10,7 +10,7 @@ import torch
 from quickroll import QuickrollError
 from quickroll.policies.checkpoint import best_device
 from quickroll.policies.lerobot.model import to_batch
-from quickroll.policies.lerobot.paths import _close, precision
+from quickroll.policies.lerobot.preflight import _close, precision
 from quickroll.policies.lerobot.uploads import Uploads, frames_may_go_ahead
 from tests.support.runs import contents, evaluate_noting, toy_run
 

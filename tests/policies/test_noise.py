@@ -10,12 +10,12 @@ from bench.gpu import measure_use
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.policy import LoadContext
 from quickroll.core.records import Job
-from quickroll.engine.stage import Stage
+from quickroll.engine.scene import Scene
 from quickroll.policies.lerobot.batch_size import choose_batch_size
 from quickroll.policies.lerobot.model import to_batch
 from quickroll.policies.lerobot.noise import CPU, Noise, RowNoise
+from quickroll.policies.made_up import MadeUpEpisode, first_turns
 from quickroll.policies.registry import open_policy
-from quickroll.policies.rehearsal import Rehearsal, first_turns
 from tests.support.runs import Notes
 
 DRAWS = [
@@ -53,10 +53,10 @@ def test_frames_become_the_floats_that_lerobot_makes():
 def diffusion(checkpoint):
     """A loaded policy that batches up to 8, and some episodes to try it on."""
     benchmark, notes = open_benchmark({"type": "toy"}), Notes()
-    sample = Stage(benchmark).sample(Job(benchmark.tasks()[0], 0, 0))
+    sample = Scene(benchmark).sample(Job(benchmark.tasks()[0], 0, 0))
     source = open_policy({"path": checkpoint("diffusion", "toy"), "device": "cpu"}, {}, benchmark)
     policy = source.load(LoadContext(benchmark, lambda: sample, 8, 8, 1, notes.notice))
-    episodes = [Rehearsal(sample, seed) for seed in range(7)]
+    episodes = [MadeUpEpisode(sample, seed) for seed in range(7)]
     yield policy, episodes, np.array([episode.play(policy, calls=1) for episode in episodes]), notes
     policy.close()
 

@@ -10,9 +10,9 @@ import mujoco
 import numpy as np
 from OpenGL import GL
 
-from quickroll.core.heap import discard
 from quickroll.core.observations import fitted
 from quickroll.core.records import Array
+from quickroll.machine.heap import discard
 
 type Textures = Mapping[int, Callable[[], Any]]
 

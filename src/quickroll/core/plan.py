@@ -6,7 +6,7 @@ from pathlib import Path
 from quickroll.core.experiment import Experiment
 from quickroll.core.policy import ModelOptions, PolicySource
 from quickroll.core.records import Job, Task
-from quickroll.core.rendering import Renderer
+from quickroll.core.renderer import Renderer
 from quickroll.core.request import Request
 from quickroll.core.settings import Settings
 from quickroll.core.simulation import Benchmark

@@ -12,7 +12,7 @@ from quickroll.core.policy import Policy, Turn
 from quickroll.core.records import Array, Job, Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.messages import Abort
-from quickroll.engine.schedule import Source
+from quickroll.engine.schedule import JobQueue
 
 
 class Engine(ABC):
@@ -40,8 +40,8 @@ class Engine(ABC):
     def sample(self) -> Sample: ...
 
     @abstractmethod
-    def run(self, policy: Policy, source: Source) -> None:
-        """Run until `source` is done. The policy runs on the calling thread, where Ctrl-C can reach it."""
+    def run(self, policy: Policy, queue: JobQueue) -> None:
+        """Run until `queue` is done. The policy runs on the calling thread, where Ctrl-C can reach it."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -9,8 +9,8 @@ import numpy as np
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome
 from quickroll.core.simulation import Simulator
 from quickroll.core.timing import timed
-from quickroll.engine.filming import Film
 from quickroll.engine.messages import Abort
+from quickroll.engine.video_recorder import VideoRecorder
 
 type Playing = Generator[Sequence[Observation], Array | Abort, Outcome]  # Observations out, chunks in.
 type Heartbeat = Callable[[int], None]  # With the steps taken.
@@ -24,14 +24,14 @@ def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float]
     """Play the episode that `simulator` has just been reset to."""
     choose = _in_worker_driver(simulator, job, needs)
     history: deque[Observation] = deque(maxlen=needs.history)
-    film = Film(simulator, job, policy_sees=not choose and bool(needs.cameras), seconds=seconds)
+    video = VideoRecorder(simulator, job, policy_sees=not choose and bool(needs.cameras), seconds=seconds)
     limit = job.task.max_steps if job.actions is None else len(job.actions)
     chunk: deque[Array] = deque()
     actions: list[Array] = []
     rewards: list[float] = []
     success = done = False
 
-    with closing(film):
+    with closing(video):
         while not done and len(actions) < limit:
             frames: Observation = {}
             if not choose and len(chunk) < needs.history and len(actions) + len(chunk) < limit:
@@ -40,7 +40,7 @@ def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float]
                     observation = frames | simulator.state()
                 # The first observation stands in for the steps before the episode.
                 history.extend([observation] * (1 if history else needs.history))
-            film.offer(len(actions), frames)
+            video.offer(len(actions), frames)
             if not actions:
                 seconds["first_frame"] = seconds.get("rendering", 0) + seconds.get("video", 0)
 
@@ -55,8 +55,8 @@ def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float]
             heartbeat(len(actions))
 
         measures = {name: float(value) for name, value in simulator.measures().items()}
-        video = film.finish(len(actions))
-    return Outcome(job, success, np.array(rewards, np.float64), np.stack(actions), video, seconds, measures=measures)
+        encoded = video.finish(len(actions))
+    return Outcome(job, success, np.array(rewards, np.float64), np.stack(actions), encoded, seconds, measures=measures)
 
 
 def _in_worker_driver(simulator: Simulator, job: Job, needs: Needs) -> Callable[[], Array] | None:

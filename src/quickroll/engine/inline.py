@@ -11,8 +11,8 @@ from quickroll.engine.base import Engine
 from quickroll.engine.batching import split_batch
 from quickroll.engine.episode import Playing
 from quickroll.engine.messages import Abort
-from quickroll.engine.schedule import Source
-from quickroll.engine.stage import Stage
+from quickroll.engine.scene import Scene
+from quickroll.engine.schedule import JobQueue
 
 
 class InlineEngine(Engine):
@@ -21,20 +21,20 @@ class InlineEngine(Engine):
         os.environ.update(environment)
         self.size = size
         self._sample: Sample | None = None
-        self._stages = [Stage(benchmark) for _ in range(size)]
+        self._scenes = [Scene(benchmark) for _ in range(size)]
 
     def warm_up(self, jobs: Sequence[Job]) -> None:
-        self._sample = self._sample or self._stages[0].sample(jobs[0])
+        self._sample = self._sample or self._scenes[0].sample(jobs[0])
 
     def change_benchmark(self, benchmark: Benchmark) -> None:
         self.close()
-        self.benchmark, self._sample, self._stages = benchmark, None, [Stage(benchmark) for _ in self._stages]
+        self.benchmark, self._sample, self._scenes = benchmark, None, [Scene(benchmark) for _ in self._scenes]
 
     def sample(self) -> Sample:
         assert self._sample
         return self._sample
 
-    def run(self, policy: Policy, source: Source) -> None:
+    def run(self, policy: Policy, queue: JobQueue) -> None:
         waiting: list[tuple[Hashable, tuple[int, Playing, Turn]]] = []
         idle = list(range(self.size))
 
@@ -42,16 +42,16 @@ class InlineEngine(Engine):
             try:
                 history = next(playing) if chunk is None else playing.send(chunk)
             except StopIteration as end:
-                source.finish(slot, end.value)
+                queue.finish(slot, end.value)
                 idle.append(slot)
             else:
                 turn = Turn(job, [policy.stage(observation) for observation in history], memory)
                 waiting.append((policy.batch_key(job), (slot, playing, turn)))
 
         while True:
-            while idle and (job := source.take(idle[-1])):
+            while idle and (job := queue.take(idle[-1])):
                 slot = idle.pop()
-                advance(slot, self._stages[slot].begin(job, policy.needs), job, {}, None)
+                advance(slot, self._scenes[slot].begin(job, policy.needs), job, {}, None)
             if not waiting:
                 return
             batch, waiting[:] = split_batch(waiting, policy.batch_size)
@@ -60,5 +60,5 @@ class InlineEngine(Engine):
                 advance(slot, playing, turn.job, turn.memory, answer)
 
     def close(self) -> None:
-        for stage in self._stages:
-            stage.close()
+        for scene in self._scenes:
+            scene.close()

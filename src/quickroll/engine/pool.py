@@ -10,7 +10,7 @@ from quickroll.core.simulation import Benchmark
 from quickroll.engine.base import Engine
 from quickroll.engine.batching import WaitingRoom
 from quickroll.engine.messages import Fatal, SetUp
-from quickroll.engine.schedule import ATTEMPTS, Source
+from quickroll.engine.schedule import ATTEMPTS, JobQueue
 from quickroll.engine.supervisor import Supervisor
 from quickroll.engine.worker_handle import WorkerHandle, WorkerLostError
 
@@ -70,7 +70,7 @@ class PoolEngine(Engine):
             self.workers[0].send(SetUp(self._first_jobs[-attempt % len(self._first_jobs)], describe=True))
         return self._sample
 
-    def run(self, policy: Policy, source: Source) -> None:
+    def run(self, policy: Policy, queue: JobQueue) -> None:
         self.sample()
         room: Room = WaitingRoom()
         failures: list[BaseException] = []
@@ -88,7 +88,7 @@ class PoolEngine(Engine):
             thread.start()
             return thread
 
-        supervisor = start(Supervisor(self.workers, self._spawn, policy, source, room).run)
+        supervisor = start(Supervisor(self.workers, self._spawn, policy, queue, room).run)
         try:
             for _ in range(policy.concurrency - 1):
                 start(lambda: self._serve(policy, room))

@@ -12,7 +12,7 @@ SCENE_BUDGET = 0.04  # Of the run's time, for coming back to scenes.
 SLOWEST_GROWTH = 1.3  # From one round's end to the next.
 
 
-class Source(Protocol):
+class JobQueue(Protocol):
     """Where an engine gets episodes and hands them back. A worker is any name that is unique in the run."""
 
     @property

@@ -9,7 +9,7 @@ from quickroll.core.policy import Policy, Turn
 from quickroll.core.records import Outcome
 from quickroll.engine.batching import WaitingRoom
 from quickroll.engine.messages import Alive, Fatal, Play, Waiting
-from quickroll.engine.schedule import Source
+from quickroll.engine.schedule import JobQueue
 from quickroll.engine.worker_handle import WorkerHandle, WorkerLostError
 
 ROUND_SECONDS = 0.02
@@ -21,13 +21,13 @@ class Supervisor:
         workers: list[WorkerHandle],
         spawn: Callable[[], WorkerHandle],
         policy: Policy,
-        source: Source,
+        queue: JobQueue,
         room: WaitingRoom[tuple[WorkerHandle, Turn]],
     ) -> None:
         self._workers = workers
         self._spawn = spawn
         self._policy = policy
-        self._source = source
+        self._queue = queue
         self._room = room
         self._selector = selectors.DefaultSelector()
 
@@ -37,7 +37,7 @@ class Supervisor:
                 if not worker.connection.closed:
                     self._selector.register(worker.connection, selectors.EVENT_READ, slot)
             next_round = 0.0
-            while not self._source.done and not self._room.closed:
+            while not self._queue.done and not self._room.closed:
                 if time.monotonic() >= next_round:
                     self._do_round()
                     next_round = time.monotonic() + ROUND_SECONDS
@@ -66,17 +66,17 @@ class Supervisor:
             self._room.enter(self._policy.batch_key(worker.job), (worker, Turn(worker.job, staged, worker.memory)))
         elif isinstance(message, Outcome):
             worker.job, worker.memory = None, {}
-            self._source.finish(slot, message)
+            self._queue.finish(slot, message)
             self._refill(slot)
         elif isinstance(message, Fatal):
             raise QuickrollError(message.message)
         else:
             worker.expect_word()
             if isinstance(message, Alive):
-                self._source.advanced(slot, message.steps)
+                self._queue.advanced(slot, message.steps)
 
     def _refill(self, slot: int) -> None:
-        if self._room.closed or not (job := self._source.take(slot)):
+        if self._room.closed or not (job := self._queue.take(slot)):
             return
         if self._workers[slot].connection.closed:
             self._workers[slot] = self._spawn()
@@ -90,4 +90,4 @@ class Supervisor:
         worker.close()
         job, worker.job = worker.job, None
         if job and not self._room.closed:
-            self._source.finish(slot, Outcome(job, error=str(error)))
+            self._queue.finish(slot, Outcome(job, error=str(error)))

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
-from quickroll.core.children import die_with_parent
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.records import Array, Observation, Outcome
 from quickroll.engine.frames import Frames
 from quickroll.engine.messages import Abort, Alive, Fatal, Play, SetUp, Waiting
-from quickroll.engine.stage import Stage
+from quickroll.engine.scene import Scene
+from quickroll.machine.children import die_with_parent
 
 HEARTBEAT_SECONDS = 0.5
 NICENESS = 5  # The one model is what every worker waits for, so its threads go first.
@@ -22,7 +22,7 @@ class Worker:
     def __init__(self, parent: Connection, frames: Frames) -> None:
         self._parent = parent
         self._frames = frames
-        self._stage = Stage(parent.recv())
+        self._scene = Scene(parent.recv())
         self._last_heard = time.monotonic()
 
     def serve(self) -> None:
@@ -34,27 +34,27 @@ class Worker:
                 elif isinstance(message, Play):
                     self._play(message)
                 else:
-                    self._stage.close()
-                    self._stage = Stage(message)
+                    self._scene.close()
+                    self._scene = Scene(message)
             except QuickrollError as error:
                 self._parent.send(Fatal(str(error)))
 
     def _set_up(self, message: SetUp) -> None:
         try:
             if message.describe:
-                self._parent.send(self._stage.sample(message.job))
+                self._parent.send(self._scene.sample(message.job))
             else:
-                self._stage.set_up(message.job)
+                self._scene.set_up(message.job)
         except QuickrollError:
             raise
         except Exception as error:  # Unless a sample is awaited, the episode itself will report it.
-            self._stage.close()
+            self._scene.close()
             if message.describe:
                 self._parent.send(Outcome(message.job, error=describe(error)))
 
     def _play(self, message: Play) -> None:
         cpu = time.process_time()
-        playing = self._stage.begin(message.job, message.needs, self._heartbeat)
+        playing = self._scene.begin(message.job, message.needs, self._heartbeat)
         try:
             history = next(playing)
             while True:

@@ -12,10 +12,10 @@ from collections.abc import Mapping
 from multiprocessing.connection import Connection
 from typing import Any
 
-from quickroll.core.children import describe_exit, kill_child, last_lines, start_child
 from quickroll.core.records import Job
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.frames import Frames, new_memory
+from quickroll.machine.children import describe_exit, kill_child, last_lines, start_child
 
 
 class WorkerLostError(Exception):

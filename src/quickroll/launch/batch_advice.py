@@ -8,7 +8,7 @@ import psutil
 
 from quickroll.core.policy import Policy
 from quickroll.core.records import Sample
-from quickroll.policies.rehearsal import Rehearsal, first_turns
+from quickroll.policies.made_up import MadeUpEpisode, first_turns
 
 CALLS_WATCHED = 6
 TRIAL_ROWS = 4
@@ -49,7 +49,7 @@ class BatchAdviser:
                 )
 
     def _trial(self) -> float | None:
-        return self._policy.time_a_batch(first_turns(self._policy, [Rehearsal(self._sample, seed=0)] * TRIAL_ROWS))
+        return self._policy.time_a_batch(first_turns(self._policy, [MadeUpEpisode(self._sample, seed=0)] * TRIAL_ROWS))
 
 
 def seconds_a_row(alone: float, trial: float, rows: int) -> float:

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from quickroll.core.gpus import gpu_at
-from quickroll.core.hardware import free_gigabytes, usable_cores
 from quickroll.core.policy import PolicySource
-from quickroll.core.rendering import Renderer
+from quickroll.core.renderer import Renderer
 from quickroll.core.settings import EvalSettings
 from quickroll.core.simulation import Benchmark
+from quickroll.machine.gpus import gpu_at
+from quickroll.machine.hardware import free_gigabytes, usable_cores
 
 USABLE_MEMORY = 0.9
 RENDERER_GIGABYTES = 0.6  # A guess at one OpenGL context on a GPU, for when none has been measured.

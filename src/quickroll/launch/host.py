@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from quickroll.core.policy import ModelOptions, Policy, PolicySource
 from quickroll.core.records import Job, Sample, Task
-from quickroll.core.rendering import Renderer
+from quickroll.core.renderer import Renderer
 from quickroll.core.settings import EvalSettings
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.base import Engine

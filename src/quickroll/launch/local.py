@@ -6,11 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol
 
-from quickroll.core.gpus import gpu_load
-from quickroll.core.hardware import usable_cores
 from quickroll.core.policy import LoadContext, ModelOptions, Policy, PolicySource
 from quickroll.core.records import Job
-from quickroll.core.rendering import Renderer
+from quickroll.core.renderer import Renderer
 from quickroll.core.settings import EvalSettings
 from quickroll.core.simulation import Benchmark
 from quickroll.core.timing import repeating
@@ -18,6 +16,8 @@ from quickroll.engine.base import Engine
 from quickroll.engine.inline import InlineEngine
 from quickroll.engine.pool import PoolEngine
 from quickroll.launch.capacity import Share, count_workers
+from quickroll.machine.gpus import gpu_load
+from quickroll.machine.hardware import usable_cores
 
 GPU_SAMPLE_SECONDS = 0.5
 

@@ -1,4 +1,4 @@
-"""Connecting to Ray, and the places on it for engines."""
+"""Connecting to Ray, and the nodes on it for engines."""
 
 import contextlib
 import logging
@@ -12,17 +12,17 @@ from typing import Any
 from unittest.mock import patch
 
 from quickroll.core.errors import QuickrollError, describe, not_installed
-from quickroll.core.hardware import usable_cores
 from quickroll.core.records import Task
-from quickroll.core.rendering import Renderer
-from quickroll.launch.ray_node import Node
+from quickroll.core.renderer import Renderer
+from quickroll.launch.ray_node import NodeActor
+from quickroll.machine.hardware import usable_cores
 
 LOOPBACK = "127.0.0.1"
 
 
 @dataclass(frozen=True)
-class Place:
-    """One GPU, or a whole node that has none."""
+class Node:
+    """Where one engine runs: a machine, or one GPU of it with a share of its cores."""
 
     name: str
     node_id: str
@@ -63,64 +63,64 @@ def without_api_server() -> contextlib.AbstractContextManager[Any]:
     return patch("ray._private.node.Node.start_api_server")
 
 
-def places() -> list[Place]:
+def nodes() -> list[Node]:
     """Those with a GPU first."""
     import ray
 
     found = []
-    for node in filter(lambda node: node["Alive"], ray.nodes()):
-        cores, gpus = (int(node["Resources"].get(name, 0)) for name in ("CPU", "GPU"))
-        name = f"{node['NodeManagerHostname']} ({node['NodeID'][:6]})"
-        found += [Place(f"{name} GPU {gpu}", node["NodeID"], cores // gpus, 1) for gpu in range(gpus)]
+    for entry in filter(lambda entry: entry["Alive"], ray.nodes()):
+        cores, gpus = (int(entry["Resources"].get(name, 0)) for name in ("CPU", "GPU"))
+        name = f"{entry['NodeManagerHostname']} ({entry['NodeID'][:6]})"
+        found += [Node(f"{name} GPU {gpu}", entry["NodeID"], cores // gpus, 1) for gpu in range(gpus)]
         if cores and not gpus:
-            found.append(Place(name, node["NodeID"], cores, 0))
+            found.append(Node(name, entry["NodeID"], cores, 0))
     if not found:
         raise QuickrollError("No node of the Ray cluster offers a CPU. Add one with `ray start --address=…`.")
-    return sorted(found, key=lambda place: (-place.gpus, place.name))
+    return sorted(found, key=lambda node: (-node.gpus, node.name))
 
 
 class Cluster:
-    """A connection to Ray, with an actor for each place that has been used."""
+    """A connection to Ray, with an actor for each node that has been used."""
 
     def __init__(self, address: str | None) -> None:
         self.scenes: dict[Hashable, Task] = {}
-        self._nodes: dict[Place, Any] = {}
+        self._actors: dict[Node, Any] = {}
         with contextlib.ExitStack() as connection:
             connection.enter_context(connected(address))
-            self.places = places()
+            self.nodes = nodes()
             self._connection = connection.pop_all()
 
-    def node(self, place: Place) -> Any:
+    def actor(self, node: Node) -> Any:
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        if place not in self._nodes:
-            there = NodeAffinitySchedulingStrategy(place.node_id, soft=False)
-            actor = ray.remote(Node).options(num_cpus=place.cores, num_gpus=place.gpus, scheduling_strategy=there)
-            self._nodes[place] = actor.remote(max(1, place.cores))
-        return self._nodes[place]
+        if node not in self._actors:
+            there = NodeAffinitySchedulingStrategy(node.node_id, soft=False)
+            actor = ray.remote(NodeActor).options(num_cpus=node.cores, num_gpus=node.gpus, scheduling_strategy=there)
+            self._actors[node] = actor.remote(max(1, node.cores))
+        return self._actors[node]
 
-    def drop(self, place: Place) -> None:
+    def drop(self, node: Node) -> None:
         import ray
 
-        if (node := self._nodes.pop(place, None)) and ray.is_initialized():
+        if (actor := self._actors.pop(node, None)) and ray.is_initialized():
             with contextlib.suppress(ray.exceptions.RayError):
-                ray.get(node.discard_files.remote(True), timeout=2)
-            ray.kill(node)
+                ray.get(actor.discard_files.remote(True), timeout=2)
+            ray.kill(actor)
 
     def renderer(self, device: str, stored: str | None) -> Renderer:
         """The driver renders nothing, so the run takes the renderer of the first node."""
         import ray
 
         try:
-            return Renderer(ray.get(self.node(self.places[0]).renderer.remote(device, stored)).name)
+            return Renderer(ray.get(self.actor(self.nodes[0]).renderer.remote(device, stored)).name)
         except ray.exceptions.RayError as error:
             raise QuickrollError(f"The first Ray node cannot run this benchmark: {reason_for(error)}") from None
 
     def close(self) -> None:
         with self._connection:
-            for place in list(self._nodes):
-                self.drop(place)
+            for node in list(self._actors):
+                self.drop(node)
 
 
 def reason_for(error: Exception) -> str:

@@ -12,8 +12,8 @@ from quickroll.core.experiment import describe_differences, fingerprint
 from quickroll.core.records import Job
 from quickroll.engine.schedule import ATTEMPTS, Schedule
 from quickroll.launch.host import Work
-from quickroll.launch.ray_cluster import Cluster, Place, places, reason_for
-from quickroll.launch.ray_node import News, software
+from quickroll.launch.ray_cluster import Cluster, Node, nodes, reason_for
+from quickroll.launch.ray_node import NodeUpdate, software
 from quickroll.policies.checkpoint import Checkpoint
 
 PIECE_BYTES = 2**25
@@ -26,12 +26,12 @@ class Driver:
 
     def __init__(self, cluster: Cluster, work: Work, schedule: Schedule, notify: Callable[[str], None]) -> None:
         self._cluster, self._work, self._schedule, self._notify = cluster, work, schedule, notify
-        self._places = cluster.places = places()
+        self._nodes = cluster.nodes = nodes()
         self._first_jobs = schedule.preview(1)
-        self.cores = sum(place.cores for place in self._places)
+        self.cores = sum(node.cores for node in self._nodes)
         self._lock = threading.Lock()
         self._over = threading.Event()
-        self._totals: dict[Place, Counter[str]] = {}
+        self._totals: dict[Node, Counter[str]] = {}
         self._problems: list[str] = []
         self._fatal: BaseException | None = None
 
@@ -39,7 +39,7 @@ class Driver:
         return sum(self._totals.values(), Counter())
 
     def run(self) -> None:
-        threads = [threading.Thread(target=self._staff, args=(place,), daemon=True) for place in self._places]
+        threads = [threading.Thread(target=self._staff, args=(node,), daemon=True) for node in self._nodes]
         for thread in threads:
             thread.start()
         try:
@@ -50,8 +50,8 @@ class Driver:
                 self._over.set()
             for thread in threads:
                 thread.join(5)
-            for place in [] if self._schedule.done else self._places:  # Their workers are in the middle of episodes.
-                self._cluster.drop(place)
+            for node in [] if self._schedule.done else self._nodes:  # Their workers are in the middle of episodes.
+                self._cluster.drop(node)
         if self._fatal:
             raise self._fatal
         if not self._schedule.done:
@@ -59,16 +59,16 @@ class Driver:
                 "No Ray node is left to run on. The same command resumes.\n" + "\n".join(self._problems)
             )
 
-    def _staff(self, place: Place) -> None:
+    def _staff(self, node: Node) -> None:
         for _ in range(ATTEMPTS):
             workers: set[Hashable] = set()
             try:
-                node = self._cluster.node(place)
-                problem = self._set_up(node) or self._feed(node, place, workers)
+                actor = self._cluster.actor(node)
+                problem = self._set_up(actor) or self._feed(actor, node, workers)
                 again = False
             except ray.exceptions.RayError as error:
                 problem = f"was lost ({reason_for(error)})"
-                again = any(node["Alive"] and node["NodeID"] == place.node_id for node in ray.nodes())
+                again = any(entry["Alive"] and entry["NodeID"] == node.node_id for entry in ray.nodes())
             except BaseException as error:
                 if not self._over.is_set():
                     self._fatal = error
@@ -78,10 +78,10 @@ class Driver:
                 if self._over.is_set():
                     return
                 for worker in workers:
-                    self._schedule.abandon((place, worker))
-                self._problems.append(f"The engine on {place.name} {problem}")
-                self._notify(f"Warning: the engine on {place.name} {problem}\nIts episodes run elsewhere.")
-            self._cluster.drop(place)
+                    self._schedule.abandon((node, worker))
+                self._problems.append(f"The engine on {node.name} {problem}")
+                self._notify(f"Warning: the engine on {node.name} {problem}\nIts episodes run elsewhere.")
+            self._cluster.drop(node)
             if not again:
                 return
 
@@ -92,43 +92,43 @@ class Driver:
                 raise InterruptedError
         return ray.get(reference)
 
-    def _set_up(self, node: Any) -> str | None:
+    def _set_up(self, actor: Any) -> str | None:
         work, source = self._work, self._work.source
         wanted = software(work.benchmark) | {"renderer": work.renderer.name}
-        found = self._get(node.describe.remote(work.benchmark, work.options.render_device, work.renderer.name))
+        found = self._get(actor.describe.remote(work.benchmark, work.options.render_device, work.renderer.name))
         if found != wanted:
             return "is refused, since its versions differ:\n" + describe_differences(
                 found, wanted, ("there", "in this run")
             )
         files = source.files() if isinstance(source, Checkpoint) else []
         mark = fingerprint({str(path): (path.stat().st_size, path.stat().st_mtime_ns) for path in files})
-        if isinstance(source, Checkpoint) and self._get(node.needs_files.remote(mark)):
+        if isinstance(source, Checkpoint) and self._get(actor.needs_files.remote(mark)):
             for path in files:
                 own = path.is_relative_to(source.folder)
                 home, root = ("checkpoint", source.folder) if own else ("base", source.base or path)
                 with path.open("rb") as file:
                     while piece := file.read(PIECE_BYTES):
-                        self._get(node.receive.remote(f"{home}/{path.relative_to(root)}", piece))
-        self._get(node.start.remote(work, self._first_jobs, mark))
+                        self._get(actor.receive.remote(f"{home}/{path.relative_to(root)}", piece))
+        self._get(actor.start.remote(work, self._first_jobs, mark))
         return None
 
-    def _feed(self, node: Any, place: Place, workers: set[Hashable]) -> str | None:
+    def _feed(self, actor: Any, node: Node, workers: set[Hashable]) -> str | None:
         assignments: dict[Hashable, Job] = {}
         while True:
-            news: News = self._get(node.exchange.remote(assignments))
+            update: NodeUpdate = self._get(actor.exchange.remote(assignments))
             with self._lock:
                 if self._over.is_set():
                     return None
-                if news.meter:
-                    self.path, self.device, self._totals[place] = news.meter
-                for notice in news.notices:
+                if update.meter:
+                    self.path, self.device, self._totals[node] = update.meter
+                for notice in update.notices:
                     self._notify(notice)
-                for worker, outcome in news.outcomes:
-                    self._schedule.finish((place, worker), outcome)
+                for worker, outcome in update.outcomes:
+                    self._schedule.finish((node, worker), outcome)
                 if self._schedule.done:
                     self._over.set()
                     return None
-                if news.failure:
-                    return f"stopped: {news.failure}"
-                workers |= news.idle
-                assignments = {worker: job for worker in news.idle if (job := self._schedule.take((place, worker)))}
+                if update.failure:
+                    return f"stopped: {update.failure}"
+                workers |= update.idle
+                assignments = {worker: job for worker in update.idle if (job := self._schedule.take((node, worker)))}

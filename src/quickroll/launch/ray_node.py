@@ -12,10 +12,11 @@ from pathlib import Path
 from quickroll.core.errors import describe
 from quickroll.core.experiment import installed_versions
 from quickroll.core.records import Job, Outcome
-from quickroll.core.rendering import NO_RENDERER, Renderer, choose_renderer
+from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.simulation import Benchmark
 from quickroll.launch.host import Host, Work
 from quickroll.launch.local import LocalMeter
+from quickroll.machine.rendering import choose_renderer
 from quickroll.policies.checkpoint import Checkpoint
 
 EXCHANGE_SECONDS = 0.2
@@ -27,7 +28,7 @@ def software(benchmark: Benchmark) -> dict[str, str]:
 
 
 @dataclass
-class News:
+class NodeUpdate:
     outcomes: list[tuple[Hashable, Outcome]] = field(default_factory=list)
     idle: set[Hashable] = field(default_factory=set)
     notices: list[str] = field(default_factory=list)
@@ -35,8 +36,8 @@ class News:
     meter: tuple[str, str, Counter[str]] | None = None  # The policy's path and device, and the totals.
 
 
-class Node:
-    """Also the `Source` of its engine, which runs on a thread of its own. It serves one run after another."""
+class NodeActor:
+    """Also the `JobQueue` of its engine, which runs on a thread of its own. It serves one run after another."""
 
     done = False
 
@@ -75,21 +76,21 @@ class Node:
 
     def start(self, work: Work, first_jobs: Sequence[Job], checkpoint: str) -> None:
         self.done, self._files_of = False, checkpoint
-        self._news = News()
+        self._update = NodeUpdate()
         self._assigned: dict[Hashable, Job] = {}
         self._meter: LocalMeter | None = None
         self._thread = threading.Thread(target=self._run, args=(work, first_jobs), daemon=True)
         self._thread.start()
 
-    def exchange(self, assignments: Mapping[Hashable, Job]) -> News:
+    def exchange(self, assignments: Mapping[Hashable, Job]) -> NodeUpdate:
         with self._changed:
             self._assigned |= assignments
-            self._news.idle -= assignments.keys()
-            self._changed.wait_for(lambda: self._news.outcomes, EXCHANGE_SECONDS)
-            news, self._news = self._news, News(idle=set(self._news.idle))
+            self._update.idle -= assignments.keys()
+            self._changed.wait_for(lambda: self._update.outcomes, EXCHANGE_SECONDS)
+            update, self._update = self._update, NodeUpdate(idle=set(self._update.idle))
         if self._meter:
-            news.meter = self._meter.path, self._meter.device, self._meter.totals()
-        return news
+            update.meter = self._meter.path, self._meter.device, self._meter.totals()
+        return update
 
     def discard_files(self, for_good: bool = False) -> None:
         self._files_of = ""
@@ -99,13 +100,13 @@ class Node:
     def take(self, worker: Hashable) -> Job | None:
         with self._changed:
             if worker not in self._assigned:
-                self._news.idle.add(worker)
+                self._update.idle.add(worker)
             return self._assigned.pop(worker, None)
 
     def finish(self, worker: Hashable, outcome: Outcome) -> None:
         with self._changed:
-            self._news.outcomes.append((worker, outcome))
-            self._news.idle.add(worker)
+            self._update.outcomes.append((worker, outcome))
+            self._update.idle.add(worker)
             self._changed.notify()
 
     def advanced(self, worker: Hashable, steps: int) -> None:
@@ -113,7 +114,7 @@ class Node:
 
     def _notify(self, text: str) -> None:
         with self._changed:
-            self._news.notices.append(text)
+            self._update.notices.append(text)
 
     def _run(self, work: Work, first_jobs: Sequence[Job]) -> None:
         try:
@@ -127,4 +128,4 @@ class Node:
                 engine.run(policy, self)
         except Exception as error:
             with self._changed:
-                self._news.failure = describe(error)
+                self._update.failure = describe(error)

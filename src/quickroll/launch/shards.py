@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from quickroll.core.children import describe_exit, kill_child, last_lines, start_child
 from quickroll.core.errors import ERROR_PREFIX, INCOMPLETE_STATUS, REFUSED_STATUS, QuickrollError
 from quickroll.core.flags import to_arguments
-from quickroll.core.gpus import Gpu
 from quickroll.core.plan import Plan
 from quickroll.core.request import shard_name
 from quickroll.launch.capacity import Share, count_workers
+from quickroll.machine.children import describe_exit, kill_child, last_lines, start_child
+from quickroll.machine.gpus import Gpu
 
 RESTARTS_WITHOUT_PROGRESS = 3
 STOP_SECONDS = 5

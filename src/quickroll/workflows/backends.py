@@ -7,13 +7,11 @@ from collections.abc import Sequence
 from functools import cache
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.gpus import gpu_at, visible_gpus
-from quickroll.core.hardware import usable_cores
 from quickroll.core.plan import Plan
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
 from quickroll.core.records import Sample
-from quickroll.core.rendering import NO_RENDERER, Renderer, choose_renderer
+from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.settings import EvalSettings
 from quickroll.engine.schedule import ATTEMPTS, Schedule
 from quickroll.launch.batch_advice import BatchAdviser
@@ -21,6 +19,9 @@ from quickroll.launch.capacity import renderers_that_fit
 from quickroll.launch.host import Host, Work
 from quickroll.launch.local import LocalMeter
 from quickroll.launch.ray_cluster import Cluster
+from quickroll.machine.gpus import gpu_at, visible_gpus
+from quickroll.machine.hardware import usable_cores
+from quickroll.machine.rendering import choose_renderer
 from quickroll.results.summary import Summary
 from quickroll.workflows.ledger import Ledger, open_ledger
 from quickroll.workflows.on_slurm import run_on_slurm
@@ -118,7 +119,7 @@ class OnRay(Driven):
         return self._cluster.renderer(options.render_device, stored)
 
     def cores_for_a_model(self) -> int:
-        return max(1, min(place.cores for place in self._cluster.places))
+        return max(1, min(node.cores for node in self._cluster.nodes))
 
     def _run(self, plan: Plan, ledger: Ledger, progress: Progress) -> None:
         from quickroll.launch.ray_driver import Driver

@@ -13,13 +13,14 @@ from quickroll.benchmarks.registry import BUILT_IN, benchmark_class, fast_path_n
 from quickroll.bridge.versions import version_warning
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.experiment import installed_versions
-from quickroll.core.gpus import visible_gpus
-from quickroll.core.hardware import free_gigabytes, usable_cores
 from quickroll.core.records import Job, Needs, Outcome, Task
-from quickroll.core.rendering import NO_RENDERER, Renderer, choose_renderer
+from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.settings import EvalSettings
 from quickroll.engine.schedule import Schedule
 from quickroll.launch.local import make_engine
+from quickroll.machine.gpus import visible_gpus
+from quickroll.machine.hardware import free_gigabytes, usable_cores
+from quickroll.machine.rendering import choose_renderer
 from quickroll.policies.scripted import InWorkerPolicy
 from quickroll.workflows.trial_run import disagreement, run_both_ways
 

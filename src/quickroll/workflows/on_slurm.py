@@ -4,11 +4,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from quickroll.core.children import last_lines
 from quickroll.core.errors import QuickrollError
 from quickroll.core.plan import Plan
 from quickroll.core.progress import Progress, Silence
 from quickroll.launch import slurm
+from quickroll.machine.children import last_lines
 from quickroll.results.admission import require_room_for
 from quickroll.results.folder import live_stores, read_folders
 from quickroll.results.summary import Summary

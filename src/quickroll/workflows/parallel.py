@@ -8,11 +8,11 @@ import time
 
 from quickroll.core.errors import ERROR_PREFIX, QuickrollError
 from quickroll.core.flags import to_arguments
-from quickroll.core.gpus import visible_gpus
-from quickroll.core.hardware import free_gigabytes, usable_cores
 from quickroll.core.progress import Progress
 from quickroll.core.settings import NO_PRECISION_IN_SHARDS, Settings
 from quickroll.launch.shards import run_shards, shard_commands
+from quickroll.machine.gpus import visible_gpus
+from quickroll.machine.hardware import free_gigabytes, usable_cores
 from quickroll.results.summary import Summary
 from quickroll.workflows.backends import Local
 from quickroll.workflows.exports import export

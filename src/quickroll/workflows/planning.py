@@ -14,14 +14,14 @@ from quickroll.core import notation
 from quickroll.core.config_file import naming_the_file
 from quickroll.core.errors import QuickrollError, not_installed
 from quickroll.core.experiment import DETAILS, as_run, canonical, differences, installed_versions
-from quickroll.core.hardware import default_threads
 from quickroll.core.plan import Plan
 from quickroll.core.policy import PolicySource
 from quickroll.core.records import Task
-from quickroll.core.rendering import NO_RENDERER
+from quickroll.core.renderer import NO_RENDERER
 from quickroll.core.request import Request
 from quickroll.core.settings import MAX_EPISODES, Settings
 from quickroll.core.simulation import Benchmark
+from quickroll.machine.hardware import default_threads
 from quickroll.policies.registry import open_policy
 from quickroll.results.folder import read_folders, stored_facts
 from quickroll.results.stopping import episodes_for_precision

@@ -15,11 +15,12 @@ from quickroll.core.plan import Plan
 from quickroll.core.policy import Policy, Turn
 from quickroll.core.progress import Progress
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome, Task
-from quickroll.core.rendering import NO_RENDERER, choose_renderer
+from quickroll.core.renderer import NO_RENDERER
 from quickroll.core.wording import count
 from quickroll.engine.base import Engine
 from quickroll.engine.schedule import Schedule
 from quickroll.launch.local import make_engine
+from quickroll.machine.rendering import choose_renderer
 from quickroll.results.folder import StoredRun
 from quickroll.results.summary import Summary, TaskResult
 from quickroll.results.video import task_folder

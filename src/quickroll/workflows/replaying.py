@@ -12,7 +12,7 @@ from quickroll.core.files import write_whole
 from quickroll.core.flags import comma_list
 from quickroll.core.progress import Progress
 from quickroll.core.records import Job, Key, Needs, Outcome, Task
-from quickroll.core.rendering import NO_RENDERER, choose_renderer
+from quickroll.core.renderer import NO_RENDERER
 from quickroll.core.settings import (
     MAX_PARALLEL,
     VIDEO_FPS,
@@ -21,9 +21,10 @@ from quickroll.core.settings import (
     require_range,
     require_video_shape,
 )
-from quickroll.engine.filming import steps_a_frame
 from quickroll.engine.schedule import Schedule
+from quickroll.engine.video_recorder import steps_a_frame
 from quickroll.launch.local import make_engine
+from quickroll.machine.rendering import choose_renderer
 from quickroll.policies.scripted import InWorkerPolicy
 from quickroll.results.folder import StoredRun, open_run
 from quickroll.results.ownership import require_no_foreign_results

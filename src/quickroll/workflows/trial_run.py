@@ -10,7 +10,7 @@ from quickroll.bridge.imports import import_lerobot
 from quickroll.core.errors import QuickrollError
 from quickroll.core.policy import ModelOptions, Policy, PolicySource
 from quickroll.core.records import Array, Job, Outcome
-from quickroll.core.rendering import Renderer
+from quickroll.core.renderer import Renderer
 from quickroll.core.settings import EvalSettings
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.schedule import Schedule

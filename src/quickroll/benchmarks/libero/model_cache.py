@@ -17,7 +17,7 @@ import mujoco
 import numpy as np
 
 from quickroll.benchmarks.mujoco_model import compile_model, library_file
-from quickroll.core.heap import give_back_freed_memory
+from quickroll.machine.heap import give_back_freed_memory
 
 MAX_BYTES = 4 * 2**30
 READ_SIZE = 2**18

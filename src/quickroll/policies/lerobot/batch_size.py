@@ -6,10 +6,10 @@ import torch
 
 from quickroll.core.batch_sizes import batch_ladder, best_batch_size
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
-from quickroll.policies.rehearsal import Rehearsal, first_turns
+from quickroll.policies.made_up import MadeUpEpisode, first_turns
 
 
-def choose_batch_size(policy: ChunkedPolicy, rehearsal: Rehearsal, limit: int, measure: bool) -> None:
+def choose_batch_size(policy: ChunkedPolicy, made_up: MadeUpEpisode, limit: int, measure: bool) -> None:
     """cuDNN tunes itself and `compile_model` compiles for each new size, so only a few are ever used."""
     policy.batch_size = limit
     policy.padded_sizes = [1, limit] if policy.compiled else batch_ladder(limit)
@@ -19,7 +19,7 @@ def choose_batch_size(policy: ChunkedPolicy, rehearsal: Rehearsal, limit: int, m
     for size in policy.padded_sizes:
         try:
             for _ in range(2):  # The first call at a size pays for the tuning.
-                turns = first_turns(policy, [rehearsal]) * size
+                turns = first_turns(policy, [made_up]) * size
                 start = time.perf_counter()
                 policy.act_at_once(turns)
                 latencies[size] = time.perf_counter() - start

@@ -5,7 +5,7 @@ from typing import Any
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.lerobot.model import Model
-from quickroll.policies.rehearsal import Rehearsal
+from quickroll.policies.made_up import MadeUpEpisode
 
 # The families that take a frame as it comes, with their settings for resizing and cropping it. The others resize.
 AS_IT_COMES = {
@@ -25,7 +25,7 @@ def size_warning(model: Model, benchmark: Benchmark, sample: Sample) -> str | No
     resize, crop = AS_IT_COMES.get(config.type, (None, ""))
     if resize is None or getattr(config, resize, None):
         return None
-    batch = model.prepare([model.observe(Rehearsal(sample, 0).observation(0))], [sample.task.text])
+    batch = model.prepare([model.observe(MadeUpEpisode(sample, 0).observation(0))], [sample.task.text])
     sizes = {
         name: (tuple(config.input_features[name].shape[-2:]), tuple(batch[name].shape[-2:]))
         for name in config.image_features

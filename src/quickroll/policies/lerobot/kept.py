@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from quickroll.bridge.configs import encode
-from quickroll.core.hardware import GIGABYTE, free_gigabytes
-from quickroll.core.heap import give_back_freed_memory
+from quickroll.machine.hardware import GIGABYTE, free_gigabytes
+from quickroll.machine.heap import give_back_freed_memory
 
 type Parts = tuple[Any, Any, Any]  # A policy, its preprocessor and its postprocessor.
 

@@ -13,16 +13,16 @@ from lerobot.processor import NormalizerProcessorStep, RenameObservationsProcess
 from quickroll.bridge import imports
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, describe
-from quickroll.core.heap import keep_freed_memory
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
+from quickroll.machine.heap import keep_freed_memory
 from quickroll.policies.lerobot.families import CHUNKED
 from quickroll.policies.lerobot.image_sizes import size_warning
 from quickroll.policies.lerobot.kept import Parts, kept_or_read
 from quickroll.policies.lerobot.model import Model
-from quickroll.policies.lerobot.paths import choose_path
 from quickroll.policies.lerobot.plain import NO_ROOM_FOR_ONE
+from quickroll.policies.lerobot.preflight import choose_path
 from quickroll.policies.lerobot.runtime import evaluation_settings, quiet
 from quickroll.policies.lerobot.surroundings import Surroundings
 from quickroll.policies.lerobot.weights import (

@@ -10,7 +10,7 @@ from quickroll.core.observations import feature_name
 from quickroll.core.records import Sample
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.surroundings import Surroundings
-from quickroll.policies.rehearsal import Rehearsal
+from quickroll.policies.made_up import MadeUpEpisode
 
 NEEDED_STATISTICS = {
     "MEAN_STD": ("mean", "std"),
@@ -27,7 +27,7 @@ class Wiring:
         self._config = config
         self._rename_map = rename_map
         self._sample = sample
-        batch = around.batch(Rehearsal(sample, 0).observation(0), sample.task.text)
+        batch = around.batch(MadeUpEpisode(sample, 0).observation(0), sample.task.text)
         shapes = {name: tuple(value.shape[1:]) for name, value in batch.items() if hasattr(value, "shape")}
         self._cameras = {name: rename_map.get(name, name) for name in shapes if name.startswith("observation.image")}
         self._shapes = {rename_map.get(name, name): shape for name, shape in shapes.items()}

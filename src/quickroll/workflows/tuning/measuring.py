@@ -10,20 +10,21 @@ import psutil
 
 from quickroll.core.batch_sizes import batch_ladder
 from quickroll.core.errors import QuickrollError
-from quickroll.core.gpus import gpu_load, visible_gpus
-from quickroll.core.hardware import GIGABYTE, free_gigabytes, usable_cores
 from quickroll.core.plan import Plan
 from quickroll.core.policy import LoadContext, Policy, Turn
 from quickroll.core.progress import Progress
 from quickroll.core.records import Array, Job, Needs, Outcome, Sample
-from quickroll.core.rendering import Renderer, choose_renderer
+from quickroll.core.renderer import Renderer
 from quickroll.core.timing import repeating
-from quickroll.engine.filming import BLIND_FRAMES_PER_SECOND, steps_a_frame
 from quickroll.engine.pool import PoolEngine
 from quickroll.engine.schedule import Schedule
+from quickroll.engine.video_recorder import BLIND_FRAMES_PER_SECOND, steps_a_frame
 from quickroll.launch.capacity import RENDERER_GIGABYTES
 from quickroll.launch.local import make_engine
-from quickroll.policies.rehearsal import Rehearsal, first_turns
+from quickroll.machine.gpus import gpu_load, visible_gpus
+from quickroll.machine.hardware import GIGABYTE, free_gigabytes, usable_cores
+from quickroll.machine.rendering import choose_renderer
+from quickroll.policies.made_up import MadeUpEpisode, first_turns
 from quickroll.results.folder import stored_facts
 from quickroll.workflows.tuning.choice import Machine, Measurements, ModelCost, WorkerCost
 
@@ -109,14 +110,14 @@ def _measure_model(plan: Plan, sample: Sample, machine: Machine, progress: Progr
     with contextlib.closing(policy):
         if policy.needs.driver != "policy":
             return ModelCost("none", 0.1, 0, load_seconds, 1, {1: 0}, {1: 0}), Replayer(policy.needs, None)
-        rehearsal = Rehearsal(sample, seed=0)
-        chunk = rehearsal.play(policy, calls=1)
+        made_up = MadeUpEpisode(sample, seed=0)
+        chunk = made_up.play(policy, calls=1)
         latency, cpu_seconds = {}, {}
         busy: list[float] = []
         for size in batch_ladder(policy.batch_size):
             busy.clear()
             with repeating(lambda: busy.extend(_gpu_busy(plan)), 0.2):
-                seconds, cpu = _time_calls(policy, rehearsal, size)
+                seconds, cpu = _time_calls(policy, made_up, size)
             if size > policy.batch_size:  # It ran out of memory.
                 break
             latency[size], cpu_seconds[size] = seconds, cpu
@@ -130,11 +131,11 @@ def _measure_model(plan: Plan, sample: Sample, machine: Machine, progress: Progr
         return model, Replayer(policy.needs, chunk)
 
 
-def _time_calls(policy: Policy, rehearsal: Rehearsal, size: int) -> tuple[float, float]:
+def _time_calls(policy: Policy, made_up: MadeUpEpisode, size: int) -> tuple[float, float]:
     walls: list[float] = []
     cpus: list[float] = []
     while len(walls) < 2 or (sum(walls) < SECONDS_A_SIZE and len(walls) < 200):
-        turns = first_turns(policy, [rehearsal] * size)
+        turns = first_turns(policy, [made_up] * size)
         wall, cpu = time.perf_counter(), time.process_time()
         policy.act(turns)
         walls.append(time.perf_counter() - wall)

@@ -20,7 +20,7 @@ from quickroll.policies.lerobot.memory import remembered
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.noise import Noise, UnbatchableError, same_state
 from quickroll.policies.lerobot.plain import PlainPolicy
-from quickroll.policies.rehearsal import Rehearsal, first_turns
+from quickroll.policies.made_up import MadeUpEpisode, first_turns
 
 ROUNDING = 0.05  # Of the spread of the actions. Mixed-up rows or noise differ by about the whole of it.
 LAST_PLACES = 4  # Of the coarsest number type that the network computes in.
@@ -51,7 +51,7 @@ def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...],
         policy = _checked_path(model, sample, declared_cameras, context)
     if isinstance(policy, ChunkedPolicy):
         if policy.device != "cpu" and policy.batch_size > 1:
-            choose_batch_size(policy, Rehearsal(sample, seed=1), policy.batch_size, measure=not context.batch_size)
+            choose_batch_size(policy, MadeUpEpisode(sample, seed=1), policy.batch_size, measure=not context.batch_size)
         batching = policy.path or f"in batches of up to {policy.batch_size}"
         policy.path = f"in chunks, {batching}; the start-up check matched plain select_action"
         context.memo[key] = {name: getattr(policy, name) for name in (*FINDINGS, *["actions_per_call"] * bool(horizon))}
@@ -77,7 +77,7 @@ def _few_sampling_steps(model: Model) -> contextlib.AbstractContextManager[Any]:
 
 
 def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> Policy:
-    rehearsal = Rehearsal(sample, seed=0)
+    made_up = MadeUpEpisode(sample, seed=0)
     if reason := why_not_chunked(model):
         return _step_by_step(model, sample, reason)
 
@@ -87,7 +87,7 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
     calls = 2 if chunked.needs.history > 1 or chunked.ensembles else 1  # The first to read a real history or ensemble.
     try:
         with _shortcuts(model):
-            actions = rehearsal.play(chunked, calls)
+            actions = made_up.play(chunked, calls)
     except QuickrollError:
         raise
     except Exception as error:  # If the fault is not the fast path's, the plain one meets it too.
@@ -96,7 +96,7 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
         return slower
     _require_usable(actions, sample)
     memory: dict[str, Any] = {}
-    expected = rehearsal.play(plain, len(actions), memory)
+    expected = made_up.play(plain, len(actions), memory)
     # One chunk cannot show what the next would read, however long ago it was seen.
     if kept := [name for name in remembered(memory["model"]) if name not in (*QUEUES, *family.harmless_state)]:
         return PlainPolicy(model, tuple(sample.cameras), f"it remembers across chunks (in {kept[0]})")
@@ -112,7 +112,7 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
 
 def _step_by_step(model: Model, sample: Sample, reason: str) -> Policy:
     plain = PlainPolicy(model, tuple(sample.cameras), reason)
-    _require_usable(Rehearsal(sample, seed=0).play(plain, calls=1), sample)
+    _require_usable(MadeUpEpisode(sample, seed=0).play(plain, calls=1), sample)
     return plain
 
 
@@ -129,7 +129,7 @@ def _set_up_batching(policy: ChunkedPolicy, family: Family, sample: Sample, cont
         return "at batch size 1"
 
     other_text = sample.task.text if family.batches == "one prompt" else f"{sample.task.text} and then wait"
-    pair = [Rehearsal(sample, seed=1), Rehearsal(sample, seed=2, text=other_text)]
+    pair = [MadeUpEpisode(sample, seed=1), MadeUpEpisode(sample, seed=2, text=other_text)]
     turns = first_turns(policy, pair)
     alone = np.array(policy.act(turns))
     policy.draws_noise = not same_state(policy.noise(turns[0]).state, Noise(1, policy.model.device).state)

@@ -5,21 +5,21 @@ from dataclasses import replace
 from logging.handlers import BufferingHandler
 
 from quickroll.core.errors import QuickrollError, describe
-from quickroll.core.heap import give_back_freed_memory
 from quickroll.core.records import Job, Key, Needs, Outcome, Sample
 from quickroll.core.simulation import SIMULATOR_LOG, Benchmark, Simulator
 from quickroll.core.timing import timed
 from quickroll.engine.episode import BadActionsError, Heartbeat, Playing, play
+from quickroll.machine.heap import give_back_freed_memory
 
 _warnings = BufferingHandler(sys.maxsize)
 SIMULATOR_LOG.addHandler(_warnings)
 SIMULATOR_LOG.propagate = False
 
 
-class Stage:
+class Scene:
     def __init__(self, benchmark: Benchmark) -> None:
         self._benchmark = benchmark
-        self._scene: tuple[str, Simulator] | None = None
+        self._built: tuple[str, Simulator] | None = None
         self._ready_for: tuple[Key, int] | None = None
 
     def set_up(self, job: Job) -> Simulator:
@@ -42,7 +42,7 @@ class Stage:
         """Raises only `QuickrollError`, which no retry would cure."""
         seconds: dict[str, float] = {}
         try:
-            changes_scene = self._scene is not None and self._scene[0] != job.task.name
+            changes_scene = self._built is not None and self._built[0] != job.task.name
             with timed(seconds, "episode"):
                 with timed(seconds, "reset"):
                     with timed(seconds if changes_scene else {}, "scene"):
@@ -64,14 +64,14 @@ class Stage:
             return Outcome(job, error=describe(error))
 
     def close(self) -> None:
-        scene, self._scene, self._ready_for = self._scene, None, None
-        if scene:
-            scene[1].close()
-            del scene
+        built, self._built, self._ready_for = self._built, None, None
+        if built:
+            built[1].close()
+            del built
             give_back_freed_memory()
 
     def _simulator(self, job: Job) -> Simulator:
-        if self._scene is None or self._scene[0] != job.task.name:
+        if self._built is None or self._built[0] != job.task.name:
             self.close()
-            self._scene = job.task.name, self._benchmark.simulator(job.task)
-        return self._scene[1]
+            self._built = job.task.name, self._benchmark.simulator(job.task)
+        return self._built[1]

@@ -11,7 +11,7 @@ from quickroll.core.policy import Policy, Turn
 from quickroll.core.records import Array, Job, Observation, Sample
 
 
-class Rehearsal:
+class MadeUpEpisode:
     """An episode in which every step looks different, whatever the policy does."""
 
     def __init__(self, sample: Sample, seed: int, text: str | None = None) -> None:
@@ -40,5 +40,5 @@ class Rehearsal:
         return np.concatenate(chunks)
 
 
-def first_turns(policy: Policy, rehearsals: Sequence[Rehearsal]) -> list[Turn]:
-    return [rehearsal.turn(policy, 0, {}) for rehearsal in rehearsals]
+def first_turns(policy: Policy, episodes: Sequence[MadeUpEpisode]) -> list[Turn]:
+    return [made_up.turn(policy, 0, {}) for made_up in episodes]

@@ -4,26 +4,11 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import dataclass, field
 
 from quickroll.core.errors import QuickrollError, unknown
+from quickroll.core.renderer import NO_RENDERER, SOFTWARE, Renderer
 
 BACKENDS = ("egl", "osmesa", "glfw", "cgl")
-SOFTWARE = "software"
-
-
-@dataclass(frozen=True)
-class Renderer:
-    name: str  # Part of the experiment: "egl (software)", "egl (NVIDIA Corporation)".
-    environment: dict[str, str] = field(default_factory=dict)
-    card: int = 0  # As CUDA counts.
-
-    @property
-    def on_gpu(self) -> bool:
-        return self.name != "none" and SOFTWARE not in self.name
-
-
-NO_RENDERER = Renderer("none")
 
 
 def choose_renderer(device: str = "auto", stored: str | None = None, cuda_index: int = 0) -> Renderer:
@@ -56,7 +41,7 @@ def _probe(backend: str, device: str, cuda_index: int) -> Renderer | str:
     """Try it in another process, since a backend is chosen once, on import, and a bad one can crash."""
     environment = {"MUJOCO_GL": backend} | ({"PYOPENGL_PLATFORM": backend} if backend in ("egl", "osmesa") else {})
     inherited = {name: value for name, value in os.environ.items() if name != "PYOPENGL_PLATFORM"}
-    command = [sys.executable, "-P", "-m", "quickroll.core.gl_probe", device, str(cuda_index)]
+    command = [sys.executable, "-P", "-m", "quickroll.machine.gl_probe", device, str(cuda_index)]
     try:
         probe = subprocess.run(
             command, env=inherited | environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120

@@ -14,7 +14,7 @@ def steps_a_frame(simulator_fps: float, video_fps: float) -> int:
     return max(1, round(simulator_fps / video_fps))
 
 
-class Film:
+class VideoRecorder:
     def __init__(self, simulator: Simulator, job: Job, policy_sees: bool, seconds: dict[str, float]) -> None:
         self._simulator = simulator
         self._seconds = seconds

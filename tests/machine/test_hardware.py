@@ -4,17 +4,18 @@ from types import SimpleNamespace
 import pytest
 
 from quickroll import QuickrollError
-from quickroll.core import gpus, hardware
-from quickroll.core.gl_probe import EglDevice, choose_egl_device
-from quickroll.core.rendering import Renderer, choose_renderer, egl_environment
+from quickroll.core.renderer import Renderer
 from quickroll.core.settings import EvalSettings
 from quickroll.launch.capacity import Share, count_workers
+from quickroll.machine import gpus, hardware
+from quickroll.machine.gl_probe import EglDevice, choose_egl_device
+from quickroll.machine.rendering import choose_renderer, egl_environment
 from tests.support.processes import cli
 
 
 def test_cores_follow_affinity_and_slurm(monkeypatch):
     code = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]);"
-    code += "from quickroll.core.hardware import usable_cores; print(usable_cores())"
+    code += "from quickroll.machine.hardware import usable_cores; print(usable_cores())"
     assert cli("-c", code, program=[sys.executable]).strip() == "1"
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     assert hardware.usable_cores() == 1

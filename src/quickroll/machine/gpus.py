@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
-from quickroll.core.hardware import GIGABYTE
+from quickroll.machine.hardware import GIGABYTE
 
 DRIVER = "libcuda.so.1"
 

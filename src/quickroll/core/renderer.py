@@ -1,0 +1,19 @@
+"""The OpenGL renderer of a run."""
+
+from dataclasses import dataclass, field
+
+SOFTWARE = "software"
+
+
+@dataclass(frozen=True)
+class Renderer:
+    name: str  # Part of the experiment: "egl (software)", "egl (NVIDIA Corporation)".
+    environment: dict[str, str] = field(default_factory=dict)
+    card: int = 0  # As CUDA counts.
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.name != "none" and SOFTWARE not in self.name
+
+
+NO_RENDERER = Renderer("none")
