@@ -1,1 +1,1 @@
-"""Settings, records, errors, hardware facts and the interfaces between the other packages."""
+"""Settings, records, errors and the interfaces between the other packages."""
