@@ -12,8 +12,10 @@ from hypothesis import settings
 from bench.checkpoints import save_checkpoint
 from bench.standins import SEARCH_PATH
 from quickroll.benchmarks.libero.files import has_assets
+from quickroll.engine.inline import load_triton_first
 from tests.support.processes import Launcher, require
 
+load_triton_first()  # Tests render in this process.
 os.environ["PYTHONPATH"] = os.pathsep.join(SEARCH_PATH)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

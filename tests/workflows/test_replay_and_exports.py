@@ -120,3 +120,10 @@ def test_a_first_episode_that_cannot_be_set_up_does_not_stop_the_other_replays()
     output = cli("replay", "out", "--workers=1", status=3)
     assert "Episode 0 of a did not come out as stored: RuntimeError: the toy broke" in output
     assert len(list(Path("out/replays").rglob("*.mp4"))) == 3
+
+
+def test_recording_imports_pytorch_after_this_process_has_rendered():
+    flags = ["--env.type=metaworld", "--env.task=reach-v3", "--eval.n_episodes=1", "--eval.max_episode_steps=2"]
+    flags += ["--eval.use_async_envs=false", "--eval.recording=true", "--output_dir=out"]
+    cli("eval", "--policy.type=expert", *flags)
+    assert json.loads(Path("out/recordings/reach-v3_0/meta/info.json").read_text())["total_frames"] == 2

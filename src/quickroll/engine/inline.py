@@ -1,5 +1,7 @@
 """An engine with no processes and no threads, as for a debugger. Its simulators take turns."""
 
+import contextlib
+import importlib
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -15,10 +17,18 @@ from quickroll.engine.scene import Scene
 from quickroll.engine.schedule import JobQueue
 
 
+def load_triton_first() -> None:
+    """Mesa and Triton each bring an LLVM, and Triton's crashes if loaded second. PyTorch may import it at any time."""
+    with contextlib.suppress(ImportError):
+        importlib.import_module("triton")
+
+
 class InlineEngine(Engine):
     def __init__(self, benchmark: Benchmark, environment: Mapping[str, str], size: int) -> None:
         super().__init__(benchmark)
         os.environ.update(environment)
+        if environment:
+            load_triton_first()
         self.size = size
         self._sample: Sample | None = None
         self._scenes = [Scene(benchmark) for _ in range(size)]
