@@ -65,13 +65,15 @@ def test_a_small_gpu_gets_the_renderers_that_fit_or_leaves_rendering_to_the_cpu(
     assert (chosen.render_device, chosen.workers) == ("gpu", 4)
 
 
-@pytest.mark.parametrize(("trial", "told"), [(0.11, True), (0.38, False), (None, False)])
-def test_a_batch_that_would_be_twice_as_fast_is_named(trial, told, monkeypatch):
+@pytest.mark.parametrize(
+    ("alone", "trial", "told"), [(0.1, 0.11, True), (0.1, 0.38, False), (None, None, False), (0.025, 0.1, False)]
+)
+def test_a_batch_that_would_be_twice_as_fast_is_named(alone, trial, told, monkeypatch):
     clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
     monkeypatch.setattr("quickroll.launch.batch_advice.time", clock)
     monkeypatch.setattr("quickroll.launch.batch_advice._workers_cpu", lambda: clock.now / 10)
     policy, notices = StandIn(), []
-    policy.needs, policy.time_a_batch = Needs(), lambda turns: trial
+    policy.needs, policy.time_a_batch = Needs(), lambda turns: trial if len(turns) > 1 else alone
     sample = Sample(Toy(steps=300).tasks()[0], {}, {}, 2, 20, [])
     adviser = BatchAdviser(policy, sample, episodes=50, cores=2, notify=notices.append)
     for _ in range(20):

@@ -40,16 +40,18 @@ class BatchAdviser:
         self._worth_a_look, calls = False, len(self._calls) - 2
         pace = (time.perf_counter() - self._since[0]) / calls
         simulating = (_workers_cpu() - self._since[1]) / calls / self._cores
-        if simulating * WORTH_TELLING < pace and (trial := self._trial()):
-            gain = pace / (simulating + seconds_a_row(min(self._calls), trial, self._rows))
+        if simulating * WORTH_TELLING < pace and (trial := self._trial(TRIAL_ROWS)):
+            # One row is timed again beside the trial, or a spell of other work on the machine would pass for a gain.
+            alone = min(*self._calls, self._trial(1) or trial)
+            gain = min(pace, simulating + alone) / (simulating + seconds_a_row(alone, trial, self._rows))
             if gain >= WORTH_TELLING:
                 self._notify(
                     f"--eval.batch_size={self._rows} would run about {gain:.0f} times as fast here. "
                     "It changes the actions' rounding, as lerobot-eval's batches do."
                 )
 
-    def _trial(self) -> float | None:
-        return self._policy.time_a_batch(first_turns(self._policy, [MadeUpEpisode(self._sample, seed=0)] * TRIAL_ROWS))
+    def _trial(self, rows: int) -> float | None:
+        return self._policy.time_a_batch(first_turns(self._policy, [MadeUpEpisode(self._sample, seed=0)] * rows))
 
 
 def seconds_a_row(alone: float, trial: float, rows: int) -> float:
