@@ -89,7 +89,8 @@ def _race(session: Session, candidates: Candidates, margin: float, progress: Pro
     final = [_final(plan, place, decision, names, goal) for place, team in enumerate(teams) for plan in team]
     summaries = session.run(final, _OnlyWarnings(progress))
     assert summaries
-    ran, asked = sum(summary.overall.n for summary in summaries), len(names) * width * most
+    # A round runs to its end, so more have run than the decision read.
+    ran, asked = width * sum(len(_outcomes(team, most)) for team in teams), len(names) * width * most
     left = [names[one] for one in decision.left]
     verdict = f"{_conclusion(decision, left, most, margin)} That took {ran:,} of {count(asked, 'episode')}."
     return Race(_regrouped(candidates, summaries), left, verdict)
