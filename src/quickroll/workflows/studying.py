@@ -128,7 +128,7 @@ def _own_flags(folder: Path, flags: dict[str, str], label: str, seed: int, seeds
 
 
 def _word(value: str) -> str:
-    tail = folder_name(value.removesuffix("/").removesuffix("/pretrained_model")[-30:])
+    tail = folder_name(value.removesuffix("/").removesuffix("/pretrained_model").rpartition("/")[2][-30:])
     return tail if tail == value else f"{tail}-{fingerprint({'value': value})[:6]}"
 
 
