@@ -102,7 +102,10 @@ def test_a_run_stops_at_a_precision_whatever_its_workers():
     assert "This is a sample: it stopped after" in output
     alone = quickroll.evaluate("random", "toy", precision=10, video="none", use_async_envs=False)
     assert contents("out") == contents(alone)
-    assert (alone.complete, len(alone.episodes) < 100, len(alone.stored_episodes) < 200) == (True, True, True)
+    assert (alone.complete, len(alone.episodes) < 100) == (True, True)
+    # What runs past the stop is at most what waits for the disk, however slow that is.
+    long = quickroll.evaluate("random", "toy", task="a", precision=10, n_episodes=5000, video="none", workers=1)
+    assert len(long.stored_episodes) < 1000
     assert "This is a sample" in cli("eval", "--output_dir=out")
     assert "sees every episode" in cli("parallel", *TOY, "--eval.precision=10", status=2)
 
