@@ -42,7 +42,7 @@ class Toy(Benchmark):
     fault_marker: str = ""  # If set, the fault happens once, and leaves this file.
 
     packages = ("quickroll-standins",)
-    not_in_experiment = ("task", "group", "step_seconds", "fault", "fault_marker")
+    not_in_experiment = ("task", "group", "axes", "step_seconds", "fault", "fault_marker")
     has_expert = True
     worker_gigabytes = 0.05
     _shares_a_process = True
