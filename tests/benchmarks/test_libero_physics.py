@@ -307,7 +307,6 @@ def test_a_second_worker_compiles_nothing_and_imports_no_pytorch(build):
     second = python("""
 import sys
 from numba.core import event
-from quickroll.core.simulation import SIMULATOR_LOG
 from quickroll.benchmarks.libero.benchmark import Libero
 
 flags = Libero(task="libero_goal", task_ids=[1])
@@ -442,7 +441,6 @@ def test_the_cache_stays_within_its_bound_and_keeps_what_was_used_last(cache, co
 def test_a_killed_writer_leaves_no_entry_and_its_remains_are_cleared(cache, compilations, monkeypatch):
     killed = python(f"""
 import os, signal
-from quickroll.core.simulation import SIMULATOR_LOG
 from quickroll.benchmarks.libero import model_cache
 
 os.replace = lambda *paths: os.kill(os.getpid(), signal.SIGKILL)
@@ -458,7 +456,6 @@ model_cache.load_model({ball(1)!r})
 
 def test_writers_that_evict_each_others_entries_all_get_their_models(cache):
     code = f"""
-from quickroll.core.simulation import SIMULATOR_LOG
 from quickroll.benchmarks.libero import model_cache
 
 model_cache.MAX_BYTES = {3 * mujoco.mj_sizeModel(mujoco.MjModel.from_xml_string(ball(1)))}

@@ -10,7 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 from quickroll.benchmarks.general_simulator import GeneralSimulator
-from quickroll.bridge.configs import encode, env_config
+from quickroll.bridge.configs import HUB_TYPES, encode, env_config, is_served
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.experiment import installed_versions
@@ -18,17 +18,12 @@ from quickroll.core.flags import comma_list
 from quickroll.core.records import Task
 from quickroll.core.simulation import Benchmark, Simulator
 
-HUB_TYPES = ("hub", "envhub")
 NOT_MUJOCO = ("robotwin", "robomme", "robolab", "isaaclab_arena")
 SIMULATOR_PACKAGES = ("mujoco", "robosuite", "sapien", "isaaclab")
 NOT_IN_EXPERIMENT = {
     *("type", "task_ids", "max_parallel_tasks", "disable_env_checker", "features", "features_map"),
     *("trust_remote_code", "use_native_batch", "server"),
 }
-
-
-def is_served(flags: dict[str, Any]) -> bool:
-    return any(name.partition(".")[0] == "server" for name in flags)
 
 
 @dataclass(frozen=True)

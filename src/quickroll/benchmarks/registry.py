@@ -6,11 +6,11 @@ from importlib import metadata
 from typing import Any
 
 from quickroll.benchmarks.aloha import Aloha
-from quickroll.benchmarks.general import HUB_TYPES, GeneralBenchmark, is_served
+from quickroll.benchmarks.general import GeneralBenchmark
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.benchmarks.pusht import PushT
-from quickroll.bridge.configs import PLUGIN_FLAG, encode, env_config, env_types
+from quickroll.bridge.configs import HUB_TYPES, PLUGIN_FLAG, encode, env_config, env_types, is_served
 from quickroll.bridge.imports import import_lerobot, load_plugin
 from quickroll.core.decoding import NULLS, decode, decode_value
 from quickroll.core.errors import QuickrollError, describe, not_installed, unknown

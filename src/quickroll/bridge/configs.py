@@ -11,6 +11,7 @@ from quickroll.core.decoding import decode_value, with_overrides
 from quickroll.core.errors import QuickrollError, unknown_flag
 
 PLUGIN_FLAG = "discover_packages_path"
+HUB_TYPES = ("hub", "envhub")
 SCALARS = (int, float, bool, str, type(None), Ellipsis)
 
 
@@ -19,6 +20,10 @@ def env_types() -> list[str]:
     from lerobot.envs import EnvConfig
 
     return list(EnvConfig.get_known_choices())
+
+
+def is_served(flags: Mapping[str, Any]) -> bool:
+    return any(name.partition(".")[0] == "server" for name in flags)
 
 
 def env_config(flags: Mapping[str, Any], only_known: bool = False) -> Any:
@@ -64,18 +69,15 @@ def _build(config_class: Any, saved: Mapping[str, Any], overrides: Mapping[str, 
         if name.partition(".")[0] not in _fields(config_class):
             raise unknown_flag(f"{section}.", name, _fields(config_class), "Check its name.")
     values = with_overrides(saved, overrides, f"{section}.")
+    hints = typing.get_type_hints(config_class) if overrides else {}
     for name, value in overrides.items():
-        if _is_plain(hint := _hint(config_class, name)) and not isinstance(saved.get(name), dict):
+        if _is_plain(hint := hints.get(name)) and not isinstance(saved.get(name), dict):
             values[name] = decode_value(hint, value, f"--{section}.{name}")
     try:
         return draccus.decode(config_class, values)
     except Exception as error:
         cause = error.__cause__ or error
         raise QuickrollError(f"LeRobot refuses the {section} settings: {cause}") from None
-
-
-def _hint(config_class: Any, name: str) -> Any:
-    return typing.get_type_hints(config_class).get(name)
 
 
 def _is_plain(hint: Any) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from quickroll.bridge.configs import HUB_TYPES, is_served
 from quickroll.bridge.lerobot_0_7 import LeRobot
 from quickroll.core.errors import QuickrollError
 from quickroll.core.records import Array, Observation
@@ -47,10 +48,10 @@ class LeRobot06(LeRobot):
     def env_class(self, flags: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         from lerobot.envs import EnvConfig, HubEnvConfig
 
-        if any(name.partition(".")[0] == "server" for name in flags):
+        if is_served(flags):
             raise QuickrollError(f"--env.server.* needs LeRobot 0.7. {UPGRADE}")
         own = {name: value for name, value in flags.items() if name not in ("type", "trust_remote_code")}
-        return HubEnvConfig if flags["type"] in ("hub", "envhub") else EnvConfig.get_choice_class(flags["type"]), own
+        return HubEnvConfig if flags["type"] in HUB_TYPES else EnvConfig.get_choice_class(flags["type"]), own
 
     def observer(self, config: Any) -> Callable[[Observation], Observation]:
         """LIBERO's env processor turns the frames and builds the state."""

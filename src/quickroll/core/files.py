@@ -7,6 +7,8 @@ from typing import Any
 from quickroll.core.errors import QuickrollError
 from quickroll.core.wording import encodable
 
+PARTIAL = ".partial"
+
 
 def read_at_most(path: Path, limit: int) -> bytes:
     """Raises `ValueError` with the cause."""
@@ -19,8 +21,8 @@ def read_at_most(path: Path, limit: int) -> bytes:
     raise ValueError(f"it is larger than the limit of {limit / 1e6:g} MB")
 
 
-def write_whole(path: Path, content: bytes | str) -> None:
-    partial = path.parent / f".{path.name[:50]}.{os.getpid()}.partial"
+def write_whole(path: Path, content: bytes | memoryview | str) -> None:
+    partial = path.parent / f".{path.name[:50]}.{os.getpid()}{PARTIAL}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -19,6 +19,7 @@ MAX_SEED = 2**32 - 1 - MAX_EPISODES  # NumPy takes 32 bits, and episode i adds i
 VIDEO_SIZE = 320  # The longest side, in pixels.
 VIDEO_FPS = 20
 KEY_VARIABLE = "OPENPI_API_KEY"
+SETTING_FLAG = re.compile(r"(policy|env)\..+|rename_map|tf32|eval\.max_episode_steps")  # Varied, and shown in tables.
 NO_PRECISION_IN_SHARDS = (
     "--eval.precision needs one process that sees every episode. Run it with `eval`, here or on Ray."
 )

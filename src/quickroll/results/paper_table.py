@@ -14,6 +14,7 @@ from quickroll.core.experiment import DETAILS, differences
 from quickroll.core.files import read_at_most
 from quickroll.core.observations import flatten
 from quickroll.core.records import Key
+from quickroll.core.settings import SETTING_FLAG
 from quickroll.results.comparison import compare
 from quickroll.results.entrants import Entrant
 from quickroll.results.folder import open_run, runs_inside, store_paths, task_differences, task_terms
@@ -29,7 +30,7 @@ NO_LABEL = ("policy.device", "env.task", "env.task_ids", "env.max_parallel_tasks
 type Episodes = dict[Key, bool | None]  # By task and the episode's own seed. None is missing.
 
 
-@dataclass
+@dataclass(eq=False)
 class Figure:
     percent: float
     interval: tuple[float, float]
@@ -147,8 +148,7 @@ def _what_differs(rows: list[Row]) -> list[dict[str, Any]]:
 
 
 def _names_a_setting(flag: str) -> bool:
-    others = ("rename_map", "tf32", "eval.max_episode_steps")
-    return flag not in NO_LABEL and (flag.startswith(("policy.", "env.")) or flag in others)
+    return flag not in NO_LABEL and bool(SETTING_FLAG.fullmatch(flag))
 
 
 def _episodes(row: Row, group: str, seed: int) -> Episodes:
@@ -185,11 +185,10 @@ def _figure(row: Row, groups: list[str]) -> Figure | None:
 
 def _mark(figures: list[Figure]) -> None:
     """No best is named that missing episodes could displace, nor one that a stop rule has dropped."""
-    longest = max((figure.n for figure in figures), default=0)
-    dropped = [figure for figure in figures if figure.is_sample and figure.n < longest]
-    rivals = [figure for figure in figures if not any(figure is other for other in dropped)]
     if len(figures) < 2:
         return
+    longest = max(figure.n for figure in figures)
+    rivals = [figure for figure in figures if not figure.is_sample or figure.n == longest]
     best = max(rivals, key=lambda figure: figure.percent)
     others = [figure for figure in rivals if figure is not best]
     if any((best.missing or other.missing) and _bounds(other)[1] > _bounds(best)[0] for other in others):
@@ -199,8 +198,7 @@ def _mark(figures: list[Figure]) -> None:
     beaten = [other for other, test in zip(paired, tests, strict=True) if test.verdict == "first"]
     beaten += [other for other in others if other not in paired and other.interval[1] < best.interval[0]]
     for figure in rivals:
-        is_beaten = any(figure is other for other in beaten)
-        figure.mark = "best" if figure.percent == best.percent else "" if is_beaten else "tied"
+        figure.mark = "best" if figure.percent == best.percent else "" if figure in beaten else "tied"
 
 
 def _bounds(figure: Figure) -> tuple[float, float]:

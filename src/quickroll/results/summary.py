@@ -146,14 +146,14 @@ class Summary:
 
     @property
     def caveats(self) -> list[str]:
+        caveats = [self.sample] if self.sample else []
         period = start_states(self.run.experiment)
-        if not period or all(result.asked.stop <= period for result in self.distinct):
-            return [self.sample] * bool(self.sample)
-        return [
-            *[self.sample] * bool(self.sample),
-            f"A LIBERO task has {period} start states, and later episodes repeat them. The intervals hold for these "
-            "start states; as a guide to others they are too narrow.",
-        ]
+        if period and any(result.asked.stop > period for result in self.distinct):
+            caveats.append(
+                f"A LIBERO task has {period} start states, and later episodes repeat them. The intervals hold for "
+                "these start states; as a guide to others they are too narrow."
+            )
+        return caveats
 
     def flags(self) -> Flags:
         """Of its command, as they were typed."""

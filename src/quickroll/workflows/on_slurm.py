@@ -10,7 +10,7 @@ from quickroll.core.progress import Progress, Silence
 from quickroll.launch import slurm
 from quickroll.machine.children import last_lines
 from quickroll.results.admission import require_room_for
-from quickroll.results.folder import live_stores, read_folders
+from quickroll.results.folder import live_stores, read_folders, stored_facts
 from quickroll.results.summary import Summary
 from quickroll.workflows.ledger import open_ledger
 from quickroll.workflows.watching import Watcher
@@ -55,7 +55,7 @@ def run_on_slurm(plans: Sequence[Plan], progress: Progress) -> list[Summary] | N
 
 def _conclude(plan: Plan) -> Summary:
     """With the simulator and the threads that the shards found on their nodes."""
-    facts = read_folders([plan.folder], episodes=False).facts
+    facts = stored_facts(plan.folder)
     experiment = plan.experiment | {"simulator": facts["experiment"]["simulator"]}
     with open_ledger(replace(plan, experiment=experiment, threads=facts["threads"]), Silence(), time.time()) as ledger:
         ledger.begin(None)

@@ -31,9 +31,9 @@ from quickroll.workflows.default_folders import DEFAULT_ROOT, default_folder
 
 def make_plan(settings: Settings, backend: Backend | None = None, source: PolicySource | None = None) -> Plan:
     backend = backend or Local()
+    job, options = settings.job, settings.eval
+    benchmark, tasks = open_tasks(settings)
     with naming_the_file(settings.origins):
-        benchmark, tasks = open_tasks(settings)
-        job, options = settings.job, settings.eval
         env = {"type": benchmark_name(settings.env)} | benchmark.experiment()
         pin = _pin_finder(job.output_dir, canonical({"env": env, "seed": job.seed}))
         source = source or open_policy(settings.policy, job.rename_map, benchmark, pin)
@@ -104,7 +104,7 @@ def _pin_finder(output_dir: Path | None, known: dict[str, Any]) -> Callable[[str
                 if not output_dir:
                     run = read_folders([folder])
                     same = not differences({name: run.experiment[name] for name in known}, known)
-                    if not (same and run.request.lacking(run.finished)):
+                    if not (same and run.lacks(run.request)):
                         continue
                 return str(origin["commit"])
         return None

@@ -54,6 +54,23 @@ class Replays:
     problems: dict[Key, str] = field(default_factory=dict)
 
 
+class _FrameCount:
+    def __init__(self, lengths: dict[Key, int], every: int, progress: Progress) -> None:
+        self._lengths, self._every, self._progress = lengths, every, progress
+        self._total = sum(self._frames(key, steps) for key, steps in lengths.items())
+        self._drawn = 0
+        self._by_episode: dict[Key, int] = {}
+
+    def show(self, job: Job, steps: int) -> None:
+        frames = self._frames(job.key, steps)
+        self._drawn += frames - self._by_episode.get(job.key, 0)
+        self._by_episode[job.key] = frames
+        self._progress.frames(self._drawn, self._total)
+
+    def _frames(self, key: Key, steps: int) -> int:
+        return -(-steps // self._every) + (steps == self._lengths[key])
+
+
 def replay(folder: Path, selection: Selection, progress: Progress) -> Replays:
     run = open_run(folder)
     require_no_foreign_results(folder, [REPORT_FILE])
@@ -82,20 +99,14 @@ def replay(folder: Path, selection: Selection, progress: Progress) -> Replays:
             path = folder / video_path(job.task, job.index, "replays/diverged" if problem else "replays")
             write_whole(path, outcome.video)
             replays.videos[job.key] = path
-        show_frames(job, lengths[job.key])
+        frames.show(job, lengths[job.key])
 
     lengths = {(task.name, index): run.finished[task.name, index].steps for task in wanted for index in wanted[task]}
-    drawn: dict[Key, int] = {}
-
-    def show_frames(job: Job, steps: int) -> None:
-        every = steps_a_frame(engine.sample().fps, selection.video_fps)
-        drawn[job.key] = -(-steps // every) + (steps == lengths[job.key])
-        progress.frames(sum(drawn.values()), sum(-(-length // every) + 1 for length in lengths.values()))
-
-    schedule = Schedule(wanted, make_job, keep, show_frames)
+    schedule = Schedule(wanted, make_job, keep, lambda job, steps: frames.show(job, steps))
     renderer = choose_renderer() if benchmark.uses_opengl else NO_RENDERER
     with make_engine(benchmark, renderer, EvalSettings(workers=selection.workers), total) as engine:
         engine.warm_up(schedule.preview(engine.size))
+        frames = _FrameCount(lengths, steps_a_frame(engine.sample().fps, selection.video_fps), progress)
         engine.run(InWorkerPolicy(Needs(), "from stored actions"), schedule)
     write_whole(folder / REPORT_FILE, as_html(Summary(run)))
     return replays

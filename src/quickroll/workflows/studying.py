@@ -14,7 +14,7 @@ from quickroll.core.experiment import fingerprint
 from quickroll.core.files import write_whole
 from quickroll.core.flags import flag_name
 from quickroll.core.progress import Progress
-from quickroll.core.settings import MAX_EPISODES, MAX_SEED, Settings, require_range
+from quickroll.core.settings import MAX_EPISODES, MAX_SEED, SETTING_FLAG, Settings, require_range
 from quickroll.core.wording import count
 from quickroll.results.folder import store_paths
 from quickroll.results.labels import label_settings
@@ -28,7 +28,6 @@ from quickroll.workflows.session import Session
 
 MAX_CELLS = 1000
 SEED_STRIDE = MAX_EPISODES  # Episode i uses seed + i, and no run has more.
-CAN_VARY = re.compile(r"(policy|env)\..+|rename_map|tf32|eval\.max_episode_steps")
 ITEM = re.compile(r"""[\[{(]|[\]})]|,|"(?:\\.|[^"\\])*"|'[^']*'""")
 
 
@@ -49,7 +48,7 @@ def read_variations(typed: Sequence[str]) -> dict[str, list[str]]:
             raise QuickrollError(f"--vary takes a flag and its values, as in policy.n_action_steps=5,10, not '{text}'.")
         if name == "seed":
             raise QuickrollError("Neighbouring seeds share nearly all their episodes. Use --seeds=N, whose share none.")
-        if not CAN_VARY.fullmatch(name) or name == "policy.api_key":
+        if not SETTING_FLAG.fullmatch(name) or name == "policy.api_key":
             raise QuickrollError(f"--vary cannot change '{name}'. Name a policy or env flag, as in policy.{name}.")
         if name in varied:
             raise QuickrollError(f"--vary names {name} twice. Give all its values in one.")
@@ -133,7 +132,7 @@ def _word(value: str) -> str:
 
 
 def _default_folder(settings: Settings, varied: dict[str, list[str]]) -> Path:
-    fixed = {name: value for name, value in settings.public_flags.items() if CAN_VARY.fullmatch(name)}
+    fixed = {name: value for name, value in settings.public_flags.items() if SETTING_FLAG.fullmatch(name)}
     identity = {"fixed": {name: fixed[name] for name in fixed.keys() - {"policy.device"}}, "varied": sorted(varied)}
     name = settings.job.job_name or "_".join(name.rpartition(".")[2] for name in sorted(varied)) or "seeds"
     return DEFAULT_ROOT / f"study_{folder_name(name)}_{fingerprint(identity | {'seed': settings.job.seed})}"

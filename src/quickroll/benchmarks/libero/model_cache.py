@@ -7,7 +7,6 @@ import contextlib
 import hashlib
 import os
 import platform
-import tempfile
 import zlib
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,13 @@ import mujoco
 import numpy as np
 
 from quickroll.benchmarks.mujoco_model import compile_model, library_file
+from quickroll.core.errors import QuickrollError
+from quickroll.core.files import PARTIAL, write_whole
 from quickroll.machine.heap import give_back_freed_memory
 
 MAX_BYTES = 4 * 2**30
 READ_SIZE = 2**18
-ENTRY, PARTIAL = ".mjb", ".partial"
+ENTRY = ".mjb"
 
 
 def folder() -> Path:
@@ -40,7 +41,7 @@ def load_model(xml: str) -> Any:
         model = compile_model(xml)
         if model.nmesh:
             give_back_freed_memory()  # Parsing meshes leaves hundreds of megabytes on the heap.
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, QuickrollError):
             _write(key, model)
     return model
 
@@ -69,13 +70,7 @@ def _write(key: str, model: Any) -> None:
     mujoco.mj_saveModel(model, None, content)
     folder().mkdir(parents=True, exist_ok=True)
     _shrink_to(MAX_BYTES - content.nbytes)
-    descriptor, name = tempfile.mkstemp(PARTIAL, dir=folder())
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content.data)
-        Path(name).replace(folder() / _name(key, zlib.crc32(content.data)))
-    finally:
-        Path(name).unlink(missing_ok=True)
+    write_whole(folder() / _name(key, zlib.crc32(content.data)), content.data)
 
 
 def _shrink_to(size: int) -> None:

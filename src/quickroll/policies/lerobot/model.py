@@ -63,7 +63,7 @@ class Model:
 def to_batch(rows: Sequence[Staged], texts: Sequence[str]) -> dict[str, Any]:
     batch: dict[str, Any] = {}
     for key in filter(is_camera, rows[0]):
-        frames = torch.stack([_as_tensor(row[key]) for row in rows]).permute(0, 3, 1, 2).contiguous().float()
+        frames = torch.stack([frame_tensor(row[key]) for row in rows]).permute(0, 3, 1, 2).contiguous().float()
         # CUDA would multiply by the reciprocal of a plain number, which rounds otherwise than LeRobot's division.
         batch[feature_name(key)] = frames.div_(frames.new_full((), 255))
     state = nest({key: np.stack([row[key] for row in rows]) for key in rows[0] if not is_camera(key) and key != PROMPT})
@@ -71,7 +71,7 @@ def to_batch(rows: Sequence[Staged], texts: Sequence[str]) -> dict[str, Any]:
     return {**batch, **_as_tensors(preprocess_observation(state)), "task": prompts}
 
 
-def _as_tensor(frame: Any) -> torch.Tensor:
+def frame_tensor(frame: Any) -> torch.Tensor:
     return frame if isinstance(frame, torch.Tensor) else torch.from_numpy(np.ascontiguousarray(frame))
 
 

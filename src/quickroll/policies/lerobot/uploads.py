@@ -4,11 +4,10 @@ import contextlib
 import itertools
 from collections.abc import Iterable
 
-import numpy as np
 import torch
 
 from quickroll.core.observations import is_camera
-from quickroll.policies.lerobot.model import Model, Staged
+from quickroll.policies.lerobot.model import Model, Staged, frame_tensor
 
 # They pass frames on, or only turn them. Any other step may need them on the CPU, or round otherwise on a GPU.
 STEPS_THAT_LEAVE_FRAMES = {
@@ -40,8 +39,7 @@ class Uploads:
         staged = dict(observation)
         with torch.cuda.stream(self._stream), contextlib.suppress(torch.OutOfMemoryError):
             for key in filter(is_camera, observation):
-                frame = torch.from_numpy(np.ascontiguousarray(observation[key]))
-                staged[key] = frame.pin_memory().to(self._device, non_blocking=True)
+                staged[key] = frame_tensor(observation[key]).pin_memory().to(self._device, non_blocking=True)
         return staged
 
     def finish(self, observations: Iterable[Staged]) -> None:
@@ -53,4 +51,4 @@ class Uploads:
                 if isinstance(observation[key], torch.Tensor):
                     observation[key].record_stream(reading)
                 else:
-                    observation[key] = torch.from_numpy(np.ascontiguousarray(observation[key])).to(self._device)
+                    observation[key] = frame_tensor(observation[key]).to(self._device)
