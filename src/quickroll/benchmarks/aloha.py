@@ -44,6 +44,9 @@ class Aloha(MirroredBenchmark):
     def catalog(self) -> list[Task]:
         return [gym_task(self.lerobot_type, name, self.instruction, self.episode_length) for name in TASKS]
 
+    def _rate(self) -> float:
+        return Aloha.fps  # The flag has no effect.
+
     def simulator(self, task: Task) -> Simulator:
         return AlohaSimulator(TASKS[task.name], self.obs_type != "pixels")
 
@@ -69,6 +72,9 @@ class AlohaSimulator(Simulator):
     def step(self, action: Array) -> Step:
         self._observation, reward, terminated, _, info = self._env.step(action)
         return Step(float(reward), bool(info["is_success"]), bool(terminated))
+
+    def hold_action(self) -> Array:
+        return np.array(self._observation["agent_pos"], np.float32)
 
     def state(self) -> Observation:
         return {"agent_pos": self._observation["agent_pos"]} if self._with_state else {}

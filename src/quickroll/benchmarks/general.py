@@ -105,6 +105,12 @@ class GeneralBenchmark(Benchmark):
     def lerobot_flags(self) -> dict[str, Any] | None:
         return None if self.flags["type"] in HUB_TYPES else self.flags
 
+    def _rate(self) -> float:
+        """The environment knows better than its config."""
+        with contextlib.closing(self.simulator(self.tasks()[0])) as simulator:
+            simulator.reset(0, 0)
+            return simulator.fps
+
     def simulator(self, task: Task) -> Simulator:
         config = self._config()
         only_this_task: dict[str, Any] = {"task": task.group} if self._task_flag_lists_groups else {}

@@ -1,5 +1,7 @@
 """Compiling a MuJoCo model, and reusing it."""
 
+import contextlib
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,13 @@ class PristineModel:
         for field, saved in self._saved:
             field[...] = saved
         return self.model
+
+    @contextlib.contextmanager
+    def amended(self) -> Iterator[Any]:
+        """What is written to the model meanwhile stays, as if it had been compiled so."""
+        yield self.restore()
+        for field, saved in self._saved:
+            saved[...] = field
 
 
 def compile_model(xml: str) -> Any:

@@ -43,6 +43,9 @@ class PushT(MirroredBenchmark):
         name = match_name(self.task, [PushT.task], "PushT task")
         return [gym_task(self.lerobot_type, name, self.instruction, self.episode_length)]
 
+    def _rate(self) -> float:
+        return PushT.fps  # The flag has no effect.
+
     def simulator(self, task: Task) -> Simulator:
         return PushTSimulator(self)
 
@@ -73,6 +76,9 @@ class PushTSimulator(Simulator):
         self._observation, reward, terminated, _, info = self._env.step(action)
         self._screen = None
         return Step(lerobot().reward(reward), bool(info["is_success"]), bool(terminated))
+
+    def hold_action(self) -> Array:
+        return np.array(self._observation["agent_pos"], np.float32)
 
     def state(self) -> Observation:
         return {key: value for key, value in self._observation.items() if key in self._flags.obs_type}

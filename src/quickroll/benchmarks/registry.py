@@ -8,6 +8,8 @@ from typing import Any
 from quickroll.benchmarks.aloha import Aloha
 from quickroll.benchmarks.general import GeneralBenchmark
 from quickroll.benchmarks.libero.benchmark import Libero
+from quickroll.benchmarks.libero_plus.benchmark import LiberoPlus
+from quickroll.benchmarks.libero_pro.benchmark import LiberoPro
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.benchmarks.pusht import PushT
 from quickroll.bridge.configs import HUB_TYPES, PLUGIN_FLAG, encode, env_config, env_types, is_served
@@ -17,7 +19,14 @@ from quickroll.core.errors import QuickrollError, describe, not_installed, unkno
 from quickroll.core.simulation import Benchmark
 
 ENTRY_POINT_GROUP = "quickroll.benchmarks"
-BUILT_IN: dict[str, type[Benchmark]] = {"metaworld": MetaWorld, "libero": Libero, "pusht": PushT, "aloha": Aloha}
+BUILT_IN: dict[str, type[Benchmark]] = {
+    "metaworld": MetaWorld,
+    "libero": Libero,
+    "libero_plus": LiberoPlus,
+    "libero_pro": LiberoPro,
+    "pusht": PushT,
+    "aloha": Aloha,
+}
 REAL_ROBOT = "gym_manipulator"
 
 
@@ -58,7 +67,7 @@ def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False) ->
     benchmark = decode(benchmark_class(name), own_flags, "env.")
     missing = [package for package in benchmark.packages if package not in benchmark.versions()]
     if missing and name in BUILT_IN:
-        raise not_installed(f"The {name} simulator", name)
+        raise not_installed(f"The {name} simulator", name.partition("_")[0])
     if missing:
         raise QuickrollError(f"The benchmark '{name}' needs these packages: pip install {' '.join(missing)}")
     return benchmark

@@ -35,6 +35,9 @@ class LeRobot06(LeRobot):
     def start_episode(self, policy: Any, preprocessor: Any, postprocessor: Any) -> None:
         policy.reset()
 
+    def real_time_chunking(self, policy: Any, preprocessor: Any, postprocessor: Any) -> tuple[Any, Any, int]:
+        raise QuickrollError(f"--policy.rtc_config.* needs LeRobot 0.7. {UPGRADE}")
+
     def conduct(self, policy: Mapping[str, Any]) -> dict[str, str]:
         return {}
 

@@ -55,6 +55,32 @@ class LeRobot:
             part.reset()
         bind_relative_anchor(policy, preprocessor)
 
+    def real_time_chunking(self, policy: Any, preprocessor: Any, postprocessor: Any) -> tuple[Any, Any, int]:
+        """A context for a call; the call, which gives a chunk before and after postprocessing; and its length."""
+        from lerobot.inference import ExecutionMode, chunk_inference_context, predict_chunk
+        from lerobot.processor import NormalizerProcessorStep, RelativeActionsProcessorStep
+
+        settings, spec, steps = policy.config.rtc_config, policy.chunk_inference_spec(), preprocessor.steps
+        mode = ExecutionMode.RTC_TRAINED if settings.mode == "trained" else ExecutionMode.RTC_GUIDED
+        relative = (step for step in steps if isinstance(step, RelativeActionsProcessorStep) and step.enabled)
+        fixed = {
+            "relative_step": next(relative, None),
+            "normalizer_step": next((step for step in steps if isinstance(step, NormalizerProcessorStep)), None),
+            "canonical_action_dim": policy.config.action_feature.shape[0],
+            "device": policy.config.device,
+            "rtc_horizon": settings.execution_horizon,
+        }
+
+        def predict(batch: Any, delay: int, planned: Any, finished: Any) -> tuple[Any, Any]:
+            left = {"model_continuation": planned, "canonical_continuation": finished, "inference_delay": delay}
+            width = None if planned is None else planned.shape[1]
+            chunk = predict_chunk(
+                policy, postprocessor, batch, spec=spec, mode=mode, model_action_dim=width, **fixed, **left
+            )
+            return chunk.model_actions, chunk.canonical_actions
+
+        return lambda: chunk_inference_context(mode), predict, spec.prediction_steps
+
     def conduct(self, policy: Mapping[str, Any]) -> dict[str, str]:
         """Where this version makes a policy with these settings see or do something else than the one before."""
         changes = {"relative_to": "the state at a chunk's start"} if policy.get("use_relative_actions") else {}

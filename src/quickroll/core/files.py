@@ -10,6 +10,11 @@ from quickroll.core.wording import encodable
 PARTIAL = ".partial"
 
 
+def cache_folder() -> Path:
+    user_caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("QUICKROLL_CACHE_DIR") or user_caches / "quickroll").absolute()
+
+
 def read_at_most(path: Path, limit: int) -> bytes:
     """Raises `ValueError` with the cause."""
     try:

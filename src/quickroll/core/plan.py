@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from quickroll.core.experiment import Experiment
+from quickroll.core.latency import Latency
 from quickroll.core.policy import ModelOptions, PolicySource
 from quickroll.core.records import Job, Task
 from quickroll.core.renderer import Renderer
 from quickroll.core.request import Request
 from quickroll.core.settings import Settings
 from quickroll.core.simulation import Benchmark
+from quickroll.core.wording import count
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Plan:
     request: Request
     folder: Path
     threads: int
+    latency: int = 0  # Steps.
     fresh_because: str = ""  # Why its folder is a new one, which the same command will not find again.
     sample_because: str = ""  # Why it asks for fewer episodes than its user did.
 
@@ -32,9 +35,23 @@ class Plan:
 
     @property
     def model_options(self) -> ModelOptions:
-        return ModelOptions(self.settings.eval.batch_size, self.threads, self.settings.job.tf32)
+        return ModelOptions(self.settings.eval.batch_size, self.threads, self.settings.job.tf32, self.latency)
+
+    def notices(self) -> list[str]:
+        notices, request, usual = self.benchmark.notices(), self.request, self.benchmark._usual_episodes
+        if usual and request.n_episodes > usual and not request.sample and not self.settings.eval.precision:
+            notices = [
+                *notices,
+                f"Warning: this benchmark's authors run {count(usual, 'episode')} a task. {request.n_episodes} a task "
+                f"are {request.population:,} in all, and take {request.n_episodes / usual:g} times as long. "
+                f"Pass --eval.n_episodes={usual} for their score, or --eval.sample=500 for an estimate of it.",
+            ]
+        if self.latency and Latency.read(self.settings.eval.latency).unit:
+            notices = [*notices, f"A latency of {self.settings.eval.latency} is {count(self.latency, 'step')} here."]
+        return notices
 
     def job(self, task: Task, index: int) -> Job:
         options = self.settings.eval
         video = options.video if index < options.n_videos else "none"
-        return Job(task, index, self.settings.job.seed + index, video, None, options.video_size, options.video_fps)
+        seed = self.settings.job.seed + index
+        return Job(task, index, seed, video, None, options.video_size, options.video_fps, self.latency)

@@ -63,6 +63,7 @@ class ModelOptions(NamedTuple):
     batch_size: int
     threads: int
     tf32: bool | None
+    latency: int = 0
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class LoadContext:
     notify: Callable[[str], None]
     tf32: bool | None = True
     memo: dict[Hashable, Any] = field(default_factory=dict)  # What earlier loads of the session left for this one.
+    latency: int = 0  # Steps. The workers delay the actions, so only a policy that allows for that reads it.
 
 
 class PolicySource(ABC):

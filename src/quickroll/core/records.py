@@ -22,6 +22,20 @@ class Task:
     max_steps: int
 
 
+@dataclass(frozen=True)
+class Variant(Task):
+    """A task with one thing changed, in a benchmark of robustness."""
+
+    base: str  # The name of the unchanged task.
+    perturbation: str
+    difficulty: int | None = None
+    scene: str = ""  # If set, variants with the same one share a simulator.
+
+
+def scene_of(task: Task) -> str:
+    return task.scene if isinstance(task, Variant) and task.scene else task.name
+
+
 class Step(NamedTuple):
     reward: float
     success: bool
@@ -39,6 +53,7 @@ class Job:
     actions: Array | None = field(default=None, compare=False)  # Set to replay them, with no policy.
     video_size: int = VIDEO_SIZE
     video_fps: float = VIDEO_FPS
+    latency: int = 0  # Steps.
 
     @property
     def key(self) -> Key:

@@ -1,6 +1,6 @@
 """The episodes that a command asks for, and how they are dealt to shards."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,14 +17,33 @@ class Request:
     tasks: list[Task]
     n_episodes: int
     versions: dict[str, str]
+    sample: list[int] | None = None  # For each task, how many of its first episodes stand for all.
+
+    @property
+    def population(self) -> int:
+        return len({task.name for task in self.tasks}) * self.n_episodes
+
+    def _placed(self) -> Iterator[tuple[Task, int, int]]:
+        """Each task with its place in the deal and its episodes. One that is in two groups has one place."""
+        counts = self.sample or [self.n_episodes] * len(self.tasks)
+        places: dict[str, int] = {}
+        for place, (task, count) in enumerate(pair for pair in zip(self.tasks, counts, strict=True) if pair[1]):
+            yield task, places.setdefault(task.name, place), count
 
     def dealt(self, shard: Shard | None = None) -> Iterator[tuple[Task, range]]:
-        """Each task with its indices. A task that is listed in two groups has the same ones in both."""
+        """Each task that has any episode, with their indices."""
         shard_id, num_shards = shard or (0, 1)
-        positions: dict[str, int] = {}
-        for position, task in enumerate(self.tasks):
-            first = (shard_id - positions.setdefault(task.name, position)) % num_shards
-            yield task, range(first, self.n_episodes, num_shards)
+        for task, place, count in self._placed():
+            if indices := range((shard_id - place) % num_shards, count, num_shards):
+                yield task, indices
+
+    def count_by_shard(self, keys: Iterable[Key], num_shards: int) -> list[int]:
+        placed = {task.name: (place, count) for task, place, count in self._placed()}
+        counts = [0] * num_shards
+        for name, index in keys:
+            place, count = placed.get(name, (0, 0))
+            counts[(place + index) % num_shards] += index < count
+        return counts
 
     def distinct(self, shard: Shard | None = None) -> dict[Task, range]:
         by_name: dict[str, tuple[Task, range]] = {}

@@ -11,6 +11,7 @@ from quickroll.core.config_file import naming_the_file, with_config_file
 from quickroll.core.decoding import decode, decode_value
 from quickroll.core.errors import QuickrollError, unknown_flag
 from quickroll.core.flags import SECTIONS, Flags, section, to_arguments
+from quickroll.core.latency import Latency
 
 MAX_EPISODES = 1_000_000
 MAX_STEPS = 100_000
@@ -19,7 +20,8 @@ MAX_SEED = 2**32 - 1 - MAX_EPISODES  # NumPy takes 32 bits, and episode i adds i
 VIDEO_SIZE = 320  # The longest side, in pixels.
 VIDEO_FPS = 20
 KEY_VARIABLE = "OPENPI_API_KEY"
-SETTING_FLAG = re.compile(r"(policy|env)\..+|rename_map|tf32|eval\.max_episode_steps")  # Varied, and shown in tables.
+# Those that a study varies and a table shows.
+SETTING_FLAG = re.compile(r"(policy|env)\..+|rename_map|tf32|eval\.(max_episode_steps|latency)")
 NO_PRECISION_IN_SHARDS = (
     "--eval.precision needs one process that sees every episode. Run it with `eval`, here or on Ray."
 )
@@ -43,6 +45,8 @@ class EvalSettings:
 
     n_episodes: int = 50
     precision: float | None = None  # In points. `n_episodes` is then the most.
+    sample: int = 0  # Episodes in all, which stand for the whole run. 0 runs every one.
+    latency: str = "0"  # Part of the experiment.
     max_episode_steps: int | None = None  # It lowers each task's limit, which is part of the experiment.
     workers: int = 0
     batch_size: int = 0
@@ -62,6 +66,10 @@ class EvalSettings:
 
     def __post_init__(self) -> None:
         require_range("--eval.n_episodes", self.n_episodes, 1, MAX_EPISODES)
+        require_range("--eval.sample", self.sample, 0, MAX_EPISODES)
+        if self.sample and self.precision:
+            raise QuickrollError("--eval.sample and --eval.precision both choose how many episodes run. Drop one.")
+        Latency.read(self.latency)
         require_range("--eval.n_videos", self.n_videos, 0, MAX_EPISODES)
         require_video_shape("--eval.", self.video_size, self.video_fps)
         require_range("--eval.timeout_s", self.timeout_s, 1, 86_400)

@@ -2,9 +2,12 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
+
+import numpy as np
 
 from quickroll.core.experiment import installed_versions
 from quickroll.core.records import Array, Observation, Step, Task
@@ -54,6 +57,14 @@ class Simulator(ABC):
         """Numbers about the episode so far besides its reward. Asked once, after its last step."""
         return {}
 
+    def hold_action(self) -> Array:
+        """One that keeps the robot as it is at the start, until `--eval.latency` lets the first action through."""
+        return np.clip(0, *self.action_bounds).astype(np.float32)
+
+    def _vary(self, task: Task) -> None:
+        """Become another variant of the same scene. A `reset` follows."""
+        raise NotImplementedError
+
     def expert_action(self) -> Array:
         """What a scripted expert would do now. Needed only if the benchmark `has_expert`."""
         raise NotImplementedError
@@ -83,6 +94,8 @@ class Benchmark(ABC):
     worker_gigabytes: ClassVar[float] = 0.5
     _is_lerobots_own: ClassVar[bool] = False  # Its observations have been through LeRobot's environment already.
     _shares_a_process: ClassVar[bool] = False  # Its simulators keep nothing global, so their steps can interleave.
+    _fetched_tasks: ClassVar[str] = ""  # If listing its tasks needs a download, what they are.
+    _usual_episodes: ClassVar[int | None] = None  # For each task, if its authors prescribe fewer than LeRobot's.
     _served: ClassVar[bool] = False  # By another process, which takes one client and may change unseen.
 
     @abstractmethod
@@ -114,6 +127,15 @@ class Benchmark(ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """Fetch what the simulators need. Called on each machine before its workers start."""
+
+    def _fetch(self, tasks: Sequence[Task]) -> None:  # noqa: B027
+        """As `prepare`, for what only these tasks need."""
+
+    def _rate(self) -> float:
+        """Steps in a simulated second."""
+        self.prepare()
+        with closing(self.simulator(self.tasks()[0])) as simulator:
+            return simulator.fps
 
     def lerobot_flags(self) -> dict[str, Any] | None:
         """The `--env.*` flags of the LeRobot environment type whose processors apply, if there is one."""

@@ -27,6 +27,7 @@ def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float]
     video = VideoRecorder(simulator, job, policy_sees=not choose and bool(needs.cameras), seconds=seconds)
     limit = job.task.max_steps if job.actions is None else len(job.actions)
     chunk: deque[Array] = deque()
+    under_way = deque([simulator.hold_action()] * job.latency if job.latency else [])
     actions: list[Array] = []
     rewards: list[float] = []
     success = done = False
@@ -47,7 +48,8 @@ def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float]
             if not chunk:
                 with timed(seconds, "physics" if choose else "idle"):
                     chunk.extend(_checked(choose() if choose else (yield history), simulator, len(actions)))
-            actions.append(chunk.popleft())
+            under_way.append(chunk.popleft())
+            actions.append(under_way.popleft())
             with timed(seconds, "physics"):
                 step = simulator.step(actions[-1].copy())
             rewards.append(step.reward)

@@ -1,15 +1,22 @@
 """The one scene that a worker holds."""
 
 import sys
+import time
 from dataclasses import replace
 from logging.handlers import BufferingHandler
 
 from quickroll.core.errors import QuickrollError, describe
-from quickroll.core.records import Job, Key, Needs, Outcome, Sample
+from quickroll.core.records import Job, Key, Needs, Outcome, Sample, Task, scene_of
 from quickroll.core.simulation import SIMULATOR_LOG, Benchmark, Simulator
 from quickroll.core.timing import timed
 from quickroll.engine.episode import BadActionsError, Heartbeat, Playing, play
 from quickroll.machine.heap import give_back_freed_memory
+
+SWEEP_SECONDS = 1  # Collecting garbage takes 20 ms, which is more than a small scene does.
+NO_HOLD = (
+    "Warning: this benchmark does not say how its robot holds still, so under --eval.latency an episode starts with "
+    "actions of zero. That is right only if its actions are changes, and not positions."
+)
 
 _warnings = BufferingHandler(sys.maxsize)
 SIMULATOR_LOG.addHandler(_warnings)
@@ -19,7 +26,8 @@ SIMULATOR_LOG.propagate = False
 class Scene:
     def __init__(self, benchmark: Benchmark) -> None:
         self._benchmark = benchmark
-        self._built: tuple[str, Simulator] | None = None
+        self._built: tuple[Task, Simulator] | None = None
+        self._swept = time.monotonic()
         self._ready_for: tuple[Key, int] | None = None
 
     def set_up(self, job: Job) -> Simulator:
@@ -35,6 +43,8 @@ class Scene:
         self._ready_for = None
         caveats = self._simulator(job).caveats(job.seed)
         simulator = self.set_up(job)
+        if job.latency and type(simulator).hold_action is Simulator.hold_action:
+            caveats = [*caveats, NO_HOLD]
         action_size = len(simulator.action_bounds[0])
         return Sample(job.task, simulator.state(), dict(simulator.cameras), action_size, simulator.fps, caveats)
 
@@ -42,7 +52,7 @@ class Scene:
         """Raises only `QuickrollError`, which no retry would cure."""
         seconds: dict[str, float] = {}
         try:
-            changes_scene = self._built is not None and self._built[0] != job.task.name
+            changes_scene = self._built is not None and scene_of(self._built[0]) != scene_of(job.task)
             with timed(seconds, "episode"):
                 with timed(seconds, "reset"):
                     with timed(seconds if changes_scene else {}, "scene"):
@@ -68,10 +78,16 @@ class Scene:
         if built:
             built[1].close()
             del built
-            give_back_freed_memory()
+            # A renderer that was collected later would take the next one's context with it.
+            if self._benchmark.uses_opengl or time.monotonic() - self._swept > SWEEP_SECONDS:
+                give_back_freed_memory()
+                self._swept = time.monotonic()
 
     def _simulator(self, job: Job) -> Simulator:
-        if self._built is None or self._built[0] != job.task.name:
+        if self._built is None or scene_of(self._built[0]) != scene_of(job.task):
             self.close()
-            self._built = job.task.name, self._benchmark.simulator(job.task)
+            self._built = job.task, self._benchmark.simulator(job.task)
+        elif self._built[0].name != job.task.name:
+            self._built[1]._vary(job.task)
+            self._built = job.task, self._built[1]
         return self._built[1]

@@ -5,7 +5,7 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Protocol
 
-from quickroll.core.records import Job, Key, Outcome, Task
+from quickroll.core.records import Job, Key, Outcome, Task, scene_of
 
 ATTEMPTS = 3
 SCENE_BUDGET = 0.04  # Of the run's time, for coming back to scenes.
@@ -76,7 +76,7 @@ class Schedule:
             max((left[-1] + 1 for left in lefts), default=0), sum(map(len, lefts)) / (len(lefts) or 1)
         )
         self._round = 0
-        self._unvisited = OrderedDict.fromkeys(self._waiting)
+        self._unvisited = self._by_scene()
         self._withdrawn = False
 
     @property
@@ -92,12 +92,26 @@ class Schedule:
             return None
         while (task := self._next_task(worker)) is None:
             self._round += 1
-            self._unvisited = OrderedDict.fromkeys(self._waiting)
+            self._unvisited = self._by_scene()
         job = self._make_job(task, self._waiting[task].popleft())
         if not self._waiting[task]:
             del self._waiting[task]
         self._scenes[worker], self._running[worker] = task, job
         return job
+
+    def _by_scene(self) -> OrderedDict[str, deque[Task]]:
+        scenes: OrderedDict[str, deque[Task]] = OrderedDict()
+        for task in self._waiting:
+            scenes.setdefault(scene_of(task), deque()).append(task)
+        return scenes
+
+    def _visit(self, own: Task | None) -> Task:
+        """A variant of the worker's own scene, or else of the one that has gone longest without a visitor."""
+        scene = scene_of(own) if own and scene_of(own) in self._unvisited else next(iter(self._unvisited))
+        tasks = self._unvisited.pop(scene)
+        if len(tasks) > 1:
+            self._unvisited[scene] = tasks
+        return tasks.popleft()
 
     def _next_task(self, worker: Hashable) -> Task | None:
         """None when the worker has no more to do in this round."""
@@ -110,7 +124,7 @@ class Schedule:
             return own
         crews = Counter(self._scenes.values())
         while self._unvisited:
-            task, _ = self._unvisited.popitem(last=False)
+            task = self._visit(own)
             if due(task) and not crews[task]:
                 return task
         if own in self._waiting or len(self._waiting) > sum(task in self._waiting for task in crews):

@@ -22,6 +22,7 @@ class Work(NamedTuple):
     source: PolicySource
     model: ModelOptions
     episodes: int
+    tasks: Sequence[Task]
 
 
 class Host:
@@ -34,6 +35,7 @@ class Host:
         self._memo: dict[Hashable, Any] = {}
 
     def engine(self, work: Work) -> Engine:
+        work.benchmark._fetch(work.tasks)
         options = work.options
         wanted = type(work.benchmark), work.renderer, options.workers, options.batch_size, options.use_async_envs
         wanted += (options.timeout_s, work.benchmark._served)  # type: ignore[assignment]

@@ -66,9 +66,10 @@ def load_policy(
 ) -> Policy:
     """The workers build their first scenes meanwhile."""
     engine.warm_up(first_jobs)
-    batch_size, threads, tf32 = options
+    batch_size, threads, tf32, latency = options
     memo = {} if memo is None else memo
-    policy = source.load(LoadContext(benchmark, engine.sample, engine.size, batch_size, threads, notify, tf32, memo))
+    context = LoadContext(benchmark, engine.sample, engine.size, batch_size, threads, notify, tf32, memo, latency)
+    policy = source.load(context)
     try:
         for notice in engine.sample().notices:
             notify(notice)

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,11 @@ GATE_SECONDS = 600
 
 
 @contextlib.contextmanager
-def admitted(store: Path, experiment: Experiment, tasks: list[Task]) -> Iterator[None]:
-    """Hold the lock of `store`, beside a claim that tells the others what is run, before anything is stored."""
+def admitted(store: Path, experiment: Experiment, tasks: list[Task], own_tasks: Iterable[Task]) -> Iterator[None]:
+    """Hold the lock of `store`, beside a claim that tells the others what is run, before anything is stored.
+
+    Every shard reads every claim, so one names only the tasks that its shard was dealt.
+    """
     folder = store.parent
     made = [level for level in (folder, *folder.parents) if not level.exists()]
     claim = {"experiment": experiment, "tasks": task_terms(tasks)}
@@ -32,7 +35,7 @@ def admitted(store: Path, experiment: Experiment, tasks: list[Task]) -> Iterator
             held.callback(_leave, store, made)
             rivals = [_conflicts(_claim_of(other), claim) for other in live_stores(folder) if other != store]
             if not any(rivals):
-                write_whole(store.with_suffix(".claim"), json.dumps(claim))
+                write_whole(store.with_suffix(".claim"), json.dumps(claim | {"tasks": task_terms(own_tasks)}))
         _refuse(folder, "is in use by", next(filter(None, rivals), {}))
         yield
 

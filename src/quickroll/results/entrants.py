@@ -29,7 +29,7 @@ class Entrant:
 
 def entrant_from(label: str, summary: Summary) -> Entrant:
     run = summary.run
-    tasks = (task for command in run.commands for task in command.request.tasks)
+    tasks = list(run.listed_tasks())[::-1]
     return Entrant(
         label,
         {key: score.success for key, score in run.finished.items()},

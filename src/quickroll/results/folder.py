@@ -73,10 +73,14 @@ class StoredRun:
     def all_tasks(self) -> dict[str, Task]:
         """By name, each in the group that it was last asked for in."""
         tasks: dict[str, Task] = {}
-        for command in reversed(self.commands):
-            for task in command.request.tasks:
-                tasks.setdefault(task.name, task)
+        for task in self.listed_tasks():
+            tasks.setdefault(task.name, task)
         return tasks
+
+    def listed_tasks(self) -> Iterator[Task]:
+        """Of every command, the newest first. The shards of one run share a list, which comes once."""
+        lists = {id(command.request.tasks): command.request.tasks for command in reversed(self.commands)}
+        return (task for tasks in lists.values() for task in tasks)
 
     def arrays(self, keys: Iterable[Key]) -> Iterator[tuple[Array, Array]]:
         with contextlib.ExitStack() as opened:

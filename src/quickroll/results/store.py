@@ -6,7 +6,6 @@ import math
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -14,11 +13,12 @@ import numpy as np
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.files import cannot_write
-from quickroll.core.records import Array, Key, Outcome, Task
+from quickroll.core.records import Array, Key, Outcome
 from quickroll.core.request import Request
 from quickroll.core.wording import encodable
+from quickroll.results import task_lists
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 APPLICATION_ID = 0x51524F4C  # "QROL"
 BUSY_SECONDS = 120
 SCHEMA = f"""
@@ -86,7 +86,7 @@ class Store:
             application, version = (self._one(f"PRAGMA {name}") for name in ("application_id", "user_version"))
         if application != APPLICATION_ID:
             raise self._damaged("it is not a quickroll store")
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise QuickrollError(f"{path} has format {version}, which a newer quickroll wrote. Upgrade to open it.")
 
     @classmethod
@@ -107,6 +107,8 @@ class Store:
         store._writing = True
         with store._errors_explained():
             store._database.execute(EXTRAS)
+            if store._one("PRAGMA user_version") < FORMAT_VERSION:  # What it holds already is valid in both.
+                store._database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         return store
 
     def __enter__(self) -> Self:
@@ -143,7 +145,7 @@ class Store:
         with self._errors_explained():
             for started, text, usage in self._all("SELECT * FROM commands NATURAL LEFT JOIN usage"):
                 fields = json.loads(text)
-                request = Request(**fields | {"tasks": [Task(**task) for task in fields["tasks"]]})
+                request = Request(**fields | {"tasks": task_lists.unpack(fields["tasks"])})
                 commands.append(Command(started, request, json.loads(usage or "{}")))
         return commands
 
@@ -168,10 +170,11 @@ class Store:
 
     def begin_command(self, facts: Mapping[str, Any], request: Request) -> None:
         self._started = time.time()
+        packed = json.dumps(vars(request) | {"tasks": task_lists.pack(request.tasks)})
         with self._errors_explained(), self._database as database:
             database.execute("DELETE FROM facts")
             database.executemany("INSERT INTO facts VALUES (?, ?)", [(name, json.dumps(facts[name])) for name in facts])
-            database.execute("INSERT INTO commands VALUES (?, ?)", (self._started, json.dumps(asdict(request))))
+            database.execute("INSERT INTO commands VALUES (?, ?)", (self._started, packed))
 
     def forget_attempts(self) -> None:
         """For a folder in which no episode ever finished, and which another experiment now takes over."""

@@ -66,7 +66,9 @@ class Driven(Backend):
 
 
 def _work(plan: Plan, episodes: int) -> Work:
-    return Work(plan.benchmark, plan.renderer, plan.settings.eval, plan.source, plan.model_options, episodes)
+    options = plan.settings.eval
+    tasks = list(plan.request.distinct(options.shard))
+    return Work(plan.benchmark, plan.renderer, options, plan.source, plan.model_options, episodes, tasks)
 
 
 class Local(Driven):
@@ -90,8 +92,9 @@ class Local(Driven):
         return max(1, usable_cores() // self._shards)
 
     def sample(self, plan: Plan) -> Sample:
-        jobs = [plan.job(plan.request.tasks[0], index) for index in range(ATTEMPTS)]
-        return self._host.sample(_work(plan, len(plan.request.tasks) * plan.request.n_episodes), jobs)
+        dealt = plan.request.distinct()
+        jobs = [plan.job(next(iter(dealt)), index) for index in range(ATTEMPTS)]
+        return self._host.sample(_work(plan, sum(map(len, dealt.values()))), jobs)
 
     def _run(self, plan: Plan, ledger: Ledger, progress: Progress) -> None:
         work = _work(plan, ledger.total - ledger.finished)

@@ -50,7 +50,7 @@ def examine() -> Iterator[Finding]:
             renderer = None
             yield Finding("failed", "renderer", str(error))
     working = []
-    for name in fast_path_names():
+    for name in (name for name in fast_path_names() if name not in BUILT_IN or not BUILT_IN[name]._fetched_tasks):
         try:
             finding = _try_benchmark(name, renderer)
         except Exception as error:

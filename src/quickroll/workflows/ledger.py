@@ -33,8 +33,9 @@ ERRORS_SHOWN = 5
 @contextlib.contextmanager
 def open_ledger(plan: Plan, progress: Progress, began: float) -> Iterator["Ledger"]:
     """The one way into a run's folder. A run that is stopped leaves its results so far."""
-    path, tasks = store_path(plan.folder, plan.settings.eval.shard), plan.request.tasks
-    with admitted(path, plan.experiment, tasks), contextlib.ExitStack() as opened:
+    shard, tasks = plan.settings.eval.shard, plan.request.tasks
+    path = store_path(plan.folder, shard)
+    with admitted(path, plan.experiment, tasks, plan.request.distinct(shard)), contextlib.ExitStack() as opened:
         ledger = Ledger(plan, path, read_to_continue(plan.folder, plan.experiment, tasks), progress, began, opened)
         ledger.introduce()
         try:
@@ -81,7 +82,7 @@ class Ledger:
             tell(f"This is a new run, since {plan.fresh_because}. --output_dir={plan.folder} resumes it.")
         if origin := plan.source.origin():
             tell(f"The run is of {origin['repository']} at commit {origin['commit']}, also when resumed.")
-        for notice in plan.benchmark.notices():
+        for notice in plan.notices():
             self.notify(notice)
 
     def notify(self, text: str) -> None:

@@ -24,9 +24,10 @@ def run_on_slurm(plans: Sequence[Plan], progress: Progress) -> list[Summary] | N
     for plan in plans:
         if live_stores(plan.folder):
             raise QuickrollError(f"This run is already running. Follow it with `quickroll status {plan.folder}`.")
-        for notice in plan.benchmark.notices():
+        for notice in plan.notices():
             progress.notice(notice)
         plan.benchmark.prepare()  # Compute nodes often have no network.
+        plan.benchmark._fetch(list(plan.request.distinct()))
     lacking = [(plan, len(run.commands)) for plan, run in zip(plans, before, strict=True) if run.lacks(plan.request)]
     watch = Watcher([plan for plan, _ in lacking], 1, progress)
     jobs: list[str] = []

@@ -40,6 +40,7 @@ def evaluate_in_shards(settings: Settings, shards: int | None, progress: Progres
     with open_ledger(plan, progress, began) as ledger:
         ledger.begin(None)
         plan.benchmark.prepare()
+        plan.benchmark._fetch(list(plan.request.distinct()))
         progress.notice(f"Shards: {shards}; threads for each model: {plan.threads}; renderer: {plan.renderer.name}")
         commands = shard_commands(plan, shards, usable_cores(), free_gigabytes(), visible_gpus())
         run_shards(commands, plan.folder / "logs", Watcher([plan], shards, progress), progress.notice)

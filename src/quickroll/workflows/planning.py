@@ -14,11 +14,13 @@ from quickroll.core import notation
 from quickroll.core.config_file import naming_the_file
 from quickroll.core.errors import QuickrollError, not_installed
 from quickroll.core.experiment import DETAILS, as_run, canonical, differences, installed_versions
+from quickroll.core.latency import Latency
 from quickroll.core.plan import Plan
 from quickroll.core.policy import PolicySource
 from quickroll.core.records import Task
 from quickroll.core.renderer import NO_RENDERER
 from quickroll.core.request import Request
+from quickroll.core.sampling import sample_counts
 from quickroll.core.settings import MAX_EPISODES, Settings
 from quickroll.core.simulation import Benchmark
 from quickroll.machine.hardware import default_threads
@@ -41,14 +43,18 @@ def make_plan(settings: Settings, backend: Backend | None = None, source: Policy
     facts = stored_facts(job.output_dir) if job.output_dir else {}
     stored_renderer = facts.get("experiment", {}).get("simulator", {}).get("renderer")
     renderer = backend.renderer(options, source, stored_renderer) if benchmark.uses_opengl else NO_RENDERER
-    parts = {
+    parts: dict[str, Any] = {
         "policy": policy | lerobot().conduct(policy),
         "env": env,
         "seed": job.seed,
         "simulator": benchmark.versions() | {"renderer": renderer.name},
         DETAILS: source.details() | benchmark._details(),
     }
-    experiment = as_run(canonical(parts | ({} if job.tf32 else {"tf32": "default" if job.tf32 is None else False})))
+    latency = Latency.read(options.latency).steps(benchmark._rate)
+    # These are left out at their defaults, which folders from before them ran with.
+    parts |= {} if job.tf32 else {"tf32": "default" if job.tf32 is None else False}
+    parts |= {"latency": latency} if latency else {}
+    experiment = as_run(canonical(parts))
 
     job_name = job.job_name or f"{env['type']}_{source.name}"
     doubt = source.unverifiable or ("its environment's server may have changed" if benchmark._served else "")
@@ -61,11 +67,18 @@ def make_plan(settings: Settings, backend: Backend | None = None, source: Policy
     versions = installed_versions(["quickroll", "lerobot", "torch", "gymnasium", "numpy"])
     versions["python"] = platform.python_version()
     env_flags = canonical({name: _storable(value) for name, value in settings.env.items()})
-    n_episodes = options.n_episodes
+    n_episodes = _episodes_a_task(settings, benchmark)
     if options.precision and "eval.n_episodes" not in settings.flags:
         n_episodes = min(-(-episodes_for_precision(options.precision) // len(tasks)), MAX_EPISODES // len(tasks))
     request = Request(job_name, settings.command(), env_flags, tasks, n_episodes, versions)
-    return Plan(settings, benchmark, source, renderer, experiment, request, folder, threads, unrepeatable)
+    if 0 < options.sample < request.population:
+        request = replace(request, sample=sample_counts(tasks, options.sample, job.seed))
+    return Plan(settings, benchmark, source, renderer, experiment, request, folder, threads, latency, unrepeatable)
+
+
+def _episodes_a_task(settings: Settings, benchmark: Benchmark) -> int:
+    usual = None if "eval.n_episodes" in settings.flags else benchmark._usual_episodes
+    return usual or settings.eval.n_episodes
 
 
 def open_tasks(settings: Settings) -> tuple[Benchmark, list[Task]]:
@@ -74,9 +87,9 @@ def open_tasks(settings: Settings) -> tuple[Benchmark, list[Task]]:
         benchmark = open_benchmark(settings.env, settings.job.trust_remote_code)
     cap = options.max_episode_steps
     tasks = [replace(task, max_steps=min(task.max_steps, cap or task.max_steps)) for task in benchmark.tasks()]
-    if len(tasks) * options.n_episodes > MAX_EPISODES:
+    if len(tasks) * (n_episodes := _episodes_a_task(settings, benchmark)) > MAX_EPISODES:
         raise QuickrollError(
-            f"{len(tasks)} tasks × {options.n_episodes:,} episodes is over the limit of {MAX_EPISODES:,} a run. "
+            f"{len(tasks):,} tasks × {n_episodes:,} episodes is over the limit of {MAX_EPISODES:,} a run. "
             "Lower --eval.n_episodes."
         )
     if settings.wandb.enable and util.find_spec("wandb") is None:

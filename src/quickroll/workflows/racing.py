@@ -66,8 +66,10 @@ def _require_a_fair_race(teams: list[Sequence[Plan]]) -> None:
     first = teams[0][0]
     if len(teams) < 2 or any(_task_names(team[0]) != _task_names(first) for team in teams):
         raise QuickrollError("--stop=decided needs two or more candidates, on the same tasks.")
-    if first.settings.eval.precision or not first.settings.slurm.wait:
-        raise QuickrollError("--stop=decided follows the episodes itself. Drop --eval.precision and --slurm.wait.")
+    if first.settings.eval.precision or first.settings.eval.sample or not first.settings.slurm.wait:
+        raise QuickrollError(
+            "--stop=decided follows the episodes itself. Drop --eval.precision, --eval.sample and --slurm.wait."
+        )
 
 
 def _race(session: Session, candidates: Candidates, margin: float, progress: Progress) -> Race:

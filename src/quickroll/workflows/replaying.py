@@ -129,7 +129,7 @@ def mismatch(run: StoredRun, outcome: Outcome) -> str | None:
 def select(run: StoredRun, selection: Selection) -> dict[Task, list[int]]:
     tasks = run.all_tasks()
     meanings: dict[str, set[str]] = {}
-    for task in (task for command in run.commands for task in command.request.tasks):
+    for task in run.listed_tasks():
         for word in (task.name, task.name.removeprefix(f"{task.group}/"), task.group, task_folder(task)):
             meanings.setdefault(word.lower(), set()).add(task.name)
     names = set() if selection.task else set(tasks)

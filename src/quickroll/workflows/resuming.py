@@ -22,6 +22,6 @@ def with_stored_flags(settings: Settings) -> Settings:
     # A folder may come from anyone, so it gives no consent, and sends nothing anywhere.
     unasked = ("trust_remote_code", "wandb.", "eval.recording_", "discover_packages_path")
     kept = {name: value for name, value in stored.items() if not any(word in name for word in unasked)}
-    if "eval.n_episodes" in settings.flags:
+    if settings.flags.keys() & {"eval.n_episodes", "eval.sample"}:
         kept.pop("eval.precision", None)
     return Settings.from_flags(kept | settings.flags, settings.origins)

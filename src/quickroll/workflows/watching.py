@@ -14,7 +14,7 @@ class Watcher:
         before = [read_folders([plan.folder]) for plan in plans]
         self._old_commands = {command.started for run in before for command in run.commands}
         self._old_errors = [set(run.errors) for run in before]
-        self._told = {notice for plan in plans for notice in plan.benchmark.notices()}
+        self._told = {notice for plan in plans for notice in plan.notices()}
 
     def __call__(self) -> list[int]:
         """Show the progress, and tell how many episodes each shard has finished."""
@@ -26,9 +26,8 @@ class Watcher:
                     if notice not in self._told:
                         self._told.add(notice)
                         self._progress.notice(notice)
-            for shard_id in range(self._shards):
-                dealt = plan.request.distinct((shard_id, self._shards))
-                counts[shard_id] += sum((task.name, i) in run.finished for task, own in dealt.items() for i in own)
+            for shard_id, finished in enumerate(plan.request.count_by_shard(run.finished, self._shards)):
+                counts[shard_id] += finished
             summary = summarise(run, plan.request)
             tally = summary.overall
             total += tally.asked

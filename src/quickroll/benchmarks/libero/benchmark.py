@@ -1,7 +1,7 @@
 """LIBERO's flags and tasks."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from packaging.version import Version
 
@@ -9,7 +9,7 @@ from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, NO_EFFECT, MirroredB
 from quickroll.benchmarks.libero import files
 from quickroll.core.errors import QuickrollError
 from quickroll.core.flags import comma_list
-from quickroll.core.records import Task
+from quickroll.core.records import Task, Variant
 from quickroll.core.settings import MAX_STEPS, require_range
 from quickroll.core.simulation import Simulator
 
@@ -17,6 +17,7 @@ SUITE_STEPS = {"libero_spatial": 280, "libero_object": 280, "libero_goal": 300, 
 PAPER_NAMES = {"libero_long": "libero_10"}
 CAMERAS = {"agentview_image": "image", "robot0_eye_in_hand_image": "image2"}
 CONTROL_RATE = 20
+BROKEN_BY_MUJOCO_3_4 = {"libero_spatial/5", "libero_spatial/pick_up_the_black_bowl_on_the_ramekin_and_place_it_on_the_plate"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Libero(MirroredBenchmark):
     not_in_experiment = (*NO_EFFECT, "task_ids", "is_libero_plus", "camera_name", "camera_name_mapping")
     uses_opengl = True
     worker_gigabytes = 1.3
+    _suites: ClassVar[tuple[str, ...]] = tuple(SUITE_STEPS)
 
     def __post_init__(self) -> None:
         require_range("--env.fps", self.fps, 1, 500)
@@ -49,7 +51,7 @@ class Libero(MirroredBenchmark):
             require_range("--env.episode_length", self.episode_length, 1, MAX_STEPS)
         if not self.hard_reset and not self.init_states:
             raise QuickrollError("--env.hard_reset=false needs --env.init_states=true.")
-        if self.is_libero_plus:
+        if self.is_libero_plus and self.lerobot_type != "libero_plus":
             raise QuickrollError("For LIBERO-plus, use --env.type=libero_plus.")
         if not self.camera_names():
             raise QuickrollError(f"--env.camera_name is empty. Choose from: {', '.join(CAMERAS)}.")
@@ -69,8 +71,7 @@ class Libero(MirroredBenchmark):
         return {"camera_order": list(self.camera_names())}
 
     def tasks(self) -> list[Task]:
-        names = [match_name(word, [*SUITE_STEPS, *PAPER_NAMES], "LIBERO suite") for word in comma_list(self.task)]
-        suites = [PAPER_NAMES.get(name, name) for name in names]
+        suites = [suite for word in comma_list(self.task) for suite in self._groups_named(word)]
         if not suites or self.task_ids == []:
             raise QuickrollError(
                 "No task is selected. Give a suite, as in --env.task=libero_10 --env.task_ids='[0,1]'."
@@ -84,7 +85,11 @@ class Libero(MirroredBenchmark):
         return tasks
 
     def catalog(self) -> list[Task]:
-        return [task for suite in SUITE_STEPS for task in self._suite(suite)]
+        return [task for suite in self._suites for task in self._suite(suite)]
+
+    def _groups_named(self, word: str) -> list[str]:
+        name = match_name(word, [*self._suites, *PAPER_NAMES], "LIBERO suite")
+        return [PAPER_NAMES.get(name, name)]
 
     def notices(self) -> list[str]:
         notices = mujoco_warnings(self.versions()["mujoco"], self.tasks())
@@ -103,10 +108,13 @@ class Libero(MirroredBenchmark):
     def prepare(self) -> None:
         files.fetch_assets()
 
+    def _rate(self) -> float:
+        return self.fps
+
     def simulator(self, task: Task) -> Simulator:
         from quickroll.benchmarks.libero.simulator import LiberoSimulator
 
-        return LiberoSimulator(self, task.name)
+        return LiberoSimulator(self, files.problem_file(task.name), files.start_states_file(task.name))
 
     def _suite(self, suite: str) -> list[Task]:
         steps = self.episode_length or SUITE_STEPS[suite]
@@ -115,13 +123,14 @@ class Libero(MirroredBenchmark):
 
 
 def mujoco_warnings(version: str, tasks: list[Task]) -> list[str]:
+    names = {task.base if isinstance(task, Variant) else f"{task.group}/{task.id}" for task in tasks}
     warnings = []
-    if Version(version) >= Version("3.3.3") and any(task.group == "libero_object" for task in tasks):
+    if Version(version) >= Version("3.3.3") and any(name.startswith("libero_object/") for name in names):
         warnings.append(
             f"Warning: MuJoCo {version} is reported to draw libero_object's floor darker than in the demonstrations, "
             "which can lower scores. 3.3.2 is the last version that does not."
         )
-    if Version(version) >= Version("3.4") and any((task.group, task.id) == ("libero_spatial", 5) for task in tasks):
+    if Version(version) >= Version("3.4") and names & BROKEN_BY_MUJOCO_3_4:
         warnings.append(
             f"Warning: MuJoCo {version} is reported to break task 5 of libero_spatial. Install 'mujoco<3.4'."
         )

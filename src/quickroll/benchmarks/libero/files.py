@@ -3,9 +3,13 @@
 import pickle
 import re
 import runpy
+import warnings
 import zipfile
 from functools import cache
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from quickroll.bridge.imports import package_folder
 from quickroll.core.errors import QuickrollError, describe
@@ -14,6 +18,7 @@ from quickroll.core.records import Array
 
 ASSETS_REPOSITORY = "lerobot/libero-assets"
 ASSET_FOLDERS = ("articulated_objects", "stable_scanned_objects", "turbosquid_objects", "stable_hope_objects", "scenes")
+ARRAY_PARTS = {("numpy", "_reconstruct"), ("numpy", "ndarray"), ("numpy", "dtype"), ("_codecs", "encode")}
 
 
 def _package() -> Path:
@@ -41,12 +46,26 @@ def problem_file(task: str) -> Path:
     return _folder("bddl_files", "bddl_files") / f"{task}.bddl"
 
 
-def start_states(task: str) -> Array:
-    """These files of the LIBERO install are PyTorch archives around a plain NumPy array."""
-    with zipfile.ZipFile(_folder("init_states", "init_files") / f"{task}.pruned_init") as archive:
-        name = next(name for name in archive.namelist() if name.endswith("data.pkl"))
-        states: Array = pickle.loads(archive.read(name))
-    return states
+def start_states_file(task: str) -> Path:
+    return _folder("init_states", "init_files") / f"{task}.pruned_init"
+
+
+class _OnlyArrays(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module.partition(".")[0], name) not in ARRAY_PARTS:
+            raise pickle.UnpicklingError(f"it holds a {module}.{name}")
+        with warnings.catch_warnings(action="ignore"):  # NumPy has renamed its modules since.
+            return super().find_class(module, name)
+
+
+def start_states(path: Path) -> Array:
+    """These files are PyTorch archives around a plain NumPy array."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            (name,) = (name for name in archive.namelist() if name.endswith("data.pkl"))
+            return np.atleast_2d(_OnlyArrays(archive.open(name)).load())
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, pickle.UnpicklingError) as error:
+        raise QuickrollError(f"Cannot read the start states in {path}: {error}. Get that file again.") from None
 
 
 def assets_folder() -> Path:

@@ -17,7 +17,7 @@ import numpy as np
 
 from quickroll.benchmarks.mujoco_model import compile_model, library_file
 from quickroll.core.errors import QuickrollError
-from quickroll.core.files import PARTIAL, write_whole
+from quickroll.core.files import PARTIAL, cache_folder, write_whole
 from quickroll.machine.heap import give_back_freed_memory
 
 MAX_BYTES = 4 * 2**30
@@ -26,8 +26,7 @@ ENTRY = ".mjb"
 
 
 def folder() -> Path:
-    user_caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("QUICKROLL_CACHE_DIR") or user_caches / "quickroll") / "mujoco-models"
+    return cache_folder() / "mujoco-models"
 
 
 def load_model(xml: str) -> Any:

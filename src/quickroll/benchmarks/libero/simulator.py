@@ -3,11 +3,13 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 import mujoco
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from quickroll.benchmarks.libero import files
 from quickroll.benchmarks.libero.compiled_step import CompiledStep
@@ -38,11 +40,11 @@ _trusted: dict[tuple[int, str], bool] = {}  # Whether the compiled step passed i
 class LiberoSimulator(Simulator):
     _sketches = True
 
-    def __init__(self, flags: "Libero", task: str) -> None:
+    def __init__(self, flags: "Libero", problem: Path, start_states: Path, **arena: Any) -> None:
         self.fps = flags.fps
         self.action_bounds = np.full(7, -1.0), np.full(7, 1.0)
         self._flags = flags
-        self._start_states = files.start_states(task) if flags.init_states else None
+        self._start_states = files.start_states(start_states) if flags.init_states else None
         with contextlib.ExitStack() as building:
 
             def simulation(xml: str) -> Any:
@@ -54,12 +56,13 @@ class LiberoSimulator(Simulator):
 
             building.enter_context(patch.object(MjSim, "from_xml_string", simulation))
             self._wrapper = ControlEnv(
-                bddl_file_name=str(files.problem_file(task)),
+                bddl_file_name=str(problem),
                 control_freq=flags.fps,
                 hard_reset=False,  # A hard reset would write the same XML again. `_renew` does the rest of one.
                 use_camera_obs=False,
                 has_offscreen_renderer=False,
                 ignore_done=True,  # The task's own limit ends an episode.
+                **arena,
             )
         self._env = env = self._wrapper.env
         self._initializers = list(env.object_property_initializers)
@@ -155,6 +158,14 @@ class LiberoSimulator(Simulator):
     def _robosuite_step(self, action: Array) -> tuple[float, bool]:
         _, reward, success, _ = self._env.step(action)
         return reward, success
+
+    def hold_action(self) -> Array:
+        action = NO_MOTION.astype(np.float32)
+        if self._flags.control_mode == "absolute":
+            state = self._robot_state()
+            action[:3] = state["robot_state/eef/pos"]
+            action[3:6] = Rotation.from_matrix(state["robot_state/eef/mat"]).as_rotvec()
+        return action
 
     def state(self) -> Observation:
         return {} if self._flags.obs_type == "pixels" else self._robot_state()

@@ -58,6 +58,9 @@ class MetaWorld(MirroredBenchmark):
             f"An episode lasts up to {EPISODE_STEPS} steps."
         ]
 
+    def _rate(self) -> float:
+        return MetaWorld.fps
+
     def simulator(self, task: Task) -> Simulator:
         from quickroll.benchmarks.metaworld.simulator import MetaWorldSimulator
 

@@ -57,6 +57,9 @@ class MetaWorldSimulator(Simulator):
         success = bool(info["success"])
         return Step(lerobot().reward(reward), success, success or terminated or truncated)
 
+    def hold_action(self) -> Array:
+        return np.zeros(4, np.float32)
+
     def state(self) -> Observation:
         return {"agent_pos": self._observation[:4]} if self._with_state else {}
 

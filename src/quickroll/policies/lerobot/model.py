@@ -56,7 +56,10 @@ class Model:
 
     def finish(self, actions: torch.Tensor) -> Array:
         """From (rows, size) as the policy gives them to what the simulator gets."""
-        result = self.env_postprocessor({"action": self.postprocessor(actions)})["action"].cpu()
+        return self.to_simulator(self.postprocessor(actions))
+
+    def to_simulator(self, actions: torch.Tensor) -> Array:
+        result = self.env_postprocessor({"action": actions})["action"].cpu()
         return lerobot().actions(np.array((result.float() if result.dtype == torch.bfloat16 else result).numpy()))
 
 

@@ -20,6 +20,7 @@ from quickroll.policies.lerobot.memory import remembered
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.noise import Noise, UnbatchableError, same_state
 from quickroll.policies.lerobot.plain import PlainPolicy
+from quickroll.policies.lerobot.real_time import RealTimePolicy, runs_in_real_time
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
 
 ROUNDING = 0.05  # Of the spread of the actions. Mixed-up rows or noise differ by about the whole of it.
@@ -38,6 +39,11 @@ QUEUES = ("_queues", "_action_queue", "temporal_ensembler")  # What the chunked 
 
 def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> Policy:
     """A session checks each kind of network once. Other weights, or fewer actions of a chunk, take the same path."""
+    if runs_in_real_time(model.config, context.latency):
+        real_time = RealTimePolicy(model, tuple(sample.cameras), context.latency)
+        with _few_sampling_steps(model):
+            _require_usable(MadeUpEpisode(sample, seed=0).play(real_time, calls=2), sample)
+        return real_time
     horizon = hasattr(model.config, "horizon") and model.config.n_action_steps  # It may cut a chunk short.
     shapes = str(sample.cameras), str({key: value.shape for key, value in sample.state.items()})
     kind = type(model.policy), *map(type, model.steps), structure(model.config), model.config.use_amp, horizon

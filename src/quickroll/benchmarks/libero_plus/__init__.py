@@ -1,0 +1,1 @@
+"""LIBERO-plus, on plain LIBERO's simulator."""

@@ -1,0 +1,113 @@
+"""LIBERO-plus's flags and tasks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from quickroll.benchmarks.libero import files
+from quickroll.benchmarks.libero.benchmark import SUITE_STEPS
+from quickroll.benchmarks.libero.definitions import Definition
+from quickroll.benchmarks.libero.perturbed import SUITES, PerturbedLibero
+from quickroll.benchmarks.libero.published import PublishedFiles, Repository, ZippedAssets
+from quickroll.benchmarks.libero_plus.changes import Changes
+from quickroll.benchmarks.libero_plus.scenery import Scenery
+from quickroll.core import notation
+from quickroll.core.errors import QuickrollError
+from quickroll.core.files import read_at_most
+from quickroll.core.records import Task, Variant
+from quickroll.core.simulation import Simulator
+
+COMMIT = "4976dc30028e805ff8094b55501d532c48fec182"
+ASSETS_REVISION = "dd2bd61b7d9a6fef1abc52d606e983b41886a149"
+CLASSIFICATION = "benchmark/task_classification.json"
+MAX_BYTES = 50_000_000
+CATEGORIES = {  # In the order of the paper's table.
+    "Camera Viewpoints": "camera",
+    "Robot Initial States": "robot",
+    "Language Instructions": "language",
+    "Light Conditions": "light",
+    "Background Textures": "background",
+    "Sensor Noise": "noise",
+    "Objects Layout": "layout",
+}
+
+
+@dataclass(frozen=True)
+class LiberoPlus(PerturbedLibero):
+    task: str = "libero_spatial"
+    is_libero_plus: bool = True
+
+    lerobot_type = "libero_plus"
+    _suites = SUITES
+    _kinds = {name: kind for category, kind in CATEGORIES.items() for name in (kind, category)}  # noqa: RUF012
+    _usual_episodes = 1
+    _fetched_tasks = "libero_spatial (2402), libero_object (2518), libero_goal (2591), libero_10 (2519)"
+
+    def published(self) -> PublishedFiles:
+        repository = Repository("sylvestf/LIBERO-plus", COMMIT, most_singly=100)
+        assets = ZippedAssets("Sylvest/LIBERO-plus", ASSETS_REVISION, "assets.zip")
+        return PublishedFiles("LIBERO-plus", self.files, repository, assets)
+
+    def experiment(self) -> dict[str, Any]:
+        return super().experiment() | {"revision": COMMIT[:7]}
+
+    def tasks(self) -> list[Task]:
+        kinds = self.kinds()
+        chosen = [task for task in super().tasks() if isinstance(task, Variant) and task.perturbation in kinds]
+        if not chosen:
+            raise QuickrollError(
+                f"None of these tasks is of --env.perturbation={self.perturbation}. "
+                "`quickroll list libero_plus` shows the ids of each kind."
+            )
+        return self._worded(chosen)
+
+    def catalog(self) -> list[Task]:
+        return self._worded(super().catalog())
+
+    def _suite(self, suite: str) -> list[Task]:
+        steps, tasks = self.episode_length or SUITE_STEPS[suite], list[Task]()
+        for task_id, (name, kind, difficulty) in enumerate(_classification(self.published().path(CLASSIFICATION))[suite]):
+            changes = Changes.of(name)
+            text, scene = files.task_text(changes.base.partition("/")[2]), "" if changes.problem_file else changes.base
+            tasks.append(Variant(name, suite, task_id, text, steps, changes.base, kind, difficulty, scene))
+        return tasks
+
+    def _worded(self, tasks: Sequence[Task]) -> list[Task]:
+        published = self.published()
+        wordings = [Changes.of(task.name).wording_file for task in tasks]
+        published.fetch(filter(None, wordings))
+        return [
+            replace(task, text=Definition(published.root / wording).prompt) if wording else task
+            for task, wording in zip(tasks, wordings, strict=True)
+        ]
+
+    def _fetch(self, tasks: Sequence[Task]) -> None:
+        published, changes = self.published(), [Changes.of(task.name) for task in tasks]
+        problems = [one.problem_file for one in changes if one.problem_file]
+        published.fetch([*problems, *(one.start_states_file for one in changes if one.start_states_file)])
+        scenery = Scenery(published)
+        published.fetch_models(model for name in problems for model in scenery.models(Definition(published.root / name)))
+
+    def simulator(self, task: Task) -> Simulator:
+        from quickroll.benchmarks.libero_plus.simulator import PlusSimulator
+
+        self._fetch([task])
+        return PlusSimulator(self, task)
+
+
+@lru_cache(maxsize=2)
+def _classification(path: Path) -> dict[str, list[tuple[str, str, int | None]]]:
+    """Each suite's tasks, in the order of their ids: name, kind and difficulty."""
+    try:
+        rows = notation.read_json(read_at_most(path, MAX_BYTES))
+        return {
+            suite: [
+                (f"{suite}/{row['name']}", CATEGORIES[row["category"]], (level := row["difficulty_level"]) and int(level))
+                for row in rows[suite]
+            ]
+            for suite in SUITES
+        }
+    except (ValueError, KeyError, TypeError) as error:
+        raise QuickrollError(f"Cannot read {path} ({error!r}). Get it again, as it is at commit {COMMIT}.") from None

@@ -1,0 +1,1 @@
+"""LIBERO-PRO, on plain LIBERO's simulator."""

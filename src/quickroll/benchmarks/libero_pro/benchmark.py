@@ -1,0 +1,88 @@
+"""LIBERO-PRO's flags and tasks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from quickroll.benchmarks.lerobot_fields import match_name
+from quickroll.benchmarks.libero import files
+from quickroll.benchmarks.libero.benchmark import PAPER_NAMES, SUITE_STEPS
+from quickroll.benchmarks.libero.definitions import Definition
+from quickroll.benchmarks.libero.perturbed import SUITES, PerturbedLibero
+from quickroll.benchmarks.libero.published import DataSet, PublishedFiles, Repository
+from quickroll.benchmarks.libero_pro.objects import added_objects
+from quickroll.core.errors import QuickrollError
+from quickroll.core.records import Task, Variant
+from quickroll.core.simulation import Simulator
+
+TASKS_REVISION = "c86fc3b8293185a6f373677018ff3e37f8391602"
+COMMIT = "2b910b5b5f53016bef9907632f6f840f1ce2229c"
+ENDINGS = {"object": "object", "position": "swap", "language": "lan", "goal": "task"}  # Of its suites' names.
+GROUPS = {f"{suite}_{ending}": (suite, kind) for suite in SUITES for kind, ending in ENDINGS.items()}
+
+
+@dataclass(frozen=True)
+class LiberoPro(PerturbedLibero):
+    task: str = ",".join(SUITES)
+
+    _suites = tuple(GROUPS)
+    _kinds = {name: kind for kind, ending in ENDINGS.items() for name in (kind, ending)} | {"semantic": "language"}
+    _fetched_tasks = f"{', '.join(SUITES)} (10 each), under {len(ENDINGS)} kinds of change"
+
+    def published(self) -> PublishedFiles:
+        tasks, assets = DataSet("zhouxueyang/LIBERO-Pro", TASKS_REVISION), Repository("Zxy-MLlab/LIBERO-PRO", COMMIT)
+        return PublishedFiles("LIBERO-PRO", self.files, tasks, assets)
+
+    def experiment(self) -> dict[str, Any]:
+        return super().experiment() | {"revision": TASKS_REVISION[:7]}
+
+    def _groups_named(self, word: str) -> list[str]:
+        """A plain suite stands for each of its changed ones."""
+        name = match_name(word, [*SUITES, *PAPER_NAMES, *GROUPS], "LIBERO-PRO suite")
+        meant, kinds = PAPER_NAMES.get(name, name), self.kinds()
+        groups = [group for group, (suite, kind) in GROUPS.items() if meant in (group, suite) and kind in kinds]
+        if not groups:
+            raise QuickrollError(f"{name} is not of --env.perturbation={self.perturbation}. Drop that flag.")
+        return groups
+
+    def tasks(self) -> list[Task]:
+        return self._worded(super().tasks())
+
+    def catalog(self) -> list[Task]:
+        return self._worded(super().catalog())
+
+    def _suite(self, suite: str) -> list[Task]:
+        plain, kind = GROUPS[suite]
+        steps = self.episode_length or SUITE_STEPS[plain]
+        names = enumerate(files.task_names()[plain])
+        return [Variant(f"{suite}/{name}", suite, i, "", steps, f"{plain}/{name}", kind) for i, name in names]
+
+    def _worded(self, tasks: list[Task]) -> list[Task]:
+        """A file's name is still the unchanged task's, and would undo the change."""
+        return [replace(task, text=one.prompt) for task, one in zip(tasks, self._definitions(tasks), strict=True)]
+
+    def _definitions(self, tasks: Sequence[Task]) -> list[Definition]:
+        published, names = self.published(), [problem_file(task) for task in tasks]
+        published.fetch(names)
+        return [Definition(published.root / name) for name in names]
+
+    def _fetch(self, tasks: Sequence[Task]) -> None:
+        published = self.published()
+        published.fetch(map(start_states_file, tasks))
+        added = added_objects([name for one in self._definitions(tasks) for name in one.object_types])
+        published.fetch_models((file, {}) for _, file, _ in added.values())
+
+    def simulator(self, task: Task) -> Simulator:
+        from quickroll.benchmarks.libero_pro.simulator import pro_simulator
+
+        self._fetch([task])
+        root = self.published().root
+        return pro_simulator(self, root, root / problem_file(task), root / start_states_file(task))
+
+
+def problem_file(task: Task) -> str:
+    return f"bddl_files/{task.name}.bddl"
+
+
+def start_states_file(task: Task) -> str:
+    return f"init_files/{task.name}.pruned_init"
