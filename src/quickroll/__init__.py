@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from quickroll.core.errors import QuickrollError
     from quickroll.core.records import Step, Task
     from quickroll.core.simulation import Benchmark, Simulator
+    from quickroll.core.user_policy import Policy
     from quickroll.results.run import Episode, Run, compare, load
     from quickroll.workflows.api import Session, evaluate
 
 __all__ = [
     "Benchmark",
     "Episode",
+    "Policy",
     "QuickrollError",
     "Run",
     "Session",
@@ -30,6 +32,7 @@ __all__ = [
 _HOMES = {
     "Benchmark": "core.simulation",
     "Episode": "results.run",
+    "Policy": "core.user_policy",
     "QuickrollError": "core.errors",
     "Run": "results.run",
     "Session": "workflows.api",

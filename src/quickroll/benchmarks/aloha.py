@@ -7,12 +7,13 @@ import numpy as np
 
 from quickroll.benchmarks.lerobot_fields import NO_EFFECT, MirroredBenchmark, gym_task, match_name
 from quickroll.core.observations import fitted
-from quickroll.core.records import Array, Observation, Step, Task
+from quickroll.core.records import PROGRESS, Array, Observation, Step, Task
 from quickroll.core.settings import MAX_STEPS, require_range
 from quickroll.core.simulation import Simulator
 
 TASKS = {"AlohaInsertion-v0": "insertion", "AlohaTransferCube-v0": "transfer_cube"}
 HEIGHT, WIDTH = 480, 640
+STAGES = 4  # The reward counts them.
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,15 @@ class AlohaSimulator(Simulator):
 
     def reset(self, index: int, seed: int) -> None:
         self._observation, _ = self._env.reset(seed=seed)
+        self._stage = 0.0
 
     def step(self, action: Array) -> Step:
         self._observation, reward, terminated, _, info = self._env.step(action)
+        self._stage = float(reward)
         return Step(float(reward), bool(info["is_success"]), bool(terminated))
+
+    def measures(self) -> dict[str, float]:
+        return {PROGRESS: self._stage / STAGES}
 
     def hold_action(self) -> Array:
         return np.array(self._observation["agent_pos"], np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, NO_EFFECT, MirroredBenchmark, gym_task, match_name
 from quickroll.bridge.versions import lerobot
-from quickroll.core.records import Array, Observation, Step, Task
+from quickroll.core.records import PROGRESS, Array, Observation, Step, Task
 from quickroll.core.settings import MAX_STEPS, require_range
 from quickroll.core.simulation import Simulator
 
@@ -71,11 +71,17 @@ class PushTSimulator(Simulator):
         self._env._last_action = None  # Videos mark it.
         self._observation, _ = self._env.reset(seed=seed)
         self._screen: Any = None
+        self._share = self._best_coverage = 0.0
 
     def step(self, action: Array) -> Step:
         self._observation, reward, terminated, _, info = self._env.step(action)
-        self._screen = None
+        self._screen, self._share = None, float(reward)
+        self._best_coverage = max(self._best_coverage, float(info["coverage"]))
         return Step(lerobot().reward(reward), bool(info["is_success"]), bool(terminated))
+
+    def measures(self) -> dict[str, float]:
+        """The reward is the share covered of the 95% that a success takes."""
+        return {PROGRESS: self._share, "coverage": self._best_coverage}
 
     def hold_action(self) -> Array:
         return np.array(self._observation["agent_pos"], np.float32)

@@ -14,6 +14,10 @@ class QuickrollError(Exception):
     """Something that the user can put right. The message names the cause and the way out."""
 
 
+class CallError(Exception):
+    """One call of a policy failed, which ends its episode and not the run. The message says all."""
+
+
 class UnknownFlagError(QuickrollError):
     flag = ""
 
@@ -53,4 +57,4 @@ def require_supported_system() -> None:
 
 
 def describe(error: BaseException) -> str:
-    return str(error) if isinstance(error, QuickrollError) else f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, QuickrollError | CallError) else f"{type(error).__name__}: {error}"

@@ -9,7 +9,7 @@ from quickroll.core.policy import ModelOptions, PolicySource
 from quickroll.core.records import Job, Task
 from quickroll.core.renderer import Renderer
 from quickroll.core.request import Request
-from quickroll.core.settings import Settings
+from quickroll.core.settings import Settings, VideoMode
 from quickroll.core.simulation import Benchmark
 from quickroll.core.wording import count
 
@@ -52,6 +52,7 @@ class Plan:
 
     def job(self, task: Task, index: int) -> Job:
         options = self.settings.eval
-        video = options.video if index < options.n_videos else "none"
-        seed = self.settings.job.seed + index
-        return Job(task, index, seed, video, None, options.video_size, options.video_fps, self.latency)
+        video: VideoMode = "none" if not options.n_videos else "seen" if options.video == "failures" else options.video
+        only_failure = options.video == "failures" or index >= options.n_videos
+        filming = options.video_size, options.video_fps
+        return Job(task, index, self.settings.job.seed + index, video, None, *filming, self.latency, only_failure)

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from quickroll.core.records import Array, Job, Needs, Observation, Sample
+from quickroll.core.records import Array, Job, Needs, Observation, Outcome, Sample
 from quickroll.core.simulation import Benchmark
 
 
@@ -46,6 +46,9 @@ class Policy(ABC):
     def stage(self, observation: Observation) -> Any:
         """Get an observation ready as it arrives, on another thread, while `act` may be running."""
         return observation
+
+    def end_episode(self, memory: dict[str, Any], outcome: Outcome) -> None:  # noqa: B027
+        """Let go of what is in a turn's `memory`. Called on any thread, and not for an episode that a stop cuts off."""
 
     def batch_key(self, job: Job) -> Hashable:
         """Only turns with equal keys share a call."""

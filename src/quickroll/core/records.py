@@ -12,6 +12,8 @@ type Array = NDArray[Any]
 type Observation = dict[str, Array]  # Gymnasium's nested keys, joined by "/": "pixels/top", "agent_pos".
 type Key = tuple[str, int]  # A task's name and an episode's index.
 
+PROGRESS = "progress"  # The measure of how much of its goal an episode reached.
+
 
 @dataclass(frozen=True)
 class Task:
@@ -54,6 +56,7 @@ class Job:
     video_size: int = VIDEO_SIZE
     video_fps: float = VIDEO_FPS
     latency: int = 0  # Steps.
+    film_only_failure: bool = False
 
     @property
     def key(self) -> Key:
@@ -72,6 +75,7 @@ class Outcome:
     seconds: dict[str, float] = field(default_factory=dict)
     error: str | None = None
     measures: dict[str, float] = field(default_factory=dict)
+    progress: tuple[tuple[int, float], ...] = ()  # The steps at which it rose, and to what.
     warnings: tuple[str, ...] = ()  # That its simulator logged.
 
 

@@ -52,7 +52,7 @@ class EvalSettings:
     batch_size: int = 0
     threads: int = 0
     use_async_envs: bool = True
-    video: Literal["seen", "full", "none"] = "seen"
+    video: Literal["seen", "full", "failures", "none"] = "seen"
     n_videos: int = 10
     video_size: int = VIDEO_SIZE
     video_fps: float = VIDEO_FPS

@@ -54,7 +54,11 @@ class Simulator(ABC):
         return self.picture({camera: self.render(camera)} if camera else {})
 
     def measures(self) -> dict[str, float]:
-        """Numbers about the episode so far besides its reward. Asked once, after its last step."""
+        """Numbers about this moment besides its reward. Asked after every step.
+
+        An episode keeps the best "progress", which goes from 0 to 1; for a truth value, whether it ever held;
+        and the last of any other.
+        """
         return {}
 
     def hold_action(self) -> Array:

@@ -7,12 +7,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Self
 
-from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.errors import CallError, QuickrollError, describe
 from quickroll.core.policy import Policy, Turn
 from quickroll.core.records import Array, Job, Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.messages import Abort
-from quickroll.engine.schedule import JobQueue
+from quickroll.engine.schedule import ATTEMPTS, JobQueue
+
+HOPELESS = 3 * ATTEMPTS  # Failed calls, with none that worked.
 
 
 class Engine(ABC):
@@ -55,7 +57,10 @@ class Engine(ABC):
             raise
         except Exception as error:
             if not memories:
-                return [Abort(f"The policy raised {describe(error)}")]
+                self.totals["refusals"] += 1
+                if self.totals["refusals"] >= HOPELESS and not self.totals["calls"]:
+                    raise QuickrollError(f"The policy has failed every call so far: {describe(error)}") from error
+                return [Abort(f"The policy {'failed:' if isinstance(error, CallError) else 'raised'} {describe(error)}")]
         for turn, memory in zip(turns, memories, strict=True):
             turn.memory.clear()
             turn.memory.update(memory)

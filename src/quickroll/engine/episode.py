@@ -2,13 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
 
 import numpy as np
 
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome
 from quickroll.core.simulation import Simulator
 from quickroll.core.timing import timed
+from quickroll.engine.measures import Measures
 from quickroll.engine.messages import Abort
 from quickroll.engine.video_recorder import VideoRecorder
 
@@ -30,6 +32,7 @@ def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float]
     under_way = deque([simulator.hold_action()] * job.latency if job.latency else [])
     actions: list[Array] = []
     rewards: list[float] = []
+    measures = Measures()
     success = done = False
 
     with closing(video):
@@ -52,13 +55,31 @@ def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float]
             actions.append(under_way.popleft())
             with timed(seconds, "physics"):
                 step = simulator.step(actions[-1].copy())
+                measures.note(len(actions), simulator.measures())
             rewards.append(step.reward)
             success, done = success or bool(step.success), step.done
             heartbeat(len(actions))
 
-        measures = {name: float(value) for name, value in simulator.measures().items()}
-        encoded = video.finish(len(actions))
-    return Outcome(job, success, np.array(rewards, np.float64), np.stack(actions), encoded, seconds, measures=measures)
+        encoded = None if success and job.film_only_failure else video.finish(len(actions))
+    arrays = np.array(rewards, np.float64), np.stack(actions)
+    outcome = Outcome(job, success, *arrays, encoded, seconds, None, measures.kept, tuple(measures.rises))
+    if video.put_off and not success:
+        with timed(seconds, "video"):
+            outcome = replace(outcome, video=(yield from _filmed_again(simulator, outcome, heartbeat)))
+    return outcome
+
+
+def _filmed_again(
+    simulator: Simulator, first: Outcome, heartbeat: Heartbeat
+) -> Generator[Sequence[Observation], Array | Abort, bytes | None]:
+    """Nothing, unless it goes as it did. The episode has finished, so no fault here may cost it."""
+    job = replace(first.job, actions=first.actions, latency=0, film_only_failure=False)
+    with suppress(Exception):
+        simulator.reset(job.index, job.seed)
+        again = yield from play(simulator, job, Needs(), {}, heartbeat)
+        if not again.success and np.array_equal(again.rewards, first.rewards, equal_nan=True):
+            return again.video
+    return None
 
 
 def _in_worker_driver(simulator: Simulator, job: Job, needs: Needs) -> Callable[[], Array] | None:

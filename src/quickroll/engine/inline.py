@@ -53,6 +53,7 @@ class InlineEngine(Engine):
                 history = next(playing) if chunk is None else playing.send(chunk)
             except StopIteration as end:
                 queue.finish(slot, end.value)
+                policy.end_episode(memory, end.value)
                 idle.append(slot)
             else:
                 turn = Turn(job, [policy.stage(observation) for observation in history], memory)

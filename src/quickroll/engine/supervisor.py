@@ -65,8 +65,7 @@ class Supervisor:
             staged = [self._policy.stage(observation) for observation in worker.frames.read(message.layout)]
             self._room.enter(self._policy.batch_key(worker.job), (worker, Turn(worker.job, staged, worker.memory)))
         elif isinstance(message, Outcome):
-            worker.job, worker.memory = None, {}
-            self._queue.finish(slot, message)
+            self._finish(slot, message)
             self._refill(slot)
         elif isinstance(message, Fatal):
             raise QuickrollError(message.message)
@@ -88,6 +87,12 @@ class Supervisor:
         worker = self._workers[slot]
         self._selector.unregister(worker.connection)
         worker.close()
-        job, worker.job = worker.job, None
-        if job and not self._room.closed:
-            self._queue.finish(slot, Outcome(job, error=str(error)))
+        if worker.job and not self._room.closed:
+            self._finish(slot, Outcome(worker.job, error=str(error)))
+        worker.job = None
+
+    def _finish(self, slot: int, outcome: Outcome) -> None:
+        worker = self._workers[slot]
+        memory, worker.job, worker.memory = worker.memory, None, {}
+        self._queue.finish(slot, outcome)
+        self._policy.end_episode(memory, outcome)

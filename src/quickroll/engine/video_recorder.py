@@ -8,6 +8,7 @@ from quickroll.core.timing import timed
 from quickroll.results.video import VideoEncoder
 
 BLIND_FRAMES_PER_SECOND = 4
+MOST_HELD_BYTES = 40_000_000
 
 
 def steps_a_frame(simulator_fps: float, video_fps: float) -> int:
@@ -19,9 +20,13 @@ class VideoRecorder:
         self._simulator = simulator
         self._seconds = seconds
         self._size = job.video_size
-        self._encoder = None if job.video == "none" else VideoEncoder(simulator.fps, job.video_size)
         self._camera: str | None = None  # The video stays with the first camera that the policy reads.
         self._only_what_is_seen = job.video == "seen" and policy_sees
+        # Most of these would be thrown away, so frames of their own are drawn only once the episode has failed.
+        self.put_off = job.film_only_failure and job.video != "none" and not self._only_what_is_seen
+        self._encoder = None if job.video == "none" or self.put_off else VideoEncoder(simulator.fps, job.video_size)
+        self._held: list[tuple[Array, int]] = []  # Not encoded until it is known that they are wanted.
+        self._room = MOST_HELD_BYTES if job.film_only_failure else 0
         blind = job.video == "seen" and not policy_sees
         self._every = steps_a_frame(
             simulator.fps, min(job.video_fps, BLIND_FRAMES_PER_SECOND) if blind else job.video_fps
@@ -40,6 +45,7 @@ class VideoRecorder:
             return None
         self._shoot(step, {})
         with timed(self._seconds, "video"):
+            self._encode_held(self._encoder)
             return self._encoder.finish()
 
     def close(self) -> None:
@@ -52,4 +58,12 @@ class VideoRecorder:
         with timed(self._seconds, "video"):
             picture = self._simulator.picture(seen) if seen else self._simulator._sketch(self._camera, self._size)
             if picture is not None:
-                self._encoder.add(picture, step)
+                self._held.append((picture.copy() if self._room > 0 else picture, step))
+                self._room -= picture.nbytes
+            if self._room <= 0:
+                self._encode_held(self._encoder)
+
+    def _encode_held(self, encoder: VideoEncoder) -> None:
+        for picture, step in self._held:
+            encoder.add(picture, step)
+        self._held.clear()

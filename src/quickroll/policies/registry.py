@@ -8,6 +8,7 @@ from quickroll.core.errors import QuickrollError, unknown, unknown_flag
 from quickroll.core.policy import PolicySource
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.checkpoint import FOREIGN_FLAGS, Checkpoint
+from quickroll.policies.entry import EntrySource
 from quickroll.policies.scripted import ScriptedSource
 
 
@@ -19,9 +20,11 @@ def open_policy(
 ) -> PolicySource:
     flags = dict(flags)
     kind, path, saved_path = (_pop_text(flags, name) for name in ("type", "path", "pretrained_path"))
-    kind = (kind or "").lower()
+    kind = (kind or ("python" if "entry" in flags and not path else "")).lower()
     if path is not None and kind:
         raise QuickrollError("Give --policy.path or --policy.type, not both. A checkpoint knows its own type.")
+    if kind == "python":
+        return EntrySource(flags, rename_map)
     if path or saved_path:
         return Checkpoint.find(str(path or saved_path), flags, rename_map, pinned_commit)
     if kind in FOREIGN_FLAGS:
@@ -37,10 +40,10 @@ def open_policy(
     if kind == "remote":
         from quickroll.policies.remote import RemoteSource
 
-        return RemoteSource(flags)
-    advice = "Pass --policy.path=CHECKPOINT, or --policy.type=expert, random or remote."
+        return RemoteSource(flags, rename_map)
+    advice = "Pass --policy.path=CHECKPOINT, or --policy.type=expert, random, python or remote."
     if kind:
-        raise unknown("policy type without a checkpoint", kind, ("expert", "random", "remote"), advice)
+        raise unknown("policy type without a checkpoint", kind, ("expert", "random", "python", "remote"), advice)
     if flags:
         raise unknown_flag("policy.", next(iter(flags)), ["path", "type"], advice)
     raise QuickrollError(f"No policy is given. {advice}")

@@ -64,6 +64,10 @@ class Score(NamedTuple):
     def extra(self, name: str) -> Any:
         return json.loads(self.extras).get(name) if self.extras else None
 
+    @property
+    def measures(self) -> dict[str, float]:
+        return self.extra("measures") or {}
+
 
 class Command(NamedTuple):
     started: float
@@ -199,7 +203,8 @@ class Store:
         )
         values, unfinished = ", ".join("?" * len(row)), KEEP_FINISHED.format("?", "?")
         self._database.execute(f"REPLACE INTO episodes SELECT {values} WHERE {unfinished}", (*row, *key))
-        extras = {"measures": outcome.measures, "video_bytes": len(outcome.video or b"")}
+        extras: dict[str, Any] = {"measures": outcome.measures, "progress": outcome.progress}
+        extras |= {"video_bytes": len(outcome.video) if video and outcome.video else 0}
         if extras := {name: value for name, value in extras.items() if value}:
             self._database.execute("INSERT OR IGNORE INTO extras VALUES (?, ?, ?)", (*key, json.dumps(extras)))
 

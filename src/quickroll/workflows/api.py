@@ -13,6 +13,7 @@ from quickroll.core.flags import flatten
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
 from quickroll.core.settings import EvalSettings, JobSettings, Settings, require_range
+from quickroll.policies.python import PythonSource
 from quickroll.results.curve import curve_beside, write_curve
 from quickroll.results.ownership import require_no_foreign_results
 from quickroll.results.run import Run
@@ -38,7 +39,8 @@ def evaluate(
 
     Args:
         policy: A checkpoint's folder or Hub repository; "expert" or "random"; a mapping of `--policy.*`
-            flags; or a LeRobot policy in memory, with its `preprocessor` and `postprocessor`.
+            flags; a function from an observation to actions; a `Policy`; or a LeRobot policy in memory, with its
+            `preprocessor` and `postprocessor`.
         env: A benchmark's name, or a mapping of `--env.*` flags.
         task: Short for `env={"task": ...}`.
         **settings: Any `--eval.*` flag by its last name (`n_episodes=10`); `seed`, `output_dir`, `job_name`,
@@ -91,12 +93,15 @@ class Session:
         """
         in_memory = not (policy is None or isinstance(policy, str | os.PathLike | Mapping))
         resolved = _read_settings(None if in_memory else policy, env, task, settings)
-        source = None
-        if in_memory:
+        source: PolicySource | None = None
+        has_processors = preprocessor is not None or postprocessor is not None
+        if in_memory and not has_processors and (isinstance(policy, type) or not _is_lerobots(policy)):
+            source = PythonSource(policy, resolved.job.rename_map)
+        elif in_memory:
             from quickroll.policies.lerobot.in_memory import InMemorySource
 
             source = InMemorySource(policy, preprocessor, postprocessor, resolved.job.rename_map)
-        elif preprocessor is not None or postprocessor is not None:
+        elif has_processors:
             raise QuickrollError("Processors go with a policy in memory. A checkpoint brings its own.")
         if step is None:
             return Run(self._run(resolved if in_memory else with_stored_flags(resolved), source))
@@ -112,6 +117,10 @@ class Session:
         summary = self._session.evaluate(settings, source)
         assert summary is not None
         return summary
+
+
+def _is_lerobots(policy: Any) -> bool:
+    return hasattr(policy, "select_action") and hasattr(policy, "config")
 
 
 def _read_settings(policy: Any, env: Any, task: str | None, settings: Mapping[str, Any]) -> Settings:

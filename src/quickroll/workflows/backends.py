@@ -98,7 +98,7 @@ class Local(Driven):
 
     def _run(self, plan: Plan, ledger: Ledger, progress: Progress) -> None:
         work = _work(plan, ledger.total - ledger.finished)
-        schedule = Schedule(ledger.to_run, plan.job, ledger, scenes=self._host.scenes)
+        schedule = Schedule(ledger.to_run, ledger.videos.job, ledger, scenes=self._host.scenes)
         ledger.on_enough = schedule.withdraw
         with self._host.loaded(work, schedule.preview, ledger.notify) as (engine, policy):
             model = f"; model on {policy.device}, threads: {plan.threads}" if plan.source.gigabytes else ""
@@ -127,7 +127,7 @@ class OnRay(Driven):
     def _run(self, plan: Plan, ledger: Ledger, progress: Progress) -> None:
         from quickroll.launch.ray_driver import Driver
 
-        schedule = Schedule(ledger.to_run, plan.job, ledger, scenes=self._cluster.scenes)
+        schedule = Schedule(ledger.to_run, ledger.videos.job, ledger, scenes=self._cluster.scenes)
         ledger.on_enough = schedule.withdraw
         driver = Driver(self._cluster, _work(plan, ledger.total - ledger.finished), schedule, ledger.notify)
         ledger.begin(driver)

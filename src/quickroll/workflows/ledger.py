@@ -10,7 +10,6 @@ from typing import Any
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import as_run, differences
-from quickroll.core.files import write_whole
 from quickroll.core.plan import Plan
 from quickroll.core.progress import Progress
 from quickroll.core.records import Outcome
@@ -22,8 +21,8 @@ from quickroll.results.sequential import FairSample, final_score
 from quickroll.results.stopping import precise_enough
 from quickroll.results.store import Store
 from quickroll.results.summary import Summary, score_so_far
-from quickroll.results.video import video_path
 from quickroll.results.views import write_views
+from quickroll.workflows.kept_videos import KeptVideos
 from quickroll.workflows.writer import Writer
 
 LONG_STREAK = 20
@@ -65,6 +64,7 @@ class Ledger:
                     self._count(index, score.success)
         self._enough = self._is_enough()
         self.to_run = {} if self._enough else plan.request.lacking(before.finished, plan.settings.eval.shard)
+        self.videos = KeptVideos(plan, before, list(self.to_run))
         self._device = before.facts.get("device") if before.finished else None
         self._lerobot = before.request.versions.get("lerobot") if before.finished else None
         self._seconds: Counter[str] = Counter()
@@ -80,6 +80,8 @@ class Ledger:
         tell(f"{plan.request.job_name}: {at_most}{count(self.total, 'episode')} in {plan.folder}{stored}")
         if plan.fresh_because:
             tell(f"This is a new run, since {plan.fresh_because}. --output_dir={plan.folder} resumes it.")
+        if self.finished and plan.source.unverifiable and not plan.settings.eval.shard:
+            tell(f"They are reused, though {plan.source.unverifiable}. If it has changed, choose another --output_dir.")
         if origin := plan.source.origin():
             tell(f"The run is of {origin['repository']} at commit {origin['commit']}, also when resumed.")
         for notice in plan.notices():
@@ -135,10 +137,8 @@ class Ledger:
             self._progress.notice(summary.gap)
 
     def _write(self, outcomes: list[Outcome]) -> None:
-        videos = [video_path(outcome.job.task, outcome.job.index) if outcome.video else None for outcome in outcomes]
-        for outcome, video in zip(outcomes, videos, strict=True):
-            if outcome.video and video:
-                write_whole(self._plan.folder / video, outcome.video)
+        videos = list(map(self.videos.keep, outcomes))
+        for outcome in outcomes:
             self._seconds.update(outcome.seconds)
             self._episodes += 1
             for warning in outcome.warnings:

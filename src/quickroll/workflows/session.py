@@ -45,7 +45,10 @@ class Session:
     def plan(self, settings: Settings, source: PolicySource | None = None) -> Plan:
         name = settings.job.backend
         if source and name != "local":
-            raise QuickrollError(f"A policy in memory cannot go to backend '{name}'. Save it, and pass its folder.")
+            raise QuickrollError(
+                f"A policy in memory cannot go to backend '{name}'. Save it, and pass its folder; "
+                "or name it, as in {'entry': 'module:name'}."
+            )
         if self._place != (name, settings.ray.address):
             self.close()
             self._backend = OnRay(settings.ray.address) if name == "ray" else OnSlurm() if name == "slurm" else Local()

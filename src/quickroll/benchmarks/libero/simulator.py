@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from quickroll.benchmarks.libero import files
 from quickroll.benchmarks.libero.compiled_step import CompiledStep
+from quickroll.benchmarks.libero.goal import Goal
 from quickroll.benchmarks.libero.packages import ControlEnv, MjSim, RandomizationError
 from quickroll.benchmarks.libero.scene import load_scene
 from quickroll.benchmarks.libero.shutter import Shutter
@@ -65,6 +66,7 @@ class LiberoSimulator(Simulator):
                 **arena,
             )
         self._env = env = self._wrapper.env
+        self._goal = Goal(env)
         self._initializers = list(env.object_property_initializers)
         if flags.hard_reset:
             env.sim.reset = self._renew
@@ -158,6 +160,9 @@ class LiberoSimulator(Simulator):
     def _robosuite_step(self, action: Array) -> tuple[float, bool]:
         _, reward, success, _ = self._env.step(action)
         return reward, success
+
+    def measures(self) -> dict[str, float]:
+        return self._goal.measures()
 
     def hold_action(self) -> Array:
         action = NO_MOTION.astype(np.float32)

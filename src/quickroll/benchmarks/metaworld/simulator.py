@@ -8,6 +8,7 @@ import metaworld.policies
 import mujoco
 import numpy as np
 
+from quickroll.benchmarks.metaworld.stages import stages
 from quickroll.benchmarks.mujoco_model import PristineModel
 from quickroll.benchmarks.mujoco_painter import Painter, View
 from quickroll.bridge.versions import lerobot
@@ -29,7 +30,7 @@ class MetaWorldSimulator(Simulator):
     def __init__(self, name: str, expert: str, with_state: bool) -> None:
         self.cameras = {"pixels": (SIZE, SIZE, 3)}
         self.action_bounds = np.full(4, -1.0), np.full(4, 1.0)
-        self._with_state = with_state
+        self._name, self._with_state = name, with_state
         self._expert = getattr(metaworld.policies, expert)()
         with patch.object(metaworld, "_N_GOALS", 1):  # It would simulate 50 layouts, and only the first is used.
             suite = metaworld.MT1(name, seed=GOAL_SEED)
@@ -51,11 +52,16 @@ class MetaWorldSimulator(Simulator):
         env._freeze_rand_vec, env.seeded_rand_vec = False, True
         env.seed(seed)
         self._observation, _ = env.reset(seed=seed)
+        self._measures: dict[str, float] = {}
 
     def step(self, action: Array) -> Step:
         self._observation, reward, terminated, truncated, info = self._env.step(action)
+        self._measures = stages(self._name, self._env.tcp_center, self._observation[4:7], info)
         success = bool(info["success"])
         return Step(lerobot().reward(reward), success, success or terminated or truncated)
+
+    def measures(self) -> dict[str, float]:
+        return self._measures
 
     def hold_action(self) -> Array:
         return np.zeros(4, np.float32)

@@ -20,7 +20,7 @@ from quickroll.policies.lerobot.loading import make_ready, with_rename_map
 class InMemorySource(PolicySource):
     def __init__(self, policy: Any, preprocessor: Any, postprocessor: Any, rename_map: dict[str, str]) -> None:
         self._policy = policy.get_base_model() if hasattr(policy, "get_base_model") else policy
-        if not hasattr(self._policy, "select_action"):
+        if isinstance(policy, type) or not all(hasattr(self._policy, name) for name in ("select_action", "config")):
             raise QuickrollError(f"{type(policy).__name__} is not a LeRobot policy. Unwrap it, or pass a checkpoint.")
         if preprocessor is None or postprocessor is None:
             raise QuickrollError("A policy in memory needs its processors: pass preprocessor= and postprocessor=.")

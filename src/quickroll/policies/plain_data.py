@@ -1,0 +1,70 @@
+"""Observations and actions as NumPy arrays, for policies that are not LeRobot's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from quickroll.core.errors import CallError
+from quickroll.core.observations import OWN_KEYS, PROMPT, feature_name, is_camera, prompt_of
+from quickroll.core.records import Array, Observation, Sample
+from quickroll.core.simulation import Benchmark
+
+LIBERO_ROTATION = "robot_state/eef/quat"
+NAMES = {key: name for name, key in OWN_KEYS.items()}
+
+
+def is_libero(benchmark: Benchmark) -> bool:
+    return str((benchmark.lerobot_flags() or {}).get("type")).startswith("libero")
+
+
+def gives_raw_libero(benchmark: Benchmark, sample: Sample) -> bool:
+    return LIBERO_ROTATION in sample.state or (is_libero(benchmark) and not benchmark._is_lerobots_own)
+
+
+def as_lerobot_sees(observation: Observation, is_raw_libero: bool) -> Observation:
+    """LeRobot turns LIBERO's frames by 180°, and makes one state of 8 values."""
+    if not is_raw_libero:
+        return observation
+    seen = {key: value[::-1, ::-1] for key, value in observation.items() if is_camera(key)}
+    if LIBERO_ROTATION in observation:
+        turn = axis_angle(observation[LIBERO_ROTATION].astype(np.float32))
+        parts = observation["robot_state/eef/pos"], turn, observation["robot_state/gripper/qpos"]
+        seen["agent_pos"] = np.concatenate(parts)
+    return seen
+
+
+def axis_angle(quaternion: Array) -> Array:
+    """From (x, y, z, w), in its own precision, with an angle of up to 2π as in robosuite."""
+    w = np.clip(quaternion[3], -1, 1)
+    sine = np.sqrt(1 - w * w)
+    return np.asarray(quaternion[:3] * (2 * np.arccos(w) / sine if sine else 0))
+
+
+def lerobot_name(key: str, rename_map: Mapping[str, str]) -> str:
+    name = feature_name(key) if is_camera(key) else NAMES.get(key) or f"observation.{key.replace('/', '.')}"
+    return rename_map.get(name, name)
+
+
+def named(observation: Observation, text: str, is_raw_libero: bool, rename_map: Mapping[str, str]) -> dict[str, Any]:
+    """Copies, under LeRobot's names, with the task's text."""
+    arrays = {
+        lerobot_name(key, rename_map): value.astype(np.float32 if value.dtype.kind == "f" else value.dtype, order="C")
+        for key, value in as_lerobot_sees(observation, is_raw_libero).items()
+        if key != PROMPT
+    }
+    return {**arrays, "task": prompt_of(observation, text)}
+
+
+def as_chunk(actions: Any, action_size: int) -> Array:
+    """Raises `CallError` unless they are one action or several."""
+    if hasattr(actions, "detach"):  # A tensor, which may be on a GPU or in bfloat16.
+        actions = actions.detach().float().cpu()
+    chunk = np.asarray(actions)
+    if chunk.dtype.kind not in "biuf":
+        raise CallError(f"its actions are not numbers, but {str(actions)[:80]}")
+    if chunk.ndim not in (1, 2) or not chunk.size or chunk.shape[-1] != action_size:
+        raise CallError(
+            f"its actions have shape {chunk.shape}, and the simulator takes ({action_size},) or (steps, {action_size})"
+        )
+    return np.array(chunk, chunk.dtype if chunk.dtype == np.float32 else np.float64, ndmin=2)
