@@ -3,20 +3,22 @@
 import json
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 
 from quickroll.cli.arguments import pop_switch, read, require_no_flags
-from quickroll.cli.display import Table, say
+from quickroll.cli.display import Display, Table, say
 from quickroll.cli.scores import print_episodes
 from quickroll.core.decoding import decode_value
-from quickroll.core.errors import INCOMPLETE_STATUS
+from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
 from quickroll.core.experiment import list_differences
-from quickroll.core.records import Key
+from quickroll.core.records import PROGRESS, Key
 from quickroll.core.settings import require_range
 from quickroll.core.wording import count, printable
-from quickroll.results.comparison import Comparison, Paired, compare
+from quickroll.results.comparison import Comparison, compare
 from quickroll.results.entrants import read_entrant
 from quickroll.results.labels import distinct_parts
-from quickroll.results.verdicts import as_data, is_worse_by, verdict
+from quickroll.results.verdicts import as_data, figures, is_worse_by, other_measures, table_of, verdict
+from quickroll.workflows.flips import write_comparison_page
 
 WORSE_STATUS = 1
 VERDICTS = {"first": "worse", "second": "better", "tied": "cannot tell", "open": "no verdict"}
@@ -27,7 +29,10 @@ def run(arguments: list[str]) -> int:
     as_json = pop_switch(flags, "json")
     gate = decode_value(float | None, flags.pop("fail_if_worse", None), "--fail-if-worse")
     require_range("--fail-if-worse", gate or 0, 0, 100)
+    page = decode_value(Path | None, flags.pop("output", None), "--output")
     require_no_flags(flags, "compare")
+    if page and (len(paths) > 2 or page.is_dir() or page.suffix.lower() not in (".html", ".htm")):
+        raise QuickrollError("--output takes a file ending in .html, and makes a page of two runs.")
     first, *others = map(read_entrant, paths)
     comparisons = compare(first, others)
     if as_json:
@@ -36,6 +41,10 @@ def run(arguments: list[str]) -> int:
         _print(comparisons[0])
     else:
         _print_several(comparisons)
+    if page:
+        with Display() as display:
+            write_comparison_page(comparisons[0], page, display)
+            display.notice(f"Wrote {page}")
     if worse := [one.second.label for one in comparisons if gate is not None and is_worse_by(one, gate)]:
         print(
             printable(f"Failed: {', '.join(worse)} is shown to be worse by more than {gate:g} points."), file=sys.stderr
@@ -44,24 +53,19 @@ def run(arguments: list[str]) -> int:
     return 0 if all(comparison.complete for comparison in comparisons) else INCOMPLETE_STATUS
 
 
-def _cells(paired: Paired, p_value: float) -> list[str]:
-    episodes = f"{paired.n} of {paired.n + paired.missing}" if paired.missing else str(paired.n)
-    if not paired.n:
-        return [episodes, *["–"] * 5]
-    rates = [f"{100 * successes / paired.n:.1f}%" for successes in (paired.first, paired.second)]
-    interval = " to ".join(f"{100 * end:+.1f}" for end in paired.interval)
-    return [episodes, *rates, f"{100 * paired.difference:+.1f}", interval, f"{p_value:.2g}"]
-
-
 def _print_several(comparisons: list[Comparison]) -> None:
     entrants = [comparisons[0].first, *(comparison.second for comparison in comparisons)]
     base, *names = distinct_parts([entrant.label for entrant in entrants])
-    table = Table(["Run"], ["Episodes", "Rate", f"Against {base}", "95% interval", "p", "Verdict"])
+    with_progress = any(PROGRESS in comparison.overall.measures for comparison in comparisons)
+    headings = ["Episodes", "Rate", f"Against {base}", "95% interval", "p", *["Progress"] * with_progress, "Verdict"]
+    table = Table(["Run"], headings)
     own = list(entrants[0].successes.values())
     table.add(base, str(len(own)), f"{100 * sum(own) / len(own):.1f}%" if own else "–", bold=True)
     for name, comparison in zip(names, comparisons, strict=True):
-        episodes, _, *rest = _cells(comparison.overall, comparison.p_value)
-        table.add(name, episodes, *rest, VERDICTS[comparison.verdict])
+        episodes, _, *rest = figures(comparison.overall, comparison.p_value)
+        means = comparison.overall.measures.get(PROGRESS)
+        progress = [f"{100 * (means[1] - means[0]):+.1f}" if means else "–"] * with_progress
+        table.add(name, episodes, *rest, *progress, VERDICTS[comparison.verdict])
     table.show(whole=True)
     say("p is McNemar's exact test, corrected for the number of runs (Holm). Compare two to see their tasks.")
     for name, entrant in zip([base, *names], entrants, strict=True):
@@ -75,13 +79,13 @@ def _print_several(comparisons: list[Comparison]) -> None:
 def _print(comparison: Comparison) -> None:
     first, second = comparison.first, comparison.second
     say(f"A: {first.label}\nB: {second.label}")
-    table = Table(["Task"], ["Episodes", "A", "B", "B − A", "95% interval", "p"])
-    for name, result in comparison.tasks.items():
-        table.add(name, *_cells(*result))
-    table.add("overall", *_cells(comparison.overall, comparison.p_value), bold=True)
+    headings, *rows = table_of(comparison)
+    table = Table(headings[:1], headings[1:])
+    for row in rows:
+        table.add(*row, bold=row is rows[-1])
     table.show()
     say(f"{verdict(comparison)}\np is McNemar's exact test; each task's is corrected for the number of tasks (Holm).")
-    for note in comparison.notes:
+    for note in filter(None, [other_measures(comparison), *comparison.notes]):
         say(note)
     for name, entrant in (("A", first), ("B", second)):
         _print_keys(f"{name} lacks {count(len(entrant.missing), 'episode')}, by errors or a stop:", entrant.missing)

@@ -11,12 +11,15 @@ Write a flag as --a=b, --a b or a=b.
 Policy
   --policy.path=PATH        a checkpoint's folder, a training run's, or OWNER/NAME on the Hub
   --policy.NAME=VALUE       override its config: device, use_amp, n_action_steps, ...
-  --policy.type=TYPE        no checkpoint: expert (Meta-World), random, or remote with --policy.url=ws://...
+  --policy.type=TYPE        no checkpoint: expert (Meta-World), random, python or remote
+  --policy.entry=MODULE:NAME    of python: a function or a quickroll.Policy; also FILE.py:NAME
+  --policy.url=ws://...     of remote, with --policy.protocol=openpi or vla-eval
   --rename_map=JSON         from the benchmark's camera names to the policy's
 
 Benchmark
-  --env.type=NAME           metaworld, libero, pusht, aloha, or any other of LeRobot's; see `quickroll list`
+  --env.type=NAME           metaworld, libero, libero_plus, libero_pro, pusht, aloha, or any other of LeRobot's
   --env.task=A,B            groups or tasks
+  --env.perturbation=A,B    kinds of change, on libero_plus and libero_pro
   --env.NAME=VALUE          LeRobot's other flags for that benchmark: task_ids, obs_type, episode_length, ...
   --env.server.endpoint=tcp/HOST:7448   use the simulator of a lerobot-env-server
   --env.trust_remote_code=true          allow an environment from the Hub
@@ -25,6 +28,8 @@ With --env.type, --help lists that benchmark's flags.
 
 Run
   --eval.n_episodes=50      for each task
+  --eval.sample=N           run N of those episodes in all, and estimate the full score
+  --eval.latency=0          steps, or a time such as 80ms, from an observation until its actions take effect
   --eval.precision=P        stop once the overall score is known to ±P points; n_episodes is then the most
   --eval.max_episode_steps=N    cut every episode short, for a quick check
   --tf32=true               TF32 on a GPU
@@ -38,8 +43,8 @@ Execution (may change when a run is resumed)
   --eval.batch_size=0       rows in a forward pass, with simulators to fill them; 0 is 1 on a CPU, measured on a GPU
   --eval.threads=0          PyTorch's; 0 is the run's stored number, else OMP_NUM_THREADS, else the cores
   --eval.use_async_envs=false   all in one process, for a debugger
-  --eval.video=seen         seen (the frames that the policy saw), full or none
-  --eval.n_videos=10        for each task
+  --eval.video=seen         seen (the frames that the policy saw), full, failures or none
+  --eval.n_videos=10        for each task, failures first
   --eval.video_size=320     the longest side, in pixels
   --eval.video_fps=20       most frames for a simulated second
   --eval.timeout_s=300      silence after which a worker is replaced
@@ -78,15 +83,17 @@ Takes the flags of `quickroll eval`, and stores nothing.""",
 The output folder, by default the first, receives the other folders' episodes and videos.""",
     "report": """Write a run's HTML report, or print its table.
 
-  quickroll report DIR [--format=html|markdown|csv] [--output=FILE] [--embed_videos] [--all]
+  quickroll report DIR [--format=html|markdown|csv] [--output=FILE] [--embed_videos] [--all] [--baseline=DIR]
 
   --output         its ending (.html, .md, .csv) chooses the format
   --all            every episode in the folder, and not only those of its latest command
-  --embed_videos   put the videos inside the page, so that it can be shared as one file""",
+  --embed_videos   put the videos inside the page, so that it can be shared as one file; --output does too
+  --baseline       a run on plain LIBERO, to put beside each change of LIBERO-plus or LIBERO-PRO""",
     "compare": """Compare runs with the first, on the episodes that they have in common.
 
-  quickroll compare A B [C ...] [--json] [--fail-if-worse=POINTS]
+  quickroll compare A B [C ...] [--json] [--fail-if-worse=POINTS] [--output=page.html]
 
+  --output          a page that plays two runs side by side on the episodes that flipped
   --fail-if-worse   exit with status 1 if a run is shown to be worse than A by more than this
 
 Each is a run's folder or an eval_info.json, also one that lerobot-eval wrote.
@@ -109,7 +116,7 @@ Every other flag is one of `quickroll eval`.""",
 
   quickroll study --policy.path=CHECKPOINT --env.type=libero --vary policy.n_action_steps=5,10,50 --seeds=3
 
-  --vary FLAG=A,B  any policy or env flag, also policy.path; repeat it for more. Put a list in brackets: [0,1],[2]
+  --vary FLAG=A,B  any policy or env flag, or eval.latency; repeat it for more. Put a list in brackets: [0,1],[2]
   --seeds=N        seeds that share no episode
   --stop=decided   drop a setting once it is shown to be worse than another, and end when one is left
   --margin=POINTS  or when the rest are shown to be this close
@@ -117,7 +124,7 @@ Every other flag is one of `quickroll eval`.""",
 Every other flag is one of `quickroll eval`. Each cell is a run folder in --output_dir; the same command resumes.""",
     "table": """Print the table that papers do, from runs, studies or sweeps.
 
-  quickroll table FOLDER [FOLDER ...] [--format=markdown|latex|csv]""",
+  quickroll table FOLDER [FOLDER ...] [--format=markdown|latex|csv] [--by=group|perturbation|difficulty]""",
     "list": """Show the benchmarks, or the groups and tasks of one.
 
   quickroll list [BENCHMARK]""",

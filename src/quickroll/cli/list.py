@@ -7,9 +7,12 @@ from quickroll.cli.arguments import pop_switch, read
 from quickroll.cli.display import Table, say
 from quickroll.core.errors import QuickrollError
 from quickroll.core.flags import section
+from quickroll.core.records import Task
+from quickroll.results.summary import index_ranges, part_of
 
+MOST_LISTED = 500
 OTHERS = (
-    "libero_plus, robocasa, robomme, robotwin, vlabench, isaaclab_arena, envhub, LeRobot's other types, and its plugins"
+    "robocasa, robomme, robotwin, vlabench, isaaclab_arena, envhub, LeRobot's other types, and its plugins"
 )
 
 
@@ -18,12 +21,9 @@ def run(arguments: list[str]) -> int:
     trust_remote_code = pop_switch(flags, "trust_remote_code")
     env = section(flags, "env") | ({"type": str(names[0])} if names else {})
     if env:
-        table = Table(["Group", "Id", "Task", "Text"], ["Steps"])
-        for task in open_benchmark(env, trust_remote_code).catalog():
-            table.add(
-                task.group, str(task.id), task.name.removeprefix(f"{task.group}/"), task.text, str(task.max_steps)
-            )
-        table.show()
+        benchmark = open_benchmark(env, trust_remote_code)
+        chosen = benchmark._fetched_tasks and env.keys() & {"task", "task_ids", "perturbation"}
+        _print_tasks(benchmark.tasks() if chosen else benchmark.catalog())
         return 0
     table = Table(["Benchmark", "Groups (tasks)"], [])
     for name in fast_path_names():
@@ -33,11 +33,28 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
+def _print_tasks(tasks: list[Task]) -> None:
+    kinds: dict[tuple[str, str], list[int]] = {}
+    for task in tasks if len(tasks) > MOST_LISTED else []:
+        if kind := part_of(task, "perturbation"):
+            kinds.setdefault((task.group, kind), []).append(task.id)
+    table = Table(["Group", "Perturbation", "Ids"], ["Tasks"]) if kinds else Table(["Group", "Id", "Task", "Text"], ["Steps"])
+    for (group, kind), ids in kinds.items():
+        table.add(group, kind, index_ranges(ids), f"{len(ids):,}")
+    for task in [] if kinds else tasks:
+        table.add(task.group, str(task.id), task.name.removeprefix(f"{task.group}/"), task.text, str(task.max_steps))
+    table.show()
+    if kinds:
+        say("Add --env.task and --env.task_ids to see some of them.")
+
+
 def _groups(name: str) -> str:
     try:
         benchmark = benchmark_class(name)()
         if benchmark.versions().keys() < set(benchmark.packages):
             return "not installed"
+        if benchmark._fetched_tasks:
+            return benchmark._fetched_tasks
         return ", ".join(f"{group} ({n})" for group, n in Counter(task.group for task in benchmark.catalog()).items())
     except QuickrollError as error:
         return str(error)

@@ -14,7 +14,7 @@ from quickroll.core.files import write_whole
 from quickroll.core.wording import printable
 from quickroll.results.folder import open_run
 from quickroll.results.ownership import require_no_foreign_results
-from quickroll.results.report import REPORT_FILE, as_html
+from quickroll.results.report import REPORT_FILE, as_html, write_report
 from quickroll.results.summary import Summary
 from quickroll.results.tables import as_csv, as_markdown
 
@@ -26,7 +26,8 @@ NOT_REPORTS = (".sqlite", ".json", ".mp4", ".pdf", ".xlsx", ".png")
 class Options:
     format: Literal["html", "markdown", "md", "csv"] | None = None
     output: Path | None = None
-    embed_videos: bool = False
+    embed_videos: bool | None = None
+    baseline: Path | None = None
     all: bool = False
 
 
@@ -38,19 +39,25 @@ def run(arguments: list[str]) -> int:
         raise QuickrollError(f"--output={output} is no name for a report. Give a file ending in .html, .md or .csv.")
     summary = Summary(open_run(folder), everything=options.all)
     kind = options.format or FORMATS.get(suffix, "html")
-    if kind == "html":
+    baseline = Summary(open_run(options.baseline)) if options.baseline else None
+    if baseline and kind != "html":
+        raise QuickrollError("--baseline goes into the HTML report. Drop it, or the other format.")
+    if kind != "html":
+        text = as_csv(summary) if kind == "csv" else as_markdown(summary)
+        if output:
+            write_whole(output, text)
+        else:
+            emit(text)
+    elif output and output.resolve() != (folder / REPORT_FILE).resolve():
+        may_link = options.embed_videos is False and output.parent.resolve() == folder.resolve()
+        write_whole(output, as_html(summary, not may_link, baseline))
+    else:
         if not output:
             require_no_foreign_results(folder, [REPORT_FILE])
-        output = output or folder / REPORT_FILE
-        away_from_videos = output.parent.resolve() != folder.resolve()
-        text = as_html(summary, options.embed_videos or away_from_videos)
-    else:
-        text = as_csv(summary) if kind == "csv" else as_markdown(summary)
+        output = folder / REPORT_FILE
+        write_report(summary, options.embed_videos, baseline)
     if output:
-        write_whole(output, text)
         say(f"Wrote {output}")
-    else:
-        emit(text)
     for remark in filter(None, [not_shown(summary), "" if summary.complete else summary.gap]):
         print(printable(remark), file=sys.stderr)
     return 0 if summary.complete else INCOMPLETE_STATUS

@@ -7,13 +7,15 @@ from quickroll.core.errors import INCOMPLETE_STATUS
 from quickroll.core.request import shard_name
 from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
+from quickroll.results.failures import how_far, worst_first
 from quickroll.results.report import REPORT_FILE
-from quickroll.results.summary import Summary, Tally, index_ranges
-from quickroll.results.tables import rate_and_interval
+from quickroll.results.summary import MOST_TASKS_SHOWN, Summary, Tally, index_ranges
+from quickroll.results.tables import measure_cells, rate_and_interval, shown_measures
 from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, add_up
 
 MOST_LISTED = 10
 MOST_TASKS_LISTED = 50
+MOST_EXPLAINED = 3
 
 
 def tally_cells(tally: Tally) -> list[str]:
@@ -23,18 +25,31 @@ def tally_cells(tally: Tally) -> list[str]:
 
 
 def print_scores(summary: Summary) -> None:
-    table = Table(["Group", "Id", "Task"], ["Successes", "Rate", "95% interval"])
-    for group, members in summary.members.items():
-        for result in members:
-            table.add(group, str(result.task.id), result.label, *tally_cells(result.tally))
-        if len(members) > 1:
-            table.add(group, "", "all", *tally_cells(summary.groups[group]), bold=True)
+    measures, lists_tasks = shown_measures(summary), len(summary.tasks) <= MOST_TASKS_SHOWN
+    table = Table(["Group", "Id", "Task"], ["Successes", "Rate", "95% interval", *map(str.capitalize, measures)])
+
+    def add(labels: tuple[str, str, str], tally: Tally, bold: bool = False) -> None:
+        table.add(*labels, *tally_cells(tally), *measure_cells(tally, measures), bold=bold)
+
+    for group, members in list(summary.members.items())[:MOST_TASKS_SHOWN]:
+        for result in members if lists_tasks else []:
+            add((group, str(result.task.id), result.label), result.tally)
+        if len(members) > 1 or not lists_tasks:
+            add((group, "", "all"), summary.groups[group], bold=lists_tasks)
+    for by, tallies in summary.breakdowns.items():
+        for part, tally in tallies.items():
+            add((by, "", part), tally)
     overall = tally_cells(summary.overall)
     if not summary.complete:
         guess = summary.estimate
         overall[1:] = [f"~{guess.percent:.0f}%", f"{guess.low:.1f}–{guess.high:.1f}%"] if guess else ["–", "too early"]
-    table.add("overall", "", "", *overall, bold=True)
+    table.add("overall", "", "", *overall, *measure_cells(summary.overall, measures), bold=True)
     table.show()
+    if not lists_tasks:
+        say(f"The report and `quickroll report {summary.run.folder} --format=csv` have each of the {len(summary.tasks):,} tasks.")
+    for result in worst_first(summary)[:MOST_EXPLAINED] if lists_tasks else []:
+        if story := how_far(result):
+            say(f"Failures of {result.label}: {story}.")
     if repeated := len(summary.tasks) - len(summary.distinct):
         say(f"Overall counts each task once, though {count(repeated, 'row')} here repeat another group's.")
     for remark in filter(None, [*summary.caveats, not_shown(summary)]):
@@ -51,10 +66,11 @@ def not_shown(summary: Summary) -> str:
 
 
 def print_episodes(indices: Mapping[str, list[int]], lead: str = "") -> None:
-    for name in list(indices)[:MOST_TASKS_LISTED]:
+    most = MOST_TASKS_LISTED if len(indices) <= MOST_TASKS_LISTED else MOST_LISTED
+    for name in list(indices)[:most]:
         say(f"  {lead}{name}: {index_ranges(indices[name])}")
-    if len(indices) > MOST_TASKS_LISTED:
-        say(f"  and in {count(len(indices) - MOST_TASKS_LISTED, 'more task')}")
+    if len(indices) > most:
+        say(f"  and in {count(len(indices) - most, 'more task')}")
 
 
 def print_gaps(summary: Summary) -> None:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from quickroll.cli.arguments import pop_switch, read, require_no_flags
 from quickroll.cli.display import Table, say
-from quickroll.cli.scores import print_gaps, print_scores
+from quickroll.cli.scores import MOST_LISTED, print_gaps, print_scores
 from quickroll.core.errors import QuickrollError
 from quickroll.core.timing import format_duration
 from quickroll.results.folder import live_stores, open_run, runs_inside, store_paths, stored_facts
 from quickroll.results.labels import PATH_FLAGS
+from quickroll.results.reproduction import python_call
 from quickroll.results.summary import Summary
 
 
@@ -33,12 +34,13 @@ def run(arguments: list[str]) -> int:
     if live and recent:
         rate = sum(command.usage["episodes"] / (time.time() - command.started) for command in recent)
         line += f", about {format_duration(overall.missing / rate)} left"
-    say(line + (f" ({', '.join(shards)})" if shards else ""))
+    named = f"{len(shards)} shards" if len(shards) > MOST_LISTED else ", ".join(shards)
+    say(line + (f" ({named})" if shards else ""))
     print_scores(summary)
     if not live:
         print_gaps(summary)
     if state == "stopped":
-        say(f"To resume: {summary.command()}")
+        say(f"To resume: {summary.command() if summary.names_its_policy else python_call(summary, True)}")
     return 0
 
 

@@ -9,7 +9,7 @@ from quickroll.cli.display import Table, emit, say
 from quickroll.core.decoding import decode
 from quickroll.core.errors import INCOMPLETE_STATUS
 from quickroll.core.wording import count, printable
-from quickroll.results.paper_formats import as_csv, as_latex, as_markdown, cells, legend
+from quickroll.results.paper_formats import as_csv, as_latex, as_markdown, cells, legend, number_headings
 from quickroll.results.paper_table import PaperTable, paper_table, read_runs
 
 FORMATS = {"markdown": as_markdown, "md": as_markdown, "latex": as_latex, "tex": as_latex, "csv": as_csv}
@@ -18,13 +18,14 @@ FORMATS = {"markdown": as_markdown, "md": as_markdown, "latex": as_latex, "tex":
 @dataclass(frozen=True)
 class Options:
     format: Literal["text", "markdown", "md", "latex", "tex", "csv"] = "text"
+    by: Literal["group", "perturbation", "difficulty"] | None = None
 
 
 def run(arguments: list[str]) -> int:
     flags, folders = read(arguments, "table FOLDER [FOLDER ...]", 1, None)
     options = decode(Options, flags)
     runs, unstarted = read_runs(folders)
-    table = paper_table(runs)
+    table = paper_table(runs, options.by)
     if unstarted:
         table.notes.append(
             f"Left out: {count(len(unstarted), 'cell')} that did not begin, such as {unstarted[0].name}."
@@ -40,7 +41,7 @@ def run(arguments: list[str]) -> int:
 
 def print_table(table: PaperTable) -> None:
     _, *body = cells(table, str, {"best": "* {}", "tied": "~ {}"})
-    shown = Table(table.headings, table.columns)
+    shown = Table(table.headings, number_headings(table))
     for line in body:
         shown.add(*line)
     shown.show(whole=True)

@@ -1,7 +1,7 @@
 """Comparing runs on the episodes that both asked for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from quickroll.core.errors import QuickrollError
@@ -11,10 +11,12 @@ from quickroll.core.wording import count
 from quickroll.results.entrants import Entrant
 from quickroll.results.folder import task_differences
 from quickroll.results.statistics import ALPHA, episodes_to_detect, holm, mcnemar, paired_interval
+from quickroll.results.summary import in_order, mean_measures
 
 SMALLEST_DIFFERENCE_OF_INTEREST = 0.05
 
 type Outcomes = dict[Key, bool | None]  # None for an episode that is missing.
+type Measures = Sequence[Mapping[Key, Mapping[str, float]]]  # Of the first run and the second.
 type Verdict = Literal["first", "second", "tied", "open"]  # Which is better. Missing episodes can leave it open.
 
 
@@ -25,6 +27,7 @@ class Paired:
     gained: list[Key]  # Failed in the first run and succeeded in the second.
     lost: list[Key]
     missing: int = 0  # Pairs that are left out, since one run or both lack the episode.
+    measures: dict[str, tuple[float, float]] = field(default_factory=dict)  # Each run's mean over these pairs.
 
     @property
     def second(self) -> int:
@@ -57,6 +60,7 @@ class Comparison:
     verdict: Verdict
     extremes: tuple[Paired, Paired]  # Were every missing episode to go against the second run, or for it.
     tasks: dict[str, tuple[Paired, float]]  # With p-values corrected for the number of tasks.
+    parts: dict[str, tuple[Paired, float]]  # Likewise, by group, kind of change and difficulty.
     settings: Differences | None
     notes: list[str]
 
@@ -67,7 +71,11 @@ class Comparison:
 
 def compare(first: Entrant, others: Sequence[Entrant]) -> list[Comparison]:
     aligned = [_aligned(first, other) for other in others]
-    overall = [_paired(one, other) for one, other, _ in aligned]
+    measures = [
+        (_renamed(first.measures, other, 0), _renamed(other.measures, first, index_shift(first, other)))
+        for other in others
+    ]
+    overall = [_paired(one, other, both) for (one, other, _), both in zip(aligned, measures, strict=True)]
     extremes = [
         (_paired(_filled(one, True), _filled(other, False)), _paired(_filled(one, False), _filled(other, True)))
         for one, other, _ in aligned
@@ -81,7 +89,12 @@ def compare(first: Entrant, others: Sequence[Entrant]) -> list[Comparison]:
         verdict: Verdict = "tied" if smallest[place] >= ALPHA else "open"
         if largest[place] < ALPHA:
             verdict = "second" if extremes[place][0].difference > 0 else "first"
-        figures = overall[place], corrected[place], verdict, extremes[place], _by_task(one, other)
+        known = second.parts | first.parts
+        tasks = _split(one, other, measures[place], lambda task: [task])
+        parts = _split(one, other, measures[place], known.get)
+        groups = list(dict.fromkeys(known[task][0] for task in tasks if task in known))
+        parts = {part: parts[part] for part in (*groups, *in_order(parts.keys() - groups))}
+        figures = overall[place], corrected[place], verdict, extremes[place], tasks, parts
         comparisons.append(Comparison(first, second, *figures, _settings(first, second), notes))
     return comparisons
 
@@ -96,11 +109,18 @@ def _settings(first: Entrant, second: Entrant) -> Differences | None:
     return differences(first.settings, second.settings) | task_differences(first.terms, second.terms)
 
 
+def index_shift(first: Entrant, second: Entrant) -> int:
+    """What turns the index of an episode of the second into that of its pair."""
+    if first.seed is None or second.seed is None or first.index_picks_start or second.index_picks_start:
+        return 0
+    return second.seed - first.seed
+
+
 def _aligned(first: Entrant, second: Entrant) -> tuple[Outcomes, Outcomes, list[str]]:
     """Both runs' outcomes of the same episodes, under the first's indices, and what to know about the pairing."""
     apart = 0 if first.seed is None or second.seed is None else second.seed - first.seed
     by_index = first.index_picks_start or second.index_picks_start
-    one, other = _outcomes(first, second, 0), _outcomes(second, first, 0 if by_index else apart)
+    one, other = _outcomes(first, second, 0), _outcomes(second, first, index_shift(first, second))
     shared = sorted(one.keys() & other.keys())
     seeds = f"heir seeds are {first.seed} and {second.seed}"
     if not shared:
@@ -127,22 +147,32 @@ def _aligned(first: Entrant, second: Entrant) -> tuple[Outcomes, Outcomes, list[
 
 def _outcomes(entrant: Entrant, rival: Entrant, shift: int) -> Outcomes:
     outcomes: Outcomes = {**dict.fromkeys(entrant.missing), **entrant.successes}
-    return {(rival.task_names.get(task, task), index + shift): flag for (task, index), flag in outcomes.items()}
+    return _renamed(outcomes, rival, shift)
+
+
+def _renamed[T](episodes: Mapping[Key, T], rival: Entrant, shift: int) -> dict[Key, T]:
+    return {(rival.task_names.get(task, task), index + shift): value for (task, index), value in episodes.items()}
 
 
 def _filled(outcomes: Outcomes, missing: bool) -> Outcomes:
     return {key: missing if flag is None else flag for key, flag in outcomes.items()}
 
 
-def _paired(one: Outcomes, other: Outcomes) -> Paired:
+def _paired(one: Outcomes, other: Outcomes, measures: Measures = ({}, {})) -> Paired:
     keys = [key for key in one if one[key] is not None and other[key] is not None]
     gained, lost = ([key for key in keys if (one[key], other[key]) == flip] for flip in ((False, True), (True, False)))
-    return Paired(len(keys), sum(bool(one[key]) for key in keys), gained, lost, len(one) - len(keys))
+    measured = [key for key in keys if measures[0].get(key) and measures[1].get(key)]
+    first, second = (mean_measures(own[key] for key in measured) for own in measures)
+    means = {name: (first[name], second[name]) for name in first if name in second}
+    return Paired(len(keys), sum(bool(one[key]) for key in keys), gained, lost, len(one) - len(keys), means)
 
 
-def _by_task(one: Outcomes, other: Outcomes) -> dict[str, tuple[Paired, float]]:
+def _split(
+    one: Outcomes, other: Outcomes, measures: Measures, parts_of: Callable[[str], Iterable[str] | None]
+) -> dict[str, tuple[Paired, float]]:
     split: dict[str, Outcomes] = {}
     for key, flag in one.items():
-        split.setdefault(key[0], {})[key] = flag
-    tasks = [_paired(own, other) for own in split.values()]
-    return dict(zip(split, zip(tasks, holm([paired.p_value for paired in tasks]), strict=True), strict=True))
+        for part in parts_of(key[0]) or ():
+            split.setdefault(part, {})[key] = flag
+    pairs = [_paired(own, other, measures) for own in split.values()]
+    return dict(zip(split, zip(pairs, holm([paired.p_value for paired in pairs]), strict=True), strict=True))

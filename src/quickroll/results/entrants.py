@@ -9,7 +9,7 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.files import read_at_most
 from quickroll.core.records import Key
 from quickroll.results.folder import open_run, store_paths
-from quickroll.results.summary import Summary, start_states
+from quickroll.results.summary import BREAKDOWNS, Summary, part_of, start_states
 
 MAX_FILE_BYTES = 400_000_000  # A million episodes.
 
@@ -25,6 +25,9 @@ class Entrant:
     settings: dict[str, Any] | None = None  # None for a bare eval_info.json.
     terms: dict[str, Any] = field(default_factory=dict)
     caveats: list[str] = field(default_factory=list)
+    measures: dict[Key, dict[str, float]] = field(default_factory=dict)
+    parts: dict[str, list[str]] = field(default_factory=dict)  # Each task's group, kind of change and difficulty.
+    summary: Summary | None = None
 
 
 def entrant_from(label: str, summary: Summary) -> Entrant:
@@ -40,6 +43,9 @@ def entrant_from(label: str, summary: Summary) -> Entrant:
         run.experiment | {"versions": summary.request.versions},
         run.finished_terms(),
         summary.caveats,
+        {key: score.measures for key, score in run.finished.items()},
+        {task.name: list(filter(None, (part_of(task, by) for by in ("group", *BREAKDOWNS)))) for task in tasks},
+        summary,
     )
 
 
@@ -63,6 +69,7 @@ def read_entrant(path: Path) -> Entrant:
 
 def _from_eval_info(label: str, content: Any) -> Entrant:
     successes, missing, names, seed = {}, set(), {}, None
+    measures, parts = {}, {}
     for task in content["per_task"]:
         place = f"{task['task_group']}_{task['task_id']}"
         name = names[place] = str(task.get("task_name", place))
@@ -70,8 +77,13 @@ def _from_eval_info(label: str, content: Any) -> Entrant:
         for index, flag in zip(task.get("episode_indices", range(len(flags))), flags, strict=True):
             successes[name, int(index)] = {0: False, 1: True}[flag]
         missing |= {(name, int(index)) for index in task.get("missing_indices", [])}
+        parts[name] = [str(task[by]) for by in ("task_group", "perturbation") if task.get(by)]
+        for episode in task["metrics"].get("per_episode", []):
+            reported = (episode.get("metrics") or {}).items()
+            measures[name, int(episode["episode_ix"])] = {one: value for one, value in reported if type(value) is float}
         for first in task["metrics"].get("per_episode", [])[:1]:
             seed = None if first["seed"] is None else int(first["seed"]) - int(first["episode_ix"])
     if not content.get("overall", {}).get("complete", True) and not missing:
         raise QuickrollError(f"{label} is incomplete, and does not say what it lacks. Give the run's folder instead.")
-    return Entrant(label, successes, missing, names, seed, any(place.startswith("libero") for place in names))
+    index_picks_start = any(place.startswith("libero") for place in names)
+    return Entrant(label, successes, missing, names, seed, index_picks_start, measures=measures, parts=parts)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from quickroll.core.files import cannot_write, write_whole
-from quickroll.core.records import Task
+from quickroll.core.records import Task, Variant
 from quickroll.core.request import shard_name
 from quickroll.results.store import Score
-from quickroll.results.summary import Summary, Tally, TaskResult
+from quickroll.results.summary import BREAKDOWNS, Summary, Tally, TaskResult
 from quickroll.results.video import video_path
 
 
@@ -49,6 +49,7 @@ def eval_info(summary: Summary) -> dict[str, Any]:
                 "per_episode": list(map(_episode, result.indices, result.tally.scores)),
             },
             **_rates(result.tally),
+            **{name: getattr(result.task, name) for name in BREAKDOWNS if isinstance(result.task, Variant)},
             "task_name": result.task.name,
             "episode_indices": result.indices,
             "missing_indices": result.missing,
@@ -56,23 +57,28 @@ def eval_info(summary: Summary) -> dict[str, Any]:
         for result in summary.tasks
     ]
     times = {"eval_s": run.elapsed(), "eval_ep_s": run.elapsed() / max(1, len(run.finished))}
+    estimate = summary.estimate if summary.is_drawn or not summary.complete else None
     gaps = {
         "n_missing": summary.overall.missing,
         "n_errors": len(summary.errors),
-        "estimate": summary.estimate._asdict() if summary.estimate and not summary.complete else None,
+        "estimate": estimate._asdict() if estimate else None,
         "sample": summary.sample or None,
         "complete": summary.complete,
     }
     return {
         "per_task": per_task,
         "per_group": {group: aggregate(tally, summary.members[group]) for group, tally in summary.groups.items()},
+        **{
+            f"per_{by}": {part: _rates(tally) for part, tally in tallies.items()}
+            for by, tallies in summary.breakdowns.items()
+        },
         "overall": aggregate(summary.overall, summary.distinct) | times | gaps,
     }
 
 
 def _episode(index: int, score: Score) -> dict[str, Any]:
     entry = {"episode_ix": index, "sum_reward": score.sum_reward, "max_reward": score.max_reward}
-    measures = score.extra("measures")
+    measures = {name: float(value) for name, value in score.measures.items()}
     return entry | {"success": score.success, "seed": score.seed} | ({"metrics": measures} if measures else {})
 
 
@@ -97,6 +103,7 @@ def _rates(tally: Tally) -> dict[str, Any]:
         "n_episodes": tally.n,
         "n_success": tally.successes,
         "pc_success_ci95": list(tally.interval),
+        **({"avg_measures": tally.measures} if tally.measures else {}),
     }
 
 

@@ -20,7 +20,7 @@ TAIL_BYTES = 50_000
 
 def require_no_foreign_results(folder: Path, names: Iterable[str] = SIGNATURES) -> None:
     present = [folder / name for name in names if (folder / name).exists()]
-    foreign = [path for path in present if not _is_signed(path)]
+    foreign = [path for path in present if not ends_with(path, SIGNATURES[path.name])]
     if not present and not any(any(folder.glob(pattern)) for pattern in TRACES):
         foreign = [folder / name for name in UNSIGNED if (folder / name).exists()]
     if foreign:
@@ -30,9 +30,10 @@ def require_no_foreign_results(folder: Path, names: Iterable[str] = SIGNATURES) 
         )
 
 
-def _is_signed(path: Path) -> bool:
+def ends_with(path: Path, mark: bytes) -> bool:
+    """Whether it is a file that has the mark near its end."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - TAIL_BYTES))
-        return SIGNATURES[path.name] in file.read()
+        return mark in file.read()

@@ -13,21 +13,23 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import DETAILS, differences
 from quickroll.core.files import read_at_most
 from quickroll.core.observations import flatten
-from quickroll.core.records import Key
+from quickroll.core.records import PROGRESS, Key
 from quickroll.core.settings import SETTING_FLAG
 from quickroll.results.comparison import compare
 from quickroll.results.entrants import Entrant
 from quickroll.results.folder import open_run, runs_inside, store_paths, task_differences, task_terms
 from quickroll.results.labels import PATH_FLAGS, heading, label_settings, short_columns
 from quickroll.results.statistics import wilson
-from quickroll.results.summary import Summary, start_states
+from quickroll.results.summary import Summary, TaskResult, in_order, mean_measures, start_states
 
 STUDY_FILE = "study.json"
 MAX_STUDY_BYTES = 20_000_000
 MEAN = "Mean"
+TOTAL = "Total"
 NO_LABEL = ("policy.device", "env.task", "env.task_ids", "env.max_parallel_tasks", "policy.trust_remote_code")
 
 type Episodes = dict[Key, bool | None]  # By task and the episode's own seed. None is missing.
+type Column = dict[Summary, list[TaskResult]]  # Each of a row's runs, with its tasks under one heading.
 
 
 @dataclass(eq=False)
@@ -37,6 +39,7 @@ class Figure:
     spread: float | None  # The standard deviation over seeds, where there are several.
     episodes: Episodes
     is_sample: bool
+    progress: float | None
     mark: str = ""  # "best" or "tied".
 
     @property
@@ -93,17 +96,25 @@ def _cells(folder: Path) -> list[Path]:
         raise QuickrollError(f"Cannot read {folder / STUDY_FILE} ({error}). Run the study's command again.") from None
 
 
-def paper_table(runs: Sequence[Summary]) -> PaperTable:
+def paper_table(runs: Sequence[Summary], by: str | None = None) -> PaperTable:
+    """With a column for each kind of change if all the runs have those, and else for each group."""
+    by = by or ("perturbation" if all(run.breakdowns for run in runs) else "group")
     rows: list[Row] = []
     for run in runs:
         if (row := next((row for row in rows if all(_same_setting(run, other) for other in row.runs)), None)) is None:
             rows.append(row := Row([]))
         row.runs.append(run)
-    groups = list(dict.fromkeys(group for run in runs for group in run.groups))
-    mean = f"{MEAN} of groups" if MEAN in groups else MEAN
+    parts = {run: run.parts(by) for run in runs}
+    names = [name for own in parts.values() for name in own]
+    if not (groups := list(dict.fromkeys(names)) if by == "group" else in_order(names)):
+        raise QuickrollError(f"The tasks of these runs have no {by}. Drop --by.")
+    mean = TOTAL if by != "group" else f"{MEAN} of groups" if MEAN in groups else MEAN
     for row in rows:
-        row.figures = {group: figure for group in groups if (figure := _figure(row, [group]))}
-        if 1 < len(groups) == len(row.figures) and (figure := _figure(row, groups)):
+        columns_of_row = [{run: parts[run].get(group, []) for run in row.runs} for group in groups]
+        figures = (_figure(row, [column]) for column in columns_of_row)
+        row.figures = {group: figure for group, figure in zip(groups, figures, strict=True) if figure}
+        whole = columns_of_row if by == "group" else [{run: run.distinct for run in row.runs}]  # As its paper has it.
+        if 1 < len(groups) == len(row.figures) and (figure := _figure(row, whole)):
             row.figures[mean] = figure
     columns = groups + [mean] * (len(groups) > 1)
     for column in columns if len(rows) > 1 else []:
@@ -151,23 +162,24 @@ def _names_a_setting(flag: str) -> bool:
     return flag not in NO_LABEL and bool(SETTING_FLAG.fullmatch(flag))
 
 
-def _episodes(row: Row, group: str, seed: int) -> Episodes:
+def _episodes(column: Column, seed: int) -> Episodes:
     found: Episodes = {}
-    for run in row.runs:
-        for result in run.members.get(group, []) if run.run.experiment["seed"] == seed else []:
-            found = {(result.task.name, seed + index): None for index in result.missing} | found
+    for run, results in column.items():
+        for result in results if run.run.experiment["seed"] == seed else []:
+            for index in result.missing:
+                found.setdefault((result.task.name, seed + index))
             scores = zip(result.indices, result.tally.scores, strict=True)
             found |= {(result.task.name, seed + index): score.success for index, score in scores}
     return found
 
 
-def _figure(row: Row, groups: list[str]) -> Figure | None:
+def _figure(row: Row, groups: list[Column]) -> Figure | None:
     """Of the mean over `groups`, which count alike whatever their sizes, and then over the seeds that have them all."""
     rates: list[float] = []
     sizes: list[int] = []
     episodes: Episodes = {}
     for seed in row.seeds:
-        parts = [_episodes(row, group, seed) for group in groups]
+        parts = [_episodes(group, seed) for group in groups]
         finished = [[flag for flag in part.values() if flag is not None] for part in parts]
         if all(finished):
             rates.append(statistics.fmean(map(statistics.fmean, finished)))
@@ -180,7 +192,14 @@ def _figure(row: Row, groups: list[str]) -> Figure | None:
     worth = min(distinct, len(sizes) ** 2 / sum(1 / size for size in sizes))  # As one sample of this size would be.
     low, high = wilson(rate * worth, worth)
     spread = 100 * statistics.stdev(rates) if len(rates) > 1 else None
-    return Figure(100 * rate, (100 * low, 100 * high), spread, episodes, any(run.sample for run in row.runs))
+    is_sample = any(run.sample for run in row.runs)
+    return Figure(100 * rate, (100 * low, 100 * high), spread, episodes, is_sample, _progress(groups))
+
+
+def _progress(groups: list[Column]) -> float | None:
+    scores = ((score for own in group.values() for result in own for score in result.tally.scores) for group in groups)
+    means = [mean_measures(score.measures for score in own) for own in scores]
+    return statistics.fmean(mean[PROGRESS] for mean in means) if all(PROGRESS in mean for mean in means) else None
 
 
 def _mark(figures: list[Figure]) -> None:
@@ -218,8 +237,10 @@ def _notes(rows: list[Row], groups: list[str]) -> list[str]:
         notes += [caveat for run in row.runs for caveat in run.caveats if caveat != run.sample]
         if missing := sum(run.overall.missing for run in row.runs):
             notes.append(f"† {row.label} lacks {missing:,} of its episodes, which are left out.")
-    if any(run.sample for row in rows for run in row.runs):
+    if any(run.stopped_early for row in rows for run in row.runs):
         notes.append("‡ A sample: a rule stopped it early, which its interval does not allow for.")
+    if any(run.is_drawn for row in rows for run in row.runs):
+        notes.append("‡ A sample, drawn with --eval.sample.")
     for group in groups:
         tasks = {frozenset(task for task, _ in row.figures[group].episodes) for row in rows if group in row.figures}
         if len(tasks) > 1:

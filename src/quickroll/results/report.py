@@ -1,46 +1,39 @@
-"""The HTML report: one page that needs no network."""
+"""The HTML report."""
 
-import base64
 from datetime import datetime
-from functools import cache
-from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from quickroll.core.timing import format_duration
-from quickroll.core.wording import count
-from quickroll.results.eval_info import own_video
-from quickroll.results.summary import Summary, TaskResult
-from quickroll.results.tables import rate_and_interval
+from quickroll.core.files import write_whole
+from quickroll.results.baseline import baseline_doubts, drops
+from quickroll.results.ownership import ends_with
+from quickroll.results.pages import Videos, render
+from quickroll.results.report_data import report_data
+from quickroll.results.reproduction import reproduction
+from quickroll.results.summary import MOST_TASKS_SHOWN, Summary
+from quickroll.results.tables import shown_measures
 from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, add_up
-from quickroll.results.video import video_path
 
 REPORT_FILE = "report.html"
-MOST_CELLS = 200  # Of one task.
+HOLDS_ITS_VIDEOS = b'<footer class="quiet" data-videos="embedded">'
 MOST_ERRORS = 50
 LENGTH_BINS = 24
 
 
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("quickroll.results"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    environment.filters |= {"duration": format_duration, "rate": rate_and_interval, "counted": count}
-    return environment
+def write_report(summary: Summary, embed_videos: bool | None = None, baseline: Summary | None = None) -> None:
+    """The folder's own. Unless told, it holds its videos if the one before did."""
+    path = summary.run.folder / REPORT_FILE
+    embedded = ends_with(path, HOLDS_ITS_VIDEOS) if embed_videos is None else embed_videos
+    write_whole(path, as_html(summary, embedded, baseline))
 
 
-def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
-
-
-def as_html(summary: Summary, embed_videos: bool = False) -> str:
+def as_html(summary: Summary, embed_videos: bool = False, baseline: Summary | None = None) -> str:
     """Linked videos are relative to the run's folder."""
-    run = summary.run
+    run, videos = summary.run, Videos(embed_videos)
     experiment = run.experiment
+    warnings = [text.removeprefix("Warning: ") for text in run.notices() if text.startswith("Warning: ")]
+    groups = {"group": summary.groups} if 1 < len(summary.groups) < min(len(summary.tasks), MOST_TASKS_SHOWN) else {}
     return render(
         "report.html",
         summary=summary,
@@ -49,40 +42,20 @@ def as_html(summary: Summary, embed_videos: bool = False) -> str:
         origin=run.facts.get("origin"),
         date=datetime.fromtimestamp(run.commands[-1].started).strftime("%Y-%m-%d"),
         elapsed=run.elapsed(),
-        cells=lambda result: _cells(summary, result, embed_videos),
-        most_cells=MOST_CELLS,
+        data=report_data(summary, videos),
+        videos=videos,
+        measures=shown_measures(summary),
+        breakdowns=summary.breakdowns,
+        groups=groups,
+        drops=drops(summary, baseline) if baseline else [],
         lengths=_lengths(summary),
         errors=list(summary.errors.items())[:MOST_ERRORS],
-        warnings=[text.removeprefix("Warning: ") for text in run.notices() if text.startswith("Warning: ")],
+        warnings=warnings + (baseline_doubts(summary, baseline) if baseline else []),
         path=next((command.usage["path"] for command in reversed(run.commands) if command.usage.get("path")), None),
         usage=add_up(run.commands),
         phases={"Workers": WORKER_PHASES, "Policy": MODEL_PHASES},
+        reproduction=reproduction(summary),
         versions=summary.request.versions | experiment["simulator"],
-    )
-
-
-def _cells(summary: Summary, result: TaskResult, embed_videos: bool) -> list[dict[str, Any]]:
-    cells = []
-    for index in result.asked[:MOST_CELLS]:
-        score = summary.run.finished.get((result.task.name, index))
-        if score is None:
-            kind = "error" if (result.task.name, index) in summary.errors else "missing"
-            cells.append({"kind": kind, "title": f"Episode {index}: {kind}", "video": None})
-            continue
-        kind = "success" if score.success else "failure"
-        title = f"Episode {index}: {kind} after {count(score.steps, 'step')}, "
-        title += f"reward {score.sum_reward:.1f}, seed {score.seed}"
-        replay, folder = video_path(result.task, index, "replays"), summary.run.folder
-        video = replay if (folder / replay).is_file() else own_video(result.task, index, score, folder)
-        cells.append(
-            {"kind": kind, "title": title, "video": video and _address(summary.run.folder, video, embed_videos)}
-        )
-    return cells
-
-
-def _address(folder: Path, video: str, embed: bool) -> str:
-    return (
-        f"data:video/mp4;base64,{base64.b64encode((folder / video).read_bytes()).decode()}" if embed else quote(video)
     )
 
 

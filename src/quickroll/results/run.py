@@ -2,7 +2,7 @@
 
 import copy
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,12 @@ from typing import Any
 from quickroll.core.decoding import as_path
 from quickroll.core.experiment import DETAILS
 from quickroll.core.flags import flatten
-from quickroll.core.records import Array, Task
+from quickroll.core.records import Array, Task, Variant
 from quickroll.results import comparison
 from quickroll.results.entrants import Entrant, entrant_from, read_entrant
 from quickroll.results.eval_info import eval_info
 from quickroll.results.folder import open_run
-from quickroll.results.summary import Summary
+from quickroll.results.summary import BREAKDOWNS, Summary
 from quickroll.results.verdicts import as_data
 
 
@@ -31,6 +31,7 @@ class Episode:
     max_reward: float
     actions: Array  # (steps, action size), as sent to the simulator.
     rewards: Array  # (steps,)
+    measures: dict[str, float] = field(default_factory=dict)
 
 
 class Run:
@@ -71,6 +72,8 @@ class Run:
         return [
             {"task_group": result.task.group, "task_id": result.task.id, "task_name": result.task.name, "index": index}
             | {name: getattr(score, name) for name in ("seed", "success", "steps", "sum_reward", "max_reward")}
+            | {name: getattr(result.task, name) for name in BREAKDOWNS if isinstance(result.task, Variant)}
+            | {f"measures.{name}": value for name, value in score.measures.items()}
             for result in self._summary.distinct
             for index, score in zip(result.indices, result.tally.scores, strict=True)
         ]
@@ -92,7 +95,7 @@ class Run:
         for (task, index), arrays in zip(wanted, run.arrays((task.name, i) for task, i in wanted), strict=True):
             score = run.finished[task.name, index]
             outcome = score.seed, score.success, score.sum_reward, score.max_reward
-            episodes.append(Episode(task.group, task.id, task.name, index, *outcome, *arrays))
+            episodes.append(Episode(task.group, task.id, task.name, index, *outcome, *arrays, score.measures))
         return episodes
 
     def __repr__(self) -> str:

@@ -50,7 +50,7 @@ class FairSample:
 
     def grow(self) -> Iterator[None]:
         """Takes in one more index at a time, for as long as they are whole."""
-        while self._finished[self.indices] == self.tasks:
+        while self.tasks and self._finished[self.indices] == self.tasks:
             del self._finished[self.indices]
             self.successes += self._won.pop(self.indices)
             self.indices += 1

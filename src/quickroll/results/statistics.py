@@ -17,6 +17,13 @@ def wilson(successes: float, n: float) -> tuple[float, float]:
     return 0.0 if successes == 0 else centre - half, 1.0 if successes == n else centre + half
 
 
+def sample_interval(successes: int, n: int, population: int) -> tuple[float, float]:
+    """For the rate of the whole from which these were drawn without replacement."""
+    worth = n * (population - 1) / (population - n)
+    low, high = wilson(successes / n * worth, worth)
+    return max(low, successes / population), min(high, 1 - (n - successes) / population)
+
+
 def paired_interval(gained: int, lost: int, n: int) -> tuple[float, float]:
     """Bonett and Price's interval for a difference of paired rates: Wald's, with one more flip each way."""
     up, down = (gained + 1) / (n + 2), (lost + 1) / (n + 2)

@@ -8,7 +8,7 @@ from typing import Any
 
 from quickroll.results.paper_formats import figure_text, legend
 from quickroll.results.paper_table import PaperTable, Row
-from quickroll.results.report import render
+from quickroll.results.pages import render
 
 STUDY_PAGE = "study.html"
 

@@ -2,8 +2,13 @@
 
 from typing import Any
 
+from quickroll.core.records import PROGRESS
 from quickroll.core.wording import count
 from quickroll.results.comparison import Comparison, Paired
+from quickroll.results.summary import MOST_TASKS_SHOWN
+
+MOST_ROWS = 200
+MOST_MEASURES = 8
 
 
 def as_data(comparison: Comparison) -> dict[str, Any]:
@@ -17,6 +22,7 @@ def as_data(comparison: Comparison) -> dict[str, Any]:
             "p_value": p_value,
             "gained": paired.gained,
             "lost": paired.lost,
+            "measures": {name: list(means) for name, means in paired.measures.items()},
         }
 
     return {
@@ -25,6 +31,7 @@ def as_data(comparison: Comparison) -> dict[str, Any]:
         "missing": [sorted(comparison.first.missing), sorted(comparison.second.missing)],
         "overall": numbers(comparison.overall, comparison.p_value),
         "per_task": {name: numbers(*result) for name, result in comparison.tasks.items()},
+        "per_part": {name: numbers(*result) for name, result in comparison.parts.items()},
         "settings": comparison.settings,
         "notes": comparison.notes,
         "better": {"first": "A", "second": "B"}.get(comparison.verdict),
@@ -56,3 +63,33 @@ def verdict(comparison: Comparison) -> str:
 def is_worse_by(comparison: Comparison, points: float) -> bool:
     """Whether the second is shown to be worse by more than this, however the missing episodes would end."""
     return comparison.verdict == "first" and 100 * comparison.extremes[1].interval[1] < -points
+
+
+def figures(paired: Paired, p_value: float) -> list[str]:
+    """Episodes, both rates, their difference, its interval and p."""
+    episodes = f"{paired.n} of {paired.n + paired.missing}" if paired.missing else str(paired.n)
+    if not paired.n:
+        return [episodes, *["–"] * 5]
+    rates = [f"{100 * successes / paired.n:.1f}%" for successes in (paired.first, paired.second)]
+    interval = " to ".join(f"{100 * end:+.1f}" for end in paired.interval)
+    return [episodes, *rates, f"{100 * paired.difference:+.1f}", interval, f"{p_value:.2g}"]
+
+
+def table_of(comparison: Comparison) -> list[list[str]]:
+    """With its headings first and the overall row last. Where tasks are many, their groups and kinds stand for them."""
+    by_task = len(comparison.tasks) <= MOST_TASKS_SHOWN
+    has_kinds = any(parts[1:] for parts in comparison.first.parts.values())
+    rows = [*(comparison.tasks.items() if by_task else ()), *(comparison.parts.items() if has_kinds or not by_task else ())]
+    headings = ["Task" if by_task else "Tasks", "Episodes", "A", "B", "B − A", "95% interval", "p"]
+    headings += ["Progress"] * (PROGRESS in comparison.overall.measures)
+    lines = [headings]
+    for name, (paired, p_value) in [*rows[:MOST_ROWS], ("overall", (comparison.overall, comparison.p_value))]:
+        progress = " → ".join(f"{mean:.0%}" for mean in paired.measures.get(PROGRESS, ())) or "–"
+        lines.append([name, *figures(paired, p_value), progress][: len(headings)])
+    return lines
+
+
+def other_measures(comparison: Comparison) -> str:
+    means = {name: both for name, both in comparison.overall.measures.items() if name != PROGRESS}
+    shown = [f"{name} {first:.3g} → {second:.3g}" for name, (first, second) in list(means.items())[:MOST_MEASURES]]
+    return f"Means, from A to B: {', '.join(shown)}." if shown else ""

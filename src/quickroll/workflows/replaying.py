@@ -28,7 +28,7 @@ from quickroll.machine.rendering import choose_renderer
 from quickroll.policies.scripted import InWorkerPolicy
 from quickroll.results.folder import StoredRun, open_run
 from quickroll.results.ownership import require_no_foreign_results
-from quickroll.results.report import REPORT_FILE, as_html
+from quickroll.results.report import REPORT_FILE, write_report
 from quickroll.results.summary import Summary
 from quickroll.results.video import task_folder, video_path
 
@@ -74,11 +74,19 @@ class _FrameCount:
 def replay(folder: Path, selection: Selection, progress: Progress) -> Replays:
     run = open_run(folder)
     require_no_foreign_results(folder, [REPORT_FILE])
-    wanted = select(run, selection)
+    replays = film(run, select(run, selection), selection, progress)
+    if replays.videos:
+        write_report(Summary(run))
+    return replays
+
+
+def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, progress: Progress) -> Replays:
     total, replays = sum(map(len, wanted.values())), Replays()
     if not total:
         return replays
-    benchmark = open_benchmark(run.request.env_flags, selection.trust_remote_code)
+    flags = {name: value for name, value in run.request.env_flags.items() if name != "trust_remote_code"}
+    benchmark = open_benchmark(flags, selection.trust_remote_code)  # A folder gives no consent.
+    benchmark._fetch(list(wanted))
     stored = run.experiment["simulator"]
     then = {name: version for name, version in stored.items() if name != "renderer"}
     if changes := describe_differences(then, benchmark.versions(), ("then", "now")):
@@ -96,7 +104,7 @@ def replay(folder: Path, selection: Selection, progress: Progress) -> Replays:
             replays.problems[job.key] = problem
         if outcome.video:
             # One that went otherwise stays out of the report, where it would pass for the episode.
-            path = folder / video_path(job.task, job.index, "replays/diverged" if problem else "replays")
+            path = run.folder / video_path(job.task, job.index, "replays/diverged" if problem else "replays")
             write_whole(path, outcome.video)
             replays.videos[job.key] = path
         frames.show(job, lengths[job.key])
@@ -108,7 +116,6 @@ def replay(folder: Path, selection: Selection, progress: Progress) -> Replays:
         engine.warm_up(schedule.preview(engine.size))
         frames = _FrameCount(lengths, steps_a_frame(engine.sample().fps, selection.video_fps), progress)
         engine.run(InWorkerPolicy(Needs(), "from stored actions"), schedule)
-    write_whole(folder / REPORT_FILE, as_html(Summary(run)))
     return replays
 
 

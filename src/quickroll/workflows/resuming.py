@@ -16,12 +16,13 @@ def with_stored_flags(settings: Settings) -> Settings:
     if named or not folder or not store_paths(folder):
         return settings
     run = open_run(folder)
-    stored = Summary(run).flags() | {f"policy.{name}": path for name, path in run.facts.get("policy_flags", {}).items()}
+    summary = Summary(run)
+    stored = summary.flags() | {f"policy.{name}": path for name, path in run.facts.get("policy_flags", {}).items()}
     if "policy.entry" in stored and "policy.entry" not in settings.flags:
         raise QuickrollError(
             f"The run in {folder} imports code. If you trust it, add --policy.entry={stored['policy.entry']}."
         )
-    if not any(f"policy.{name}" in stored for name in (*NAME_A_POLICY, "entry")):
+    if not summary.names_its_policy:
         raise QuickrollError(f"The run in {folder} was of a policy in memory. Pass that to quickroll.evaluate again.")
     # A folder may come from anyone, so it gives no consent, and sends nothing anywhere.
     unasked = ("trust_remote_code", "wandb.", "eval.recording_", "discover_packages_path")
