@@ -21,6 +21,7 @@ from quickroll.results.folder import open_run
 from quickroll.results.usage import add_up
 
 USUAL_ROWS = ["metaworld-50", "metaworld-10", "metaworld-1", "libero-10", "pusht", "pusht-batched", "pusht-large"]
+USUAL_ROWS += ["libero-plus", "libero-pro"]
 NOISY_FAMILIES = ("diffusion", "smolvla")
 
 
@@ -44,7 +45,7 @@ def agreement(workload: Workload, episodes: Sequence[quickroll.Episode], stock: 
         [[np.abs(one.actions[:steps] - other[:steps]).mean() for other in stock.actions] for one in episodes]
     )
     twins, strangers = apart.diagonal().max(), apart[~np.eye(len(apart), dtype=bool)].min()
-    agree = gap < 0.01 and (apart.argmin(axis=1) == np.arange(len(apart))).all()
+    agree = gap < 0.01 and (apart.diagonal() == apart.min(axis=1)).all()  # Reworded tasks are alike to ACT.
     return (
         f"{'agree' if agree else 'DIFFER'}: each episode's reward within {gap:.0e}, and its actions within "
         f"{twins:.0e} on average (different episodes are at least {strangers:.0e} apart)"
@@ -59,12 +60,14 @@ def run_row(workload: Workload, options: argparse.Namespace) -> bool:
         folder / "log",
     )
     usage = add_up(open_run(folder).commands)
-    work = unavoidable_work(workload, folder)
-    running, limit = usage.running, sum(work.values()) / usable_cores()
+    running = usage.running
     print(f"\n{workload.name}: {workload.tasks} × {workload.episodes} episodes, {workload.actions_per_call} a call")
     print(f"  quickroll        {ours.seconds:7.1f} s {ours.gigabytes:5.2f} GB, of which {running:.1f} s once started")
-    print(f"  limit            {limit:7.1f} s, so {limit / running:.0%} of the limit once started")
-    print(f"  its CPU seconds  {', '.join(f'{kind} {seconds:.1f}' for kind, seconds in work.items())}", flush=True)
+    if workload.episodes > 1:  # The limit takes the building of a scene for start-up, and here that is the work.
+        work = unavoidable_work(workload, folder)
+        limit = sum(work.values()) / usable_cores()
+        print(f"  limit            {limit:7.1f} s, so {limit / running:.0%} of the limit once started")
+        print(f"  its CPU seconds  {', '.join(f'{kind} {seconds:.1f}' for kind, seconds in work.items())}", flush=True)
     if options.no_stock:
         return True
 

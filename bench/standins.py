@@ -19,7 +19,7 @@ import numpy as np
 from quickroll import Benchmark, Simulator, Step, Task
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.core.policy import LoadContext, Policy, PolicySource, Turn
-from quickroll.core.records import Array, Needs, Observation
+from quickroll.core.records import Array, Needs, Observation, Variant
 from quickroll.core.simulation import SIMULATOR_LOG
 
 ROOT = Path(__file__).parent.parent
@@ -37,12 +37,13 @@ class Toy(Benchmark):
     cameras: int = 1
     size: int = 48
     axes: int = 2
+    measured: bool = False
     step_seconds: float = 0
     fault: str = ""  # kill, segfault, hang, freeze, warn or raise: in the second step of episode 1 of task a; or reset.
     fault_marker: str = ""  # If set, the fault happens once, and leaves this file.
 
     packages = ("quickroll-standins",)
-    not_in_experiment = ("task", "group", "axes", "step_seconds", "fault", "fault_marker")
+    not_in_experiment = ("task", "group", "axes", "measured", "step_seconds", "fault", "fault_marker")
     has_expert = True
     worker_gigabytes = 0.05
     _shares_a_process = True
@@ -89,6 +90,14 @@ class ToySimulator(Simulator):
     def render(self, camera: str) -> Array:
         return np.full(self.cameras[camera], int(self._position.sum() * 100) % 256, np.uint8)
 
+    def measures(self) -> dict[str, float]:
+        right = self._position[0]
+        measures = {"passed the middle": right > 0.2, "progress": np.clip((right + 0.5) / 1.2, 0, 1), "x": right}
+        return measures if self._flags.measured else {}
+
+    def _vary(self, task: Task) -> None:
+        self._task = task
+
     def expert_action(self) -> Array:
         return np.array([0.6, -self._position[1]], np.float32)
 
@@ -110,6 +119,28 @@ class ToySimulator(Simulator):
                 SIMULATOR_LOG.warning("The toy creaks.")
             case _:
                 raise RuntimeError("the toy broke")
+
+
+@dataclass(frozen=True)
+class ManyToys(Toy):
+    """As many variants as LIBERO-plus, with names as long."""
+
+    count: int = 10_030
+    measured: bool = True
+
+    kinds = ("camera", "robot", "language", "light", "background", "noise", "layout")
+    _usual_episodes = 1
+
+    def tasks(self) -> list[Task]:
+        return list(map(self._variant, range(self.count)))
+
+    def _variant(self, number: int) -> Variant:
+        group, kind = f"suite_{number % 4}", self.kinds[number // 4 % 7]
+        base = (
+            f"{group}/pick_up_the_black_bowl_number_{number // 28 % 10}_next_to_the_ramekin_and_place_it_on_the_plate"
+        )
+        name = f"{base}_view_{number}_0_100_0_0_initstate_0"
+        return Variant(name, group, number // 4, self.text, self.steps, base, kind, 1 + number % 5, base)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """The rows of the benchmark."""
 
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bench import forks
 from bench.checkpoints import save_checkpoint
+from quickroll.benchmarks.libero_plus.changes import Changes
 
 FOLDER = Path(".bench")
 BATCHED = ("eval", "--eval.batch_size=10")  # As stock at its best.
@@ -26,24 +29,57 @@ class Workload:
 
     def quick(self) -> "Workload":
         steps = self.steps if self.benchmark == "metaworld" else min(self.steps, 40)  # Stock's is fixed.
-        return replace(self, name=f"{self.name}-quick", tasks=1, episodes=min(self.episodes, 2), steps=steps)
+        return replace(
+            self, name=f"{self.name}-quick", tasks=1 + (self.episodes == 1), episodes=min(self.episodes, 2), steps=steps
+        )
 
-    def flags(self) -> list[str]:
-        checkpoint = FOLDER / "checkpoints" / f"{self.benchmark}-{self.family}{'-large' * self.large}"
-        save_checkpoint(checkpoint, self.family, self.benchmark, **(PUBLISHED_SIZE if self.large else {}))
+    def flags(self, for_stock: bool = False) -> list[str]:
+        robot = self.benchmark.partition("_")[0]
+        checkpoint = FOLDER / "checkpoints" / f"{robot}-{self.family}{'-large' * self.large}"
+        save_checkpoint(checkpoint, self.family, robot, **(PUBLISHED_SIZE if self.large else {}))
         length = f"--env.episode_length={self.steps}"
         selection = {
             "metaworld": ["--env.task=" + ",".join(["assembly-v3", "pick-place-v3"][: self.tasks])],
             "libero": ["--env.task=libero_spatial", f"--env.task_ids={list(range(self.tasks))}", length],
             "pusht": [length],
         }
+        benchmark = self.benchmark
+        if benchmark == "libero_plus":
+            own = ["--env.task=libero_spatial", f"--env.task_ids={_plus_ids(self.tasks)}", length]
+            selection[benchmark] = own + [f"--env.files={forks.PLUS}"] * (not for_stock)
+        elif benchmark == "libero_pro":  # Stock has no such type, so it gets these files in place of LIBERO's.
+            benchmark = "libero" if for_stock else benchmark
+            own = [] if for_stock else [f"--env.files={forks.PRO}", "--env.perturbation=position"]
+            selection[benchmark] = ["--env.task=libero_goal", f"--env.task_ids={list(range(self.tasks))}", length, *own]
         return [
             f"--policy.path={checkpoint}",
             f"--policy.n_action_steps={self.actions_per_call}",
-            f"--env.type={self.benchmark}",
-            *selection[self.benchmark],
+            f"--env.type={benchmark}",
+            *selection[benchmark],
             f"--eval.n_episodes={self.episodes}",
         ]
+
+    def stock_environment(self) -> dict[str, str]:
+        if self.benchmark != "libero_pro":
+            return forks.as_libero(forks.PLUS) if self.benchmark == "libero_plus" else {}
+        config = (FOLDER / "swapped").absolute()
+        folders = {"bddl_files": config / "bddl_files", "init_states": config / "init_files"}
+        for folder in (folder for folder in folders.values() if not folder.exists()):
+            folder.mkdir(parents=True)
+            (folder / "libero_goal").symlink_to(forks.PRO / forks.PACKAGE / folder.name / "libero_goal_swap")
+        (config / "config.yaml").write_text(json.dumps(folders, default=str))
+        return {"LIBERO_CONFIG_PATH": str(config)}
+
+
+def _plus_ids(count: int) -> list[int]:
+    """Evenly spread over the tasks that need no asset archive, and whose noise has no random numbers."""
+    names = [name for name in forks.plus_tasks() if name.startswith("libero_spatial/")]
+    usable = [
+        task_id
+        for task_id, changes in enumerate(map(Changes.of, names))
+        if (not changes.problem_file or "_level" in changes.problem_file) and changes.noise in (0, *range(11, 31))
+    ]
+    return [usable[(2 * place + 1) * len(usable) // (2 * count)] for place in range(count)]
 
 
 WORKLOADS = {
@@ -56,6 +92,9 @@ WORKLOADS = {
         Workload("libero-50", "libero", "act", 50, tasks=2, episodes=10, steps=280, target=20),
         Workload("libero-10", "libero", "act", 10, tasks=2, episodes=3, steps=280, target=7),
         Workload("libero-1", "libero", "act", 1, tasks=1, episodes=2, steps=140, target=1.1),
+        Workload("libero-plus", "libero_plus", "act", 20, tasks=200, episodes=1, steps=20, target=10),
+        Workload("libero-plus-10", "libero_plus", "act", 20, tasks=10, episodes=1, steps=20, target=1),
+        Workload("libero-pro", "libero_pro", "act", 50, tasks=2, episodes=2, steps=150, target=1),
         Workload("pusht", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1),
         Workload("pusht-batched", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1.3, ours=BATCHED),
         Workload("pusht-large", "pusht", "diffusion", 8, 1, episodes=10, steps=40, target=1, ours=BATCHED, large=True),

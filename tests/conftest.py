@@ -9,6 +9,7 @@ os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "RAY_U
 import pytest
 from hypothesis import settings
 
+from bench import forks
 from bench.checkpoints import save_checkpoint
 from bench.standins import SEARCH_PATH
 from quickroll.benchmarks.libero.files import has_assets
@@ -56,3 +57,10 @@ def launch(tmp_path):
 @pytest.fixture(scope="session")
 def libero_assets():
     require(has_assets(), "LIBERO's assets are missing; scripts/install_libero_test_assets.py fetches them")
+
+
+@pytest.fixture(scope="session")
+def fork_files(libero_assets):
+    require(
+        forks.is_installed(), "LIBERO-plus's and LIBERO-PRO's files are missing; `python -m bench.forks` fetches them"
+    )

@@ -5,17 +5,22 @@ import sys
 import numpy as np
 import pytest
 
+from bench import forks
 from bench.standins import ROOT
 from quickroll import QuickrollError
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.experiment import canonical
 from tests.support.processes import cli
 
+SMALL = {"observation_height": 64, "observation_width": 96}
+FOGGY = 0
 ADAPTERS = {
     "toy": {},
     "reacher": {},
     "metaworld": {"task": "push-v3"},
-    "libero": {"task": "libero_goal", "task_ids": [7], "observation_height": 64, "observation_width": 96},
+    "libero": {"task": "libero_goal", "task_ids": [7], **SMALL},
+    "libero_plus": {"files": forks.PLUS, "task": "libero_goal", "task_ids": [FOGGY], **SMALL},
+    "libero_pro": {"files": forks.PRO, "task": "libero_goal_swap", "task_ids": [7], **SMALL},
     "pusht": {},
     "aloha": {},
     "slider": {"discover_packages_path": "tests.support.plugin"},
@@ -32,8 +37,8 @@ def reacher_site(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=ADAPTERS)
 def scene(request, reacher_site):
-    if request.param == "libero":
-        request.getfixturevalue("libero_assets")
+    if request.param.startswith("libero"):
+        request.getfixturevalue("libero_assets" if request.param == "libero" else "fork_files")
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(reacher_site)
         benchmark = open_benchmark({"type": request.param, **ADAPTERS[request.param]})

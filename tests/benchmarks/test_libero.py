@@ -32,7 +32,8 @@ def test_tasks_texts_and_start_states_are_lerobots():
         stock = suites[task.group].get_task(task.id)
         assert (task.name, task.text) == (f"{task.group}/{stock.name}", stock.language)
         np.testing.assert_array_equal(
-            files.start_states(task.name), theirs.get_task_init_states(suites[task.group], task.id)
+            files.start_states(files.start_states_file(task.name)),
+            theirs.get_task_init_states(suites[task.group], task.id),
         )
 
 

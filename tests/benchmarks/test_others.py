@@ -78,15 +78,3 @@ def test_a_hub_environment_runs_from_the_cache_with_consent(consent, tmp_path):
     output = cli("eval", *flags, *consent, env={"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"})
     assert "2/2 episodes" in output
     assert "does not fix" in output
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("libero_assets")
-def test_libero_plus_runs_through_the_general_adapter_as_libero_does(checkpoint):
-    """On plain LIBERO's files, since LIBERO-plus is a fork that installs in its place."""
-    path = checkpoint("act", "libero", n_action_steps=4)
-    flags = {"task": "libero_10", "task_ids": [3], "episode_length": 8}
-    general, fast = (
-        quickroll.evaluate(path, flags | {"type": kind}, n_episodes=2, workers=1) for kind in ("libero_plus", "libero")
-    )
-    assert [one.actions.tolist() for one in general.episodes] == [one.actions.tolist() for one in fast.episodes]

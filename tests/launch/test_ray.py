@@ -3,6 +3,7 @@ import ipaddress
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -92,3 +93,11 @@ def test_a_study_keeps_its_nodes_workers(cluster, launch, own_checkpoint):
     assert (driver.returncode, len(workers)) == (0, 2), driver.output()
     alone = toy_run("alone", {"path": own_checkpoint, "n_action_steps": 4}, n_episodes=8)
     assert contents("out/n_action_steps-4_seed-1000") == contents(alone) != contents("out/n_action_steps-2_seed-1000")
+
+
+def test_a_python_policy_in_one_file_is_sent_to_the_nodes(cluster):
+    Path("mine.py").write_text("def act(observation):\n    return [[1, observation['observation.state'][1]]] * 2\n")
+    flags = ["eval", "--policy.entry=mine:act", "--env.type=toy", "--eval.n_episodes=3", "--eval.video=none"]
+    cli(*flags, *cluster.flags, "--output_dir=there", env=ON_LOOPBACK)
+    cli(*flags, "--output_dir=here")
+    assert contents("there") == contents("here")

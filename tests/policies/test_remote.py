@@ -1,23 +1,28 @@
-"""Against a local server that speaks openpi's protocol, with an encoding written apart from ours."""
+"""Against a local server that speaks openpi's protocol, with openpi's own encoding."""
 
 import socket
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgpack
 import numpy as np
 import pytest
+from openpi_client import msgpack_numpy
 from scipy.spatial.transform import Rotation
 from websockets.sync.server import serve
 
 import quickroll
 from quickroll import QuickrollError
+from quickroll.benchmarks.libero.benchmark import Libero
+from quickroll.core.errors import CallError
 from quickroll.core.policy import Turn
-from quickroll.core.records import Job, Task
-from quickroll.policies import openpi
-from quickroll.policies.remote import RemotePolicy, RemoteSettings, ServerError
+from quickroll.core.records import Job, Sample, Task
+from quickroll.policies.remote import RemoteSource
+from quickroll.policies.server import unpack
 from tests.support.processes import cli
+from tests.support.runs import contents, toy_run
 
 KEY = "s3cret-k3y"
 PLAN = np.linspace(-0.5, 0.5, 70).reshape(10, 7)
@@ -26,6 +31,7 @@ PLAN = np.linspace(-0.5, 0.5, 70).reshape(10, 7)
 class Server:
     def __init__(self):
         self.requests, self.connections, self.mishaps = [], 0, []
+        self.answer = lambda request: msgpack_numpy.packb({"actions": PLAN, "server_timing": {"ms": np.float32(1)}})
         self._server = serve(self._talk, "127.0.0.1", 0, process_request=self._admit, compression=None, max_size=None)
         self.url = f"ws://127.0.0.1:{self._server.socket.getsockname()[1]}"
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
@@ -45,9 +51,8 @@ class Server:
             if mishap:
                 connection.close(1011)
                 return
-            self.requests.append(msgpack.unpackb(frame))
-            actions = {b"__ndarray__": True, b"data": PLAN.tobytes(), b"dtype": "<f8", b"shape": PLAN.shape}
-            connection.send(msgpack.packb({"actions": actions, "server_timing": {"infer_ms": 1.0}}))
+            self.requests.append(request := msgpack_numpy.unpackb(frame))
+            connection.send(self.answer(request))
 
 
 @pytest.fixture
@@ -58,7 +63,6 @@ def server():
 
 
 def ask(url, key=KEY, **settings):
-    policy = RemotePolicy(RemoteSettings(url, **settings), key, ("pixels/a", "pixels/b"))
     frame = np.zeros((256, 256, 3), np.uint8)
     frame[:128, :128] = 255
     state = {
@@ -67,23 +71,23 @@ def ask(url, key=KEY, **settings):
         "gripper/qpos": np.zeros(2),
     }
     observation = {"pixels/a": frame, "pixels/b": frame // 2} | {f"robot_state/{name}": state[name] for name in state}
+    task = Task("t", "g", 0, "lift it", 9)
+    sample = Sample(task, observation, dict.fromkeys(("pixels/a", "pixels/b"), frame.shape), 7, 20, [])
+    context = SimpleNamespace(sample=lambda: sample, benchmark=Libero(), notify=print)
+    policy = RemoteSource({"url": url, "api_key": key, **settings}, {}).load(context)
     try:
-        return policy.act([Turn(Job(Task("t", "g", 0, "lift it", 9), 0, 0), [observation])])[0]
+        return policy.act([Turn(Job(task, 0, 0), [observation])])[0]
     finally:
         policy.close()
-
-
-def array(fields):
-    return np.frombuffer(fields[b"data"], fields[b"dtype"]).reshape(fields[b"shape"])
 
 
 def test_the_server_gets_openpis_libero_observation(server):
     np.testing.assert_array_equal(ask(server.url), PLAN[:5])
     (request,) = server.requests
-    scene, wrist = array(request["observation/image"]), array(request["observation/wrist_image"])
+    scene, wrist = request["observation/image"], request["observation/wrist_image"]
     assert (scene.shape, scene.dtype, request["prompt"]) == ((224, 224, 3), np.uint8, "lift it")
     assert (scene[0, 0, 0], scene[0, -1, 0], scene[-1, -1, 0], wrist[-1, -1, 0]) == (0, 0, 255, 127)
-    np.testing.assert_allclose(array(request["observation/state"]), [1, 1, 1, 0.3, -2, 1, 0, 0])
+    np.testing.assert_allclose(request["observation/state"], [1, 1, 1, 0.3, -2, 1, 0, 0])
 
 
 @pytest.mark.parametrize("mishap", ["drop", "stall"])
@@ -95,7 +99,7 @@ def test_a_lost_or_slow_request_is_sent_again(server, mishap):
 
 def test_errors_name_the_cause_and_never_the_key(server):
     server.mishaps = ["error"]
-    with pytest.raises(ServerError, match=r"^ValueError: bad \*\*\*$"):
+    with pytest.raises(CallError, match=r"^ValueError: bad \*\*\*$"):
         ask(server.url)
     with pytest.raises(QuickrollError, match="OPENPI_API_KEY"):
         ask(server.url, key="wrong", reconnect_s=0)
@@ -105,8 +109,8 @@ def test_errors_name_the_cause_and_never_the_key(server):
 
 
 def test_an_array_of_objects_is_refused():
-    with pytest.raises(ValueError, match="not plain data"):
-        openpi.unpack(msgpack.packb({b"__ndarray__": True, b"data": bytes(8), b"dtype": "|O", b"shape": [1]}))
+    with pytest.raises(CallError, match="not plain data"):
+        unpack(msgpack.packb({b"__ndarray__": True, b"data": bytes(8), b"dtype": "|O", b"shape": [1]}))
 
 
 @pytest.mark.usefixtures("libero_assets")
@@ -121,3 +125,32 @@ def test_libero_runs_against_the_server_and_the_key_is_kept_nowhere(server):
     assert "draws its own noise" in output
     assert KEY not in output
     assert not [path for path in Path("out").rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+def test_on_any_benchmark_it_equals_the_same_function_run_here(server):
+    def plan(observation):
+        brightness = observation["observation.images.view0"].mean() / 255
+        return np.array([[brightness, -observation["observation.state"][1]]] * 5, np.float64)
+
+    server.answer = lambda request: msgpack_numpy.packb({"actions": plan(request)})
+    run = toy_run("there", {"type": "remote", "url": server.url, "api_key": KEY}, {"step_seconds": 0.01}, workers=4)
+    assert contents(run) == contents(toy_run("here", plan))
+    assert server.requests[0]["prompt"] == "push the point"
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        (b"\xc1", "cannot be read"),
+        (msgpack.packb([1]), "not a map"),
+        (msgpack.packb({"action": 1}), "no 'actions'"),
+        (msgpack.packb({"actions": "left"}), "not numbers"),
+        (msgpack.packb({"actions": [[1, 2], [3]]}), "inhomogeneous"),
+        (msgpack_numpy.packb({"actions": PLAN}), r"shape \(10, 7\)"),
+    ],
+)
+def test_a_server_that_answers_nonsense_stops_the_run_and_scores_nothing(server, reply, message):
+    server.answer = lambda request: reply
+    with pytest.raises(QuickrollError, match=message):
+        toy_run("out", {"type": "remote", "url": server.url, "api_key": KEY}, use_async_envs=False)
+    assert not quickroll.load("out").episodes

@@ -78,12 +78,15 @@ def test_a_folder_of_format_1_opens_whole():
     assert first.actions[0, 0] == np.float32(0.6)
     flags = ["--env.type=toy", "--env.task=a", "--env.steps=3", "--env.size=16", "--policy.type=expert"]
     assert "2 of them already stored" in cli("eval", *flags, "--eval.n_episodes=3", "--output_dir=old")
+    resumed = quickroll.load("old").episodes
+    assert [episode.actions.tobytes() for episode in resumed[:2]] == [first.actions.tobytes(), second.actions.tobytes()]
+    assert (len(resumed), first.measures) == (3, {})
 
 
 def test_a_store_from_the_future_asks_for_an_upgrade():
     toy_run("out")
     with contextlib.closing(sqlite3.connect("out/episodes.sqlite")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(QuickrollError, match="newer quickroll"):
         quickroll.load("out")
 

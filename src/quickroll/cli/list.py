@@ -11,9 +11,7 @@ from quickroll.core.records import Task
 from quickroll.results.summary import index_ranges, part_of
 
 MOST_LISTED = 500
-OTHERS = (
-    "robocasa, robomme, robotwin, vlabench, isaaclab_arena, envhub, LeRobot's other types, and its plugins"
-)
+OTHERS = "robocasa, robomme, robotwin, vlabench, isaaclab_arena, envhub, LeRobot's other types, and its plugins"
 
 
 def run(arguments: list[str]) -> int:
@@ -38,7 +36,11 @@ def _print_tasks(tasks: list[Task]) -> None:
     for task in tasks if len(tasks) > MOST_LISTED else []:
         if kind := part_of(task, "perturbation"):
             kinds.setdefault((task.group, kind), []).append(task.id)
-    table = Table(["Group", "Perturbation", "Ids"], ["Tasks"]) if kinds else Table(["Group", "Id", "Task", "Text"], ["Steps"])
+    table = (
+        Table(["Group", "Perturbation", "Ids"], ["Tasks"])
+        if kinds
+        else Table(["Group", "Id", "Task", "Text"], ["Steps"])
+    )
     for (group, kind), ids in kinds.items():
         table.add(group, kind, index_ranges(ids), f"{len(ids):,}")
     for task in [] if kinds else tasks:

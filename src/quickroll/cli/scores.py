@@ -46,7 +46,7 @@ def print_scores(summary: Summary) -> None:
     table.add("overall", "", "", *overall, *measure_cells(summary.overall, measures), bold=True)
     table.show()
     if not lists_tasks:
-        say(f"The report and `quickroll report {summary.run.folder} --format=csv` have each of the {len(summary.tasks):,} tasks.")
+        say(f"For all {len(summary.tasks):,} tasks, see the report, or `quickroll report` with --format=csv.")
     for result in worst_first(summary)[:MOST_EXPLAINED] if lists_tasks else []:
         if story := how_far(result):
             say(f"Failures of {result.label}: {story}.")

@@ -60,7 +60,9 @@ class Engine(ABC):
                 self.totals["refusals"] += 1
                 if self.totals["refusals"] >= HOPELESS and not self.totals["calls"]:
                     raise QuickrollError(f"The policy has failed every call so far: {describe(error)}") from error
-                return [Abort(f"The policy {'failed:' if isinstance(error, CallError) else 'raised'} {describe(error)}")]
+                return [
+                    Abort(f"The policy {'failed:' if isinstance(error, CallError) else 'raised'} {describe(error)}")
+                ]
         for turn, memory in zip(turns, memories, strict=True):
             turn.memory.clear()
             turn.memory.update(memory)

@@ -81,5 +81,7 @@ class EntrySource(PolicySource):
                 advice = "Only a subclass of quickroll.Policy takes flags: the arguments of its __init__."
                 raise unknown_flag("policy.", name, parameters, advice)
             hint = parameters[name].annotation if name in parameters else Any
-            decoded[name] = decode_value(TYPES.get(getattr(hint, "__name__", str(hint)), Any), value, f"--policy.{name}")
+            decoded[name] = decode_value(
+                TYPES.get(getattr(hint, "__name__", str(hint)), Any), value, f"--policy.{name}"
+            )
         return decoded

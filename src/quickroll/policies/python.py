@@ -73,21 +73,29 @@ class _Function(user_policy.Policy):
 
 class PythonPolicy(Policy):
     def __init__(
-        self, own: user_policy.Policy, rename_map: Mapping[str, str], context: LoadContext, most_steps: int | None = None
+        self,
+        own: user_policy.Policy,
+        rename_map: Mapping[str, str],
+        context: LoadContext,
+        most_steps: int | None = None,
     ) -> None:
         super().__init__()
         sample = context.sample()
         self._own, self._rename_map, self._most_steps = own, rename_map, most_steps
         self._action_size, self._is_raw_libero = sample.action_size, gives_raw_libero(context.benchmark, sample)
         cameras = {lerobot_name(key, rename_map): key for key in sample.cameras}
-        wanted = list(cameras) if own.cameras is None else [own.cameras] if isinstance(own.cameras, str) else own.cameras
+        wanted = (
+            list(cameras) if own.cameras is None else [own.cameras] if isinstance(own.cameras, str) else own.cameras
+        )
         for name in wanted:
             if name not in cameras:
                 raise unknown("camera", str(name), cameras, f"This benchmark has: {', '.join(cameras) or 'none'}.")
         require_range("A policy's batch_size", own.batch_size, 1, MAX_PARALLEL)
         self.needs = Needs(cameras=tuple(cameras[name] for name in wanted))
         self.batch_size = min(own.batch_size, context.batch_size or own.batch_size)
-        self.path = f"in this process, {f'in batches of up to {self.batch_size}' if self.batch_size > 1 else 'unbatched'}"
+        self.path = (
+            f"in this process, {f'in batches of up to {self.batch_size}' if self.batch_size > 1 else 'unbatched'}"
+        )
         shapes = {name: sample.cameras[cameras[name]] for name in wanted}
         state = named(sample.state, "", self._is_raw_libero, rename_map)
         shapes |= {name: value.shape for name, value in state.items() if name != "task"}

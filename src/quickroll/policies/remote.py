@@ -23,7 +23,9 @@ class RemoteSource(PolicySource):
         self._key = (self._settings.api_key or os.environ.get(KEY_VARIABLE, "")).strip()
         self._is_openpi = self._settings.protocol == "openpi"
         if not self._is_openpi and "n_action_steps" in flags:
-            raise QuickrollError("A vla-eval server cuts its own chunks. Drop --policy.n_action_steps, and set it there.")
+            raise QuickrollError(
+                "A vla-eval server cuts its own chunks. Drop --policy.n_action_steps, and set it there."
+            )
 
     def experiment(self) -> dict[str, Any]:
         own = {"n_action_steps": self._settings.n_action_steps} if self._is_openpi else {"protocol": "vla-eval"}

@@ -85,7 +85,11 @@ class Server:
 
     def _unreachable(self, error: Exception) -> QuickrollError:
         refused = isinstance(error, InvalidStatus) and error.response.status_code in (401, 403)
-        fix = f"Set its key in {KEY_VARIABLE}" if refused else "Start it, raise --policy.timeout_s or mend --policy.protocol"
+        fix = (
+            f"Set its key in {KEY_VARIABLE}"
+            if refused
+            else "Start it, raise --policy.timeout_s or mend --policy.protocol"
+        )
         return QuickrollError(
             f"The policy server at {self.address} does not answer as one of {self.settings.protocol}'s "
             f"({self._redact(describe(error))}). {fix}, then run the same command again."

@@ -43,7 +43,10 @@ class Conversation:
         content = reply.get("payload")
         if isinstance(content, dict) and str(reply.get("type")) == "error":
             raise self._server.error(str(content.get("error")))
-        if not isinstance(content, dict) or (str(reply.get("type")), str(reply.get("seq"))) != (answer, str(self._sent)):
+        if not isinstance(content, dict) or (str(reply.get("type")), str(reply.get("seq"))) != (
+            answer,
+            str(self._sent),
+        ):
             raise CallError(f"the server's reply is not the '{answer}' that was due")
         return content
 
@@ -128,7 +131,9 @@ class VlaEvalPolicy(Policy):
         if conversation := memory.get("conversation"):
             self._open.discard(conversation)
             with contextlib.suppress(*LOST):
-                conversation.tell("episode_end", {"metrics": {"success": outcome.success}, "steps": len(outcome.rewards)})
+                conversation.tell(
+                    "episode_end", {"metrics": {"success": outcome.success}, "steps": len(outcome.rewards)}
+                )
             conversation.connection.close()
 
     def close(self) -> None:

@@ -25,7 +25,9 @@ def drops(summary: Summary, baseline: Summary) -> list[Drop]:
     plain = {result.task.name: result for result in baseline.distinct}
     rows = []
     for kind, members in summary.parts("perturbation").items():
-        pairs = [(one, plain[one.task.base]) for one in members if isinstance(one.task, Variant) and one.task.base in plain]
+        pairs = [
+            (one, plain[one.task.base]) for one in members if isinstance(one.task, Variant) and one.task.base in plain
+        ]
         suites = list(dict.fromkeys(base.task.group for _, base in pairs))
         for suite in [*suites, *["all"] * (len(suites) > 1)]:
             own = [(one, base) for one, base in pairs if suite in ("all", base.task.group)]

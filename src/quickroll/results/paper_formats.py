@@ -99,6 +99,13 @@ def as_csv(table: PaperTable) -> str:
     for row in table.rows:
         for column, one in row.figures.items():
             rates = [value if value is None else round(value, 4) for value in (one.percent, one.spread, *one.interval)]
-            counts = [len(row.seeds), one.n, one.missing, one.is_sample, one.mark, one.progress and round(one.progress, 4)]
+            counts = [
+                len(row.seeds),
+                one.n,
+                one.missing,
+                one.is_sample,
+                one.mark,
+                one.progress and round(one.progress, 4),
+            ]
             writer.writerow([*map(never_a_formula, [*row.values, column]), *rates, *counts])
     return output.getvalue()

@@ -32,7 +32,9 @@ def report_data(summary: Summary, videos: Videos) -> dict[str, Any]:
             if key in run.finished and (video := best_video(result.task, index, run.finished[key], run.folder)):
                 filmed[key] = video
     # Where there is not room for all, failures go first.
-    finished = sorted(filter(run.finished.__contains__, episodes), key=lambda key: (run.finished[key].success, key not in filmed))
+    finished = sorted(
+        filter(run.finished.__contains__, episodes), key=lambda key: (run.finished[key].success, key not in filmed)
+    )
     for key in filter(filmed.__contains__, finished):
         episodes[key]["video"] = videos.address(run.folder, filmed[key])
     charted = finished[:MOST_CHARTED]
@@ -69,14 +71,20 @@ def _task(result: TaskResult, episodes: list[dict[str, Any]]) -> dict[str, Any]:
 def _episode(index: int, score: Score | None, error: str | None) -> dict[str, Any]:
     if score is None:
         return {"index": index, "kind": "error" if error else "missing", "error": error and error[:500]}
-    numbers = {"steps": score.steps, "reward": _rounded(score.sum_reward), "progress": _rounded(score.measures.get(PROGRESS))}
+    numbers = {
+        "steps": score.steps,
+        "reward": _rounded(score.sum_reward),
+        "progress": _rounded(score.measures.get(PROGRESS)),
+    }
     return {"index": index, "kind": "success" if score.success else "failure", **numbers}
 
 
 def _details(score: Score, actions: Array, rewards: Array) -> dict[str, Any]:
     """A chart's lines are bytes between their lowest and highest values: the reward, then each action."""
     starts = np.linspace(0, len(rewards), min(POINTS, len(rewards)), endpoint=False).astype(int)
-    lines = np.nan_to_num([np.maximum.reduceat(rewards, starts), *actions[starts, :MOST_ACTION_LINES].T], posinf=0, neginf=0)
+    lines = np.nan_to_num(
+        [np.maximum.reduceat(rewards, starts), *actions[starts, :MOST_ACTION_LINES].T], posinf=0, neginf=0
+    )
     low, high = lines.min(axis=1), lines.max(axis=1)
     scaled = (lines - low[:, None]) / np.maximum(high - low, 1e-12)[:, None]
     measures = score.measures
@@ -86,7 +94,9 @@ def _details(score: Score, actions: Array, rewards: Array) -> dict[str, Any]:
         "rises": score.extra("progress") or [],
         "milestones": milestones(measures),
         "measures": {
-            name: _rounded(value) for name, value in measures.items() if name != PROGRESS and not isinstance(value, bool)
+            name: _rounded(value)
+            for name, value in measures.items()
+            if name != PROGRESS and not isinstance(value, bool)
         },
     }
 

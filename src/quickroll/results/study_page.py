@@ -6,9 +6,9 @@ import math
 import warnings
 from typing import Any
 
+from quickroll.results.pages import render
 from quickroll.results.paper_formats import figure_text, legend
 from quickroll.results.paper_table import PaperTable, Row
-from quickroll.results.pages import render
 
 STUDY_PAGE = "study.html"
 

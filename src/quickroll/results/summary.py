@@ -157,7 +157,9 @@ class Summary:
         if not self.is_drawn:
             return f"This is a sample: {self.stopped_early}." if self.stopped_early else ""
         drawn = f"This is a sample: {self.overall.asked:,} of {count(self.request.population, 'episode')}"
-        return drawn + (f", which put the full score at {self.estimate}, with 95% confidence." if self.complete else ".")
+        return drawn + (
+            f", which put the full score at {self.estimate}, with 95% confidence." if self.complete else "."
+        )
 
     def _all_stored(self) -> list[tuple[Task, range]]:
         ends = {task.name: indices.stop for task, indices in self.request.dealt()}

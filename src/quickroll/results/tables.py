@@ -50,7 +50,9 @@ def as_markdown(summary: Summary) -> str:
             continue
         cells = [literally(group) or level.capitalize(), literally(name) or "all", str(tally.n)]
         cells += [*rate_and_interval(tally), *measure_cells(tally, measures)]
-        lines.append("| " + " | ".join(f"**{cell}**" if level in ("group", "overall") else cell for cell in cells) + " |")
+        lines.append(
+            "| " + " | ".join(f"**{cell}**" if level in ("group", "overall") else cell for cell in cells) + " |"
+        )
     if not summary.complete:
         lines += ["", summary.gap]
     lines += [line for caveat in summary.caveats for line in ("", caveat)]

@@ -79,7 +79,10 @@ def table_of(comparison: Comparison) -> list[list[str]]:
     """With its headings first and the overall row last. Where tasks are many, their groups and kinds stand for them."""
     by_task = len(comparison.tasks) <= MOST_TASKS_SHOWN
     has_kinds = any(parts[1:] for parts in comparison.first.parts.values())
-    rows = [*(comparison.tasks.items() if by_task else ()), *(comparison.parts.items() if has_kinds or not by_task else ())]
+    rows = [
+        *(comparison.tasks.items() if by_task else ()),
+        *(comparison.parts.items() if has_kinds or not by_task else ()),
+    ]
     headings = ["Task" if by_task else "Tasks", "Episodes", "A", "B", "B − A", "95% interval", "p"]
     headings += ["Progress"] * (PROGRESS in comparison.overall.measures)
     lines = [headings]

@@ -17,7 +17,10 @@ SUITE_STEPS = {"libero_spatial": 280, "libero_object": 280, "libero_goal": 300, 
 PAPER_NAMES = {"libero_long": "libero_10"}
 CAMERAS = {"agentview_image": "image", "robot0_eye_in_hand_image": "image2"}
 CONTROL_RATE = 20
-BROKEN_BY_MUJOCO_3_4 = {"libero_spatial/5", "libero_spatial/pick_up_the_black_bowl_on_the_ramekin_and_place_it_on_the_plate"}
+BROKEN_BY_MUJOCO_3_4 = {
+    "libero_spatial/5",
+    "libero_spatial/pick_up_the_black_bowl_on_the_ramekin_and_place_it_on_the_plate",
+}
 
 
 @dataclass(frozen=True)

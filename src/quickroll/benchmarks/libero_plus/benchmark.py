@@ -68,7 +68,9 @@ class LiberoPlus(PerturbedLibero):
 
     def _suite(self, suite: str) -> list[Task]:
         steps, tasks = self.episode_length or SUITE_STEPS[suite], list[Task]()
-        for task_id, (name, kind, difficulty) in enumerate(_classification(self.published().path(CLASSIFICATION))[suite]):
+        for task_id, (name, kind, difficulty) in enumerate(
+            _classification(self.published().path(CLASSIFICATION))[suite]
+        ):
             changes = Changes.of(name)
             text, scene = files.task_text(changes.base.partition("/")[2]), "" if changes.problem_file else changes.base
             tasks.append(Variant(name, suite, task_id, text, steps, changes.base, kind, difficulty, scene))
@@ -88,7 +90,9 @@ class LiberoPlus(PerturbedLibero):
         problems = [one.problem_file for one in changes if one.problem_file]
         published.fetch([*problems, *(one.start_states_file for one in changes if one.start_states_file)])
         scenery = Scenery(published)
-        published.fetch_models(model for name in problems for model in scenery.models(Definition(published.root / name)))
+        published.fetch_models(
+            model for name in problems for model in scenery.models(Definition(published.root / name))
+        )
 
     def simulator(self, task: Task) -> Simulator:
         from quickroll.benchmarks.libero_plus.simulator import PlusSimulator
@@ -104,7 +108,11 @@ def _classification(path: Path) -> dict[str, list[tuple[str, str, int | None]]]:
         rows = notation.read_json(read_at_most(path, MAX_BYTES))
         return {
             suite: [
-                (f"{suite}/{row['name']}", CATEGORIES[row["category"]], (level := row["difficulty_level"]) and int(level))
+                (
+                    f"{suite}/{row['name']}",
+                    CATEGORIES[row["category"]],
+                    (level := row["difficulty_level"]) and int(level),
+                )
                 for row in rows[suite]
             ]
             for suite in SUITES

@@ -32,8 +32,12 @@ class PlusSimulator(LiberoSimulator):
     def __init__(self, flags: "LiberoPlus", task: Task) -> None:
         changes, published = Changes.of(task.name), flags.published()
         root, scenery = published.root, Scenery(published)
-        definition = Definition(root / changes.problem_file if changes.problem_file else files.problem_file(changes.base))
-        starts = root / changes.start_states_file if changes.start_states_file else files.start_states_file(changes.base)
+        definition = Definition(
+            root / changes.problem_file if changes.problem_file else files.problem_file(changes.base)
+        )
+        starts = (
+            root / changes.start_states_file if changes.start_states_file else files.start_states_file(changes.base)
+        )
         room, arena = scenery.room(definition), dict[str, Any]()
         if room.model:
             styles = {f"{part}_style": style for part, (style, _) in room.styles.items()}

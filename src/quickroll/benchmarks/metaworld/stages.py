@@ -9,9 +9,7 @@ from quickroll.core.records import PROGRESS, Array
 NEAR = 0.1  # Metres from the fingertips. Meta-World's own `near_object` means something else in each task.
 NO_OBJECT = ("reach",)
 # Their `grasp_success` is a constant, or their scripted expert succeeds without it.
-NO_GRASP = (
-    *("button", "coffee-button", "dial", "door", "drawer", "faucet", "handle-press", "plate", "window"),
-)
+NO_GRASP = (*("button", "coffee-button", "dial", "door", "drawer", "faucet", "handle-press", "plate", "window"),)
 
 
 def stages(task: str, fingertips: Array, thing: Array, info: Mapping[str, Any]) -> dict[str, float]:

@@ -1,0 +1,105 @@
+"""Against a real server made from vla-eval's package."""
+
+import json
+import socket
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import quickroll
+from bench.standins import ROOT
+from quickroll import QuickrollError
+from tests.support.processes import stored, wait_for
+from tests.support.runs import evaluate_noting, toy_run
+
+
+@pytest.fixture
+def serve(launch):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+
+    def listens():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    def start(action_size=2, **parameters):
+        program = [sys.executable, ROOT / "tests/support/vla_eval_server.py"]
+        start.process = launch(port, action_size, json.dumps(parameters), program=program)
+        wait_for(listens)
+        return {"type": "remote", "protocol": "vla-eval", "url": f"ws://127.0.0.1:{port}"}
+
+    return start
+
+
+def served():
+    return [json.loads(line) for line in Path("served.jsonl").read_text().splitlines()]
+
+
+def assert_each_got_its_own(run):
+    assert run.complete
+    for episode in run.episodes:
+        expected = [[episode.index / 100, step / 100] for step in range(len(episode.actions))]
+        np.testing.assert_allclose(episode.actions[:, :2], expected, atol=1e-6)
+
+
+def test_episodes_side_by_side_each_get_their_own_chunks(serve):
+    assert_each_got_its_own(toy_run("out", serve(), {"step_seconds": 0.02}, workers=3))
+    wait_for(lambda: sum("ended" in entry for entry in served()) == 12)
+    calls = [entry for entry in served() if "images" in entry]
+    assert (len(calls), max(call["together"] for call in calls) > 1) == (12 * 4, True)
+    assert (calls[0]["images"], calls[0]["text"], len(calls[0]["states"])) == (
+        {"view0": [48, 48, 3]},
+        "push the point",
+        2,
+    )
+    assert {entry["result"]["steps"] for entry in served() if "ended" in entry} == {12}
+
+
+def test_a_server_that_dies_costs_no_episode_and_mixes_none(serve, launch):
+    policy = [f"--policy.{name}={value}" for name, value in serve().items()]
+    flags = ["eval", *policy, "--env.type=toy", "--env.step_seconds=0.03", "--eval.n_episodes=8", "--output_dir=out"]
+    command = launch(*flags, "--eval.video=none")
+    wait_for(lambda: stored("out"))
+    serve.process.kill()
+    serve.process.wait()
+    serve()
+    assert command.wait() == 0, command.output()
+    assert_each_got_its_own(quickroll.load("out"))
+
+    command = launch(*flags, "--eval.n_episodes=30", "--policy.reconnect_s=1")
+    wait_for(lambda: len(stored("out")) > 16)
+    serve.process.kill()
+    assert command.wait() == 2
+    assert "does not answer" in command.output()
+    assert "Traceback" not in command.output()
+
+
+def test_mistakes_are_named(serve):
+    policy = serve(action_size=5)
+    with pytest.raises(QuickrollError, match=r"shape \(5,\)"):
+        toy_run("out", policy)
+    Path("broken").touch()
+    with pytest.raises(QuickrollError, match="the model broke"):
+        toy_run("out", policy)
+    with pytest.raises(QuickrollError, match=r"--policy\.protocol"):
+        toy_run("out", policy | {"protocol": "openpi", "timeout_s": 0.3})
+    with pytest.raises(QuickrollError, match="its own chunks"):
+        toy_run("out", policy | {"n_action_steps": 3})
+
+
+@pytest.mark.usefixtures("libero_assets")
+def test_on_libero_it_gets_what_it_asks_for(serve):
+    policy = serve(action_size=7, send_state=True, absolute_action=True, env_seed=0)
+    env = {"type": "libero", "task": "libero_goal", "task_ids": [7], "episode_length": 3}
+    env |= {"observation_height": 32, "observation_width": 32}
+    with pytest.raises(QuickrollError, match="control_mode=absolute"):
+        evaluate_noting(policy, env, n_episodes=1)
+    run, notes = evaluate_noting(policy, env | {"control_mode": "absolute"}, n_episodes=1)
+    assert_each_got_its_own(run)
+    assert run.episodes[0].actions[:, -1].tolist() == [1, 1, 1]
+    call = served()[0]
+    assert (call["images"], call["text"]) == ({"agentview": [32, 32, 3]}, "turn on the stove")
+    assert len(call["states"]) == len(call["controller_states"]) == 8
+    assert all(words in notes for words in ("env_seed", "observation_height=256"))
