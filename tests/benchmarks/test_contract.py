@@ -13,7 +13,7 @@ from quickroll.core.experiment import canonical
 from tests.support.processes import cli
 
 SMALL = {"observation_height": 64, "observation_width": 96}
-FOGGY = 0
+FOGGY = 1801  # Its noise draws random numbers.
 ADAPTERS = {
     "toy": {},
     "reacher": {},

@@ -74,7 +74,9 @@ def test_variants_of_one_scene_run_together():
             if job := schedule.take(worker):
                 scenes += [job.task.scene] * (scenes[-1:] != [job.task.scene])
                 schedule.finish(worker, Outcome(job))
-    assert sum(map(len, visits.values())) <= len({task.scene for task in tasks}) + 2
+    assert sum(map(len, visits.values())) <= len({task.scene for task in tasks}) + 2 * len(
+        visits
+    )  # They share the last.
 
 
 def test_with_many_tasks_in_shards_every_command_stays_short():

@@ -63,7 +63,7 @@ class Simulator(ABC):
 
     def hold_action(self) -> Array:
         """One that keeps the robot as it is at the start, until `--eval.latency` lets the first action through."""
-        return np.clip(0, *self.action_bounds).astype(np.float32)
+        return np.asarray(np.clip(0, *self.action_bounds), np.float32)
 
     def _vary(self, task: Task) -> None:
         """Become another variant of the same scene. A `reset` follows."""

@@ -27,7 +27,7 @@ class EntrySource(PolicySource):
 
     def __init__(self, flags: Mapping[str, Any], rename_map: dict[str, str]) -> None:
         self._arguments, self._rename_map = dict(flags), rename_map
-        entry = decode_value(str, self._arguments.pop("entry", ""), "--policy.entry")
+        entry: str = decode_value(str, self._arguments.pop("entry", ""), "--policy.entry")
         place, _, self._attribute = (part.strip() for part in entry.rpartition(":"))
         if not place or not self._attribute:
             raise QuickrollError(f"Name the policy as --policy.entry=MODULE:NAME or FILE.py:NAME, not '{entry[:80]}'.")

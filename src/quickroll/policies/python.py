@@ -4,7 +4,7 @@ import copy
 import inspect
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from quickroll.core import user_policy
 from quickroll.core.errors import CallError, QuickrollError, describe, unknown
@@ -50,10 +50,9 @@ def instance_of(thing: Any, arguments: Mapping[str, Any]) -> user_policy.Policy:
     if not inspect.isclass(thing):
         return thing if isinstance(thing, user_policy.Policy) else _Function(thing)
     try:
-        made: user_policy.Policy = thing(**arguments)
+        return cast("user_policy.Policy", thing(**arguments))
     except Exception as error:
         raise QuickrollError(f"Cannot make a {thing.__name__}: {described_with_place(error)}") from error
-    return made
 
 
 def described_with_place(error: Exception) -> str:

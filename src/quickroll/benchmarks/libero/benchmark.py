@@ -41,7 +41,13 @@ class Libero(MirroredBenchmark):
 
     lerobot_type = "libero"
     packages = ("hf-libero", "robosuite", "mujoco")
-    not_in_experiment = (*NO_EFFECT, "task_ids", "is_libero_plus", "camera_name", "camera_name_mapping")
+    not_in_experiment: ClassVar[tuple[str, ...]] = (
+        *NO_EFFECT,
+        "task_ids",
+        "is_libero_plus",
+        "camera_name",
+        "camera_name_mapping",
+    )
     uses_opengl = True
     worker_gigabytes = 1.3
     _suites: ClassVar[tuple[str, ...]] = tuple(SUITE_STEPS)

@@ -12,7 +12,7 @@ ANGLES = re.compile(r":yaw_rotation\s*\(\s*\(([-+.\de\s]*)\)\s*\)")
 
 class Definition:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         try:
             self.text = re.sub(r";.*", "", read_at_most(path, MAX_BYTES).decode("utf-8-sig")).lower()
         except ValueError as error:
@@ -39,4 +39,4 @@ class Definition:
         return " ".join(match[1].split())
 
     def _damaged(self, reason: object) -> QuickrollError:
-        return QuickrollError(f"Cannot read the task in {self._path}: {reason}. Get that file again.")
+        return QuickrollError(f"Cannot read the task in {self.path}: {reason}. Get that file again.")

@@ -63,7 +63,7 @@ def start_states(path: Path) -> Array:
     try:
         with zipfile.ZipFile(path) as archive:
             (name,) = (name for name in archive.namelist() if name.endswith("data.pkl"))
-            return np.atleast_2d(_OnlyArrays(archive.open(name)).load())
+            return np.array(_OnlyArrays(archive.open(name)).load(), ndmin=2)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, pickle.UnpicklingError) as error:
         raise QuickrollError(f"Cannot read the start states in {path}: {error}. Get that file again.") from None
 

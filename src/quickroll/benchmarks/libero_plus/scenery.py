@@ -15,7 +15,6 @@ from quickroll.core.errors import QuickrollError
 PLAIN_PROBLEM = re.compile(r"libero_[a-z_]+?_manipulation")
 CLASS = re.compile(r"^class (\w+)\(", re.MULTILINE)
 PAIR = re.compile(r"""^[^#\n]*?["']([\w -]+)["']:\s*["']([^"'\n]+)["']""", re.MULTILINE)
-ADDED_OBJECT = re.compile(r".+__\d.*")
 TEXTURES = {"floor": "texplane", "wall": "tex-wall"}
 
 
@@ -46,13 +45,10 @@ class Scenery:
 
     def added_objects(self, definition: Definition) -> dict[str, str]:
         """The model of each type of object that plain LIBERO lacks."""
-        if not (types := list(filter(ADDED_OBJECT.fullmatch, definition.object_types))):
+        if "_add_" not in definition.path.stem:
             return {}
-        source = self._published.path("envs/objects/custom_objects.py")
-        try:
-            return {name: _object_models(source)[name] for name in types}
-        except KeyError as error:
-            raise QuickrollError(f"{source} does not describe the object {error}. Get it again.") from None
+        models = _object_models(self._published.path("envs/objects/custom_objects.py"))
+        return {name: models[name] for name in definition.object_types if name in models}
 
     def models(self, definition: Definition) -> list[tuple[str, dict[str, str]]]:
         """As `PublishedFiles.fetch_models` takes them."""
