@@ -8,7 +8,7 @@ import metaworld.policies
 import mujoco
 import numpy as np
 
-from quickroll.benchmarks.metaworld.stages import stages
+from quickroll.benchmarks.metaworld.stages import Stages
 from quickroll.benchmarks.mujoco_model import PristineModel
 from quickroll.benchmarks.mujoco_painter import Painter, View
 from quickroll.bridge.versions import lerobot
@@ -30,7 +30,7 @@ class MetaWorldSimulator(Simulator):
     def __init__(self, name: str, expert: str, with_state: bool) -> None:
         self.cameras = {"pixels": (SIZE, SIZE, 3)}
         self.action_bounds = np.full(4, -1.0), np.full(4, 1.0)
-        self._name, self._with_state = name, with_state
+        self._with_state = with_state
         self._expert = getattr(metaworld.policies, expert)()
         with patch.object(metaworld, "_N_GOALS", 1):  # It would simulate 50 layouts, and only the first is used.
             suite = metaworld.MT1(name, seed=GOAL_SEED)
@@ -38,6 +38,7 @@ class MetaWorldSimulator(Simulator):
         original = suite.train_classes[name]
         self._model = PristineModel(mujoco.MjModel.from_xml_path(original.model_name.fget(None)))
         self._env_class = type(original.__name__, (original,), {"_initialize_simulation": self._fresh_simulation})
+        self._stages = Stages(name, self._model.model)
         self._view = View(self._model.model, CAMERA, mujoco.MjvOption())
         self._painter = Painter(self._model.model, SIZE, SIZE)
 
@@ -56,8 +57,8 @@ class MetaWorldSimulator(Simulator):
 
     def step(self, action: Array) -> Step:
         self._observation, reward, terminated, truncated, info = self._env.step(action)
-        self._measures = stages(self._name, self._env.tcp_center, self._observation[4:7], info)
         success = bool(info["success"])
+        self._measures = self._stages.measure(self._env, self._observation[4:7], success)
         return Step(lerobot().reward(reward), success, success or terminated or truncated)
 
     def measures(self) -> dict[str, float]:

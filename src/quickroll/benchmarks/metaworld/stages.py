@@ -1,24 +1,39 @@
-"""How far a Meta-World episode has come: near its object, with it grasped, or with it placed."""
+"""How far a Meta-World episode has come: near its object, with it grasped, or with it placed.
+
+Meta-World's own `near_object` and `grasp_success` mean something else in each task, and in many are constants.
+"""
 
 import math
-from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from quickroll.core.records import PROGRESS, Array
 
-NEAR = 0.1  # Metres from the fingertips. Meta-World's own `near_object` means something else in each task.
+NEAR = 0.1  # Metres from the fingertips.
 NO_OBJECT = ("reach",)
-# Their `grasp_success` is a constant, or their scripted expert succeeds without it.
-NO_GRASP = (*("button", "coffee-button", "dial", "door", "drawer", "faucet", "handle-press", "plate", "window"),)
+# Their scripted experts push, press or hook.
+NO_GRASP = (
+    *("button", "coffee-button", "dial", "door", "drawer", "faucet", "handle", "lever", "plate", "window", "soccer"),
+)
+LEFT, RIGHT, PALM = 1, 2, 4
+HAND = {"leftpad": LEFT, "leftclaw": LEFT, "rightpad": RIGHT, "rightclaw": RIGHT, "hand": PALM, "right_hand": PALM}
 
 
-def stages(task: str, fingertips: Array, thing: Array, info: Mapping[str, Any]) -> dict[str, float]:
-    """A later stage counts for those before it."""
-    placed = bool(info["success"])
-    near = placed or math.dist(fingertips, thing) < NEAR
-    reached = {"near": near, "grasped": placed or (near and bool(info["grasp_success"])), "placed": placed}
-    if task.startswith(NO_GRASP + NO_OBJECT):
-        del reached["grasped"]
-    if task.startswith(NO_OBJECT):
-        del reached["near"]
-    return {**reached, PROGRESS: sum(reached.values()) / len(reached)}
+class Stages:
+    def __init__(self, task: str, model: Any) -> None:
+        left_out = ["near"] * task.startswith(NO_OBJECT) + ["grasped"] * task.startswith(NO_OBJECT + NO_GRASP)
+        self._names = [name for name in ("near", "grasped", "placed") if name not in left_out]
+        bodies = model.geom_bodyid
+        self._hand_part = np.array([HAND.get(model.body(body).name, 0) for body in bodies])
+        is_robot = model.body_rootid[bodies] == model.body_rootid[model.body("hand").id]
+        self._can_move = (model.body_weldid[bodies] != 0) & ~is_robot
+
+    def measure(self, env: Any, thing: Array, placed: bool) -> dict[str, float]:
+        """A later stage counts for those before it."""
+        pairs = env.data.contact.geom
+        touching = np.bitwise_or.reduce(self._hand_part[pairs] * self._can_move[pairs[:, ::-1]], axis=None)
+        near = placed or bool(touching) or math.dist(env.tcp_center, thing) < NEAR
+        reached = {"near": near, "grasped": placed or bool(touching & LEFT and touching & RIGHT), "placed": placed}
+        stages = {name: reached[name] for name in self._names}
+        return {**stages, PROGRESS: sum(stages.values()) / len(stages)}
