@@ -1,5 +1,7 @@
 """How far a task's failures got, in words."""
 
+from collections import Counter
+
 from quickroll.core.records import PROGRESS
 from quickroll.results.summary import Summary, TaskResult, mean_measures
 
@@ -12,13 +14,21 @@ def milestones(measures: dict[str, float]) -> dict[str, bool]:
     return {PHRASES.get(name, name): value for name, value in measures.items() if isinstance(value, bool)}
 
 
+def _where_it_stopped(measures: dict[str, float]) -> str:
+    before = ""
+    for words, held in milestones(measures).items():
+        if not held:
+            return f"{before}never {words}"
+        before = f"{words} but "
+    return ""
+
+
 def how_far(result: TaskResult) -> str:
     failures = [measures for score in result.tally.scores if not score.success and (measures := score.measures)]
-    reached = list(map(milestones, failures))
-    misses = {name: sum(one.get(name) is False for one in reached) for name in (reached[0] if reached else ())}
-    clauses = [f"{missed} of {len(failures)} never {name}" for name, missed in misses.items() if missed]
+    stops = Counter(filter(None, map(_where_it_stopped, failures)))
+    clauses = [f"{number} of {len(failures)} {words}" for words, number in stops.most_common(MOST_CLAUSES)]
     if clauses:
-        return "; ".join(clauses[:MOST_CLAUSES])
+        return "; ".join(clauses)
     if (progress := mean_measures(failures).get(PROGRESS)) is None:
         return ""
     return f"{len(failures)} got {progress:.0%} of the way" + " on average" * (len(failures) > 1)

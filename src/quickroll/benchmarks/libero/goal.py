@@ -22,8 +22,11 @@ class Goal:
         words = _words([name for _, *names in predicates for name in names])
         self._holds = dict.fromkeys(predicates, False)
         self._phrases = {one: _phrase(one[0], [words[name] for name in one[1:]]) for one in predicates}
-        carried = [name for _, name, *place in predicates if place and name in env.objects_dict]
-        self._carried = {f"grasped {words[name]}": env.objects_dict[name] for name in carried}
+        self._grasps = {  # Of the object that a predicate wants somewhere.
+            one: (f"grasped {words[one[1]]}", env.objects_dict[one[1]])
+            for one in predicates
+            if one[2:] and one[1] in env.objects_dict
+        }
         geoms = env.robots[0].gripper.important_geoms
         self._pads = [_Pad(tuple(geoms[f"{side}_finger"])) for side in ("left", "right")]
         self._touch = ContactCheck(env.sim.model._model, env.sim.data._data)
@@ -36,9 +39,13 @@ class Goal:
         env._eval_predicate = overheard
 
     def measures(self) -> dict[str, float]:
-        grasps = {name: all(self._touch(pad, thing) for pad in self._pads) for name, thing in self._carried.items()}
-        held = {self._phrases[predicate]: holds for predicate, holds in self._holds.items()}
-        return {**grasps, **held, PROGRESS: sum(self._holds.values()) / len(self._holds)}
+        reached: dict[str, float] = {}
+        for predicate, holds in self._holds.items():
+            if predicate in self._grasps:
+                phrase, thing = self._grasps[predicate]
+                reached[phrase] = all(self._touch(pad, thing) for pad in self._pads)
+            reached[self._phrases[predicate]] = holds
+        return reached | {PROGRESS: sum(self._holds.values()) / len(self._holds)}
 
 
 def _words(names: list[str]) -> dict[str, str]:
