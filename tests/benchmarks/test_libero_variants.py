@@ -158,7 +158,15 @@ def test_changed_tasks_equal_the_forks_and_take_their_prompts_from_their_definit
 @pytest.mark.slow
 @pytest.mark.parametrize("group", ["libero_spatial_object", "libero_object_object", "libero_10_object", "libero_goal"])
 def test_more_changed_tasks_equal_the_forks(group):
-    assert_as_in_the_fork(PRO, open_benchmark(PRO | {"task": group, "task_ids": [4]}).tasks())
+    assert_as_in_the_fork(PRO, open_benchmark(PRO | {"task": group, "task_ids": [3]}).tasks())
+
+
+@pytest.mark.slow
+def test_every_changed_object_loads_and_a_task_without_start_states_says_so():
+    run, notes = evaluate_noting(
+        {"type": "random"}, PRO | {"perturbation": "object", "episode_length": 2}, n_episodes=1
+    )
+    assert (run.complete, len(run.episodes), sum("no start state" in text for text in notes.notices)) == (True, 40, 1)
 
 
 @pytest.mark.parametrize(

@@ -84,13 +84,13 @@ def test_the_command_line_overrides_a_config_file(name, content):
         ("--rename_map={a:b}", "'a:b' needs a space"),
         ("--rename_map={a}", "a mapping"),
         (f"--rename_map={'[' * 2000}", "nested more than"),
-        ("--eval.latenzy=1", r"latenzy'. Add --help"),
+        ("--eval.weather=1", r"weather'. Add --help"),
         ("--seed=1:20", "whole number"),
         ("--eval.n_episodes=999999999999", "between 1 and 1,000,000"),
         ("--eval.workers=-1", "between 0 and"),
         ("--eval.timeout_s=nan", "between 1 and"),
         ("--seed=-1", "between 0 and"),
-        ("--eval.video=al", "Choose from: full, none, seen"),
+        ("--eval.video=al", "Choose from: failures, full, none, seen"),
         ("--eval.shard_id=1", "needs --eval.num_shards"),
         ("--eval.num_shards=2", "needs --eval.shard_id"),
         ("--eval.num_shards=2 --eval.shard_id=2", "between 0 and 1"),
@@ -106,6 +106,7 @@ def test_a_bad_flag_is_refused_with_its_cause(flag, message):
 
 EXECUTION = {
     "eval.n_episodes": 3,
+    "eval.sample": 2,
     "eval.workers": 2,
     "eval.batch_size": 2,
     "eval.threads": 2,
@@ -130,6 +131,7 @@ EXPERIMENT = {
     "tf32": False,
     "rename_map": {"observation.images.image": "observation.images.other"},
     "eval.max_episode_steps": 3,
+    "eval.latency": "80ms",
     "eval.render_device": "gpu",
 }
 

@@ -95,7 +95,7 @@ def test_only_an_episodes_own_video_is_shown():
     for index in (1, 2):
         Path(f"out/videos/toy_0/eval_episode_{index}.mp4").write_bytes(b"another")
     cli("merge", "out")
-    assert Path("out/report.html").read_text().count("data-video=") == 1
+    assert Path("out/report.html").read_text().count('"video":') == 1
     assert len(quickroll.load("out").info["overall"]["video_paths"]) == 1
 
 

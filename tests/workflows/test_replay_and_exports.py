@@ -27,7 +27,7 @@ def test_failures_are_replayed_at_full_rate_and_join_the_report():
     }
     assert set(map(str, Path("out/replays").rglob("*.mp4"))) == failures != set()
     assert all(len(frames(path)) == 13 for path in failures)
-    assert Path("out/report.html").read_text().count("data-video=") == len(failures)
+    assert Path("out/report.html").read_text().count('"video":') == len(failures)
     assert "Did you mean 'toy_1'" in cli("replay", "out", "--task=toy-1x", status=2)
 
 
