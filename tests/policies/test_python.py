@@ -148,6 +148,15 @@ def test_a_wrong_entry_is_refused(flags, message, monkeypatch):
         toy_run("out", {"type": "python", **flags}, use_async_envs=False)
 
 
+def test_two_files_of_one_name_are_two_policies(monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    for speed in (0, 1):
+        Path(f"v{speed}").mkdir()
+        Path(f"v{speed}/random.py").write_text(f"def act(observation):\n    return [{speed}, 0]\n")
+        run = toy_run(None, {"entry": f"v{speed}/random.py:act"}, n_episodes=1, use_async_envs=False)
+        assert run.episodes[0].actions[0, 0] == speed
+
+
 def test_the_example_runs_as_its_first_line_says():
     shutil.copytree(ROOT / "examples", "examples")
     _, *words = Path("examples/my_policy.py").read_text().splitlines()[0].strip('"').split()

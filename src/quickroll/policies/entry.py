@@ -3,11 +3,12 @@
 import importlib
 import inspect
 import sys
-import tempfile
+import uuid
 from collections.abc import Mapping
-from importlib.machinery import PathFinder
+from functools import cache
 from operator import attrgetter
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from quickroll.core.decoding import decode_value
@@ -34,13 +35,11 @@ class EntrySource(PolicySource):
         self._steps = decode_value(int | None, self._arguments.pop("n_action_steps", None), "--policy.n_action_steps")
         require_range("--policy.n_action_steps", 1 if self._steps is None else self._steps, 1, MAX_STEPS)
         self.device = str(self._arguments.get("device", ""))
-        file = Path(place).expanduser().absolute()
-        self._home, self._module = (file.parent, file.stem) if place.endswith(".py") else (Path.cwd(), place)
-        beside = PathFinder.find_spec(self._module, [str(self._home)])
-        if place.endswith(".py") and not file.is_file():
-            raise QuickrollError(f"--policy.entry names {file}, which does not exist.")
-        is_one_file = beside and beside.origin and not beside.submodule_search_locations and "." not in self._module
-        self._code = Path(str(beside.origin)).read_bytes() if beside and is_one_file else None  # For other machines.
+        is_file, file = place.endswith(".py"), Path(place).expanduser()
+        if is_file and not file.is_file():
+            raise QuickrollError(f"--policy.entry names {file.absolute()}, which does not exist.")
+        self._module, self._file = place, (file if is_file else Path(f"{place}.py")).absolute()
+        self._code = self._file.read_bytes() if self._file.is_file() else None  # It goes along to other machines.
 
     def experiment(self) -> dict[str, Any]:
         arguments = {name: decode_value(Any, value, f"--policy.{name}") for name, value in self._arguments.items()}
@@ -53,24 +52,19 @@ class EntrySource(PolicySource):
         return PythonPolicy(instance_of(thing, self._decoded_for(thing)), self._rename_map, context, self._steps)
 
     def _import(self) -> Any:
-        file = self._home / f"{self._module}.py"
-        with tempfile.TemporaryDirectory() as elsewhere:
-            sent = self._code is not None and not (file.is_file() and file.read_bytes() == self._code)
-            if sent:
-                (Path(elsewhere) / file.name).write_bytes(self._code or b"")
-            sys.path[:0] = [path for path in (*[elsewhere] * sent, str(self._home)) if path not in sys.path]
-            importlib.invalidate_caches()
-            try:
-                module = importlib.import_module(self._module)
-            except Exception as error:
-                raise QuickrollError(
-                    f"Cannot import the policy's module {self._module}: {described_with_place(error)}\n"
-                    "It must be in the working folder or installed, with all that it imports, on every machine."
-                ) from error
+        if (home := str(self._file.parent)) not in sys.path:
+            sys.path.insert(0, home)
+        try:
+            module = importlib.import_module(self._module) if self._code is None else _run(self._file, self._code)
+        except Exception as error:
+            raise QuickrollError(
+                f"Cannot import the policy's module {self._module}: {described_with_place(error)}\n"
+                "It must be in the working folder or installed, with all that it imports, on every machine."
+            ) from error
         try:
             return attrgetter(self._attribute)(module)
         except AttributeError:
-            raise QuickrollError(f"{module!r} has no '{self._attribute}'. Mend --policy.entry.") from None
+            raise QuickrollError(f"{self._module} has no '{self._attribute}'. Mend --policy.entry.") from None
 
     def _decoded_for(self, thing: Any) -> dict[str, Any]:
         parameters = inspect.signature(thing).parameters if inspect.isclass(thing) else {}
@@ -85,3 +79,13 @@ class EntrySource(PolicySource):
                 TYPES.get(getattr(hint, "__name__", str(hint)), Any), value, f"--policy.{name}"
             )
         return decoded
+
+
+@cache
+def _run(file: Path, code: bytes) -> ModuleType:
+    """Under a name of its own, since a study may have two files of one name."""
+    module = ModuleType(f"{file.stem}_{uuid.uuid4().hex[:8]}")
+    module.__file__ = str(file)
+    sys.modules[module.__name__] = module
+    exec(compile(code, file, "exec"), vars(module))
+    return module

@@ -4,6 +4,7 @@ import copy
 import inspect
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, cast
 
 from quickroll.core import user_policy
@@ -57,8 +58,11 @@ def instance_of(thing: Any, arguments: Mapping[str, Any]) -> user_policy.Policy:
 
 def described_with_place(error: Exception) -> str:
     """The user's code is at fault, and no traceback is shown."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__)[1:] if frame.filename != __file__]
-    frames = [frame for frame in frames if "importlib" not in frame.filename]
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if Path(frame.filename).parent != Path(__file__).parent and "importlib" not in frame.filename
+    ]
     return describe(error) + (f" ({frames[0].filename}, line {frames[0].lineno})" if frames else "")
 
 
