@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 import torch
 
+import tests.support.plugin.toy  # noqa: F401
 from quickroll import QuickrollError
 from quickroll.policies.checkpoint import best_device
 from quickroll.policies.lerobot.model import to_batch
 from quickroll.policies.lerobot.preflight import _close, precision
 from quickroll.policies.lerobot.uploads import Uploads, frames_may_go_ahead
+from tests.support.reference import assert_equals_reference
 from tests.support.runs import contents, evaluate_noting, toy_run
 
 
@@ -89,12 +91,22 @@ def test_no_room_on_the_plain_path_stops_the_run_with_the_way_out(checkpoint, mo
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["diffusion", "pi0"])
-def test_a_compiled_policy_acts_as_the_uncompiled_one(family, checkpoint, small_settings):
-    path, toy = checkpoint(family, "toy", **small_settings(family)), {"type": "toy", "task": "a"}
+def test_a_compiled_diffusion_acts_as_the_uncompiled_one(checkpoint, small_settings):
+    """Stock is no reference: once compiled, it has other tensor names than this checkpoint."""
+    path, toy = checkpoint("diffusion", "toy", **small_settings("diffusion")), {"type": "toy", "task": "a"}
     compiled, notes = evaluate_noting({"path": path, "compile_model": True}, toy, n_episodes=2)
     plain, _ = evaluate_noting(path, toy, n_episodes=2)
     assert "in chunks" in notes
     assert contents(compiled).keys() == contents(plain).keys()
     for one, other in zip(compiled.episodes, plain.episodes, strict=True):
         np.testing.assert_allclose(one.actions, other.actions, atol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_compiled_pi0_equals_stocks_compiled_one(checkpoint, small_settings):
+    """The uncompiled one is no reference: pi0 draws its noise inside the graph, with the compiler's own generator."""
+    path, toy = checkpoint("pi0", "toy", **small_settings("pi0")), {"type": "toy", "task": "a", "text": "go"}
+    compiled, notes = evaluate_noting({"path": path, "compile_model": True}, toy, n_episodes=2)
+    assert "in chunks" in notes
+    for episode in compiled.episodes:
+        assert_equals_reference(episode, path, toy | {"type": "toy_in_lerobot"}, {"compile_model": "true"})
