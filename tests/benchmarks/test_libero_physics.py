@@ -62,7 +62,7 @@ class Stock:
         self.wrapper.seed(1000 + index)
         self.wrapper.reset()
         if self.flags.init_states:
-            self.wrapper.set_init_state(files.start_states(self.task)[index])
+            self.wrapper.set_init_state(files.start_states(files.start_states_file(self.task))[index])
         for _ in range(10):
             self.observation, *_ = self.wrapper.step([0, 0, 0, 0, 0, 0, -1])
         self.env.robots[0].controller.use_delta = self.flags.control_mode == "relative"

@@ -141,6 +141,7 @@ def test_eval_info_and_the_descriptions_are_those_of_lerobot_eval(checkpoint):
     assert our_metrics["max_rewards"] == their_metrics["max_rewards"] != [0, 0]
     assert our_metrics["sum_rewards"] == pytest.approx(their_metrics["sum_rewards"])
     if not reference.ON_0_6:
+        assert all("progress" in episode.pop("metrics") for episode in our_metrics["per_episode"])
         assert our_metrics["per_episode"] == list(map(pytest.approx, their_metrics["per_episode"]))
         assert Path("ours/task_descriptions.json").read_text() == Path("stock/task_descriptions.json").read_text()
 
