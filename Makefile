@@ -39,6 +39,6 @@ bench: .venv/.dev
 	scripts/setup $*
 	@touch $@
 
-.venv-previous/.installed: pyproject.toml scripts/setup
+.venv-previous/.installed: pyproject.toml scripts/setup | .venv/.dev
 	scripts/setup previous
 	@touch $@

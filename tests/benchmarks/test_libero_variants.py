@@ -36,7 +36,7 @@ SMALL = {"observation_height": fork_episode.SIZE, "observation_width": fork_epis
 PLUS = {"type": "libero_plus", "files": str(forks.PLUS), **SMALL}
 PRO = {"type": "libero_pro", "files": str(forks.PRO), **SMALL}
 ALL_SUITES = "libero_spatial,libero_object,libero_goal,libero_10"
-ADDED, LIGHT, TABLE, FLOOR = forks.STAND_IN_TASKS
+ADDED = forks.STAND_IN_TASKS[0]
 
 
 def ask_fork(fork, cases):
@@ -94,10 +94,10 @@ def test_every_task_is_understood_and_no_prompt_holds_a_suffix(plus_tasks):
     assert of_kind(plus_tasks, "language")[0].text.startswith("grasp the darkhued rounded container")
 
 
-def test_variants_of_one_scene_and_a_room_with_added_objects_equal_the_forks(plus_tasks):
+def test_variants_of_one_scene_equal_the_forks(plus_tasks):
     camera, robot = of_kind(plus_tasks, "camera")[3], of_kind(plus_tasks, "robot")[2]
     assert camera.scene == robot.scene
-    assert_as_in_the_fork(PLUS, [camera, robot, plus_tasks[ADDED]])
+    assert_as_in_the_fork(PLUS, [camera, robot])
 
 
 @pytest.mark.slow
@@ -108,7 +108,7 @@ def test_a_sample_of_each_kind_equals_the_forks(plus_tasks, suite):
     kinds.append([task for task in of_kind(plus_tasks, "noise", suite) if 10 < Changes.of(task.name).noise <= 30])
     kinds.append([task for task in of_kind(plus_tasks, "layout", suite) if "_level" in task.name])
     tasks = [kind[generator.integers(len(kind))] for kind in kinds]
-    assert_as_in_the_fork(PLUS, tasks + [plus_tasks[name] for name in (LIGHT, TABLE, FLOOR) if name.startswith(suite)])
+    assert_as_in_the_fork(PLUS, tasks + [plus_tasks[name] for name in forks.STAND_IN_TASKS if name.startswith(suite)])
 
 
 def test_noise_and_poses_equal_the_forks_for_the_same_random_numbers():
