@@ -72,7 +72,7 @@ def reset_and_step(benchmark: Libero, samples: Samples) -> None:
         with timed(samples["Reset: robosuite, no cameras"]):
             stock.seed(1000 + index)
             stock.reset()
-            stock.set_init_state(files.start_states(task.name)[index])
+            stock.set_init_state(files.start_states(files.start_states_file(task.name))[index])
             for _ in range(10):
                 stock.step(NO_MOTION)
         with timed(samples["Reset: quickroll"]):

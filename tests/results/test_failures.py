@@ -125,3 +125,11 @@ def test_on_libero_a_grasp_is_seen():
         grasps.append(simulator.measures()["grasped the alphabet soup"])
     simulator.close()
     assert (any(grasps[:55]), grasps[-1]) == (False, True)
+
+
+def test_no_mean_is_given_of_only_some_episodes():
+    toy_run("out", n_episodes=2)
+    run = toy_run("out", env=MEASURED)
+    assert [bool(episode.measures) for episode in run.episodes[:3]] == [False, False, True]
+    assert "avg_measures" not in run.info["overall"]
+    assert "Progress" not in cli("status", "out")

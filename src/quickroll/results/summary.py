@@ -66,8 +66,8 @@ class Tally:
 
 
 def mean_measures(episodes: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    """Of those that all have. Episodes from before there were measures have none, and do not count."""
-    measured = [measures for measures in episodes if measures]
+    """Of those that all have, so that a mean is never of fewer episodes than the rate beside it."""
+    measured = list(episodes)
     shared = [name for name in measured[0] if all(name in other for other in measured)] if measured else []
     columns = {name: [measures[name] for measures in measured] for name in shared}
     return {name: statistics.fmean(values) for name, values in columns.items() if all(map(math.isfinite, values))}
