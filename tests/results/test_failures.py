@@ -133,3 +133,4 @@ def test_no_mean_is_given_of_only_some_episodes():
     assert [bool(episode.measures) for episode in run.episodes[:3]] == [False, False, True]
     assert "avg_measures" not in run.info["overall"]
     assert "Progress" not in cli("status", "out")
+    assert "Progress" not in cli("compare", "out", "out")

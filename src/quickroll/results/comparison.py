@@ -161,8 +161,7 @@ def _filled(outcomes: Outcomes, missing: bool) -> Outcomes:
 def _paired(one: Outcomes, other: Outcomes, measures: Measures = ({}, {})) -> Paired:
     keys = [key for key in one if one[key] is not None and other[key] is not None]
     gained, lost = ([key for key in keys if (one[key], other[key]) == flip] for flip in ((False, True), (True, False)))
-    measured = [key for key in keys if measures[0].get(key) and measures[1].get(key)]
-    first, second = (mean_measures(own[key] for key in measured) for own in measures)
+    first, second = (mean_measures(own.get(key, {}) for key in keys) for own in measures)
     means = {name: (first[name], second[name]) for name in first if name in second}
     return Paired(len(keys), sum(bool(one[key]) for key in keys), gained, lost, len(one) - len(keys), means)
 
