@@ -5,6 +5,9 @@ PREVIOUS_TESTS := tests/bridge tests/policies/test_reference.py tests/benchmarks
 	tests/benchmarks/test_metaworld.py::test_groups_and_tasks_are_numbered_as_in_lerobot \
 	tests/cli/test_commands.py::test_a_run_on_a_headless_machine_ends_with_a_table_and_a_video
 
+# Tests start hundreds of processes, and each would compile its imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-previous test-extras test-slow lint bench
 
 demo: .venv/.demo
@@ -18,7 +21,7 @@ test: lint
 
 # The tests that compare with stock LeRobot, and whole runs of the command, on the version before the newest.
 test-previous: .venv/.dev .venv-previous/.installed
-	.venv-previous/bin/pytest --numprocesses=2 --dist=loadfile $(PREVIOUS_TESTS) $(ARGS)
+	.venv-previous/bin/pytest --numprocesses=2 --dist=worksteal $(PREVIOUS_TESTS) $(ARGS)
 
 test-extras: .venv/.dev
 	scripts/try_extras
