@@ -15,14 +15,14 @@ from statistics import mean, median
 from typing import Any
 
 import quickroll
-from quickroll.core.flags import parse_arguments
-from quickroll.core.plan import Plan
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Needs, Task
-from quickroll.core.settings import Settings
 from quickroll.engine.scene import Scene
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
-from quickroll.workflows.planning import make_plan
+from quickroll.run.plan import Plan
+from quickroll.run.planning import make_plan
+from quickroll.settings.flags import parse_arguments
+from quickroll.settings.options import Settings
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "LP_NUM_THREADS": "0"}
 MOMENTS_DRAWN = 20  # In each task's first episode, evenly spread.

@@ -21,13 +21,14 @@ from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.core.policy import LoadContext, Policy, PolicySource, Turn
 from quickroll.core.records import Array, Needs, Observation, Variant
 from quickroll.core.simulation import SIMULATOR_LOG
+from quickroll.core.traits import Traits, Varying, WithTraits
 
 ROOT = Path(__file__).parent.parent
 SEARCH_PATH = [str(ROOT), str(ROOT / "bench/site")]
 
 
 @dataclass(frozen=True)
-class Toy(Benchmark):
+class Toy(Benchmark, WithTraits):
     """A point on a plane, which succeeds when it gets far enough to the right."""
 
     task: str = "a,b"
@@ -46,7 +47,9 @@ class Toy(Benchmark):
     not_in_experiment = ("task", "group", "axes", "measured", "step_seconds", "fault", "fault_marker")
     has_expert = True
     worker_gigabytes = 0.05
-    _shares_a_process = True
+
+    def traits(self) -> Traits:
+        return Traits(shares_a_process=True)
 
     def tasks(self) -> list[Task]:
         return [
@@ -58,7 +61,7 @@ class Toy(Benchmark):
         return ToySimulator(self, task)
 
 
-class ToySimulator(Simulator):
+class ToySimulator(Varying):
     fps = 20
 
     def __init__(self, flags: Toy, task: Task) -> None:
@@ -95,7 +98,7 @@ class ToySimulator(Simulator):
         measures = {"passed the middle": right > 0.2, "progress": np.clip((right + 0.5) / 1.2, 0, 1), "x": right}
         return measures if self._flags.measured else {}
 
-    def _vary(self, task: Task) -> None:
+    def vary(self, task: Task) -> None:
         self._task = task
 
     def expert_action(self) -> Array:
@@ -129,7 +132,9 @@ class ManyToys(Toy):
     measured: bool = True
 
     kinds = ("camera", "robot", "language", "light", "background", "noise", "layout")
-    _usual_episodes = 1
+
+    def traits(self) -> Traits:
+        return Traits(shares_a_process=True, usual_episodes=1)
 
     def tasks(self) -> list[Task]:
         return list(map(self._variant, range(self.count)))
@@ -197,14 +202,16 @@ class StandIn(PolicySource, Policy):
 
 def main() -> None:
     from quickroll.cli.display import Display
-    from quickroll.core.decoding import decode
-    from quickroll.core.flags import parse_arguments
-    from quickroll.core.settings import Settings
-    from quickroll.workflows.session import evaluate
+    from quickroll.run.session import Session
+    from quickroll.settings.decoding import decode
+    from quickroll.settings.flags import parse_arguments
+    from quickroll.settings.options import Settings
+    from quickroll.tools.evaluation import evaluate
 
     sys.path += SEARCH_PATH
     settings = Settings.from_flags({"env.type": "toy"} | parse_arguments(sys.argv[1:])[0])
-    summary = evaluate(settings, Display(), decode(StandIn, settings.policy, "policy."))
+    with Session(Display()) as session:
+        summary = evaluate(session, settings, decode(StandIn, settings.policy, "policy."))
     sys.exit(0 if summary and summary.complete else 3)
 
 

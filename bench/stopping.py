@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quickroll.results.stopping import decide
+from quickroll.stats.stopping import decide
 
 INDICES, TASKS, TRIALS = 50, 40, 200
 

@@ -7,12 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from quickroll.api.evaluation import Session, evaluate
+    from quickroll.api.runs import Episode, Run, compare, load
     from quickroll.core.errors import QuickrollError
     from quickroll.core.records import Step, Task
     from quickroll.core.simulation import Benchmark, Simulator
     from quickroll.core.user_policy import Policy
-    from quickroll.results.run import Episode, Run, compare, load
-    from quickroll.workflows.api import Session, evaluate
 
 __all__ = [
     "Benchmark",
@@ -31,23 +31,23 @@ __all__ = [
 
 _HOMES = {
     "Benchmark": "core.simulation",
-    "Episode": "results.run",
+    "Episode": "api.runs",
     "Policy": "core.user_policy",
     "QuickrollError": "core.errors",
-    "Run": "results.run",
-    "Session": "workflows.api",
-    "compare": "results.run",
+    "Run": "api.runs",
+    "Session": "api.evaluation",
+    "compare": "api.runs",
     "Simulator": "core.simulation",
     "Step": "core.records",
     "Task": "core.records",
-    "evaluate": "workflows.api",
-    "load": "results.run",
+    "evaluate": "api.evaluation",
+    "load": "api.runs",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'quickroll' has no attribute {name!r}")
-    if _HOMES[name] == "workflows.api":
+    if _HOMES[name] == "api.evaluation":
         import_module("quickroll.core.errors").require_supported_system()
     return getattr(import_module(f"quickroll.{_HOMES[name]}"), name)

@@ -17,8 +17,8 @@ from quickroll import QuickrollError
 from quickroll.benchmarks.registry import BUILT_IN, open_benchmark
 from quickroll.bridge.configs import encode, env_config, env_types
 from quickroll.bridge.versions import for_version, version_warning
-from quickroll.core.settings import Settings
 from quickroll.policies.registry import open_policy
+from quickroll.settings.options import Settings
 from tests.support import reference
 from tests.support.processes import TOY, cli
 from tests.support.runs import contents, evaluate_noting, toy_run

@@ -10,9 +10,9 @@ import pytest
 
 from bench.standins import ROOT
 from quickroll.cli.help import COMMANDS
-from quickroll.core.settings import EvalSettings
-from quickroll.workflows.doctor import check_versions
-from quickroll.workflows.trial_run import Lap, disagreement
+from quickroll.settings.options import EvalSettings
+from quickroll.tools.doctor import check_versions
+from quickroll.tools.trial_run import Lap, disagreement
 from tests.support.processes import TOY, cli
 
 

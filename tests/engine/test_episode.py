@@ -11,8 +11,8 @@ from quickroll import Simulator
 from quickroll.core.records import Job, Needs, Step
 from quickroll.engine.episode import play
 from quickroll.engine.frames import Frames, new_memory
-from quickroll.results.folder import open_run
-from quickroll.results.usage import add_up
+from quickroll.store.folder import open_run
+from quickroll.views.usage import add_up
 from tests.support.runs import contents, evaluate_noting
 
 

@@ -5,11 +5,11 @@ import pytest
 
 from quickroll import QuickrollError
 from quickroll.core.renderer import Renderer
-from quickroll.core.settings import EvalSettings
-from quickroll.launch.capacity import Share, count_workers
 from quickroll.machine import gpus, hardware
 from quickroll.machine.gl_probe import EglDevice, choose_egl_device
 from quickroll.machine.rendering import choose_renderer, egl_environment
+from quickroll.run.capacity import Share, count_workers
+from quickroll.settings.options import EvalSettings
 from tests.support.processes import cli
 
 

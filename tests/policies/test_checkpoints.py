@@ -16,8 +16,8 @@ from safetensors.torch import load_file, save_file
 import quickroll
 import tests.support.plugin.drifter  # noqa: F401
 from quickroll import QuickrollError
-from quickroll.core.flags import parse_arguments, section
 from quickroll.policies.registry import open_policy
+from quickroll.settings.flags import parse_arguments, section
 from tests.support.processes import cli
 from tests.support.runs import contents, evaluate_noting
 

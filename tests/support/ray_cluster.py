@@ -8,7 +8,7 @@ os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 from ray.cluster_utils import Cluster
 
-from quickroll.launch.ray_cluster import without_api_server
+from quickroll.run.ray.cluster import without_api_server
 
 if __name__ == "__main__":
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 200_000_000}

@@ -1,9 +1,10 @@
 import quickroll
-from quickroll.core.flags import flatten
+from quickroll.api.runs import Run
 from quickroll.core.progress import Progress
-from quickroll.core.settings import Settings
-from quickroll.results.run import Run
-from quickroll.workflows import session
+from quickroll.run.session import Session
+from quickroll.settings.flags import flatten
+from quickroll.settings.options import Settings
+from quickroll.tools.evaluation import evaluate
 
 
 class Notes(Progress):
@@ -23,7 +24,8 @@ def evaluate_noting(policy, env, source=None, output_dir=None, rename_map=None, 
     nested = {"policy": policy, "env": env, "eval": {"video": "none"} | options}
     notes = Notes()
     flags = flatten(nested | {"output_dir": output_dir, "rename_map": rename_map, "seed": seed})
-    return Run(session.evaluate(Settings.from_flags(flags), notes, source)), notes
+    with Session(notes) as session:
+        return Run(evaluate(session, Settings.from_flags(flags), source)), notes
 
 
 def toy_run(output_dir, policy="random", env=None, **options):

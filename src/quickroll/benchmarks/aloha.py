@@ -6,10 +6,11 @@ from typing import Any, Literal
 import numpy as np
 
 from quickroll.benchmarks.lerobot_fields import NO_EFFECT, MirroredBenchmark, gym_task, match_name
+from quickroll.core.limits import MAX_STEPS, require_range
 from quickroll.core.observations import fitted
 from quickroll.core.records import PROGRESS, Array, Observation, Step, Task
-from quickroll.core.settings import MAX_STEPS, require_range
 from quickroll.core.simulation import Simulator
+from quickroll.core.traits import Sketching
 
 TASKS = {"AlohaInsertion-v0": "insertion", "AlohaTransferCube-v0": "transfer_cube"}
 HEIGHT, WIDTH = 480, 640
@@ -45,16 +46,11 @@ class Aloha(MirroredBenchmark):
     def catalog(self) -> list[Task]:
         return [gym_task(self.lerobot_type, name, self.instruction, self.episode_length) for name in TASKS]
 
-    def _rate(self) -> float:
-        return Aloha.fps  # The flag has no effect.
-
     def simulator(self, task: Task) -> Simulator:
         return AlohaSimulator(TASKS[task.name], self.obs_type != "pixels")
 
 
-class AlohaSimulator(Simulator):
-    _sketches = True
-
+class AlohaSimulator(Sketching):
     def __init__(self, task: str, with_state: bool) -> None:
         from gym_aloha.env import AlohaEnv
 
@@ -88,7 +84,7 @@ class AlohaSimulator(Simulator):
     def render(self, camera: str) -> Array:
         return np.asarray(self._render(height=HEIGHT, width=WIDTH, camera_id="top"))
 
-    def _sketch(self, camera: str | None, longest_side: int) -> Array:
+    def sketch(self, camera: str | None, longest_side: int) -> Array:
         plain = {"shadow": False, "reflection": False}
         return np.asarray(self._render(*fitted((HEIGHT, WIDTH), longest_side), "top", render_flag_overrides=plain))
 

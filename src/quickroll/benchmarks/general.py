@@ -7,16 +7,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import metadata, util
 from typing import Any
-from unittest.mock import patch
 
 from quickroll.benchmarks.general_simulator import GeneralSimulator
 from quickroll.bridge.configs import HUB_TYPES, encode, env_config, is_served
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.experiment import installed_versions
-from quickroll.core.flags import comma_list
+from quickroll.core.patching import patched
 from quickroll.core.records import Task
 from quickroll.core.simulation import Benchmark, Simulator
+from quickroll.core.traits import Traits, WithTraits
+from quickroll.settings.flags import comma_list
 
 NOT_MUJOCO = ("robotwin", "robomme", "robolab", "isaaclab_arena")
 SIMULATOR_PACKAGES = ("mujoco", "robosuite", "sapien", "isaaclab")
@@ -27,12 +28,11 @@ NOT_IN_EXPERIMENT = {
 
 
 @dataclass(frozen=True)
-class GeneralBenchmark(Benchmark):
+class GeneralBenchmark(Benchmark, WithTraits):
     flags: dict[str, Any] = field(default_factory=dict)
     trust_remote_code: bool = False
 
     worker_gigabytes = 2.5
-    _is_lerobots_own = True
 
     def __post_init__(self) -> None:
         hub_path = getattr(self._config(), "hub_path", None)
@@ -50,7 +50,7 @@ class GeneralBenchmark(Benchmark):
         return env_config(self.flags | {"trust_remote_code": self.trust_remote_code} | changes)
 
     @property
-    def _served(self) -> bool:  # type: ignore[override]
+    def _served(self) -> bool:
         return is_served(self.flags)
 
     @property
@@ -65,7 +65,7 @@ class GeneralBenchmark(Benchmark):
         tasks = []
         try:
             # LIBERO asks a question on a terminal, and LeRobot prints a line for each task.
-            with patch.object(sys, "stdin", None), contextlib.redirect_stdout(io.StringIO()):
+            with patched(sys, stdin=None), contextlib.redirect_stdout(io.StringIO()):
                 for group, members in lerobot().all_envs(self._config(), self.trust_remote_code).items():
                     for task_id, env in members.items():
                         with contextlib.closing(env):
@@ -105,11 +105,8 @@ class GeneralBenchmark(Benchmark):
     def lerobot_flags(self) -> dict[str, Any] | None:
         return None if self.flags["type"] in HUB_TYPES else self.flags
 
-    def _rate(self) -> float:
-        """The environment knows better than its config."""
-        with contextlib.closing(self.simulator(self.tasks()[0])) as simulator:
-            simulator.reset(0, 0)
-            return simulator.fps
+    def traits(self) -> Traits:
+        return Traits(is_lerobots_own=True, served=self._served)
 
     def simulator(self, task: Task) -> Simulator:
         config = self._config()

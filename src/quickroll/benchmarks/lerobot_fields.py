@@ -11,20 +11,25 @@ from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import unknown
 from quickroll.core.records import Task
 from quickroll.core.simulation import Benchmark
+from quickroll.core.traits import Traits, WithTraits
 
 NO_EFFECT = ("task", "render_mode", "disable_env_checker", "features", "features_map")
 MAX_PIXELS = 4096
 
 
 @dataclass(frozen=True)
-class MirroredBenchmark(Benchmark):
+class MirroredBenchmark(Benchmark, WithTraits):
+    fps: int = 0
     render_mode: Literal["rgb_array"] = "rgb_array"
     disable_env_checker: bool = True
     features: dict[str, Any] | None = None
     features_map: dict[str, str] | None = None
 
     lerobot_type: ClassVar[str]
-    _shares_a_process = True
+
+    def traits(self) -> Traits:
+        """The `fps` flag has no effect, so the rate is the field's default."""
+        return Traits(fps=type(self).fps, shares_a_process=True)
 
     def lerobot_flags(self) -> dict[str, Any]:
         return {"type": self.lerobot_type} | {name: value for name, value in asdict(self).items() if value is not None}

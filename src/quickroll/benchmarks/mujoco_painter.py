@@ -4,13 +4,13 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
-from unittest.mock import patch
 
 import mujoco
 import numpy as np
 from OpenGL import GL
 
 from quickroll.core.observations import fitted
+from quickroll.core.patching import patched
 from quickroll.core.records import Array
 from quickroll.machine.heap import discard
 
@@ -88,7 +88,7 @@ class Painter:
         flags = view.scene.flags.copy()
         view.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = view.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
         try:
-            with patch.object(self, "_viewport", mujoco.MjrRect(0, 0, width, height)):
+            with patched(self, _viewport=mujoco.MjrRect(0, 0, width, height)):
                 return self.paint(view)
         finally:
             view.scene.flags[:] = flags

@@ -8,8 +8,8 @@ import numpy as np
 
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, NO_EFFECT, MirroredBenchmark, gym_task, match_name
 from quickroll.bridge.versions import lerobot
+from quickroll.core.limits import MAX_STEPS, require_range
 from quickroll.core.records import PROGRESS, Array, Observation, Step, Task
-from quickroll.core.settings import MAX_STEPS, require_range
 from quickroll.core.simulation import Simulator
 
 
@@ -42,9 +42,6 @@ class PushT(MirroredBenchmark):
     def tasks(self) -> list[Task]:
         name = match_name(self.task, [PushT.task], "PushT task")
         return [gym_task(self.lerobot_type, name, self.instruction, self.episode_length)]
-
-    def _rate(self) -> float:
-        return PushT.fps  # The flag has no effect.
 
     def simulator(self, task: Task) -> Simulator:
         return PushTSimulator(self)

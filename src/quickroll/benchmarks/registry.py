@@ -14,9 +14,9 @@ from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.benchmarks.pusht import PushT
 from quickroll.bridge.configs import HUB_TYPES, PLUGIN_FLAG, encode, env_config, env_types, is_served
 from quickroll.bridge.imports import import_lerobot, load_plugin
-from quickroll.core.decoding import NULLS, decode, decode_value
 from quickroll.core.errors import QuickrollError, describe, not_installed, unknown
 from quickroll.core.simulation import Benchmark
+from quickroll.settings.decoding import NULLS, decode, decode_value
 
 ENTRY_POINT_GROUP = "quickroll.benchmarks"
 BUILT_IN: dict[str, type[Benchmark]] = {

@@ -7,8 +7,8 @@ from typing import Any
 
 from quickroll.bridge.imports import import_lerobot, load_plugin
 from quickroll.bridge.versions import lerobot
-from quickroll.core.decoding import decode_value, with_overrides
 from quickroll.core.errors import QuickrollError, unknown_flag
+from quickroll.settings.decoding import decode_value, with_overrides
 
 PLUGIN_FLAG = "discover_packages_path"
 HUB_TYPES = ("hub", "envhub")

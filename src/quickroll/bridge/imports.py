@@ -10,9 +10,9 @@ from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.patching import patched
 
 # LeRobot imports every family, and each of these that is installed, which is most of its start-up time.
 OPTIONAL_LIBRARIES = ("transformers", "peft", "diffusers", "datasets", "scipy", "wallx_deps")
@@ -48,7 +48,7 @@ def _import_only(family: str | None) -> None:
     from lerobot.utils import import_utils
 
     switches: dict[str, Any] = {f"_{name}_available": False for name in OPTIONAL_LIBRARIES}
-    with patch.multiple(import_utils, **switches):
+    with patched(import_utils, **switches):
         _import_lazily("lerobot.policies")
         for needed in ("factory", *ASKED_ABOUT):
             if util.find_spec(f"lerobot.policies.{needed}"):

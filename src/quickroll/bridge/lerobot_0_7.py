@@ -5,8 +5,8 @@ import contextlib
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib import util
+from types import ModuleType
 from typing import Any
-from unittest.mock import MagicMock
 
 import numpy as np
 from packaging.version import Version
@@ -189,12 +189,19 @@ class LeRobot:
         return bool(getattr(config, "init_states", False))
 
 
+class _Anything(ModuleType):
+    """Stands in for a module whose names are imported and never used."""
+
+    def __getattr__(self, name: str) -> Any:
+        return object
+
+
 @cache
 def _without_its_simulator(name: str, simulator: str) -> Any:
     """A private copy of an integration, for its functions of arrays. Its simulator takes seconds to import."""
 
     def import_but_the_simulator(module: str, *rest: Any) -> Any:
-        return MagicMock() if module.partition(".")[0] == simulator else __import__(module, *rest)
+        return _Anything(module) if module.partition(".")[0] == simulator else __import__(module, *rest)
 
     spec = util.find_spec(name)
     assert spec and spec.loader

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from quickroll.core.decoding import as_path, decode, decode_value
 from quickroll.core.errors import QuickrollError
-from quickroll.core.flags import Flags, parse_arguments
+from quickroll.settings.decoding import as_path, decode, decode_value
+from quickroll.settings.flags import Flags, parse_arguments
 
 SWITCHES = ("watch", "json", "failures", "embed_videos", "all")
 

@@ -8,13 +8,13 @@ from dataclasses import asdict
 from quickroll.cli.arguments import pop_switch, read
 from quickroll.cli.display import Display
 from quickroll.core.errors import QuickrollError
-from quickroll.core.flags import to_arguments
-from quickroll.core.settings import Settings
 from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
-from quickroll.workflows.planning import make_plan
-from quickroll.workflows.tuning.choice import Choice, Measurements, choose
-from quickroll.workflows.tuning.measuring import measure
+from quickroll.run.planning import make_plan
+from quickroll.settings.flags import to_arguments
+from quickroll.settings.options import Settings
+from quickroll.tools.autotune.choice import Choice, Measurements, choose
+from quickroll.tools.autotune.measuring import measure
 
 
 def run(arguments: list[str]) -> int:

@@ -8,17 +8,17 @@ from pathlib import Path
 from quickroll.cli.arguments import pop_switch, read, require_no_flags
 from quickroll.cli.display import Display, Table, say
 from quickroll.cli.scores import print_episodes
-from quickroll.core.decoding import decode_value
 from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
 from quickroll.core.experiment import list_differences
+from quickroll.core.limits import require_range
 from quickroll.core.records import PROGRESS, Key
-from quickroll.core.settings import require_range
 from quickroll.core.wording import count, printable
-from quickroll.results.comparison import Comparison, compare
-from quickroll.results.entrants import read_entrant
-from quickroll.results.labels import distinct_parts
-from quickroll.results.verdicts import as_data, figures, is_worse_by, other_measures, table_of, verdict
-from quickroll.workflows.flips import write_comparison_page
+from quickroll.settings.decoding import decode_value
+from quickroll.tools.flips import write_comparison_page
+from quickroll.views.compare.comparison import Comparison, compare
+from quickroll.views.compare.entrants import read_entrant
+from quickroll.views.compare.verdicts import as_data, figures, is_worse_by, other_measures, table_of, verdict
+from quickroll.views.labels import distinct_parts
 
 WORSE_STATUS = 1
 VERDICTS = {"first": "worse", "second": "better", "tied": "cannot tell", "open": "no verdict"}

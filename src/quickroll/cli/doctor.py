@@ -4,7 +4,7 @@ from quickroll.cli.arguments import read, require_no_flags
 from quickroll.cli.display import console
 from quickroll.core.errors import REFUSED_STATUS
 from quickroll.core.wording import printable
-from quickroll.workflows.doctor import examine
+from quickroll.tools.doctor import examine
 
 STYLES = {"ok": "green", "absent": "dim", "warning": "yellow", "failed": "red"}
 

@@ -144,7 +144,7 @@ def benchmark_flags(arguments: list[str]) -> str:
     if not any("env.type" in word.lower() for word in arguments):
         return ""
     from quickroll.benchmarks.registry import default_flags
-    from quickroll.core.flags import parse_arguments, section, to_arguments
+    from quickroll.settings.flags import parse_arguments, section, to_arguments
 
     env = section(parse_arguments(arguments, ["help"])[0], "env")
     lines = to_arguments({f"env.{name}": value for name, value in default_flags(env).items()})

@@ -6,9 +6,10 @@ from quickroll.benchmarks.registry import benchmark_class, fast_path_names, open
 from quickroll.cli.arguments import pop_switch, read
 from quickroll.cli.display import Table, say
 from quickroll.core.errors import QuickrollError
-from quickroll.core.flags import section
 from quickroll.core.records import Task
-from quickroll.results.summary import index_ranges, part_of
+from quickroll.core.traits import traits_of
+from quickroll.settings.flags import section
+from quickroll.views.summary import index_ranges, part_of
 
 MOST_LISTED = 500
 OTHERS = "robocasa, robomme, robotwin, vlabench, isaaclab_arena, envhub, LeRobot's other types, and its plugins"
@@ -20,7 +21,7 @@ def run(arguments: list[str]) -> int:
     env = section(flags, "env") | ({"type": str(names[0])} if names else {})
     if env:
         benchmark = open_benchmark(env, trust_remote_code)
-        chosen = benchmark._fetched_tasks and env.keys() & {"task", "task_ids", "perturbation"}
+        chosen = traits_of(benchmark).fetched_tasks and env.keys() & {"task", "task_ids", "perturbation"}
         _print_tasks(benchmark.tasks() if chosen else benchmark.catalog())
         return 0
     table = Table(["Benchmark", "Groups (tasks)"], [])
@@ -55,8 +56,8 @@ def _groups(name: str) -> str:
         benchmark = benchmark_class(name)()
         if benchmark.versions().keys() < set(benchmark.packages):
             return "not installed"
-        if benchmark._fetched_tasks:
-            return benchmark._fetched_tasks
+        if traits_of(benchmark).fetched_tasks:
+            return traits_of(benchmark).fetched_tasks
         return ", ".join(f"{group} ({n})" for group, n in Counter(task.group for task in benchmark.catalog()).items())
     except QuickrollError as error:
         return str(error)

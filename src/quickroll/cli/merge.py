@@ -5,8 +5,8 @@ from pathlib import Path
 
 from quickroll.cli.arguments import read, require_no_flags
 from quickroll.cli.scores import conclude
-from quickroll.core.decoding import decode_value
-from quickroll.workflows.merging import merge
+from quickroll.settings.decoding import decode_value
+from quickroll.tools.merge import merge
 
 
 def run(arguments: list[str]) -> int:

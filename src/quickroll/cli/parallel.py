@@ -5,10 +5,11 @@ import time
 from quickroll.cli.arguments import read
 from quickroll.cli.display import Display
 from quickroll.cli.scores import conclude
-from quickroll.core.config_file import with_config_file
-from quickroll.core.decoding import decode_value
-from quickroll.core.settings import MAX_PARALLEL, Settings, require_range
-from quickroll.workflows.parallel import evaluate_in_shards
+from quickroll.core.limits import MAX_PARALLEL, require_range
+from quickroll.settings.config_file import with_config_file
+from quickroll.settings.decoding import decode_value
+from quickroll.settings.options import Settings
+from quickroll.tools.parallel import evaluate_in_shards
 
 
 def run(arguments: list[str]) -> int:

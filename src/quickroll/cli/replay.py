@@ -2,9 +2,9 @@
 
 from quickroll.cli.arguments import read
 from quickroll.cli.display import Display, say
-from quickroll.core.decoding import decode
 from quickroll.core.errors import INCOMPLETE_STATUS
-from quickroll.workflows.replaying import Selection, replay
+from quickroll.settings.decoding import decode
+from quickroll.tools.replay import Selection, replay
 
 
 def run(arguments: list[str]) -> int:

@@ -7,11 +7,11 @@ from quickroll.core.errors import INCOMPLETE_STATUS
 from quickroll.core.request import shard_name
 from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
-from quickroll.results.failures import how_far, worst_first
-from quickroll.results.report import REPORT_FILE
-from quickroll.results.summary import MOST_TASKS_SHOWN, Summary, Tally, index_ranges
-from quickroll.results.tables import measure_cells, rate_and_interval, shown_measures
-from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, add_up
+from quickroll.views.failures import how_far, worst_first
+from quickroll.views.pages.report import REPORT_FILE
+from quickroll.views.scores import measure_cells, rate_and_interval, shown_measures
+from quickroll.views.summary import MOST_TASKS_SHOWN, Summary, Tally, index_ranges
+from quickroll.views.usage import MODEL_PHASES, WORKER_PHASES, add_up
 
 MOST_LISTED = 10
 MOST_TASKS_LISTED = 50

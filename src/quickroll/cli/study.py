@@ -3,12 +3,12 @@
 from quickroll.cli.arguments import pop_repeated, pop_settings, read
 from quickroll.cli.display import Display, say
 from quickroll.cli.table import print_table
-from quickroll.core.decoding import decode_value
 from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
-from quickroll.core.settings import Settings
-from quickroll.results.study_page import STUDY_PAGE
-from quickroll.workflows.racing import StopRule
-from quickroll.workflows.studying import read_variations, study
+from quickroll.settings.decoding import decode_value
+from quickroll.settings.options import Settings
+from quickroll.studies.race import StopRule
+from quickroll.studies.study import read_variations, study
+from quickroll.views.pages.study import STUDY_PAGE
 
 
 def run(arguments: list[str]) -> int:

@@ -4,9 +4,9 @@ from quickroll.cli.arguments import pop_settings, pop_switch, read
 from quickroll.cli.display import Display, Table, say
 from quickroll.cli.scores import tally_cells
 from quickroll.core.errors import INCOMPLETE_STATUS
-from quickroll.core.settings import Settings
-from quickroll.workflows.racing import StopRule
-from quickroll.workflows.sweeping import sweep
+from quickroll.settings.options import Settings
+from quickroll.studies.race import StopRule
+from quickroll.studies.sweep import sweep
 
 
 def run(arguments: list[str]) -> int:

@@ -6,11 +6,11 @@ from typing import Literal
 
 from quickroll.cli.arguments import read
 from quickroll.cli.display import Table, emit, say
-from quickroll.core.decoding import decode
 from quickroll.core.errors import INCOMPLETE_STATUS
 from quickroll.core.wording import count, printable
-from quickroll.results.paper_formats import as_csv, as_latex, as_markdown, cells, legend, number_headings
-from quickroll.results.paper_table import PaperTable, paper_table, read_runs
+from quickroll.settings.decoding import decode
+from quickroll.views.table.build import PaperTable, paper_table, read_runs
+from quickroll.views.table.formats import as_csv, as_latex, as_markdown, cells, legend, number_headings
 
 FORMATS = {"markdown": as_markdown, "md": as_markdown, "latex": as_latex, "tex": as_latex, "csv": as_csv}
 

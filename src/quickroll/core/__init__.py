@@ -1,1 +1,1 @@
-"""Settings, records, errors and the interfaces between the other packages."""
+"""Records, errors and the interfaces between the other packages."""

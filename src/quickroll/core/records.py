@@ -6,12 +6,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from quickroll.core.settings import VIDEO_FPS, VIDEO_SIZE, VideoMode
-
 type Array = NDArray[Any]
 type Observation = dict[str, Array]  # Gymnasium's nested keys, joined by "/": "pixels/top", "agent_pos".
 type Key = tuple[str, int]  # A task's name and an episode's index.
+type VideoMode = Literal["seen", "full", "none"]
 
+VIDEO_SIZE = 320  # The longest side, in pixels.
+VIDEO_FPS = 20
 PROGRESS = "progress"  # The measure of how much of its goal an episode reached.
 
 

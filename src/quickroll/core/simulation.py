@@ -2,8 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
@@ -25,7 +24,6 @@ class Simulator(ABC):
     cameras: Mapping[str, tuple[int, ...]]  # "pixels" or "pixels/NAME", to (height, width, 3).
     action_bounds: tuple[Array, Array]
     fps: float  # Steps in a simulated second.
-    _sketches = False  # Whether `_sketch` draws otherwise than `picture`.
 
     @abstractmethod
     def reset(self, index: int, seed: int) -> None:
@@ -49,10 +47,6 @@ class Simulator(ABC):
             return next(iter(seen.values()))
         return self.render(next(iter(self.cameras))) if self.cameras else None
 
-    def _sketch(self, camera: str | None, longest_side: int) -> Array | None:
-        """A `picture` that only people will see, so it may be drawn smaller and more cheaply."""
-        return self.picture({camera: self.render(camera)} if camera else {})
-
     def measures(self) -> dict[str, float]:
         """Numbers about this moment besides its reward. Asked after every step.
 
@@ -64,10 +58,6 @@ class Simulator(ABC):
     def hold_action(self) -> Array:
         """One that keeps the robot as it is at the start, until `--eval.latency` lets the first action through."""
         return np.asarray(np.clip(0, *self.action_bounds), np.float32)
-
-    def _vary(self, task: Task) -> None:
-        """Become another variant of the same scene. A `reset` follows."""
-        raise NotImplementedError
 
     def expert_action(self) -> Array:
         """What a scripted expert would do now. Needed only if the benchmark `has_expert`."""
@@ -96,11 +86,6 @@ class Benchmark(ABC):
     uses_opengl: ClassVar[bool] = False
     has_expert: ClassVar[bool] = False
     worker_gigabytes: ClassVar[float] = 0.5
-    _is_lerobots_own: ClassVar[bool] = False  # Its observations have been through LeRobot's environment already.
-    _shares_a_process: ClassVar[bool] = False  # Its simulators keep nothing global, so their steps can interleave.
-    _fetched_tasks: ClassVar[str] = ""  # If listing its tasks needs a download, what they are.
-    _usual_episodes: ClassVar[int | None] = None  # For each task, if its authors prescribe fewer than LeRobot's.
-    _served: ClassVar[bool] = False  # By another process, which takes one client and may change unseen.
 
     @abstractmethod
     def tasks(self) -> list[Task]:
@@ -118,10 +103,6 @@ class Benchmark(ABC):
         """The settings that can change a score, as JSON data."""
         return {name: value for name, value in asdict(self).items() if name not in self.not_in_experiment}
 
-    def _details(self) -> dict[str, Any]:
-        """More of the experiment, which older folders did not record."""
-        return {}
-
     def versions(self) -> dict[str, str]:
         return installed_versions(self.packages)
 
@@ -131,15 +112,6 @@ class Benchmark(ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """Fetch what the simulators need. Called on each machine before its workers start."""
-
-    def _fetch(self, tasks: Sequence[Task]) -> None:  # noqa: B027
-        """As `prepare`, for what only these tasks need."""
-
-    def _rate(self) -> float:
-        """Steps in a simulated second."""
-        self.prepare()
-        with closing(self.simulator(self.tasks()[0])) as simulator:
-            return simulator.fps
 
     def lerobot_flags(self) -> dict[str, Any] | None:
         """The `--env.*` flags of the LeRobot environment type whose processors apply, if there is one."""

@@ -4,11 +4,13 @@ import sys
 import time
 from dataclasses import replace
 from logging.handlers import BufferingHandler
+from typing import cast
 
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.records import Job, Key, Needs, Outcome, Sample, Task, scene_of
 from quickroll.core.simulation import SIMULATOR_LOG, Benchmark, Simulator
 from quickroll.core.timing import timed
+from quickroll.core.traits import Varying
 from quickroll.engine.episode import BadActionsError, Heartbeat, Playing, play
 from quickroll.machine.heap import give_back_freed_memory
 
@@ -88,6 +90,6 @@ class Scene:
             self.close()
             self._built = job.task, self._benchmark.simulator(job.task)
         elif self._built[0].name != job.task.name:
-            self._built[1]._vary(job.task)
+            cast(Varying, self._built[1]).vary(job.task)
             self._built = job.task, self._built[1]
         return self._built[1]

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from quickroll.core.records import Array, Job
 from quickroll.core.simulation import Simulator
 from quickroll.core.timing import timed
-from quickroll.results.video import VideoEncoder
+from quickroll.core.traits import Sketching, full_picture
+from quickroll.engine.video_encoder import VideoEncoder
 
 BLIND_FRAMES_PER_SECOND = 4
 MOST_HELD_BYTES = 40_000_000
@@ -38,7 +39,7 @@ class VideoRecorder:
         if step >= self._next and (seen or not self._only_what_is_seen):
             self._next = step + self._every
             # Among sketches, a frame with its shadows would flicker.
-            self._shoot(step, seen if self._only_what_is_seen or not self._simulator._sketches else {})
+            self._shoot(step, seen if self._only_what_is_seen or not isinstance(self._simulator, Sketching) else {})
 
     def finish(self, step: int) -> bytes | None:
         if self._encoder is None:
@@ -56,12 +57,17 @@ class VideoRecorder:
         if self._encoder is None:
             return
         with timed(self._seconds, "video"):
-            picture = self._simulator.picture(seen) if seen else self._simulator._sketch(self._camera, self._size)
+            picture = self._simulator.picture(seen) if seen else self._own_frame()
             if picture is not None:
                 self._held.append((picture.copy() if self._room > 0 else picture, step))
                 self._room -= picture.nbytes
             if self._room <= 0:
                 self._encode_held(self._encoder)
+
+    def _own_frame(self) -> Array | None:
+        if isinstance(self._simulator, Sketching):
+            return self._simulator.sketch(self._camera, self._size)
+        return full_picture(self._simulator, self._camera)
 
     def _encode_held(self, encoder: VideoEncoder) -> None:
         for picture, step in self._held:

@@ -15,14 +15,14 @@ from safetensors import SafetensorError, safe_open
 
 from quickroll.bridge.configs import PLUGIN_FLAG, policy_config
 from quickroll.bridge.imports import import_lerobot, load_plugin
-from quickroll.core import notation
-from quickroll.core.decoding import decode_value, with_overrides
 from quickroll.core.errors import QuickrollError
 from quickroll.core.files import read_at_most
 from quickroll.core.policy import LoadContext, Policy, PolicySource
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.policies import hub
+from quickroll.settings import notation
+from quickroll.settings.decoding import decode_value, with_overrides
 
 PREPROCESSOR = "policy_preprocessor.json"
 POSTPROCESSOR = "policy_postprocessor.json"

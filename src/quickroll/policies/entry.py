@@ -11,11 +11,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from quickroll.core.decoding import decode_value
 from quickroll.core.errors import QuickrollError, unknown_flag
+from quickroll.core.limits import MAX_STEPS, require_range
 from quickroll.core.policy import LoadContext, Policy, PolicySource
-from quickroll.core.settings import MAX_STEPS, require_range
 from quickroll.policies.python import PythonPolicy, PythonSource, described_with_place, instance_of, require_policy
+from quickroll.settings.decoding import decode_value
 
 TYPES: dict[str, Any] = {kind.__name__: kind for kind in (str, int, float, bool, Path)}  # Any other is guessed.
 

@@ -5,8 +5,8 @@ import re
 from functools import partial
 from pathlib import Path
 
-from quickroll.core.decoding import as_path
 from quickroll.core.errors import QuickrollError, describe
+from quickroll.settings.decoding import as_path
 
 INSIDE_A_TRAINING_RUN = ("", "pretrained_model", "last/pretrained_model", "checkpoints/last/pretrained_model")
 NOT_NEEDED = ["*.mp4", "*.gif", "*.png", "*.jpg", "*.md", "checkpoints/*", "training_state/*"]

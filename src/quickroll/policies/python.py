@@ -9,9 +9,9 @@ from typing import Any, cast
 
 from quickroll.core import user_policy
 from quickroll.core.errors import CallError, QuickrollError, describe, unknown
+from quickroll.core.limits import MAX_PARALLEL, require_range
 from quickroll.core.policy import LoadContext, Policy, PolicySource, Turn
 from quickroll.core.records import Array, Needs
-from quickroll.core.settings import MAX_PARALLEL, require_range
 from quickroll.policies.plain_data import as_chunk, gives_raw_libero, lerobot_name, named
 
 WHAT_IS_A_POLICY = (

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from quickroll.core.decoding import decode_value
 from quickroll.core.errors import QuickrollError, unknown, unknown_flag
 from quickroll.core.policy import PolicySource
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.checkpoint import FOREIGN_FLAGS, Checkpoint
 from quickroll.policies.entry import EntrySource
 from quickroll.policies.scripted import ScriptedSource
+from quickroll.settings.decoding import decode_value
 
 
 def open_policy(

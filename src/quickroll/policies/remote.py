@@ -4,13 +4,13 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from quickroll.core.decoding import decode
 from quickroll.core.errors import QuickrollError
 from quickroll.core.policy import LoadContext, Policy, PolicySource
-from quickroll.core.settings import KEY_VARIABLE, without_credentials
 from quickroll.policies.openpi import OpenpiPolicy
 from quickroll.policies.server import RemoteSettings, Server
 from quickroll.policies.vla_eval import VlaEvalPolicy
+from quickroll.settings.decoding import decode
+from quickroll.settings.options import KEY_VARIABLE, without_credentials
 
 
 class RemoteSource(PolicySource):

@@ -12,8 +12,9 @@ from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
 
 from quickroll.core.errors import CallError, QuickrollError, describe
+from quickroll.core.limits import MAX_PARALLEL, require_range
 from quickroll.core.records import Array
-from quickroll.core.settings import KEY_VARIABLE, MAX_PARALLEL, require_range, without_credentials
+from quickroll.settings.options import KEY_VARIABLE, without_credentials
 
 MAX_REPLY_BYTES = 2**26
 LOST = (OSError, WebSocketException)

@@ -1,6 +1,6 @@
 """LIBERO's flags and tasks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from packaging.version import Version
@@ -8,10 +8,11 @@ from packaging.version import Version
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, NO_EFFECT, MirroredBenchmark, match_name
 from quickroll.benchmarks.libero import files
 from quickroll.core.errors import QuickrollError
-from quickroll.core.flags import comma_list
+from quickroll.core.limits import MAX_STEPS, require_range
 from quickroll.core.records import Task, Variant
-from quickroll.core.settings import MAX_STEPS, require_range
 from quickroll.core.simulation import Simulator
+from quickroll.core.traits import Traits
+from quickroll.settings.flags import comma_list
 
 SUITE_STEPS = {"libero_spatial": 280, "libero_object": 280, "libero_goal": 300, "libero_10": 520, "libero_90": 400}
 PAPER_NAMES = {"libero_long": "libero_10"}
@@ -76,8 +77,8 @@ class Libero(MirroredBenchmark):
     def experiment(self) -> dict[str, Any]:
         return super().experiment() | {"cameras": self.camera_names()}
 
-    def _details(self) -> dict[str, Any]:
-        return {"camera_order": list(self.camera_names())}
+    def traits(self) -> Traits:
+        return replace(super().traits(), fps=self.fps, details=lambda: {"camera_order": list(self.camera_names())})
 
     def tasks(self) -> list[Task]:
         suites = [suite for word in comma_list(self.task) for suite in self._groups_named(word)]
@@ -116,9 +117,6 @@ class Libero(MirroredBenchmark):
 
     def prepare(self) -> None:
         files.fetch_assets()
-
-    def _rate(self) -> float:
-        return self.fps
 
     def simulator(self, task: Task) -> Simulator:
         from quickroll.benchmarks.libero.simulator import LiberoSimulator

@@ -3,9 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 from typing import Any
-from unittest.mock import patch
 
 from numba.core import caching, dispatcher
+
+from quickroll.core.patching import patched
 
 
 class _ForgivingCache(caching.FunctionCache):  # type: ignore[misc]
@@ -42,5 +43,5 @@ def forgiving_cache(*inputs: str) -> Iterator[None]:
         except RuntimeError:  # Neither the install nor the user's cache folder can be written.
             return caching.NullCache()
 
-    with patch.object(dispatcher, "FunctionCache", open_cache):
+    with patched(dispatcher, FunctionCache=open_cache):
         yield

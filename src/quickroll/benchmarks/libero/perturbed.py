@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from quickroll.benchmarks.lerobot_fields import match_name
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.libero.published import PublishedFiles
-from quickroll.core.flags import comma_list
+from quickroll.settings.flags import comma_list
 
 SUITES = ("libero_spatial", "libero_object", "libero_goal", "libero_10")
 OWN_FLAGS = ("perturbation", "files")

@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
 
 import mujoco
 import numpy as np
@@ -20,8 +19,10 @@ from quickroll.benchmarks.libero.shutter import Shutter
 from quickroll.benchmarks.mujoco_model import FORWARD_IS_IDEMPOTENT, PristineModel
 from quickroll.benchmarks.mujoco_painter import Painter, View
 from quickroll.core.errors import describe
+from quickroll.core.patching import patched
 from quickroll.core.records import Array, Observation, Step
-from quickroll.core.simulation import SIMULATOR_LOG, Simulator
+from quickroll.core.simulation import SIMULATOR_LOG
+from quickroll.core.traits import Sketching
 
 if TYPE_CHECKING:
     from quickroll.benchmarks.libero.benchmark import Libero
@@ -38,9 +39,7 @@ TRIAL_ACTIONS = np.array(
 _trusted: dict[tuple[int, str], bool] = {}  # Whether the compiled step passed its trial, by control rate and mode.
 
 
-class LiberoSimulator(Simulator):
-    _sketches = True
-
+class LiberoSimulator(Sketching):
     def __init__(self, flags: "Libero", problem: Path, start_states: Path, **arena: Any) -> None:
         self.fps = flags.fps
         self.action_bounds = np.full(7, -1.0), np.full(7, 1.0)
@@ -60,7 +59,7 @@ class LiberoSimulator(Simulator):
                 building.enter_context(_without_constraints(model))
                 return MjSim(model)
 
-            building.enter_context(patch.object(MjSim, "from_xml_string", simulation))
+            building.enter_context(patched(MjSim, from_xml_string=simulation))
             self._wrapper = ControlEnv(
                 bddl_file_name=str(problem),
                 control_freq=flags.fps,
@@ -190,7 +189,7 @@ class LiberoSimulator(Simulator):
         frame = super().picture(seen)
         return None if frame is None else frame[::-1, ::-1]
 
-    def _sketch(self, camera: str | None, longest_side: int) -> Array:
+    def sketch(self, camera: str | None, longest_side: int) -> Array:
         return self._painter.sketch(self._views[camera or next(iter(self._views))], longest_side)[::-1, ::-1]
 
     def close(self) -> None:

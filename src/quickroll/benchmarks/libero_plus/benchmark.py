@@ -13,11 +13,12 @@ from quickroll.benchmarks.libero.perturbed import SUITES, PerturbedLibero
 from quickroll.benchmarks.libero.published import PublishedFiles, Repository, ZippedAssets
 from quickroll.benchmarks.libero_plus.changes import Changes
 from quickroll.benchmarks.libero_plus.scenery import Scenery
-from quickroll.core import notation
 from quickroll.core.errors import QuickrollError
 from quickroll.core.files import read_at_most
 from quickroll.core.records import Task, Variant
 from quickroll.core.simulation import Simulator
+from quickroll.core.traits import Traits
+from quickroll.settings import notation
 
 COMMIT = "4976dc30028e805ff8094b55501d532c48fec182"
 ASSETS_REVISION = "dd2bd61b7d9a6fef1abc52d606e983b41886a149"
@@ -42,8 +43,10 @@ class LiberoPlus(PerturbedLibero):
     lerobot_type = "libero_plus"
     _suites = SUITES
     _kinds = {name: kind for category, kind in CATEGORIES.items() for name in (kind, category)}  # noqa: RUF012
-    _usual_episodes = 1
-    _fetched_tasks = "libero_spatial (2402), libero_object (2518), libero_goal (2591), libero_10 (2519)"
+
+    def traits(self) -> Traits:
+        suites = "libero_spatial (2402), libero_object (2518), libero_goal (2591), libero_10 (2519)"
+        return replace(super().traits(), usual_episodes=1, fetched_tasks=suites, fetch=self._fetch)
 
     def published(self) -> PublishedFiles:
         repository = Repository("sylvestf/LIBERO-plus", COMMIT, most_singly=100)

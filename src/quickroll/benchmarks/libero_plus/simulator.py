@@ -6,7 +6,6 @@ import zlib
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
 from xml.etree import ElementTree
 
 import numpy as np
@@ -19,8 +18,9 @@ from quickroll.benchmarks.libero_plus.changes import Changes
 from quickroll.benchmarks.libero_plus.noise import corrupt
 from quickroll.benchmarks.libero_plus.poses import arm_poses, camera_pose
 from quickroll.benchmarks.libero_plus.scenery import Scenery
+from quickroll.core.patching import patched
 from quickroll.core.records import Array, Step, Task
-from quickroll.core.simulation import Simulator
+from quickroll.core.traits import Varying, full_picture
 
 if TYPE_CHECKING:
     from quickroll.benchmarks.libero_plus.benchmark import LiberoPlus
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 CAMERA = "agentview"
 
 
-class PlusSimulator(LiberoSimulator):
+class PlusSimulator(LiberoSimulator, Varying):
     def __init__(self, flags: "LiberoPlus", task: Task) -> None:
         changes, published = Changes.of(task.name), flags.published()
         root, scenery = published.root, Scenery(published)
@@ -44,17 +44,17 @@ class PlusSimulator(LiberoSimulator):
             arena = {"scene_xml": str(root / room.model), "scene_properties": styles}
         added = {name: partial(AddedObject, root / model) for name, model in scenery.added_objects(definition).items()}
         with contextlib.ExitStack() as building:
-            building.enter_context(patch.dict(OBJECTS_DICT, added))
-            building.enter_context(patch.dict(STYLE_MAPPING, {part: dict([one]) for part, one in room.styles.items()}))
+            building.enter_context(patched(OBJECTS_DICT, **added))
+            building.enter_context(patched(STYLE_MAPPING, **{part: dict([one]) for part, one in room.styles.items()}))
             problem = Path(building.enter_context(tempfile.TemporaryDirectory())) / "problem.bddl"
             problem.write_text(definition.text.replace(definition.problem, room.problem), encoding="utf-8")
             super().__init__(flags, problem, starts, **arena)
         camera = self._env.model.worldbody.find(f"camera[@name='{CAMERA}']")
         self._usual_pose = [np.array(camera.get(name).split(), float) for name in ("pos", "quat")]
         self._noisy_camera = f"pixels/{flags.camera_names().get(f'{CAMERA}_image')}"
-        self._vary(task)
+        self.vary(task)
 
-    def _vary(self, task: Task) -> None:
+    def vary(self, task: Task) -> None:
         changes = Changes.of(task.name)
         with self._compiled.amended() as model:
             camera = model.camera(CAMERA)
@@ -77,9 +77,9 @@ class PlusSimulator(LiberoSimulator):
         generator = np.random.RandomState([zlib.crc32(self._name.encode()), self._seed, self._steps])
         return corrupt(frame, self._noise, generator)
 
-    def _sketch(self, camera: str | None, longest_side: int) -> Any:
+    def sketch(self, camera: str | None, longest_side: int) -> Any:
         """Whoever watches should see the noise."""
-        return (Simulator if self._noise else LiberoSimulator)._sketch(self, camera, longest_side)
+        return full_picture(self, camera) if self._noise else super().sketch(camera, longest_side)
 
 
 class AddedObject(MujocoXMLObject):  # type: ignore[misc]
@@ -97,5 +97,5 @@ class AddedObject(MujocoXMLObject):  # type: ignore[misc]
         wrapped = ElementTree.Element("worldbody")
         bodies = self.worldbody.findall("body/body[@name='object']") or self.worldbody.findall("body[@name='object']")
         ElementTree.SubElement(wrapped, "body").extend(bodies)
-        with patch.object(self, "worldbody", wrapped):
+        with patched(self, worldbody=wrapped):
             return super()._get_object_subtree()

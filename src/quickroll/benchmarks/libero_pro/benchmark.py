@@ -14,6 +14,7 @@ from quickroll.benchmarks.libero_pro.objects import added_objects
 from quickroll.core.errors import QuickrollError
 from quickroll.core.records import Task, Variant
 from quickroll.core.simulation import Simulator
+from quickroll.core.traits import Traits
 
 TASKS_REVISION = "c86fc3b8293185a6f373677018ff3e37f8391602"
 COMMIT = "2b910b5b5f53016bef9907632f6f840f1ce2229c"
@@ -27,7 +28,10 @@ class LiberoPro(PerturbedLibero):
 
     _suites = tuple(GROUPS)
     _kinds = {name: kind for kind, ending in ENDINGS.items() for name in (kind, ending)} | {"semantic": "language"}
-    _fetched_tasks = f"{', '.join(SUITES)} (10 each), under {len(ENDINGS)} kinds of change"
+
+    def traits(self) -> Traits:
+        suites = f"{', '.join(SUITES)} (10 each), under {len(ENDINGS)} perturbations"
+        return replace(super().traits(), fetched_tasks=suites, fetch=self._fetch)
 
     def published(self) -> PublishedFiles:
         tasks, assets = DataSet("zhouxueyang/LIBERO-Pro", TASKS_REVISION), Repository("Zxy-MLlab/LIBERO-PRO", COMMIT)

@@ -8,9 +8,9 @@ from quickroll.benchmarks.lerobot_fields import NO_EFFECT, MirroredBenchmark, ma
 from quickroll.bridge.imports import lerobot_data
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError
-from quickroll.core.flags import comma_list
 from quickroll.core.records import Task
 from quickroll.core.simulation import Simulator
+from quickroll.settings.flags import comma_list
 
 EPISODE_STEPS = 500
 
@@ -57,9 +57,6 @@ class MetaWorld(MirroredBenchmark):
             "Warning: --env.episode_length and --env.fps have no effect on Meta-World. "
             f"An episode lasts up to {EPISODE_STEPS} steps."
         ]
-
-    def _rate(self) -> float:
-        return MetaWorld.fps
 
     def simulator(self, task: Task) -> Simulator:
         from quickroll.benchmarks.metaworld.simulator import MetaWorldSimulator

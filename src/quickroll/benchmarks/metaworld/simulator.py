@@ -1,7 +1,6 @@
 """One Meta-World task."""
 
 from typing import Any
-from unittest.mock import patch
 
 import metaworld
 import metaworld.policies
@@ -12,8 +11,9 @@ from quickroll.benchmarks.metaworld.stages import Stages
 from quickroll.benchmarks.mujoco_model import PristineModel
 from quickroll.benchmarks.mujoco_painter import Painter, View
 from quickroll.bridge.versions import lerobot
+from quickroll.core.patching import patched
 from quickroll.core.records import Array, Observation, Step
-from quickroll.core.simulation import Simulator
+from quickroll.core.traits import Sketching
 
 SIZE = 480
 CAMERA = "corner2"
@@ -21,18 +21,17 @@ CAMERA_POSITION = (0.75, 0.075, 0.7)
 GOAL_SEED = 42
 
 
-class MetaWorldSimulator(Simulator):
+class MetaWorldSimulator(Sketching):
     """A used environment remembers its last episode, so each episode gets a new one around the same model."""
 
     fps = 80
-    _sketches = True
 
     def __init__(self, name: str, expert: str, with_state: bool) -> None:
         self.cameras = {"pixels": (SIZE, SIZE, 3)}
         self.action_bounds = np.full(4, -1.0), np.full(4, 1.0)
         self._with_state = with_state
         self._expert = getattr(metaworld.policies, expert)()
-        with patch.object(metaworld, "_N_GOALS", 1):  # It would simulate 50 layouts, and only the first is used.
+        with patched(metaworld, _N_GOALS=1):  # It would simulate 50 layouts, and only the first is used.
             suite = metaworld.MT1(name, seed=GOAL_SEED)
         self._first_layout = suite.train_tasks[0]
         original = suite.train_classes[name]
@@ -74,7 +73,7 @@ class MetaWorldSimulator(Simulator):
         self._view.capture(self._env.model, self._env.data)
         return self._painter.paint(self._view)[:, ::-1]  # Gymnasium flips the rows, and LeRobot both axes.
 
-    def _sketch(self, camera: str | None, longest_side: int) -> Array:
+    def sketch(self, camera: str | None, longest_side: int) -> Array:
         self._view.capture(self._env.model, self._env.data)
         return self._painter.sketch(self._view, longest_side)[:, ::-1]
 

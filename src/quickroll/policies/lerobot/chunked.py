@@ -6,12 +6,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.patching import patched
 from quickroll.core.policy import Turn
 from quickroll.core.records import Array, Job, Needs
 from quickroll.core.timing import timed
@@ -130,7 +130,7 @@ class ChunkedPolicy(ModelPolicy):
         blank = self.model.policy.temporal_ensembler
         blank.reset()
         ensemblers = [copy.deepcopy(row.memory.get("ensembler", blank)) for row in rows]
-        with patch.object(self.model.policy, "temporal_ensembler", _EnsemblerByRow(ensemblers)):
+        with patched(self.model.policy, temporal_ensembler=_EnsemblerByRow(ensemblers)):
             yield
         for row, ensembler in zip(rows, ensemblers, strict=True):
             row.memory["ensembler"] = ensembler

@@ -4,10 +4,11 @@ import contextlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torchvision.ops import FrozenBatchNorm2d
+
+from quickroll.core.patching import patched
 
 RESNET_POOL = {"kernel_size": 3, "stride": 2, "padding": 1, "dilation": 1, "ceil_mode": False, "return_indices": False}
 
@@ -17,9 +18,9 @@ def faster_layers(network: torch.nn.Module) -> Iterator[None]:
     with contextlib.ExitStack() as patches:
         for layer in network.modules():
             if type(layer) is torch.nn.MaxPool2d and all(getattr(layer, n) == v for n, v in RESNET_POOL.items()):
-                patches.enter_context(patch.object(layer, "forward", partial(_pool, layer.forward)))
+                patches.enter_context(patched(layer, forward=partial(_pool, layer.forward)))
             elif type(layer) is FrozenBatchNorm2d:
-                patches.enter_context(patch.object(layer, "forward", _normalise_with_constants(layer)))
+                patches.enter_context(patched(layer, forward=_normalise_with_constants(layer)))
         yield
 
 

@@ -4,7 +4,6 @@ import contextlib
 import json
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
 
 import torch
 from lerobot.policies import make_policy, make_pre_post_processors
@@ -13,6 +12,7 @@ from lerobot.processor import NormalizerProcessorStep, RenameObservationsProcess
 from quickroll.bridge import imports
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.patching import patched
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
@@ -196,4 +196,4 @@ def _adapter_on_local_base(checkpoint: "Checkpoint") -> contextlib.AbstractConte
     require_package("peft", extra="peft")
     adapter = factory.PeftConfig.from_pretrained(str(checkpoint.folder))
     adapter.base_model_name_or_path, adapter.revision = str(checkpoint.base), None
-    return patch.object(factory.PeftConfig, "from_pretrained", lambda *_, **__: adapter)
+    return patched(factory.PeftConfig, from_pretrained=lambda *_, **__: adapter)

@@ -2,13 +2,13 @@
 
 import contextlib
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
 
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.observations import PROMPT
+from quickroll.core.patching import patched
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Array, Sample
 from quickroll.policies.lerobot.batch_size import choose_batch_size
@@ -79,7 +79,7 @@ def _few_sampling_steps(model: Model) -> contextlib.AbstractContextManager[Any]:
     owner, _, name = SAMPLING_STEPS.get(model.config.type, "").partition(".")
     if not owner or getattr(model.config, "compile_model", False):  # It would be compiled again.
         return contextlib.nullcontext()
-    return patch.object(getattr(model.policy, owner), name, 2)
+    return patched(getattr(model.policy, owner), **{name: 2})
 
 
 def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> Policy:

@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from safetensors import safe_open
 from torch.overrides import TorchFunctionMode
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.patching import patched
 
 SILENT_FAMILIES = ("pi0", "pi05", "pi0_fast")  # Their loaders swallow every exception.
 COMPILED = "_orig_mod."
@@ -46,7 +46,7 @@ def requiring_all_weights(folder: Path, family: str) -> Iterator[None]:
         missing[module] = missing.get(module, set(result.missing_keys)) & set(result.missing_keys)
         return result
 
-    with patch.object(PreTrainedPolicy, "load_state_dict", watched):
+    with patched(PreTrainedPolicy, load_state_dict=watched):
         try:
             yield
         except RuntimeError:

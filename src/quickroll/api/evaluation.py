@@ -1,0 +1,140 @@
+"""`quickroll.evaluate` and `quickroll.Session`."""
+
+import os
+import uuid
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Self
+
+from quickroll.api.runs import Run
+from quickroll.bridge.versions import installed_version, version_warning
+from quickroll.core.errors import QuickrollError, unknown
+from quickroll.core.limits import require_range
+from quickroll.core.policy import PolicySource
+from quickroll.core.progress import Progress
+from quickroll.policies.python import PythonSource
+from quickroll.run import session
+from quickroll.run.folders import DEFAULT_ROOT
+from quickroll.run.resuming import with_stored_flags
+from quickroll.settings.decoding import decode_value
+from quickroll.settings.flags import flatten
+from quickroll.settings.options import EvalSettings, JobSettings, Settings
+from quickroll.store.ownership import require_no_foreign_results
+from quickroll.tools import evaluation
+from quickroll.views.summary import Summary
+from quickroll.views.table.curve import curve_beside, write_curve
+
+POLICY_TYPES = ("expert", "random")
+KEYWORDS = (*JobSettings.__dataclass_fields__, "config_path", "eval", "ray", "slurm", "wandb")
+
+
+def evaluate(
+    policy: Any = None,
+    env: str | Mapping[str, Any] | None = None,
+    *,
+    task: str | None = None,
+    preprocessor: Any = None,
+    postprocessor: Any = None,
+    **settings: Any,
+) -> Run:
+    """Do what `quickroll eval` does, and resume as it does.
+
+    Args:
+        policy: A checkpoint's folder or Hub repository; "expert" or "random"; a mapping of `--policy.*`
+            flags; a function from an observation to actions; a `Policy`; or a LeRobot policy in memory, with its
+            `preprocessor` and `postprocessor`.
+        env: A benchmark's name, or a mapping of `--env.*` flags.
+        task: Short for `env={"task": ...}`.
+        **settings: Any `--eval.*` flag by its last name (`n_episodes=10`); `seed`, `output_dir`, `job_name`,
+            `rename_map`, `config_path`, `tf32`, `trust_remote_code` and `backend`; and `eval`, `ray`, `slurm` and
+            `wandb` as mappings.
+
+    Returns:
+        The run. If an episode kept ending in an error, its `complete` is false.
+
+    Raises:
+        QuickrollError: With the cause and the way out.
+    """
+    with Session() as once:
+        return once.evaluate(policy, env, task=task, preprocessor=preprocessor, postprocessor=postprocessor, **settings)
+
+
+class Session:
+    """Keeps its workers and loaded weights from one `evaluate` to the next. Use it in a `with` statement."""
+
+    def __init__(self) -> None:
+        progress = Progress()
+        if warning := version_warning(installed_version()):
+            progress.notice(f"Warning: {warning}")
+        self._session = session.Session(progress)
+        self._curve = DEFAULT_ROOT / f"curve_{datetime.now():%Y%m%d_%H%M%S}_{uuid.uuid4().hex[:4]}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the workers. A later `evaluate` starts new ones."""
+        self._session.close()
+
+    def evaluate(
+        self,
+        policy: Any = None,
+        env: str | Mapping[str, Any] | None = None,
+        *,
+        task: str | None = None,
+        preprocessor: Any = None,
+        postprocessor: Any = None,
+        step: int | None = None,
+        **settings: Any,
+    ) -> Run:
+        """As `quickroll.evaluate`. With a training `step`, the run goes into that step's folder of `output_dir`,
+        whose `sweep.json` and `sweep.png` then hold the curve of all its steps.
+        """
+        in_memory = not (policy is None or isinstance(policy, str | os.PathLike | Mapping))
+        resolved = _read_settings(None if in_memory else policy, env, task, settings)
+        source: PolicySource | None = None
+        has_processors = preprocessor is not None or postprocessor is not None
+        if in_memory and not has_processors and (isinstance(policy, type) or not _is_lerobots(policy)):
+            source = PythonSource(policy, resolved.job.rename_map)
+        elif in_memory:
+            from quickroll.policies.lerobot.in_memory import InMemorySource
+
+            source = InMemorySource(policy, preprocessor, postprocessor, resolved.job.rename_map)
+        elif has_processors:
+            raise QuickrollError("Processors go with a policy in memory. A checkpoint brings its own.")
+        if step is None:
+            return Run(self._run(resolved if in_memory else with_stored_flags(resolved), source))
+
+        step, folder = decode_value(int, step, "step"), resolved.job.output_dir or self._curve
+        require_range("step", step, 0, 10**15)
+        require_no_foreign_results(folder)
+        summary = self._run(resolved.changed({"output_dir": folder / f"{step:06}"}), source)
+        write_curve(curve_beside(summary, step), folder)
+        return Run(summary)
+
+    def _run(self, settings: Settings, source: PolicySource | None) -> Summary:
+        summary = evaluation.evaluate(self._session, settings, source)
+        assert summary is not None
+        return summary
+
+
+def _is_lerobots(policy: Any) -> bool:
+    return hasattr(policy, "select_action") and hasattr(policy, "config")
+
+
+def _read_settings(policy: Any, env: Any, task: str | None, settings: Mapping[str, Any]) -> Settings:
+    if isinstance(policy, str | os.PathLike):
+        policy = {"type" if policy in POLICY_TYPES else "path": os.fspath(policy)}
+    flags = flatten({"policy": policy, "env": {"type": env} if isinstance(env, str) else env})
+    flags |= flatten({"env.task": task})
+    for name, value in settings.items():
+        if name not in (*KEYWORDS, *EvalSettings.__dataclass_fields__):
+            raise unknown("argument", name, (*KEYWORDS, *EvalSettings.__dataclass_fields__))
+        flags |= flatten({name if name in KEYWORDS else f"eval.{name}": value})
+    resolved = Settings.from_flags(flags)
+    if not resolved.slurm.wait:
+        raise QuickrollError("evaluate() returns a finished run, so it always waits for SLURM.")
+    return resolved

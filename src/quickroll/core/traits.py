@@ -1,0 +1,52 @@
+"""What quickroll's own benchmarks and simulators can tell it beyond the public interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from quickroll.core.records import Array, Task
+from quickroll.core.simulation import Benchmark, Simulator
+
+
+@dataclass(frozen=True)
+class Traits:
+    """The defaults are what is assumed of a plugin's benchmark."""
+
+    fps: float | None = None  # Steps in a simulated second, if that is known without building a simulator.
+    usual_episodes: int | None = None  # For each task, if the authors prescribe another number than LeRobot's 50.
+    shares_a_process: bool = False  # Its simulators keep nothing global, so their steps can interleave.
+    is_lerobots_own: bool = False  # Its observations have been through LeRobot's environment already.
+    served: bool = False  # Another process simulates it, which takes one client and may change unseen.
+    fetched_tasks: str = ""  # A description of its tasks, if listing them needs a download.
+    fetch: Callable[[Sequence[Task]], None] = lambda tasks: None  # Downloads what only these tasks need.
+    details: Callable[[], dict[str, Any]] = field(default=dict)  # Parts of the experiment that older folders lack.
+
+
+class WithTraits(ABC):
+    @abstractmethod
+    def traits(self) -> Traits: ...
+
+
+def traits_of(benchmark: Benchmark) -> Traits:
+    return benchmark.traits() if isinstance(benchmark, WithTraits) else Traits()
+
+
+class Sketching(Simulator):
+    """A simulator that can draw a cheaper frame for a video than the one that a policy gets."""
+
+    @abstractmethod
+    def sketch(self, camera: str | None, longest_side: int) -> Array | None:
+        """Return an upright frame that only people will see, so it may be smaller and have no shadows."""
+
+
+class Varying(Simulator):
+    """A simulator that serves every task of one scene."""
+
+    @abstractmethod
+    def vary(self, task: Task) -> None:
+        """Switch to another task of the same scene. A `reset` follows."""
+
+
+def full_picture(simulator: Simulator, camera: str | None) -> Array | None:
+    return simulator.picture({camera: simulator.render(camera)} if camera else {})

@@ -1,1 +1,0 @@
-"""Where engines run: here, in local shards, on Ray or on SLURM."""

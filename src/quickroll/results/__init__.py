@@ -1,1 +1,0 @@
-"""The store and every view of it."""

@@ -1,0 +1,1 @@
+"""From settings to stored episodes: the session, its plans, its backends and the writer."""

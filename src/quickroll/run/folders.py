@@ -1,0 +1,55 @@
+"""Where a run goes when no `--output_dir` is given."""
+
+import contextlib
+import re
+import uuid
+from pathlib import Path
+
+from quickroll.core.errors import QuickrollError
+from quickroll.core.experiment import Experiment, differences, fingerprint
+from quickroll.core.records import Task
+from quickroll.run.plan import Plan
+from quickroll.store.admission import read_to_continue
+from quickroll.store.folder import StoredRun, read_folders, stored_facts, task_differences, task_terms
+from quickroll.store.ownership import require_no_foreign_results
+
+DEFAULT_ROOT = Path("outputs/eval")
+
+
+def default_folder(job_name: str, experiment: Experiment, tasks: list[Task], fresh: bool, on_slurm: bool) -> Path:
+    """The folder that this extends or repeats, or else its own. Another selection of tasks never displaces one."""
+    stem = folder_name(job_name)
+    groups = folder_name("_".join(dict.fromkeys(task.group for task in tasks)))
+    mark = uuid.uuid4().hex[:10] if fresh else fingerprint({"experiment": experiment, "tasks": task_terms(tasks)})
+    own = DEFAULT_ROOT / f"{stem}_{groups}_{mark}"
+    if fresh or own.exists():
+        return own
+    sizes = {}
+    for folder in sorted(DEFAULT_ROOT.glob(f"{stem}_*")):
+        with contextlib.suppress(QuickrollError):  # A damaged store is named when its own run opens it.
+            run = read_folders([folder], episodes=False)
+            if not run.commands or (on_slurm and not (folder / "slurm").is_dir()):
+                continue
+            theirs = {"simulator": run.experiment["simulator"]} if on_slurm else {}  # A login node cannot tell.
+            if not differences(run.experiment, experiment | theirs) and nests(run, tasks):
+                sizes[folder] = len(run.all_tasks())
+    return min(sizes, key=lambda folder: abs(sizes[folder] - len(tasks)), default=own)
+
+
+def nests(run: StoredRun, tasks: list[Task]) -> bool:
+    """Whether one has all the tasks of the other, on the same terms."""
+    held, wanted = task_terms(run.all_tasks().values()), task_terms(tasks)
+    return (held.keys() <= wanted.keys() or wanted.keys() <= held.keys()) and not task_differences(held, wanted)
+
+
+def folder_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", text).strip("._").encode(errors="ignore")[:50].decode(errors="ignore") or "run"
+
+
+def require_room_for(plan: Plan) -> StoredRun:
+    """Return what the plan's folder holds, or refuse a folder that the run could not enter."""
+    require_no_foreign_results(plan.folder)
+    experiment = plan.experiment
+    if plan.settings.job.backend == "slurm" and (facts := stored_facts(plan.folder)):
+        experiment = experiment | {"simulator": facts["experiment"]["simulator"]}  # Each shard checks its own node's.
+    return read_to_continue(plan.folder, experiment, plan.request.tasks)

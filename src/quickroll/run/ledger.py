@@ -1,0 +1,201 @@
+"""The sink of a run: it stores each episode as it ends, keeps the user informed, and knows when enough is known."""
+
+import contextlib
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from quickroll.core.errors import QuickrollError
+from quickroll.core.experiment import as_run, differences
+from quickroll.core.progress import Progress
+from quickroll.core.records import Outcome
+from quickroll.core.wording import count
+from quickroll.run.kept_videos import KeptVideos
+from quickroll.run.meter import Meter
+from quickroll.run.plan import Plan
+from quickroll.run.writer import Writer
+from quickroll.stats.sequential import FairSample, final_score
+from quickroll.stats.stopping import precise_enough
+from quickroll.store.admission import admitted, read_to_continue
+from quickroll.store.database import Store
+from quickroll.store.folder import StoredRun, open_run, store_path
+from quickroll.views.files import write_views
+from quickroll.views.summary import Summary, score_so_far
+
+LONG_STREAK = 20
+ERRORS_SHOWN = 5
+
+
+@contextlib.contextmanager
+def open_ledger(plan: Plan, progress: Progress, began: float) -> Iterator["Ledger"]:
+    """The one way into a run's folder. A run that is stopped leaves its results so far."""
+    shard, tasks = plan.settings.eval.shard, plan.request.tasks
+    path = store_path(plan.folder, shard)
+    with admitted(path, plan.experiment, tasks, plan.request.distinct(shard)), contextlib.ExitStack() as opened:
+        ledger = Ledger(plan, path, read_to_continue(plan.folder, plan.experiment, tasks), progress, began, opened)
+        ledger.introduce()
+        try:
+            yield ledger
+        except (KeyboardInterrupt, QuickrollError):
+            with contextlib.suppress(QuickrollError):
+                ledger.break_off()
+            raise
+
+
+class Ledger:
+    def __init__(
+        self, plan: Plan, path: Path, before: StoredRun, progress: Progress, began: float, opened: contextlib.ExitStack
+    ) -> None:
+        self._plan, self._path, self._progress, self._began, self._opened = plan, path, progress, began, opened
+        dealt = plan.request.distinct(plan.settings.eval.shard)
+        self.total = sum(map(len, dealt.values()))
+        self.finished = self._successes = self._errors = self._episodes = 0
+        self.on_enough: Callable[[], None] = lambda: None
+        self._sample = FairSample(len(dealt))
+        self._stop = (
+            {"n_episodes": plan.request.n_episodes, "why": plan.sample_because} if plan.sample_because else None
+        )
+        for task, indices in dealt.items():
+            for index in indices:
+                if score := before.finished.get((task.name, index)):
+                    self._count(index, score.success)
+        self._enough = self._is_enough()
+        self.to_run = {} if self._enough else plan.request.lacking(before.finished, plan.settings.eval.shard)
+        self.videos = KeptVideos(plan, before, list(self.to_run))
+        self._device = before.facts.get("device") if before.finished else None
+        self._lerobot = before.request.versions.get("lerobot") if before.finished else None
+        self._seconds: Counter[str] = Counter()
+        self._notices: dict[str, None] = {}
+        self._meter: Meter | None = None
+        self._writer: Writer[Outcome] | None = None
+        self._lock = threading.Lock()
+
+    def introduce(self) -> None:
+        plan, tell = self._plan, self._progress.notice
+        stored = f", {self.finished} of them already stored" if self.finished else ""
+        at_most = "up to " if plan.settings.eval.precision else ""
+        tell(f"{plan.request.job_name}: {at_most}{count(self.total, 'episode')} in {plan.folder}{stored}")
+        if plan.fresh_because:
+            tell(f"This is a new run, since {plan.fresh_because}. --output_dir={plan.folder} resumes it.")
+        if self.finished and plan.source.unverifiable and not plan.settings.eval.shard:
+            tell(f"They are reused, though {plan.source.unverifiable}. If it has changed, choose another --output_dir.")
+        if origin := plan.source.origin():
+            tell(f"The run is of {origin['repository']} at commit {origin['commit']}, also when resumed.")
+        for notice in plan.notices():
+            self.notify(notice)
+
+    def notify(self, text: str) -> None:
+        with self._lock:
+            if text not in self._notices:
+                self._notices[text] = None
+                self._progress.notice(text)
+
+    def begin(self, meter: Meter | None) -> None:
+        """The experiment is written only now, when it is known to run."""
+        plan = self._plan
+        device = meter.device if meter else None
+        if device and self._device and device != self._device:
+            self.notify(
+                f"Warning: the stored episodes ran on {self._device} and these run on {device}. "
+                "That changes rounding, and which noise a policy with noise draws."
+            )
+        if meter and self._lerobot not in (None, now := plan.request.versions.get("lerobot")):
+            self.notify(
+                f"Warning: the stored episodes ran under LeRobot {self._lerobot} and these run under {now}. "
+                "Their prompts and settings are the same, but rounding may differ."
+            )
+        self._store = self._opened.enter_context(Store.for_writing(self._path))
+        if (own := self._store.facts()) and differences(as_run(own["experiment"]), plan.experiment):
+            self._store.forget_attempts()
+        facts = {"experiment": plan.experiment, "threads": plan.threads, "origin": plan.source.origin()}
+        facts |= {"device": self._device or device, "policy_flags": plan.source.locating_flags()}
+        self._store.begin_command(facts, plan.request)
+        self._meter, self._startup = meter, time.time() - self._began
+        self._store.commit(self._usage())
+        self._writer = Writer(self._write)
+        self._opened.callback(self._writer.close)
+        if self.to_run:
+            self._show()
+
+    def __call__(self, outcome: Outcome) -> None:
+        assert self._writer
+        self._writer.put(outcome)
+
+    def conclude(self) -> Summary:
+        """Write the views of what this command asked for, whatever others have started meanwhile."""
+        assert self._writer
+        self._writer.close()
+        self._store.commit(self._usage())
+        plan, run = self._plan, open_run(self._plan.folder)
+        return write_views(Summary(run, plan.settings.eval.shard, self._store.command(run.commands)))
+
+    def break_off(self) -> None:
+        if self._writer and (summary := self.conclude()).overall.n and not summary.complete:
+            self._progress.notice(summary.gap)
+
+    def _write(self, outcomes: list[Outcome]) -> None:
+        videos = list(map(self.videos.keep, outcomes))
+        for outcome in outcomes:
+            self._seconds.update(outcome.seconds)
+            self._episodes += 1
+            for warning in outcome.warnings:
+                self.notify(f"Warning: {warning}")
+        self._store.commit(self._usage(), list(zip(outcomes, videos, strict=True)))
+        for outcome in outcomes:
+            self._tally(outcome)
+        if not self._enough and self._is_enough():
+            self._enough = True
+            self.on_enough()
+        self._show()
+
+    def _tally(self, outcome: Outcome) -> None:
+        job = outcome.job
+        if outcome.error is not None:
+            self._errors += 1
+            if self._errors <= ERRORS_SHOWN:
+                self._progress.notice(
+                    f"Warning: episode {job.index} of {job.task.name} ended in an error: {outcome.error}"
+                )
+            return
+        self._count(job.index, outcome.success)
+        if self.finished == LONG_STREAK < self.total and not self._successes and self._plan.source.name != "random":
+            self._progress.notice(
+                f"Warning: no success in {LONG_STREAK} episodes. If you expected some, watch a video and check the "
+                "camera wiring (--rename_map), the image size, --policy.n_action_steps, --env.control_mode, "
+                "and that the checkpoint was trained on these tasks."
+            )
+
+    def _count(self, index: int, success: bool) -> None:
+        self.finished += 1
+        self._successes += success
+        self._sample.add(index, success)
+
+    def _is_enough(self) -> bool:
+        points = self._plan.settings.eval.precision
+        for _ in self._sample.grow():
+            if points and (known := precise_enough(self._sample, points)):
+                self._stop = {"n_episodes": self._sample.indices, "why": known}
+                return True
+        return False
+
+    def _show(self) -> None:
+        estimate = final_score(self._sample, self._successes, self.finished, self.total)
+        score = score_so_far(estimate, self._successes, self.finished, self.total)
+        self._progress.update(self.finished, self.finished if self._enough else self.total, self._errors, score)
+
+    def _usage(self) -> dict[str, Any]:
+        with self._lock:
+            notices = list(self._notices)
+        usage = {"startup": self._startup, "wall": time.time() - self._began, "notices": notices, "stop": self._stop}
+        if self._meter:
+            totals = dict(self._seconds) | dict(self._meter.totals())
+            usage |= {
+                "episodes": self._episodes,
+                "path": self._meter.path,
+                "cores": self._meter.cores,
+                "totals": totals,
+            }
+        return usage

@@ -1,0 +1,136 @@
+"""From settings to a plan. Whatever can be refused is refused here, before anything heavy loads."""
+
+import contextlib
+import platform
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import util
+from pathlib import Path
+from typing import Any
+
+from quickroll.benchmarks.registry import benchmark_name, open_benchmark
+from quickroll.bridge.versions import lerobot
+from quickroll.core.errors import QuickrollError, not_installed
+from quickroll.core.experiment import DETAILS, as_run, canonical, differences, installed_versions
+from quickroll.core.limits import MAX_EPISODES
+from quickroll.core.policy import PolicySource
+from quickroll.core.records import Task
+from quickroll.core.renderer import NO_RENDERER
+from quickroll.core.request import Request
+from quickroll.core.sampling import sample_counts
+from quickroll.core.simulation import Benchmark
+from quickroll.core.traits import traits_of
+from quickroll.machine.hardware import default_threads
+from quickroll.policies.registry import open_policy
+from quickroll.run.backends import Backend, Local
+from quickroll.run.folders import DEFAULT_ROOT, default_folder
+from quickroll.run.plan import Plan
+from quickroll.settings import notation
+from quickroll.settings.config_file import naming_the_file
+from quickroll.settings.latency import Latency
+from quickroll.settings.options import Settings
+from quickroll.stats.stopping import episodes_for_precision
+from quickroll.store.folder import read_folders, stored_facts
+
+
+def make_plan(settings: Settings, backend: Backend | None = None, source: PolicySource | None = None) -> Plan:
+    backend = backend or Local()
+    job, options = settings.job, settings.eval
+    benchmark, tasks = open_tasks(settings)
+    with naming_the_file(settings.origins):
+        env = {"type": benchmark_name(settings.env)} | benchmark.experiment()
+        pin = _pin_finder(job.output_dir, canonical({"env": env, "seed": job.seed}))
+        source = source or open_policy(settings.policy, job.rename_map, benchmark, pin)
+        policy = source.experiment()
+    facts = stored_facts(job.output_dir) if job.output_dir else {}
+    stored_renderer = facts.get("experiment", {}).get("simulator", {}).get("renderer")
+    renderer = backend.renderer(options, source, stored_renderer) if benchmark.uses_opengl else NO_RENDERER
+    parts: dict[str, Any] = {
+        "policy": policy | lerobot().conduct(policy),
+        "env": env,
+        "seed": job.seed,
+        "simulator": benchmark.versions() | {"renderer": renderer.name},
+        DETAILS: source.details() | traits_of(benchmark).details(),
+    }
+    latency = Latency.read(options.latency).steps(lambda: _steps_a_second(benchmark, tasks[0]))
+    # These are left out at their defaults, which folders from before them ran with.
+    parts |= {} if job.tf32 else {"tf32": "default" if job.tf32 is None else False}
+    parts |= {"latency": latency} if latency else {}
+    experiment = as_run(canonical(parts))
+
+    job_name = job.job_name or f"{env['type']}_{source.name}"
+    doubt = source.unverifiable or ("its environment's server may have changed" if traits_of(benchmark).served else "")
+    unrepeatable = "" if job.output_dir or options.shard else doubt
+    folder = job.output_dir or default_folder(job_name, experiment, tasks, bool(unrepeatable), job.backend == "slurm")
+    facts = facts or stored_facts(folder)
+    stored_threads = facts["threads"] if facts and not differences(as_run(facts["experiment"]), experiment) else 0
+    threads = options.threads or stored_threads or default_threads(backend.cores_for_a_model())
+
+    versions = installed_versions(["quickroll", "lerobot", "torch", "gymnasium", "numpy"])
+    versions["python"] = platform.python_version()
+    env_flags = canonical({name: _storable(value) for name, value in settings.env.items()})
+    n_episodes = _episodes_a_task(settings, benchmark)
+    if options.precision and "eval.n_episodes" not in settings.flags:
+        n_episodes = min(-(-episodes_for_precision(options.precision) // len(tasks)), MAX_EPISODES // len(tasks))
+    request = Request(job_name, settings.command(), env_flags, tasks, n_episodes, versions)
+    if 0 < options.sample < request.population:
+        request = replace(request, sample=sample_counts(tasks, options.sample, job.seed))
+    return Plan(settings, benchmark, source, renderer, experiment, request, folder, threads, latency, unrepeatable)
+
+
+def _steps_a_second(benchmark: Benchmark, task: Task) -> float:
+    if fps := traits_of(benchmark).fps:
+        return fps
+    benchmark.prepare()
+    with contextlib.closing(benchmark.simulator(task)) as simulator:
+        simulator.reset(0, 0)
+        return simulator.fps
+
+
+def _episodes_a_task(settings: Settings, benchmark: Benchmark) -> int:
+    usual = None if "eval.n_episodes" in settings.flags else traits_of(benchmark).usual_episodes
+    return usual or settings.eval.n_episodes
+
+
+def open_tasks(settings: Settings) -> tuple[Benchmark, list[Task]]:
+    options = settings.eval
+    with naming_the_file(settings.origins):
+        benchmark = open_benchmark(settings.env, settings.job.trust_remote_code)
+    cap = options.max_episode_steps
+    tasks = [replace(task, max_steps=min(task.max_steps, cap or task.max_steps)) for task in benchmark.tasks()]
+    if len(tasks) * (n_episodes := _episodes_a_task(settings, benchmark)) > MAX_EPISODES:
+        raise QuickrollError(
+            f"{len(tasks):,} tasks × {n_episodes:,} episodes is over the limit of {MAX_EPISODES:,} a run. "
+            "Lower --eval.n_episodes."
+        )
+    if settings.wandb.enable and util.find_spec("wandb") is None:
+        raise not_installed("W&B", "wandb")
+    if options.recording and util.find_spec("datasets") is None:
+        raise QuickrollError("--eval.recording needs LeRobot's data set support: pip install 'lerobot[dataset]'.")
+    return benchmark, tasks
+
+
+def _storable(value: Any) -> Any:
+    """JSON would forget which scalars of a config file's list or mapping were quoted."""
+    return value if isinstance(value, str) else notation.guessed(value)
+
+
+def _pin_finder(output_dir: Path | None, known: dict[str, Any]) -> Callable[[str, str], str | None]:
+    """A run keeps its Hub commit. Without a folder to go by, only an unfinished run of the same benchmark does."""
+
+    def pinned_commit(repository: str, revision: str) -> str | None:
+        for folder in [output_dir] if output_dir else sorted(DEFAULT_ROOT.glob("*")):
+            with contextlib.suppress(QuickrollError):  # A damaged store is named when its own run opens it.
+                facts = stored_facts(folder)
+                origin = facts.get("origin") or {}
+                if (origin.get("repository"), origin.get("revision")) != (repository, revision):
+                    continue
+                if not output_dir:
+                    run = read_folders([folder])
+                    same = not differences({name: run.experiment[name] for name in known}, known)
+                    if not (same and run.lacks(run.request)):
+                        continue
+                return str(origin["commit"])
+        return None
+
+    return pinned_commit

@@ -1,0 +1,131 @@
+"""An engine on a Ray node. It pulls episodes from the driver, and writes no result itself."""
+
+import shutil
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from quickroll.core.errors import describe
+from quickroll.core.experiment import installed_versions
+from quickroll.core.records import Job, Outcome
+from quickroll.core.renderer import NO_RENDERER, Renderer
+from quickroll.core.simulation import Benchmark
+from quickroll.machine.rendering import choose_renderer
+from quickroll.policies.checkpoint import Checkpoint
+from quickroll.run.host import Host, Work
+from quickroll.run.meter import LocalMeter
+
+EXCHANGE_SECONDS = 0.2
+
+
+def software(benchmark: Benchmark) -> dict[str, str]:
+    """What every node must have the same version of."""
+    return installed_versions(["quickroll", "lerobot"]) | benchmark.versions()
+
+
+@dataclass
+class NodeUpdate:
+    outcomes: list[tuple[Hashable, Outcome]] = field(default_factory=list)
+    idle: set[Hashable] = field(default_factory=set)
+    notices: list[str] = field(default_factory=list)
+    failure: str | None = None
+    meter: tuple[str, str, Counter[str]] | None = None  # The policy's path and device, and the totals.
+
+
+class NodeActor:
+    """Also the `JobQueue` of its engine, which runs on a thread of its own. It serves one run after another."""
+
+    done = False
+
+    def __init__(self, cores: int) -> None:
+        self._cores = cores
+        self._host = Host(cores)
+        self._choose_renderer = cache(choose_renderer)
+        self._files = Path(tempfile.mkdtemp(prefix="quickroll-"))
+        self._files_of = ""
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+
+    def renderer(self, device: str, wanted: str | None) -> Renderer:
+        return self._choose_renderer(device, wanted)
+
+    def describe(self, benchmark: Benchmark, device: str, wanted: str) -> dict[str, str]:
+        """Also ends the run before."""
+        self.done = True
+        if self._thread:
+            self._thread.join()
+        self._renderer = self.renderer(device, wanted) if benchmark.uses_opengl else NO_RENDERER
+        return software(benchmark) | {"renderer": self._renderer.name}
+
+    def needs_files(self, checkpoint: str) -> bool:
+        """It keeps those of one checkpoint."""
+        if self._files_of == checkpoint:
+            return False
+        self.discard_files()
+        return True
+
+    def receive(self, name: str, piece: bytes) -> None:
+        path = self._files / name
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            file.write(piece)
+
+    def start(self, work: Work, first_jobs: Sequence[Job], checkpoint: str) -> None:
+        self.done, self._files_of = False, checkpoint
+        self._update = NodeUpdate()
+        self._assigned: dict[Hashable, Job] = {}
+        self._meter: LocalMeter | None = None
+        self._thread = threading.Thread(target=self._run, args=(work, first_jobs), daemon=True)
+        self._thread.start()
+
+    def exchange(self, assignments: Mapping[Hashable, Job]) -> NodeUpdate:
+        with self._changed:
+            self._assigned |= assignments
+            self._update.idle -= assignments.keys()
+            self._changed.wait_for(lambda: self._update.outcomes, EXCHANGE_SECONDS)
+            update, self._update = self._update, NodeUpdate(idle=set(self._update.idle))
+        if self._meter:
+            update.meter = self._meter.path, self._meter.device, self._meter.totals()
+        return update
+
+    def discard_files(self, for_good: bool = False) -> None:
+        self._files_of = ""
+        for folder in [self._files] if for_good else self._files.iterdir():
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def take(self, worker: Hashable) -> Job | None:
+        with self._changed:
+            if worker not in self._assigned:
+                self._update.idle.add(worker)
+            return self._assigned.pop(worker, None)
+
+    def finish(self, worker: Hashable, outcome: Outcome) -> None:
+        with self._changed:
+            self._update.outcomes.append((worker, outcome))
+            self._update.idle.add(worker)
+            self._changed.notify()
+
+    def advanced(self, worker: Hashable, steps: int) -> None:
+        pass
+
+    def _notify(self, text: str) -> None:
+        with self._changed:
+            self._update.notices.append(text)
+
+    def _run(self, work: Work, first_jobs: Sequence[Job]) -> None:
+        try:
+            source = work.source
+            if isinstance(source, Checkpoint):
+                source = replace(source, folder=self._files / "checkpoint", base=source.base and self._files / "base")
+            options = replace(work.options, use_async_envs=True)
+            work = work._replace(source=source, renderer=self._renderer, options=options)
+            with self._host.loaded(work, lambda _: first_jobs, self._notify) as (engine, policy):
+                self._meter = LocalMeter(engine, policy, self._cores)
+                engine.run(policy, self)
+        except Exception as error:
+            with self._changed:
+                self._update.failure = describe(error)

@@ -1,0 +1,65 @@
+"""Flags as one flat mapping, such as {"eval.n_episodes": "10"}, from a command line, a file or Python."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from quickroll.settings import notation
+
+type Flags = dict[str, Any]
+
+SECTIONS = ("policy", "env", "eval", "ray", "slurm", "wandb")
+
+
+def parse_arguments(arguments: Sequence[str], switches: Sequence[str] = ()) -> tuple[Flags, list[str]]:
+    """Split `--a=b`, `--a b`, `a=b` and a bare `--a` (True, which only a truth value takes) from the other words.
+
+    A flag in `switches` never takes the next word as its value.
+    """
+    flags: Flags = {}
+    positional = []
+    words = [word.strip() for word in arguments]
+    while words:
+        word = words.pop(0)
+        name, equals, value = word.removeprefix("--").partition("=")
+        if not word.startswith("--") and (not equals or "/" in name or os.path.isdir(word)):  # noqa: PTH112
+            positional += [word] if word else []
+        elif equals:
+            flags[flag_name(name)] = value.strip()
+        else:
+            has_value = words and not words[0].startswith("--") and flag_name(name) not in switches
+            flags[flag_name(name)] = words.pop(0) if has_value else True
+    return flags, positional
+
+
+def flag_name(typed: str) -> str:
+    """Past a section's field come the keys of a mapping, whose spelling counts."""
+    parts = typed.strip().split(".", 2)
+    return ".".join([*(part.lower().replace("-", "_") for part in parts[:2]), *parts[2:]])
+
+
+def to_arguments(flags: Mapping[str, Any]) -> list[str]:
+    return [
+        f"--{name}={value if isinstance(value, str | Path) else notation.write(value)}" for name, value in flags.items()
+    ]
+
+
+def flatten(nested: Mapping[str, Any]) -> Flags:
+    flags: Flags = {}
+    for name, value in nested.items():
+        if name in SECTIONS and isinstance(value, Mapping):
+            flags |= {f"{name}.{key}": inner for key, inner in value.items()}
+        elif value is not None:
+            flags[str(name)] = value
+    return flags
+
+
+def section(flags: Mapping[str, Any], name: str) -> Flags:
+    return {key.removeprefix(f"{name}."): value for key, value in flags.items() if key.startswith(f"{name}.")}
+
+
+def comma_list(text: str) -> list[str]:
+    """The distinct items of `a, b` or `[a, b]`, in order."""
+    items = (item.strip().strip("'\"") for item in text.strip("[] ").split(","))
+    return list(dict.fromkeys(filter(None, items)))

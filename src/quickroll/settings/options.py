@@ -1,0 +1,207 @@
+"""What a command asks for."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Literal
+
+from quickroll.core.errors import QuickrollError, unknown_flag
+from quickroll.core.limits import MAX_EPISODES, MAX_PARALLEL, MAX_SEED, MAX_STEPS, require_range
+from quickroll.core.records import VIDEO_FPS, VIDEO_SIZE
+from quickroll.settings.config_file import naming_the_file, with_config_file
+from quickroll.settings.decoding import decode, decode_value
+from quickroll.settings.flags import SECTIONS, Flags, section, to_arguments
+from quickroll.settings.latency import Latency
+
+KEY_VARIABLE = "OPENPI_API_KEY"
+# Those that a study varies and a table shows.
+SETTING_FLAG = re.compile(r"(policy|env)\..+|rename_map|tf32|eval\.(max_episode_steps|latency)")
+NO_PRECISION_IN_SHARDS = (
+    "--eval.precision needs one process that sees every episode. Run it with `eval`, here or on Ray."
+)
+
+
+def require_video_shape(prefix: str, size: int, fps: float) -> None:
+    require_range(f"{prefix}video_size", size, 16, 4096)
+    require_range(f"{prefix}video_fps", fps, 0.1, 1000)
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    """The `--eval.*` flags. They are execution, unless they say otherwise."""
+
+    n_episodes: int = 50
+    precision: float | None = None  # In points. `n_episodes` is then the most.
+    sample: int = 0  # Episodes in all, which stand for the whole run. 0 runs every one.
+    latency: str = "0"  # Part of the experiment.
+    max_episode_steps: int | None = None  # It lowers each task's limit, which is part of the experiment.
+    workers: int = 0
+    batch_size: int = 0
+    threads: int = 0
+    use_async_envs: bool = True
+    video: Literal["seen", "full", "failures", "none"] = "seen"
+    n_videos: int = 10
+    video_size: int = VIDEO_SIZE
+    video_fps: float = VIDEO_FPS
+    shard_id: int | None = None
+    num_shards: int | None = None
+    timeout_s: float = 300
+    render_device: Literal["auto", "gpu", "cpu"] = "auto"  # What it resolves to is part of the experiment.
+    recording: bool = False
+    recording_repo_id: str | None = None
+    recording_private: bool = False
+
+    def __post_init__(self) -> None:
+        require_range("--eval.n_episodes", self.n_episodes, 1, MAX_EPISODES)
+        require_range("--eval.sample", self.sample, 0, MAX_EPISODES)
+        if self.sample and self.precision:
+            raise QuickrollError("--eval.sample and --eval.precision both choose how many episodes run. Drop one.")
+        Latency.read(self.latency)
+        require_range("--eval.n_videos", self.n_videos, 0, MAX_EPISODES)
+        require_video_shape("--eval.", self.video_size, self.video_fps)
+        require_range("--eval.timeout_s", self.timeout_s, 1, 86_400)
+        if self.precision is not None:
+            require_range("--eval.precision", self.precision, 0.2, 50)
+        if self.max_episode_steps is not None:
+            require_range("--eval.max_episode_steps", self.max_episode_steps, 1, MAX_STEPS)
+        for name in ("workers", "batch_size", "threads"):
+            require_range(f"--eval.{name}", getattr(self, name), 0, MAX_PARALLEL)
+        if self.num_shards is not None:
+            require_range("--eval.num_shards", self.num_shards, 1, MAX_PARALLEL)
+        elif self.shard_id is not None:
+            raise QuickrollError("--eval.shard_id needs --eval.num_shards.")
+        if self.shard:
+            require_range("--eval.shard_id", self.shard[0], 0, self.shard[1] - 1)
+        if self.recording_repo_id and not self.recording:
+            raise QuickrollError("--eval.recording_repo_id needs --eval.recording=true.")
+
+    @property
+    def shard(self) -> tuple[int, int] | None:
+        return None if self.shard_id is None or self.num_shards is None else (self.shard_id, self.num_shards)
+
+
+@dataclass(frozen=True)
+class RaySettings:
+    address: str | None = None
+
+
+@dataclass(frozen=True)
+class SlurmSettings:
+    wait: bool
+    options: dict[str, Any]  # For sbatch.
+
+
+@dataclass(frozen=True)
+class WandbSettings:
+    enable: bool = False
+    disable_artifact: bool = False
+    project: str = "lerobot"
+    entity: str | None = None
+    notes: str | None = None
+    run_id: str | None = None
+    mode: Literal["online", "offline", "disabled"] | None = None
+    add_tags: bool = True
+
+
+@dataclass(frozen=True)
+class JobSettings:
+    """The flags outside any section."""
+
+    seed: int = 1000
+    output_dir: Path | None = None
+    job_name: str | None = None
+    rename_map: dict[str, str] = field(default_factory=dict)
+    tf32: bool | None = True  # None leaves PyTorch's defaults.
+    trust_remote_code: bool = False  # For the environment alone, as --env.trust_remote_code.
+    backend: Literal["local", "ray", "slurm"] = "local"
+
+    def __post_init__(self) -> None:
+        require_range("--seed", self.seed, 0, MAX_SEED)
+
+
+@dataclass(frozen=True)
+class Settings:
+    flags: Flags  # As given, so that a command can be built again.
+    job: JobSettings
+    eval: EvalSettings
+    ray: RaySettings
+    slurm: SlurmSettings
+    wandb: WandbSettings
+    origins: dict[str, Path]  # The config file of each flag that came from one.
+
+    @classmethod
+    def from_flags(cls, flags: Flags, origins: dict[str, Path] | None = None) -> "Settings":
+        flags, from_file = with_config_file(flags)
+        origins = from_file | (origins or {})
+        with naming_the_file(origins):
+            return cls._decode(flags, origins)
+
+    def changed(self, flags: Flags) -> "Settings":
+        return self.from_flags(self.flags | flags, self.origins)
+
+    @classmethod
+    def _decode(cls, flags: Flags, origins: dict[str, Path]) -> "Settings":
+        for name in flags:
+            head, dot, tail = name.partition(".")
+            if dot and head not in SECTIONS:
+                meant = (f"{known}.{tail}" for known in get_close_matches(head, SECTIONS, n=1))
+                raise unknown_flag("", name, meant)
+            if name in SECTIONS:
+                raise QuickrollError(f"--{name} is a group of flags. Set one of them, as in --{name}.NAME=VALUE.")
+            if name in EvalSettings.__dataclass_fields__:
+                raise unknown_flag("", name, [], f"Did you mean '--eval.{name}'?")
+        slurm = section(flags, "slurm")
+        settings = cls(
+            flags,
+            decode(JobSettings, {name: value for name, value in flags.items() if "." not in name}),
+            decode(EvalSettings, section(flags, "eval"), "eval."),
+            decode(RaySettings, section(flags, "ray"), "ray."),
+            SlurmSettings(decode_value(bool, slurm.pop("wait", True), "--slurm.wait"), slurm),
+            decode(WandbSettings, section(flags, "wandb"), "wandb."),
+            origins,
+        )
+        for backend in ("ray", "slurm"):
+            if section(flags, backend) and settings.job.backend != backend:
+                raise QuickrollError(f"--{backend}.* flags need --backend={backend}.")
+        if settings.eval.shard and settings.job.backend != "local":
+            raise QuickrollError(f"--backend={settings.job.backend} divides the run itself. Drop --eval.shard_id.")
+        if (settings.eval.num_shards or 1) > 1 and not settings.eval.shard and settings.job.backend != "slurm":
+            raise QuickrollError("--eval.num_shards needs --eval.shard_id. `quickroll parallel` starts every shard.")
+        if settings.eval.precision and (settings.eval.num_shards or settings.job.backend == "slurm"):
+            raise QuickrollError(NO_PRECISION_IN_SHARDS)
+        return settings
+
+    @property
+    def policy(self) -> Flags:
+        return section(self.flags, "policy")
+
+    @property
+    def env(self) -> Flags:
+        return section(self.flags, "env")
+
+    @property
+    def public_flags(self) -> Flags:
+        """The flags without any secret, fit to store and to print."""
+        flags = {name: value for name, value in self.flags.items() if name != "policy.api_key"}
+        if "policy.url" in flags:
+            flags["policy.url"] = without_credentials(str(flags["policy.url"]))
+        return flags
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        """For a child's environment, since its command line is there for anyone to read."""
+        return {KEY_VARIABLE: str(self.flags["policy.api_key"])} if "policy.api_key" in self.flags else {}
+
+    def flags_without(self, *prefixes: str) -> Flags:
+        return {name: value for name, value in self.public_flags.items() if not name.startswith(prefixes)}
+
+    def command(self) -> str:
+        """One that runs the whole of this evaluation on one machine."""
+        flags = self.flags_without("eval.shard_id", "eval.num_shards", "backend", "slurm.", "ray.")
+        return shlex.join(["quickroll", "eval", *to_arguments(flags)])
+
+
+def without_credentials(url: str) -> str:
+    return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)

@@ -1,0 +1,1 @@
+"""The run folder: its databases, its locks, and who may write to it."""

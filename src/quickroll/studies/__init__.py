@@ -1,0 +1,1 @@
+"""Commands that score many candidates: studies, sweeps and races."""

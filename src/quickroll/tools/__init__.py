@@ -1,0 +1,1 @@
+"""The commands that work on a run or on the machine: doctor, autotune, replay, record and merge."""

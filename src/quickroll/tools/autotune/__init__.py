@@ -1,0 +1,1 @@
+"""Autotune measures the machine and the workload, then chooses how to run."""

@@ -1,0 +1,180 @@
+"""Timing the model and one worker, each alone."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import mean, median
+
+import psutil
+
+from quickroll.core.batch_sizes import batch_ladder
+from quickroll.core.errors import QuickrollError
+from quickroll.core.policy import LoadContext, Policy, Turn
+from quickroll.core.progress import Progress
+from quickroll.core.records import Array, Job, Needs, Outcome, Sample
+from quickroll.core.renderer import Renderer
+from quickroll.core.timing import repeating
+from quickroll.engine.pool import PoolEngine
+from quickroll.engine.schedule import Schedule
+from quickroll.engine.video_recorder import BLIND_FRAMES_PER_SECOND, steps_a_frame
+from quickroll.machine.gpus import gpu_load, visible_gpus
+from quickroll.machine.hardware import GIGABYTE, free_gigabytes, usable_cores
+from quickroll.machine.rendering import choose_renderer
+from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from quickroll.run.capacity import RENDERER_GIGABYTES
+from quickroll.run.meter import make_engine
+from quickroll.run.plan import Plan
+from quickroll.store.folder import stored_facts
+from quickroll.tools.autotune.choice import Machine, Measurements, ModelCost, WorkerCost
+
+LARGEST_BATCH = 64
+LARGEST_CPU_BATCH = 8
+SMALL_MODEL_GIGABYTES = 2
+SECONDS_A_SIZE = 1.5
+TRIAL_CALLS = 4
+TRIAL_STEPS = 40
+
+
+class Replayer(Policy):
+    """Reads what the real policy reads, and answers at once."""
+
+    path = ""
+
+    def __init__(self, needs: Needs, chunk: Array | None) -> None:
+        super().__init__()
+        self.needs, self._chunk = needs, chunk
+
+    def act(self, turns: Sequence[Turn]) -> list[Array]:
+        assert self._chunk is not None
+        return [self._chunk]
+
+
+def measure(plan: Plan, progress: Progress, began: float) -> Measurements:
+    machine = Machine(usable_cores(), free_gigabytes(), [gpu.gigabytes for gpu in visible_gpus()])
+    dealt = plan.request.distinct()
+    steps = mean(task.max_steps for task in dealt)
+    planning_seconds = time.time() - began
+
+    with _one_worker(plan, plan.renderer) as (engine, build_seconds):
+        sample = engine.sample()
+        model, stand_in = _measure_model(plan, sample, machine, progress)
+        worker = _measure_worker(plan, engine, plan.renderer, stand_in, model.actions_per_call, build_seconds)
+    if plan.renderer.on_gpu and plan.settings.eval.render_device == "auto" and not stored_facts(plan.folder):
+        with contextlib.suppress(QuickrollError):  # Without a software renderer there is nothing to choose.
+            software = choose_renderer("cpu")
+            with _one_worker(plan, software) as (engine, _):
+                other = _measure_worker(plan, engine, software, stand_in, model.actions_per_call, build_seconds)
+            worker = replace(worker, render_seconds=worker.render_seconds | other.render_seconds)
+
+    options = plan.settings.eval
+    blind = 0 if stand_in.needs.cameras else steps * BLIND_FRAMES_PER_SECOND / sample.fps
+    frames = {"none": 0, "seen": 1 + blind, "full": steps / steps_a_frame(sample.fps, options.video_fps)}[
+        options.video
+    ] * min(1, options.n_videos / options.n_episodes)
+    model = replace(model, load_seconds=model.load_seconds + planning_seconds)
+    return Measurements(machine, model, worker, len(dealt), len(dealt) * options.n_episodes, steps, frames)
+
+
+@contextlib.contextmanager
+def _one_worker(plan: Plan, renderer: Renderer) -> Iterator[tuple[PoolEngine, float]]:
+    options = replace(plan.settings.eval, workers=1, use_async_envs=True)
+    with make_engine(plan.benchmark, renderer, options, episodes=1) as engine:
+        assert isinstance(engine, PoolEngine)
+        start = time.monotonic()
+        engine.warm_up([plan.job(plan.request.tasks[0], 0)])
+        engine.sample()
+        yield engine, time.monotonic() - start
+
+
+def _gpu_gigabytes(plan: Plan) -> float:
+    return load.gigabytes if (load := gpu_load(plan.source.card)) else 0
+
+
+def _gpu_busy(plan: Plan) -> list[float]:
+    return [load.busy] if (load := gpu_load(plan.source.card)) and load.busy is not None else []
+
+
+def _measure_model(plan: Plan, sample: Sample, machine: Machine, progress: Progress) -> tuple[ModelCost, Replayer]:
+    small = plan.source.gigabytes < SMALL_MODEL_GIGABYTES
+    largest = plan.settings.eval.batch_size or (
+        LARGEST_BATCH if machine.gpu_gigabytes else LARGEST_CPU_BATCH if small else 1
+    )
+    gpu_before, start = _gpu_gigabytes(plan), time.monotonic()
+    policy = plan.source.load(
+        LoadContext(
+            plan.benchmark, lambda: sample, largest, largest, plan.threads, progress.notice, plan.settings.job.tf32
+        )
+    )
+    load_seconds = time.monotonic() - start
+    with contextlib.closing(policy):
+        if policy.needs.driver != "policy":
+            return ModelCost("none", 0.1, 0, load_seconds, 1, {1: 0}, {1: 0}), Replayer(policy.needs, None)
+        made_up = MadeUpEpisode(sample, seed=0)
+        chunk = made_up.play(policy, calls=1)
+        latency, cpu_seconds = {}, {}
+        busy: list[float] = []
+        for size in batch_ladder(policy.batch_size):
+            busy.clear()
+            with repeating(lambda: busy.extend(_gpu_busy(plan)), 0.2):
+                seconds, cpu = _time_calls(policy, made_up, size)
+            if size > policy.batch_size:  # It ran out of memory.
+                break
+            latency[size], cpu_seconds[size] = seconds, cpu
+            if size > 1 and seconds / size > 0.9 * latency[1]:
+                break
+        if policy.batch_size > 1:  # A run at batch size 1 skips the start-up check of batches.
+            load_seconds -= 4 * latency[1]
+        gigabytes = psutil.Process().memory_info().rss / GIGABYTE
+        costs = max(0, _gpu_gigabytes(plan) - gpu_before), load_seconds, len(chunk), latency, cpu_seconds
+        model = ModelCost(policy.device, gigabytes, *costs, max(0.05, mean(busy or [1])), policy.concurrency)
+        return model, Replayer(policy.needs, chunk)
+
+
+def _time_calls(policy: Policy, made_up: MadeUpEpisode, size: int) -> tuple[float, float]:
+    walls: list[float] = []
+    cpus: list[float] = []
+    while len(walls) < 2 or (sum(walls) < SECONDS_A_SIZE and len(walls) < 200):
+        turns = first_turns(policy, [made_up] * size)
+        wall, cpu = time.perf_counter(), time.process_time()
+        policy.act(turns)
+        walls.append(time.perf_counter() - wall)
+        cpus.append(time.process_time() - cpu)
+    return median(walls[1:]), median(cpus[1:])
+
+
+def _measure_worker(
+    plan: Plan, engine: PoolEngine, renderer: Renderer, stand_in: Replayer, actions_per_call: int, build_seconds: float
+) -> WorkerCost:
+    first_task = plan.request.tasks[0]
+    blind = not stand_in.needs.cameras and plan.settings.eval.video != "none"
+
+    def trial(index: int, steps: int) -> Outcome:
+        outcomes: list[Outcome] = []
+        job = Job(
+            replace(first_task, max_steps=min(steps, first_task.max_steps)), index, plan.settings.job.seed + index
+        )
+        job = replace(job, video="seen" if blind else "none")
+        engine.run(stand_in, Schedule({job.task: [index]}, lambda *_: job, outcomes.append))
+        if outcomes[0].error:
+            raise QuickrollError(f"The trial episode ended in an error: {outcomes[0].error}")
+        return outcomes[0]
+
+    gpu_before = _gpu_gigabytes(plan)
+    first = trial(0, 1)  # It sets the renderer up.
+    outcome = trial(1, TRIAL_STEPS if stand_in.needs.driver != "policy" else TRIAL_CALLS * actions_per_call)
+    seconds, steps = outcome.seconds, len(outcome.actions)
+    # The software renderer has threads, so its cost is the worker's CPU time less what runs on one.
+    drawing = max(
+        seconds["cpu"] - seconds["reset"] - seconds["physics"], seconds.get("rendering", 0) + seconds.get("video", 0)
+    )
+    every = steps_a_frame(engine.sample().fps, BLIND_FRAMES_PER_SECOND)
+    frames = -(-steps // every) + 1 if blind else -(-steps // actions_per_call)
+    return WorkerCost(
+        psutil.Process(engine.workers[0].process.pid).memory_info().rss / GIGABYTE,
+        build_seconds + max(0, first.seconds["cpu"] - drawing / frames),
+        seconds["reset"],
+        seconds["physics"] / steps,
+        {"gpu" if renderer.on_gpu else "cpu": drawing / frames},
+        max(0, _gpu_gigabytes(plan) - gpu_before) or RENDERER_GIGABYTES,
+    )

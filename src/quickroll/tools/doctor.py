@@ -1,0 +1,124 @@
+"""Checking the install."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from packaging.version import Version
+
+from quickroll.benchmarks.libero.benchmark import mujoco_warnings
+from quickroll.benchmarks.libero.files import has_assets
+from quickroll.benchmarks.registry import BUILT_IN, benchmark_class, fast_path_names
+from quickroll.bridge.versions import version_warning
+from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.experiment import installed_versions
+from quickroll.core.records import Job, Needs, Outcome, Task
+from quickroll.core.renderer import NO_RENDERER, Renderer
+from quickroll.core.traits import traits_of
+from quickroll.engine.schedule import Schedule
+from quickroll.machine.gpus import visible_gpus
+from quickroll.machine.hardware import free_gigabytes, usable_cores
+from quickroll.machine.rendering import choose_renderer
+from quickroll.policies.scripted import InWorkerPolicy
+from quickroll.run.meter import make_engine
+from quickroll.settings.options import EvalSettings
+from quickroll.tools.trial_run import disagreement, run_both_ways
+
+TRIAL_STEPS = 2
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Literal["ok", "absent", "warning", "failed"]
+    subject: str
+    detail: str
+
+
+def examine() -> Iterator[Finding]:
+    cards = ", ".join(f"{gpu.name} ({gpu.gigabytes:.0f} GB)" for gpu in visible_gpus()) or "no NVIDIA GPU"
+    yield Finding("ok", "machine", f"{usable_cores()} usable cores, {free_gigabytes():.1f} GB free, {cards}")
+    versions = installed_versions(["lerobot", "torch", "gymnasium", "mujoco"])
+    yield from check_versions(versions)
+    renderer: Renderer | None = NO_RENDERER
+    if "mujoco" in versions:
+        try:
+            renderer = choose_renderer()
+            wasted = bool(visible_gpus()) and not renderer.on_gpu
+            advice = "; the GPU is not rendering, so check the driver's EGL libraries" if wasted else ""
+            yield Finding("warning" if wasted else "ok", "renderer", renderer.name + advice)
+        except QuickrollError as error:
+            renderer = None
+            yield Finding("failed", "renderer", str(error))
+    working = []
+    for name in (
+        name for name in fast_path_names() if name not in BUILT_IN or not traits_of(BUILT_IN[name]()).fetched_tasks
+    ):
+        try:
+            finding = _try_benchmark(name, renderer)
+        except Exception as error:
+            finding = Finding("failed", name, describe(error))
+        working += [name] * (finding.verdict == "ok" and name in BUILT_IN)
+        yield finding
+    try:
+        yield _try_policy(working[0], renderer) if working else Finding("absent", "policy", "needs a simulator")
+    except Exception as error:
+        yield Finding("failed", "policy", describe(error))
+
+
+def _try_policy(name: str, renderer: Renderer | None) -> Finding:
+    benchmark = benchmark_class(name)()
+    renderer = renderer if renderer and benchmark.uses_opengl else NO_RENDERER
+    fast, plain = run_both_ways(benchmark, renderer)
+    where = f"a small ACT on {fast.device}, on {name} with renderer {renderer.name}"
+    if problem := disagreement(fast, plain):
+        return Finding("failed", "policy", f"{where}: {problem}")
+    rates = f"{fast.steps_a_second:.0f} steps a second against its {plain.steps_a_second:.0f}"
+    unused = bool(visible_gpus()) and fast.device == "cpu"
+    advice = "; PyTorch does not see the GPU, so install its CUDA build" if unused else ""
+    return Finding("warning" if unused else "ok", "policy", f"{where}, matches the plain loop at {rates}{advice}")
+
+
+def check_versions(versions: dict[str, str]) -> Iterator[Finding]:
+    for name in ("lerobot", "torch", "gymnasium"):
+        version = versions.get(name)
+        if version is None:
+            yield Finding("failed", name, "not installed; install quickroll again")
+        elif name == "lerobot":
+            yield _check_lerobot(version)
+        elif name == "gymnasium" and Version(version) < Version("1.1.1"):
+            yield Finding("failed", name, f"{version} resets and reports success otherwise; install 'gymnasium>=1.1.1'")
+        else:
+            yield Finding("ok", name, version)
+    if "mujoco" in versions:
+        affected = [Task("", "libero_object", 0, "", 1), Task("", "libero_spatial", 5, "", 1)]
+        warnings = [text.removeprefix("Warning: ") for text in mujoco_warnings(versions["mujoco"], affected)]
+        yield Finding("warning" if warnings else "ok", "mujoco", " ".join(warnings) or versions["mujoco"])
+
+
+def _check_lerobot(version: str) -> Finding:
+    try:
+        warning = version_warning(version)
+    except QuickrollError as error:
+        return Finding("failed", "lerobot", str(error))
+    return Finding("warning" if warning else "ok", "lerobot", warning or version)
+
+
+def _try_benchmark(name: str, renderer: Renderer | None) -> Finding:
+    benchmark = benchmark_class(name)()
+    versions = benchmark.versions()
+    if missing := [package for package in benchmark.packages if package not in versions]:
+        return Finding("absent", name, f"needs {', '.join(missing)}")
+    if name == "libero" and not has_assets():
+        return Finding("warning", name, "not tried, since its assets are not here; the first run downloads them")
+    if renderer is None and benchmark.uses_opengl:
+        return Finding("failed", name, "needs a renderer")
+    task, start = replace(benchmark.catalog()[0], max_steps=TRIAL_STEPS), time.monotonic()
+    outcomes: list[Outcome] = []
+    schedule = Schedule({task: [0]}, lambda task, index: Job(task, index, 0, "seen"), outcomes.append)
+    with make_engine(benchmark, renderer or NO_RENDERER, EvalSettings(), episodes=1) as engine:
+        engine.warm_up(schedule.preview(1))
+        engine.run(InWorkerPolicy(Needs(driver="random"), ""), schedule)
+    if outcomes[0].error:
+        return Finding("failed", name, outcomes[0].error)
+    return Finding("ok", name, f"built, stepped and filmed {task.name[:40]} in {time.monotonic() - start:.1f} s")

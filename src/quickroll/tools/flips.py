@@ -1,0 +1,40 @@
+"""The page of a comparison, for which the episodes that flipped are filmed where they were not."""
+
+from pathlib import Path
+
+from quickroll.benchmarks.registry import fast_path_names
+from quickroll.bridge.configs import is_served
+from quickroll.core.errors import QuickrollError
+from quickroll.core.files import write_whole
+from quickroll.core.progress import Progress
+from quickroll.core.records import Task
+from quickroll.core.wording import count
+from quickroll.store.folder import StoredRun
+from quickroll.tools.replay import Selection, film
+from quickroll.views.compare.comparison import Comparison
+from quickroll.views.pages.comparison import Side, comparison_page, flips
+
+MOST_FILMED = 10  # Pairs. On a CPU a video takes seconds.
+VIDEO_FPS = 10
+
+
+def write_comparison_page(comparison: Comparison, path: Path, progress: Progress) -> None:
+    for sides in zip(*(flip.sides for flip in flips(comparison)[:MOST_FILMED]), strict=True):
+        if unfilmed := [side for side in sides if side and not side.video]:
+            _film(unfilmed[0].summary.run, unfilmed, progress)
+    write_whole(path, comparison_page(comparison))
+
+
+def _film(run: StoredRun, sides: list[Side], progress: Progress) -> None:
+    """Only on a benchmark that is installed, since `compare` should import and reach nothing that a folder names."""
+    flags = run.request.env_flags
+    if str(flags.get("type")).strip().lower() not in fast_path_names() or is_served(flags):
+        return
+    wanted: dict[Task, list[int]] = {}
+    for side in sorted(sides, key=lambda side: side.index):
+        wanted.setdefault(side.task, []).append(side.index)
+    progress.notice(f"Filming {count(len(sides), 'episode')} of {run.folder}")
+    try:
+        film(run, wanted, Selection(video_fps=VIDEO_FPS), progress)
+    except QuickrollError as error:
+        progress.notice(f"Warning: the page goes without those videos. {error}")

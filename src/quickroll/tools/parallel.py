@@ -1,0 +1,60 @@
+"""Evaluating as several shards on this machine."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+from quickroll.core.errors import ERROR_PREFIX, QuickrollError
+from quickroll.core.progress import Progress
+from quickroll.core.traits import traits_of
+from quickroll.machine.gpus import visible_gpus
+from quickroll.machine.hardware import free_gigabytes, usable_cores
+from quickroll.run.backends import Local
+from quickroll.run.ledger import open_ledger
+from quickroll.run.planning import make_plan
+from quickroll.run.shards import run_shards, shard_commands
+from quickroll.run.watching import Watcher
+from quickroll.settings.flags import to_arguments
+from quickroll.settings.options import NO_PRECISION_IN_SHARDS, Settings
+from quickroll.tools.evaluation import export
+from quickroll.views.summary import Summary
+
+
+def evaluate_in_shards(settings: Settings, shards: int | None, progress: Progress) -> Summary:
+    """`shards` of None asks autotune."""
+    began = time.time()
+    if settings.eval.shard or settings.job.backend != "local":
+        raise QuickrollError("The launcher starts every shard, on this machine. Drop --eval.shard_id and --backend.")
+    if settings.eval.precision:
+        raise QuickrollError(NO_PRECISION_IN_SHARDS)
+    plan = make_plan(settings, Local(shards or 1))
+    if shards is None:
+        progress.notice("Measuring this machine, to choose the number of shards.")
+        shards, tuned = _ask_autotune(settings)
+        settings = settings.changed(tuned | settings.flags)
+        plan = make_plan(settings, Local(shards), plan.source)
+
+    # The launcher's own store holds no episode. It keeps a second launcher out, and gives the shards one
+    # experiment, Hub commit and number of threads to follow.
+    with open_ledger(plan, progress, began) as ledger:
+        ledger.begin(None)
+        plan.benchmark.prepare()
+        traits_of(plan.benchmark).fetch(list(plan.request.distinct()))
+        progress.notice(f"Shards: {shards}; threads for each model: {plan.threads}; renderer: {plan.renderer.name}")
+        commands = shard_commands(plan, shards, usable_cores(), free_gigabytes(), visible_gpus())
+        run_shards(commands, plan.folder / "logs", Watcher([plan], shards, progress), progress.notice)
+        summary = ledger.conclude()
+    export(plan, summary, progress)
+    return summary
+
+
+def _ask_autotune(settings: Settings) -> tuple[int, dict[str, int]]:
+    """In another process, which gives the model's memory back."""
+    command = [sys.executable, "-m", "quickroll", "autotune", "--json", *to_arguments(settings.public_flags)]
+    result = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **settings.secrets})
+    if result.returncode:
+        raise QuickrollError(result.stderr.rpartition(ERROR_PREFIX)[2].strip())
+    choice = json.loads(result.stdout)["choice"]
+    return choice["shards"], {"eval.workers": choice["workers"], "eval.batch_size": choice["batch_size"]}

@@ -1,0 +1,158 @@
+"""Making videos of stored episodes from their actions."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from quickroll.benchmarks.registry import open_benchmark
+from quickroll.core.errors import QuickrollError, unknown
+from quickroll.core.experiment import describe_differences
+from quickroll.core.files import write_whole
+from quickroll.core.limits import MAX_PARALLEL, require_range
+from quickroll.core.progress import Progress
+from quickroll.core.records import VIDEO_FPS, VIDEO_SIZE, Job, Key, Needs, Outcome, Task
+from quickroll.core.renderer import NO_RENDERER
+from quickroll.core.traits import traits_of
+from quickroll.engine.schedule import Schedule
+from quickroll.engine.video_recorder import steps_a_frame
+from quickroll.machine.rendering import choose_renderer
+from quickroll.policies.scripted import InWorkerPolicy
+from quickroll.run.meter import make_engine
+from quickroll.settings.flags import comma_list
+from quickroll.settings.options import EvalSettings, require_video_shape
+from quickroll.store.folder import StoredRun, open_run
+from quickroll.store.ownership import require_no_foreign_results
+from quickroll.store.videos import task_folder, video_path
+from quickroll.views.pages.report import REPORT_FILE, write_report
+from quickroll.views.summary import Summary
+
+
+@dataclass(frozen=True)
+class Selection:
+    task: str = ""
+    index: str = ""
+    failures: bool = False
+    workers: int = 0
+    trust_remote_code: bool = False
+    video_size: int = VIDEO_SIZE
+    video_fps: float = VIDEO_FPS
+
+    def __post_init__(self) -> None:
+        require_range("--workers", self.workers, 0, MAX_PARALLEL)
+        require_video_shape("--", self.video_size, self.video_fps)
+
+
+@dataclass
+class Replays:
+    videos: dict[Key, Path] = field(default_factory=dict)
+    problems: dict[Key, str] = field(default_factory=dict)
+
+
+class _FrameCount:
+    def __init__(self, lengths: dict[Key, int], every: int, progress: Progress) -> None:
+        self._lengths, self._every, self._progress = lengths, every, progress
+        self._total = sum(self._frames(key, steps) for key, steps in lengths.items())
+        self._drawn = 0
+        self._by_episode: dict[Key, int] = {}
+
+    def show(self, job: Job, steps: int) -> None:
+        frames = self._frames(job.key, steps)
+        self._drawn += frames - self._by_episode.get(job.key, 0)
+        self._by_episode[job.key] = frames
+        self._progress.frames(self._drawn, self._total)
+
+    def _frames(self, key: Key, steps: int) -> int:
+        return -(-steps // self._every) + (steps == self._lengths[key])
+
+
+def replay(folder: Path, selection: Selection, progress: Progress) -> Replays:
+    run = open_run(folder)
+    require_no_foreign_results(folder, [REPORT_FILE])
+    replays = film(run, select(run, selection), selection, progress)
+    if replays.videos:
+        write_report(Summary(run))
+    return replays
+
+
+def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, progress: Progress) -> Replays:
+    total, replays = sum(map(len, wanted.values())), Replays()
+    if not total:
+        return replays
+    flags = {name: value for name, value in run.request.env_flags.items() if name != "trust_remote_code"}
+    benchmark = open_benchmark(flags, selection.trust_remote_code)  # A folder gives no consent.
+    traits_of(benchmark).fetch(list(wanted))
+    stored = run.experiment["simulator"]
+    then = {name: version for name, version in stored.items() if name != "renderer"}
+    if changes := describe_differences(then, benchmark.versions(), ("then", "now")):
+        progress.notice(f"Warning: the simulator has changed since the run, so episodes may go otherwise:\n{changes}")
+
+    def make_job(task: Task, index: int) -> Job:
+        ((actions, _),) = run.arrays([(task.name, index)])
+        return Job(
+            task, index, run.finished[task.name, index].seed, "full", actions, selection.video_size, selection.video_fps
+        )
+
+    def keep(outcome: Outcome) -> None:
+        job = outcome.job
+        if problem := mismatch(run, outcome):
+            replays.problems[job.key] = problem
+        if outcome.video:
+            # One that went otherwise stays out of the report, where it would pass for the episode.
+            path = run.folder / video_path(job.task, job.index, "replays/diverged" if problem else "replays")
+            write_whole(path, outcome.video)
+            replays.videos[job.key] = path
+        frames.show(job, lengths[job.key])
+
+    lengths = {(task.name, index): run.finished[task.name, index].steps for task in wanted for index in wanted[task]}
+    schedule = Schedule(wanted, make_job, keep, lambda job, steps: frames.show(job, steps))
+    renderer = choose_renderer() if benchmark.uses_opengl else NO_RENDERER
+    with make_engine(benchmark, renderer, EvalSettings(workers=selection.workers), total) as engine:
+        engine.warm_up(schedule.preview(engine.size))
+        frames = _FrameCount(lengths, steps_a_frame(engine.sample().fps, selection.video_fps), progress)
+        engine.run(InWorkerPolicy(Needs(), "from stored actions"), schedule)
+    return replays
+
+
+def mismatch(run: StoredRun, outcome: Outcome) -> str | None:
+    """How a second playing of a stored episode differs from the first."""
+    if outcome.error:
+        return outcome.error
+    ((_, rewards),) = run.arrays([outcome.job.key])
+    for step, (stored, again) in enumerate(zip(rewards, outcome.rewards, strict=False)):
+        rounded_alike = np.float32(stored) == np.float32(again)  # One version of LeRobot rounds, and another not.
+        if not rounded_alike and not np.isclose(stored, again, rtol=1e-9, atol=1e-12, equal_nan=True):
+            return f"the reward at step {step} is {again:.6g}, and {stored:.6g} was stored"
+    if (len(outcome.rewards), outcome.success) != (len(rewards), run.finished[outcome.job.key].success):
+        return f"it ended otherwise than the stored one, after {len(outcome.rewards)} steps"
+    return None
+
+
+def select(run: StoredRun, selection: Selection) -> dict[Task, list[int]]:
+    tasks = run.all_tasks()
+    meanings: dict[str, set[str]] = {}
+    for task in run.listed_tasks():
+        for word in (task.name, task.name.removeprefix(f"{task.group}/"), task.group, task_folder(task)):
+            meanings.setdefault(word.lower(), set()).add(task.name)
+    names = set() if selection.task else set(tasks)
+    for word in comma_list(selection.task.lower()):
+        if word not in meanings:
+            raise unknown("task", word, meanings, f"`quickroll status {run.folder}` shows this run's.")
+        names |= meanings[word]
+    spans = _index_spans(selection.index)
+    keys = [key for key in sorted(run.finished) if key[0] in names and (not spans or any(key[1] in s for s in spans))]
+    if not keys:
+        raise QuickrollError(f"No stored episode matches. `quickroll status {run.folder}` shows what there is.")
+    wanted: dict[Task, list[int]] = {}
+    for name, index in keys:
+        if not (selection.failures and run.finished[name, index].success):
+            wanted.setdefault(tasks[name], []).append(index)
+    return wanted
+
+
+def _index_spans(text: str) -> list[range]:
+    try:
+        ends = [word.split("-", 1) for word in comma_list(text)]
+        return [range(int(pair[0]), int(pair[-1]) + 1) for pair in ends]
+    except ValueError:
+        raise QuickrollError(f"--index must be numbers or spans, such as 3 or 0-4,7, not '{text}'.") from None

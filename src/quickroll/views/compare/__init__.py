@@ -1,0 +1,1 @@
+"""Comparing runs on the episodes that they share."""

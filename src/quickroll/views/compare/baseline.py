@@ -1,0 +1,47 @@
+"""A benchmark of robustness beside the same policy's score on the unchanged tasks."""
+
+from typing import NamedTuple
+
+from quickroll.core.errors import QuickrollError
+from quickroll.core.experiment import differences
+from quickroll.core.records import Variant
+from quickroll.views.summary import Summary, Tally, total
+
+
+class Drop(NamedTuple):
+    suite: str
+    perturbation: str
+    changed: Tally
+    plain: Tally  # Of the tasks that were changed.
+
+    @property
+    def points(self) -> str:
+        changed, plain = self.changed.percent, self.plain.percent
+        return "–" if changed is None or plain is None else f"{changed - plain:+.1f}"
+
+
+def drops(summary: Summary, baseline: Summary) -> list[Drop]:
+    """For each kind of change: by suite, and then over all of them."""
+    plain = {result.task.name: result for result in baseline.distinct}
+    rows = []
+    for kind, members in summary.parts("perturbation").items():
+        pairs = [
+            (one, plain[one.task.base]) for one in members if isinstance(one.task, Variant) and one.task.base in plain
+        ]
+        suites = list(dict.fromkeys(base.task.group for _, base in pairs))
+        for suite in [*suites, *["all"] * (len(suites) > 1)]:
+            own = [(one, base) for one, base in pairs if suite in ("all", base.task.group)]
+            bases = {base.task.name: base for _, base in own}
+            rows.append(Drop(suite, kind, total([one for one, _ in own]), total(list(bases.values()))))
+    if not rows:
+        raise QuickrollError(
+            f"{baseline.run.folder} has none of the tasks that {summary.run.folder} changes. "
+            "--baseline takes a run of --env.type=libero, beside one of libero_plus or libero_pro."
+        )
+    return rows
+
+
+def baseline_doubts(summary: Summary, baseline: Summary) -> list[str]:
+    changed = differences(summary.run.experiment["policy"], baseline.run.experiment["policy"])
+    doubts = [f"The plain run's policy differs from this one's, in {', '.join(list(changed)[:5])}."] * bool(changed)
+    return doubts + ["The plain run is incomplete."] * (not baseline.complete)

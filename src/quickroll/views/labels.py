@@ -1,0 +1,58 @@
+"""Short names for settings, from what differs between them."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from quickroll.settings import notation
+
+PATH_FLAGS = ("policy.path", "policy.pretrained_path", "policy.base_model_path", "policy.checkpoint_path")
+SAYS_ENOUGH_ALONE = (*PATH_FLAGS, "policy.type", "env.type", "run")
+
+
+def label_settings(settings: Sequence[Mapping[str, Any]]) -> list[str]:
+    columns = short_columns(settings)
+    labels = [
+        ", ".join(
+            values[place] if name in SAYS_ENOUGH_ALONE else f"{heading(name)}={values[place]}"
+            for name, values in columns.items()
+            if values[place]
+        )
+        for place in range(len(settings))
+    ]
+    return [label or "as given" for label in labels]
+
+
+def heading(flag: str) -> str:
+    return {"policy.type": "policy", "env.type": "benchmark"}.get(flag) or (
+        "checkpoint" if flag in PATH_FLAGS else flag.partition(".")[2] or flag
+    )
+
+
+def short_columns(settings: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
+    """Each setting's value of every flag that is not the same in all."""
+    columns = {}
+    for name in dict.fromkeys(name for one in settings for name in one):
+        values = [_as_text(one[name]) if name in one else "" for one in settings]
+        if len(set(values)) > 1:
+            columns[name] = distinct_parts(values) if name in (*PATH_FLAGS, "run") else values
+    return columns
+
+
+def distinct_parts(paths: Sequence[str]) -> list[str]:
+    """Without the folders that all begin with or end with."""
+    parts = [PurePosixPath(path).parts for path in paths if path]
+    lead = _shared([own[:-1] for own in parts])
+    tail = _shared([own[:lead:-1] for own in parts])
+    short = {path: PurePosixPath(path).parts for path in paths}
+    labels = ["/".join(own[lead : len(own) - tail]) for own in map(short.__getitem__, paths)]
+    return labels if len(set(labels)) == len(set(paths)) else list(paths)
+
+
+def _shared(sequences: Sequence[Sequence[str]]) -> int:
+    return len(list(itertools.takewhile(lambda words: len(set(words)) == 1, zip(*sequences, strict=False))))
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else notation.write(value)

@@ -1,1 +1,0 @@
-"""Autotune: measure the machine and the workload, then choose how to run."""
