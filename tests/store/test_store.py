@@ -86,7 +86,7 @@ def test_a_folder_of_format_1_opens_whole():
 def test_a_store_from_the_future_asks_for_an_upgrade():
     toy_run("out")
     with contextlib.closing(sqlite3.connect("out/episodes.sqlite")) as database:
-        database.execute("PRAGMA user_version = 3")
+        database.execute("PRAGMA user_version = 4")
     with pytest.raises(QuickrollError, match="newer quickroll"):
         quickroll.load("out")
 

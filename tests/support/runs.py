@@ -11,8 +11,8 @@ class Notes(Progress):
     def __init__(self):
         self.notices = []
 
-    def notice(self, text):
-        self.notices.append(text)
+    def notice(self, notice):
+        self.notices.append(str(notice))
 
     def __contains__(self, words):
         return any(words in notice for notice in self.notices)

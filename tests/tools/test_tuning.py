@@ -79,7 +79,7 @@ def test_a_batch_that_would_be_twice_as_fast_is_named(alone, trial, told, monkey
     for _ in range(20):
         clock.now += 0.1
         adviser(0.1)
-    assert [notice[:45] for notice in notices] == ["--eval.batch_size=10 would run about 6 times "] * told
+    assert [notice.text[:45] for notice in notices] == ["--eval.batch_size=10 would run about 6 times "] * told
 
 
 @given(st.integers(1, 200), st.integers(4, 999), st.integers(0, 8), st.integers(1, 5000))

@@ -10,6 +10,7 @@ from quickroll.api.runs import Run
 from quickroll.bridge.versions import installed_version, version_warning
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.limits import require_range
+from quickroll.core.notices import warning
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
 from quickroll.policies.python import PythonSource
@@ -64,8 +65,8 @@ class Session:
 
     def __init__(self) -> None:
         progress = Progress()
-        if warning := version_warning(installed_version()):
-            progress.notice(f"Warning: {warning}")
+        if doubt := version_warning(installed_version()):
+            progress.notice(warning(doubt))
         self._session = session.Session(progress)
         self._curve = DEFAULT_ROOT / f"curve_{datetime.now():%Y%m%d_%H%M%S}_{uuid.uuid4().hex[:4]}"
 

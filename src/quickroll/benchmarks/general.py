@@ -10,6 +10,7 @@ from typing import Any
 
 from quickroll.benchmarks.general_simulator import GeneralSimulator
 from quickroll.bridge.configs import HUB_TYPES, encode, env_config, is_served
+from quickroll.bridge.results import LIBERO_INIT_STATES
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.experiment import installed_versions
@@ -63,13 +64,15 @@ class GeneralBenchmark(Benchmark, WithTraits):
     @cached_property
     def _tasks(self) -> list[Task]:
         tasks = []
+        starts = LIBERO_INIT_STATES if lerobot().counts_resets(self._config()) else None
         try:
             # LIBERO asks a question on a terminal, and LeRobot prints a line for each task.
             with patched(sys, stdin=None), contextlib.redirect_stdout(io.StringIO()):
                 for group, members in lerobot().all_envs(self._config(), self.trust_remote_code).items():
                     for task_id, env in members.items():
                         with contextlib.closing(env):
-                            tasks.append(Task(f"{group}/{task_id}", group, task_id, *lerobot().describe_task(env)))
+                            text, steps = lerobot().describe_task(env)
+                            tasks.append(Task(f"{group}/{task_id}", group, task_id, text, steps, init_states=starts))
         except Exception as error:
             advice = "its simulator is installed, as LeRobot's page on that benchmark describes"
             raise QuickrollError(
@@ -98,15 +101,13 @@ class GeneralBenchmark(Benchmark, WithTraits):
         providers = metadata.packages_distributions().get(home, [])
         return installed_versions([*providers, kind, f"gym_{kind}", *SIMULATOR_PACKAGES])
 
-    def notices(self) -> list[str]:
-        where = " on its server" if self._served else ""
-        return [f"{self.flags['type']} runs{where} through the general adapter, which renders every step."]
-
     def lerobot_flags(self) -> dict[str, Any] | None:
         return None if self.flags["type"] in HUB_TYPES else self.flags
 
     def traits(self) -> Traits:
-        return Traits(is_lerobots_own=True, served=self._served)
+        where = " on its server" if self._served else ""
+        path = f"{self.flags['type']} runs{where} through the general adapter, which renders every step."
+        return Traits(path=path, is_lerobots_own=True, served=self._served)
 
     def simulator(self, task: Task) -> Simulator:
         config = self._config()

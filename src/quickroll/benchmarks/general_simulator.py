@@ -113,13 +113,11 @@ class GeneralSimulator(Simulator):
         first, second, first_again = starts
         if not _same(first, first_again):
             return [
-                "Warning: this benchmark's seed does not fix its episodes. "
+                "this benchmark's seed does not fix its episodes. "
                 "The score is a fair sample, but another run, a resume or a replay gets other episodes."
             ]
         if _same(first, second):
-            return [
-                "Warning: episodes with different seeds start alike here, so the score says little of other starts."
-            ]
+            return ["episodes with different seeds start alike here, so the score says little of other starts."]
         return []
 
     def close(self) -> None:

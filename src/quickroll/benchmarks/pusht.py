@@ -10,6 +10,7 @@ from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, NO_EFFECT, MirroredB
 from quickroll.bridge.versions import lerobot
 from quickroll.core.limits import MAX_STEPS, require_range
 from quickroll.core.records import PROGRESS, Array, Observation, Step, Task
+from quickroll.core.scoring import MAX_REWARD, Scoring
 from quickroll.core.simulation import Simulator
 
 
@@ -42,6 +43,9 @@ class PushT(MirroredBenchmark):
     def tasks(self) -> list[Task]:
         name = match_name(self.task, [PushT.task], "PushT task")
         return [gym_task(self.lerobot_type, name, self.instruction, self.episode_length)]
+
+    def scoring(self) -> Scoring:
+        return Scoring(bounds={MAX_REWARD: (0, 1)}, columns=[MAX_REWARD])
 
     def simulator(self, task: Task) -> Simulator:
         return PushTSimulator(self)

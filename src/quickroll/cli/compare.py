@@ -11,6 +11,7 @@ from quickroll.cli.scores import print_episodes
 from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
 from quickroll.core.experiment import list_differences
 from quickroll.core.limits import require_range
+from quickroll.core.notices import Notice
 from quickroll.core.records import PROGRESS, Key
 from quickroll.core.wording import count, printable
 from quickroll.settings.decoding import decode_value
@@ -44,7 +45,7 @@ def run(arguments: list[str]) -> int:
     if page:
         with Display() as display:
             write_comparison_page(comparisons[0], page, display)
-            display.notice(f"Wrote {page}")
+            display.notice(Notice(f"Wrote {page}"))
     if worse := [one.second.label for one in comparisons if gate is not None and is_worse_by(one, gate)]:
         print(
             printable(f"Failed: {', '.join(worse)} is shown to be worse by more than {gate:g} points."), file=sys.stderr

@@ -13,6 +13,7 @@ from rich.progress import BarColumn, TaskID, TextColumn
 from rich.progress import Progress as Bar
 from rich.text import Text
 
+from quickroll.core.notices import Notice
 from quickroll.core.progress import Progress
 from quickroll.core.timing import format_duration
 from quickroll.core.wording import count, printable
@@ -91,8 +92,9 @@ class Display(Progress):
     def __exit__(self, *_: object) -> None:
         self._end_bar()
 
-    def notice(self, text: str) -> None:
-        self._console.print(printable(text), style="yellow" if text.startswith("Warning") else None, soft_wrap=True)
+    def notice(self, notice: Notice) -> None:
+        style = "yellow" if notice.severity == "warning" else None
+        self._console.print(printable(str(notice)), style=style, soft_wrap=True)
 
     def update(self, finished: int, total: int, errors: int = 0, score: str = "") -> None:
         parts = [f"{finished}/{total} episodes"]
@@ -114,7 +116,7 @@ class Display(Progress):
             self._draw_bar(ended, total, ", ".join(parts))
         elif counts != self._last_line[1] and (now - self._last_line[0] >= LINE_SECONDS or ended >= total):
             self._last_line = now, counts
-            self.notice(", ".join(parts))
+            self.notice(Notice(", ".join(parts)))
         if ended >= total:
             self._end_bar()
             self._first = None

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from quickroll.core.notices import Notify
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome, Sample
 from quickroll.core.simulation import Benchmark
 
@@ -76,7 +77,7 @@ class LoadContext:
     workers: int
     batch_size: int  # 0 is automatic.
     threads: int
-    notify: Callable[[str], None]
+    notify: Notify
     tf32: bool | None = True
     memo: dict[Hashable, Any] = field(default_factory=dict)  # What earlier loads of the session left for this one.
     latency: int = 0  # Steps. The workers delay the actions, so only a policy that allows for that reads it.

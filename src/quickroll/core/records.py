@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from quickroll.core.notices import Notice
+
 type Array = NDArray[Any]
 type Observation = dict[str, Array]  # Gymnasium's nested keys, joined by "/": "pixels/top", "agent_pos".
 type Key = tuple[str, int]  # A task's name and an episode's index.
@@ -18,11 +20,24 @@ PROGRESS = "progress"  # The measure of how much of its goal an episode reached.
 
 @dataclass(frozen=True)
 class Task:
-    name: str  # Identifies the task within its benchmark, whatever group it was asked for in.
+    """One task of a benchmark.
+
+    Attributes:
+        name: Identifies the task within its benchmark, whichever group it was asked for in.
+        group: The suite or group that it is reported under.
+        id: Its number in the group. The two name its videos' folder, so they must always mean the same task.
+        text: The instruction that the policy gets.
+        max_steps: The step limit of an episode.
+        init_states: Set this if an episode's index, and not its seed, picks one of a fixed number of init states.
+            Episodes that start from the same init state then count as repeats, and not as new evidence.
+    """
+
+    name: str
     group: str
-    id: int  # With the group it names the videos' folder, so the pair must always mean the same task.
-    text: str  # The instruction that the policy gets.
+    id: int
+    text: str
     max_steps: int
+    init_states: int | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -58,6 +73,7 @@ class Job:
     video_fps: float = VIDEO_FPS
     latency: int = 0  # Steps.
     film_only_failure: bool = False
+    success_at_end: bool = False  # Only the last step's success counts.
 
     @property
     def key(self) -> Key:
@@ -89,7 +105,8 @@ class Sample:
     cameras: dict[str, tuple[int, ...]]
     action_size: int
     fps: float
-    notices: list[str]
+    notices: list[Notice]
+    sensors: dict[str, tuple[int, ...]] = field(default_factory=dict)  # What it renders only for a policy that asks.
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """The episodes that a command asks for, and how they are dealt to shards."""
 
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from quickroll.core.records import Key, Task
+from quickroll.core.scoring import Scoring
 
 type Shard = tuple[int, int]  # Which, and of how many.
 
@@ -18,6 +19,8 @@ class Request:
     n_episodes: int
     versions: dict[str, str]
     sample: list[int] | None = None  # For each task, how many of its first episodes stand for all.
+    scoring: Scoring = field(default_factory=Scoring)
+    perturbations: list[str] = field(default_factory=list)  # In the order of the paper's columns.
 
     @property
     def population(self) -> int:

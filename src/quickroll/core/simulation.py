@@ -10,6 +10,7 @@ import numpy as np
 
 from quickroll.core.experiment import installed_versions
 from quickroll.core.records import Array, Observation, Step, Task
+from quickroll.core.scoring import Scoring
 
 SIMULATOR_LOG = logging.getLogger("quickroll.simulator")  # A worker's warnings here reach the user.
 
@@ -102,6 +103,10 @@ class Benchmark(ABC):
     def experiment(self) -> dict[str, Any]:
         """The settings that can change a score, as JSON data."""
         return {name: value for name, value in asdict(self).items() if name not in self.not_in_experiment}
+
+    def scoring(self) -> Scoring:
+        """Say what the benchmark's score is. By default it is the share of episodes that succeed at any step."""
+        return Scoring()
 
     def versions(self) -> dict[str, str]:
         return installed_versions(self.packages)

@@ -1,7 +1,7 @@
 """What quickroll's own benchmarks and simulators can tell it beyond the public interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,8 @@ class Traits:
     shares_a_process: bool = False  # Its simulators keep nothing global, so their steps can interleave.
     is_lerobots_own: bool = False  # Its observations have been through LeRobot's environment already.
     served: bool = False  # Another process simulates it, which takes one client and may change unseen.
+    path: str = ""  # A sentence on how it is simulated, if the user should know.
+    perturbations: tuple[str, ...] = ()  # In the order of its paper's columns.
     fetched_tasks: str = ""  # A description of its tasks, if listing them needs a download.
     fetch: Callable[[Sequence[Task]], None] = lambda tasks: None  # Downloads what only these tasks need.
     details: Callable[[], dict[str, Any]] = field(default=dict)  # Parts of the experiment that older folders lack.
@@ -46,6 +48,16 @@ class Varying(Simulator):
     @abstractmethod
     def vary(self, task: Task) -> None:
         """Switch to another task of the same scene. A `reset` follows."""
+
+
+class Sensing(Simulator):
+    """A simulator whose `render` also takes the keys of `sensors`, which are drawn only for a policy that asks.
+
+    For the camera "pixels/NAME" they are "depth/NAME", "segmentation/NAME", "intrinsics/NAME" and "extrinsics/NAME",
+    and for the camera "pixels" they have no "/NAME".
+    """
+
+    sensors: Mapping[str, tuple[int, ...]]  # The shape of each.
 
 
 def full_picture(simulator: Simulator, camera: str | None) -> Array | None:

@@ -7,16 +7,17 @@ from logging.handlers import BufferingHandler
 from typing import cast
 
 from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.notices import warning
 from quickroll.core.records import Job, Key, Needs, Outcome, Sample, Task, scene_of
 from quickroll.core.simulation import SIMULATOR_LOG, Benchmark, Simulator
 from quickroll.core.timing import timed
-from quickroll.core.traits import Varying
+from quickroll.core.traits import Sensing, Varying
 from quickroll.engine.episode import BadActionsError, Heartbeat, Playing, play
 from quickroll.machine.heap import give_back_freed_memory
 
 SWEEP_SECONDS = 1  # Collecting garbage takes 20 ms, which is more than a small scene does.
 NO_HOLD = (
-    "Warning: this benchmark does not say how its robot holds still, so under --eval.latency an episode starts with "
+    "this benchmark does not say how its robot holds still, so under --eval.latency an episode starts with "
     "actions of zero. That is right only if its actions are changes, and not positions."
 )
 
@@ -43,12 +44,15 @@ class Scene:
 
     def sample(self, job: Job) -> Sample:
         self._ready_for = None
-        caveats = self._simulator(job).caveats(job.seed)
+        caveats = [warning(text, "repeatability") for text in self._simulator(job).caveats(job.seed)]
         simulator = self.set_up(job)
         if job.latency and type(simulator).hold_action is Simulator.hold_action:
-            caveats = [*caveats, NO_HOLD]
+            caveats = [*caveats, warning(NO_HOLD)]
         action_size = len(simulator.action_bounds[0])
-        return Sample(job.task, simulator.state(), dict(simulator.cameras), action_size, simulator.fps, caveats)
+        sensors = dict(simulator.sensors) if isinstance(simulator, Sensing) else {}
+        return Sample(
+            job.task, simulator.state(), dict(simulator.cameras), action_size, simulator.fps, caveats, sensors
+        )
 
     def begin(self, job: Job, needs: Needs, heartbeat: Heartbeat = lambda steps: None) -> Playing:
         """Raises only `QuickrollError`, which no retry would cure."""

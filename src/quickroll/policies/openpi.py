@@ -9,6 +9,7 @@ from PIL import Image
 from websockets.sync.client import ClientConnection
 
 from quickroll.core.errors import CallError, QuickrollError
+from quickroll.core.notices import Notice
 from quickroll.core.observations import prompt_of
 from quickroll.core.policy import LoadContext, Policy, Turn
 from quickroll.core.records import Array, Needs, Observation
@@ -30,8 +31,8 @@ class OpenpiPolicy(Policy):
         self._idle: queue.SimpleQueue[ClientConnection] = queue.SimpleQueue()
         self._idle.put(server.at_once(self._connect))
         blank = {key: np.zeros(shape, np.uint8) for key, shape in sample.cameras.items()}
-        context.notify(f"The server gets {', '.join(self._request(blank | sample.state, ''))}.")
-        context.notify(f"n_action_steps: {server.settings.n_action_steps}")
+        context.notify(Notice(f"The server gets {', '.join(self._request(blank | sample.state, ''))}."))
+        context.notify(Notice(f"n_action_steps: {server.settings.n_action_steps}"))
 
     def act(self, turns: Sequence[Turn]) -> list[Array]:
         (turn,) = turns

@@ -10,6 +10,7 @@ from typing import Any, cast
 from quickroll.core import user_policy
 from quickroll.core.errors import CallError, QuickrollError, describe, unknown
 from quickroll.core.limits import MAX_PARALLEL, require_range
+from quickroll.core.notices import Notice
 from quickroll.core.policy import LoadContext, Policy, PolicySource, Turn
 from quickroll.core.records import Array, Needs
 from quickroll.policies.plain_data import as_chunk, gives_raw_libero, lerobot_name, named
@@ -102,7 +103,7 @@ class PythonPolicy(Policy):
         shapes = {name: sample.cameras[cameras[name]] for name in wanted}
         state = named(sample.state, "", self._is_raw_libero, rename_map)
         shapes |= {name: value.shape for name, value in state.items() if name != "task"}
-        context.notify(f"It gets {', '.join(f'{name} {shape}' for name, shape in shapes.items())} and task.")
+        context.notify(Notice(f"It gets {', '.join(f'{name} {shape}' for name, shape in shapes.items())} and task."))
 
     def act(self, turns: Sequence[Turn]) -> list[Array]:
         observations = [

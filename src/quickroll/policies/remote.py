@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.notices import warning
 from quickroll.core.policy import LoadContext, Policy, PolicySource
 from quickroll.policies.openpi import OpenpiPolicy
 from quickroll.policies.server import RemoteSettings, Server
@@ -40,7 +41,10 @@ class RemoteSource(PolicySource):
         policy.device, policy.concurrency = "remote", self._settings.connections
         policy.path = f"on the server at {server.address}, with up to {policy.concurrency} requests at once"
         context.notify(
-            "Warning: the server draws its own noise and holds its own weights. Episodes may not repeat exactly, "
-            "and a resumed run cannot tell whether the model behind the address has changed."
+            warning(
+                "the server draws its own noise and holds its own weights. Episodes may not repeat exactly, "
+                "and a resumed run cannot tell whether the model behind the address has changed.",
+                "repeatability",
+            )
         )
         return policy

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from websockets.sync.client import ClientConnection
 
 from quickroll.core.errors import CallError, QuickrollError
+from quickroll.core.notices import Notice, warning
 from quickroll.core.observations import is_camera, prompt_of
 from quickroll.core.policy import LoadContext, Policy, Turn
 from quickroll.core.records import Array, Needs, Observation, Outcome, Sample
@@ -64,9 +65,11 @@ class VlaEvalPolicy(Policy):
         self._open: set[Conversation] = set()
         self._cameras = self._libero_cameras(sample, context) if self._is_libero else self._all_cameras(sample)
         self.needs = Needs(cameras=tuple(self._cameras))
-        context.notify(f"The server gets the images {', '.join(self._cameras.values()) or '(none)'} at every step.")
+        context.notify(
+            Notice(f"The server gets the images {', '.join(self._cameras.values()) or '(none)'} at every step.")
+        )
         if ignored := {name: wish for name, wish in self._wishes.items() if name not in FOLLOWED}:
-            context.notify(f"Warning: the server asks for {str(ignored)[:300]}, which this run's own flags decide.")
+            context.notify(warning(f"the server asks for {str(ignored)[:300]}, which this run's own flags decide."))
 
     def _all_cameras(self, sample: Sample) -> dict[str, str]:
         return {key: plain_data.lerobot_name(key, self._rename_map).rpartition(".")[2] for key in sample.cameras}
@@ -81,8 +84,10 @@ class VlaEvalPolicy(Policy):
             raise QuickrollError("This server needs more than it would get. Drop --env.camera_name and --env.obs_type.")
         if any(shape[:2] != (LIBERO_SIZE, LIBERO_SIZE) for shape in sample.cameras.values()):
             context.notify(
-                f"Warning: vla-eval renders LIBERO at {LIBERO_SIZE} pixels. To match it, pass "
-                f"--env.observation_height={LIBERO_SIZE} --env.observation_width={LIBERO_SIZE}."
+                warning(
+                    f"vla-eval renders LIBERO at {LIBERO_SIZE} pixels. To match it, pass "
+                    f"--env.observation_height={LIBERO_SIZE} --env.observation_width={LIBERO_SIZE}."
+                )
             )
         return dict(zip(sample.cameras, names, strict=False))
 

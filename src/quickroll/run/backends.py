@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.notices import Notice
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
 from quickroll.core.records import Sample
@@ -102,7 +103,7 @@ class Local(Driven):
         ledger.on_enough = schedule.withdraw
         with self._host.loaded(work, schedule.preview, ledger.notify) as (engine, policy):
             model = f"; model on {policy.device}, threads: {plan.threads}" if plan.source.gigabytes else ""
-            progress.notice(f"Workers: {engine.size}; renderer: {plan.renderer.name}{model}")
+            progress.notice(Notice(f"Workers: {engine.size}; renderer: {plan.renderer.name}{model}"))
             if policy.device == "cpu" and not plan.settings.eval.batch_size:
                 engine.after_call = BatchAdviser(
                     policy, engine.sample(), work.episodes, usable_cores(), progress.notice

@@ -2,10 +2,10 @@
 
 import contextlib
 import time
-from collections.abc import Callable
 
 import psutil
 
+from quickroll.core.notices import Notice, Notify
 from quickroll.core.policy import Policy
 from quickroll.core.records import Sample
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
@@ -20,9 +20,7 @@ WORTH_TELLING = 2
 class BatchAdviser:
     """Called after each call of a policy that runs one row at a time."""
 
-    def __init__(
-        self, policy: Policy, sample: Sample, episodes: int, cores: int, notify: Callable[[str], None]
-    ) -> None:
+    def __init__(self, policy: Policy, sample: Sample, episodes: int, cores: int, notify: Notify) -> None:
         self._policy, self._sample, self._cores, self._notify = policy, sample, cores, notify
         self._rows = min(episodes, SUGGESTED_ROWS)
         calls = episodes * sample.task.max_steps / (policy.actions_per_call or 1)
@@ -46,8 +44,11 @@ class BatchAdviser:
             gain = min(pace, simulating + alone) / (simulating + seconds_a_row(alone, trial, self._rows))
             if gain >= WORTH_TELLING:
                 self._notify(
-                    f"--eval.batch_size={self._rows} would run about {gain:.0f} times as fast here. "
-                    "It changes the actions' rounding, as lerobot-eval's batches do."
+                    Notice(
+                        f"--eval.batch_size={self._rows} would run about {gain:.0f} times as fast here. "
+                        "It changes the actions' rounding, as lerobot-eval's batches do.",
+                        "speed",
+                    )
                 )
 
     def _trial(self, rows: int) -> float | None:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from quickroll.core.notices import Notify
 from quickroll.core.policy import ModelOptions, Policy, PolicySource
 from quickroll.core.records import Job, Sample, Task
 from quickroll.core.renderer import Renderer
@@ -59,7 +60,7 @@ class Host:
 
     @contextlib.contextmanager
     def loaded(
-        self, work: Work, first_jobs: Callable[[int], Sequence[Job]], notify: Callable[[str], None]
+        self, work: Work, first_jobs: Callable[[int], Sequence[Job]], notify: Notify
     ) -> Iterator[tuple[Engine, Policy]]:
         with self._starting_afresh_on_failure():
             engine = self.engine(work)

@@ -10,6 +10,7 @@ from typing import Any
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import as_run, differences
+from quickroll.core.notices import Notice, warning
 from quickroll.core.progress import Progress
 from quickroll.core.records import Outcome
 from quickroll.core.wording import count
@@ -68,7 +69,7 @@ class Ledger:
         self._device = before.facts.get("device") if before.finished else None
         self._lerobot = before.request.versions.get("lerobot") if before.finished else None
         self._seconds: Counter[str] = Counter()
-        self._notices: dict[str, None] = {}
+        self._notices: dict[Notice, None] = {}
         self._meter: Meter | None = None
         self._writer: Writer[Outcome] | None = None
         self._lock = threading.Lock()
@@ -77,21 +78,26 @@ class Ledger:
         plan, tell = self._plan, self._progress.notice
         stored = f", {self.finished} of them already stored" if self.finished else ""
         at_most = "up to " if plan.settings.eval.precision else ""
-        tell(f"{plan.request.job_name}: {at_most}{count(self.total, 'episode')} in {plan.folder}{stored}")
+        tell(Notice(f"{plan.request.job_name}: {at_most}{count(self.total, 'episode')} in {plan.folder}{stored}"))
         if plan.fresh_because:
-            tell(f"This is a new run, since {plan.fresh_because}. --output_dir={plan.folder} resumes it.")
+            tell(Notice(f"This is a new run, since {plan.fresh_because}. --output_dir={plan.folder} resumes it."))
         if self.finished and plan.source.unverifiable and not plan.settings.eval.shard:
-            tell(f"They are reused, though {plan.source.unverifiable}. If it has changed, choose another --output_dir.")
+            tell(
+                Notice(
+                    f"They are reused, though {plan.source.unverifiable}. "
+                    "If it has changed, choose another --output_dir."
+                )
+            )
         if origin := plan.source.origin():
-            tell(f"The run is of {origin['repository']} at commit {origin['commit']}, also when resumed.")
+            tell(Notice(f"The run is of {origin['repository']} at commit {origin['commit']}, also when resumed."))
         for notice in plan.notices():
             self.notify(notice)
 
-    def notify(self, text: str) -> None:
+    def notify(self, notice: Notice) -> None:
         with self._lock:
-            if text not in self._notices:
-                self._notices[text] = None
-                self._progress.notice(text)
+            if notice not in self._notices:
+                self._notices[notice] = None
+                self._progress.notice(notice)
 
     def begin(self, meter: Meter | None) -> None:
         """The experiment is written only now, when it is known to run."""
@@ -99,13 +105,19 @@ class Ledger:
         device = meter.device if meter else None
         if device and self._device and device != self._device:
             self.notify(
-                f"Warning: the stored episodes ran on {self._device} and these run on {device}. "
-                "That changes rounding, and which noise a policy with noise draws."
+                warning(
+                    f"the stored episodes ran on {self._device} and these run on {device}. "
+                    "That changes rounding, and which noise a policy with noise draws.",
+                    "repeatability",
+                )
             )
         if meter and self._lerobot not in (None, now := plan.request.versions.get("lerobot")):
             self.notify(
-                f"Warning: the stored episodes ran under LeRobot {self._lerobot} and these run under {now}. "
-                "Their prompts and settings are the same, but rounding may differ."
+                warning(
+                    f"the stored episodes ran under LeRobot {self._lerobot} and these run under {now}. "
+                    "Their prompts and settings are the same, but rounding may differ.",
+                    "repeatability",
+                )
             )
         self._store = self._opened.enter_context(Store.for_writing(self._path))
         if (own := self._store.facts()) and differences(as_run(own["experiment"]), plan.experiment):
@@ -134,15 +146,15 @@ class Ledger:
 
     def break_off(self) -> None:
         if self._writer and (summary := self.conclude()).overall.n and not summary.complete:
-            self._progress.notice(summary.gap)
+            self._progress.notice(Notice(summary.gap))
 
     def _write(self, outcomes: list[Outcome]) -> None:
         videos = list(map(self.videos.keep, outcomes))
         for outcome in outcomes:
             self._seconds.update(outcome.seconds)
             self._episodes += 1
-            for warning in outcome.warnings:
-                self.notify(f"Warning: {warning}")
+            for text in outcome.warnings:
+                self.notify(warning(text))
         self._store.commit(self._usage(), list(zip(outcomes, videos, strict=True)))
         for outcome in outcomes:
             self._tally(outcome)
@@ -157,15 +169,17 @@ class Ledger:
             self._errors += 1
             if self._errors <= ERRORS_SHOWN:
                 self._progress.notice(
-                    f"Warning: episode {job.index} of {job.task.name} ended in an error: {outcome.error}"
+                    warning(f"episode {job.index} of {job.task.name} ended in an error: {outcome.error}", "fault")
                 )
             return
         self._count(job.index, outcome.success)
         if self.finished == LONG_STREAK < self.total and not self._successes and self._plan.source.name != "random":
             self._progress.notice(
-                f"Warning: no success in {LONG_STREAK} episodes. If you expected some, watch a video and check the "
-                "camera wiring (--rename_map), the image size, --policy.n_action_steps, --env.control_mode, "
-                "and that the checkpoint was trained on these tasks."
+                warning(
+                    f"no success in {LONG_STREAK} episodes. If you expected some, watch a video and check the "
+                    "camera wiring (--rename_map), the image size, --policy.n_action_steps, --env.control_mode, "
+                    "and that the checkpoint was trained on these tasks."
+                )
             )
 
     def _count(self, index: int, success: bool) -> None:
@@ -188,7 +202,7 @@ class Ledger:
 
     def _usage(self) -> dict[str, Any]:
         with self._lock:
-            notices = list(self._notices)
+            notices = list(map(vars, self._notices))
         usage = {"startup": self._startup, "wall": time.time() - self._began, "notices": notices, "stop": self._stop}
         if self._meter:
             totals = dict(self._seconds) | dict(self._meter.totals())

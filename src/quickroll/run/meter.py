@@ -3,9 +3,10 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Protocol
 
+from quickroll.core.notices import Notice, Notify
 from quickroll.core.policy import LoadContext, ModelOptions, Policy, PolicySource
 from quickroll.core.records import Job
 from quickroll.core.renderer import Renderer
@@ -61,7 +62,7 @@ def load_policy(
     source: PolicySource,
     benchmark: Benchmark,
     options: ModelOptions,
-    notify: Callable[[str], None],
+    notify: Notify,
     memo: dict[Hashable, Any] | None = None,
 ) -> Policy:
     """The workers build their first scenes meanwhile."""
@@ -76,7 +77,7 @@ def load_policy(
     except BaseException:
         policy.close()
         raise
-    notify(f"{source.name} runs {policy.path}.")
+    notify(Notice(f"{source.name} runs {policy.path}."))
     return policy
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from quickroll.core.experiment import Experiment
+from quickroll.core.notices import Notice, warning
 from quickroll.core.policy import ModelOptions, PolicySource
 from quickroll.core.records import Job, Task, VideoMode
 from quickroll.core.renderer import Renderer
@@ -38,17 +39,21 @@ class Plan:
     def model_options(self) -> ModelOptions:
         return ModelOptions(self.settings.eval.batch_size, self.threads, self.settings.job.tf32, self.latency)
 
-    def notices(self) -> list[str]:
-        notices, request, usual = self.benchmark.notices(), self.request, traits_of(self.benchmark).usual_episodes
+    def notices(self) -> list[Notice]:
+        request, traits = self.request, traits_of(self.benchmark)
+        notices = [Notice(traits.path)] * bool(traits.path) + list(map(warning, self.benchmark.notices()))
+        usual = traits.usual_episodes
         if usual and request.n_episodes > usual and not request.sample and not self.settings.eval.precision:
-            notices = [
-                *notices,
-                f"Warning: this benchmark's authors run {count(usual, 'episode')} a task. {request.n_episodes} a task "
-                f"are {request.population:,} in all, and take {request.n_episodes / usual:g} times as long. "
-                f"Pass --eval.n_episodes={usual} for their score, or --eval.sample=500 for an estimate of it.",
-            ]
+            notices.append(
+                warning(
+                    f"this benchmark's authors run {count(usual, 'episode')} a task. {request.n_episodes} a task "
+                    f"are {request.population:,} in all, and take {request.n_episodes / usual:g} times as long. "
+                    f"Pass --eval.n_episodes={usual} for their score, or --eval.sample=500 for an estimate of it.",
+                    "speed",
+                )
+            )
         if self.latency and Latency.read(self.settings.eval.latency).unit:
-            notices = [*notices, f"A latency of {self.settings.eval.latency} is {count(self.latency, 'step')} here."]
+            notices.append(Notice(f"A latency of {self.settings.eval.latency} is {count(self.latency, 'step')} here."))
         return notices
 
     def job(self, task: Task, index: int) -> Job:

@@ -73,6 +73,7 @@ def make_plan(settings: Settings, backend: Backend | None = None, source: Policy
     if options.precision and "eval.n_episodes" not in settings.flags:
         n_episodes = min(-(-episodes_for_precision(options.precision) // len(tasks)), MAX_EPISODES // len(tasks))
     request = Request(job_name, settings.command(), env_flags, tasks, n_episodes, versions)
+    request = replace(request, scoring=benchmark.scoring(), perturbations=list(traits_of(benchmark).perturbations))
     if 0 < options.sample < request.population:
         request = replace(request, sample=sample_counts(tasks, options.sample, job.seed))
     return Plan(settings, benchmark, source, renderer, experiment, request, folder, threads, latency, unrepeatable)

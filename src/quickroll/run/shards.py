@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from quickroll.core.errors import ERROR_PREFIX, INCOMPLETE_STATUS, REFUSED_STATUS, QuickrollError
+from quickroll.core.notices import Notice, Notify, warning
 from quickroll.core.request import shard_name
 from quickroll.machine.children import describe_exit, kill_child, last_lines, start_child
 from quickroll.machine.gpus import Gpu
@@ -63,7 +64,7 @@ class _Shard:
 
 
 def run_shards(
-    commands: Sequence[ShardCommand], logs: Path, watch: Callable[[], Sequence[int]], notify: Callable[[str], None]
+    commands: Sequence[ShardCommand], logs: Path, watch: Callable[[], Sequence[int]], notify: Notify
 ) -> None:
     """Run all to their end. `watch` shows the progress, and tells how many episodes each shard has stored."""
     logs.mkdir(exist_ok=True)
@@ -85,7 +86,7 @@ def run_shards(
             _stop([shard.process for shard in shards.values()])
 
 
-def _restart(shard: _Shard, stored: int, notify: Callable[[str], None]) -> bool:
+def _restart(shard: _Shard, stored: int, notify: Notify) -> bool:
     kill_child(shard.process)
     status, name = shard.process.returncode, shard.command.name
     if status in (0, INCOMPLETE_STATUS):
@@ -94,9 +95,9 @@ def _restart(shard: _Shard, stored: int, notify: Callable[[str], None]) -> bool:
         raise QuickrollError(f"{name} stopped: {last_lines(shard.log, 20).rpartition(ERROR_PREFIX)[2]}")
     shard.deaths.append(stored)
     if shard.deaths.count(stored) > RESTARTS_WITHOUT_PROGRESS:
-        notify(f"Warning: {name} keeps dying and is given up. Its log ends:\n{last_lines(shard.log)}")
+        notify(warning(f"{name} keeps dying and is given up. Its log ends:\n{last_lines(shard.log)}", "fault"))
         return False
-    notify(f"{name} {describe_exit(status)}. Starting it again.")
+    notify(Notice(f"{name} {describe_exit(status)}. Starting it again.", "fault"))
     shard.start()
     return True
 

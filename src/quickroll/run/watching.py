@@ -22,7 +22,7 @@ class Watcher:
         for plan, old_errors in zip(self._plans, self._old_errors, strict=True):
             run = read_folders([plan.folder])
             for command in run.commands:
-                for notice in [] if command.started in self._old_commands else command.usage.get("notices", []):
+                for notice in [] if command.started in self._old_commands else command.notices:
                     if notice not in self._told:
                         self._told.add(notice)
                         self._progress.notice(notice)

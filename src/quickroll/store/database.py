@@ -13,12 +13,14 @@ import numpy as np
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.files import cannot_write
+from quickroll.core.notices import Notice
 from quickroll.core.records import Array, Key, Outcome
 from quickroll.core.request import Request
+from quickroll.core.scoring import Scoring
 from quickroll.core.wording import encodable
-from quickroll.store import task_lists
+from quickroll.store import released, task_lists
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 APPLICATION_ID = 0x51524F4C  # "QROL"
 BUSY_SECONDS = 120
 SCHEMA = f"""
@@ -75,6 +77,11 @@ class Command(NamedTuple):
     usage: dict[str, Any]
 
     @property
+    def notices(self) -> list[Notice]:
+        stored = self.usage.get("notices", [])
+        return [released.notice(one) if isinstance(one, str) else Notice(**one) for one in stored]
+
+    @property
     def last_active(self) -> float:
         return float(self.started - self.usage.get("startup", 0) + self.usage.get("wall", 0))
 
@@ -111,7 +118,7 @@ class Store:
         store._writing = True
         with store._errors_explained():
             store._database.execute(EXTRAS)
-            if store._one("PRAGMA user_version") < FORMAT_VERSION:  # What it holds already is valid in both.
+            if store._one("PRAGMA user_version") < FORMAT_VERSION:  # Its older rows are read as they always were.
                 store._database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         return store
 
@@ -142,15 +149,18 @@ class Store:
 
     def facts(self) -> dict[str, Any]:
         with self._errors_explained():
-            return {name: json.loads(text) for name, text in self._all("SELECT name, json FROM facts")}
+            return released.facts({name: json.loads(text) for name, text in self._all("SELECT name, json FROM facts")})
 
     def commands(self) -> list[Command]:
         commands = []
         with self._errors_explained():
             for started, text, usage in self._all("SELECT * FROM commands NATURAL LEFT JOIN usage"):
                 fields = json.loads(text)
-                request = Request(**fields | {"tasks": task_lists.unpack(fields["tasks"])})
-                commands.append(Command(started, request, json.loads(usage or "{}")))
+                if "scoring" in fields:
+                    fields |= {"tasks": task_lists.unpack(fields["tasks"]), "scoring": Scoring(**fields["scoring"])}
+                else:
+                    fields = released.request(fields, self.facts()["experiment"]["env"])
+                commands.append(Command(started, Request(**fields), json.loads(usage or "{}")))
         return commands
 
     def scores(self) -> Iterator[tuple[Key, Score]]:
@@ -174,7 +184,7 @@ class Store:
 
     def begin_command(self, facts: Mapping[str, Any], request: Request) -> None:
         self._started = time.time()
-        packed = json.dumps(vars(request) | {"tasks": task_lists.pack(request.tasks)})
+        packed = json.dumps(vars(request) | {"tasks": task_lists.pack(request.tasks), "scoring": vars(request.scoring)})
         with self._errors_explained(), self._database as database:
             database.execute("DELETE FROM facts")
             database.executemany("INSERT INTO facts VALUES (?, ?)", [(name, json.dumps(facts[name])) for name in facts])

@@ -8,6 +8,7 @@ from typing import Any
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import Differences, Experiment, as_run, differences, list_differences
+from quickroll.core.notices import Notice
 from quickroll.core.records import Array, Key, Task
 from quickroll.core.request import Request, Shard, shard_name
 from quickroll.core.timing import time_covered
@@ -91,8 +92,8 @@ class StoredRun:
                     stores[path] = opened.enter_context(Store(path))
                 yield stores[path].arrays(key)
 
-    def notices(self) -> list[str]:
-        return list(dict.fromkeys(text for command in self.commands for text in command.usage.get("notices", [])))
+    def notices(self) -> list[Notice]:
+        return list(dict.fromkeys(notice for command in self.commands for notice in command.notices))
 
     def elapsed(self) -> float:
         """Seconds in which at least one command was running."""

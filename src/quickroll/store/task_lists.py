@@ -4,7 +4,6 @@ import base64
 import json
 import zlib
 from functools import lru_cache
-from typing import Any
 
 from quickroll.core.records import Task, Variant
 
@@ -15,13 +14,9 @@ def pack(tasks: list[Task]) -> str:
     return base64.b64encode(zlib.compress(json.dumps(list(map(vars, tasks))).encode())).decode()
 
 
-def unpack(stored: str | list[dict[str, Any]]) -> list[Task]:
-    """Format 1 has the plain list. Equal packed ones give the very same list, which nobody may change."""
-    return _unpacked(stored) if isinstance(stored, str) else [Task(**fields) for fields in stored]
-
-
 @lru_cache(maxsize=8)
-def _unpacked(text: str) -> list[Task]:
+def unpack(text: str) -> list[Task]:
+    """Equal texts give the very same list, which nobody may change."""
     try:
         listed = json.loads(zlib.decompressobj().decompress(base64.b64decode(text), MAX_BYTES))
     except zlib.error as error:

@@ -7,7 +7,8 @@ from typing import Literal
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.limits import require_range
-from quickroll.core.progress import Progress, WithoutRepeats
+from quickroll.core.notices import Notice
+from quickroll.core.progress import Filtered, Progress
 from quickroll.core.records import Array
 from quickroll.core.wording import count
 from quickroll.run.plan import Plan
@@ -50,7 +51,7 @@ def run_candidates(
     for plan in plans:
         session.check(plan)
     begin()
-    progress = WithoutRepeats(session.progress)
+    progress = Filtered(session.progress)
     if rule.stop == "decided":
         return _race(session, candidates, rule.margin, progress)
     summaries = session.run(plans, progress)
@@ -81,7 +82,7 @@ def _race(session: Session, candidates: Candidates, margin: float, progress: Pro
         decision = decide([_outcomes(team, most) for team in teams], margin)
         for loser, (winner, indices) in decision.dropped.items():
             after = count(indices * width, "episode")
-            progress.notice(f"{names[loser]} is dropped: {after} show it to be worse than {names[winner]}.")
+            progress.notice(Notice(f"{names[loser]} is dropped: {after} show it to be worse than {names[winner]}."))
         if decision.reached or decision.indices == most or decision.indices < goal:  # The last, for an error.
             break
         goal = min(most, max(math.ceil(FIRST_EPISODES / width), math.ceil(GROWTH * decision.indices)))
@@ -89,19 +90,13 @@ def _race(session: Session, candidates: Candidates, margin: float, progress: Pro
         session.run([plan.cut_to(goal, going) for one in decision.left for plan in teams[one]], progress)
 
     final = [_final(plan, place, decision, names, goal) for place, team in enumerate(teams) for plan in team]
-    summaries = session.run(final, _OnlyWarnings(progress))
+    summaries = session.run(final, Filtered(progress, lambda notice: notice.severity == "warning"))
     assert summaries
     # A round runs to its end, so more have run than the decision read.
     ran, asked = width * sum(len(_outcomes(team, most)) for team in teams), len(names) * width * most
     left = [names[one] for one in decision.left]
     verdict = f"{_conclusion(decision, left, most, margin)} That took {ran:,} of {count(asked, 'episode')}."
     return Race(_regrouped(candidates, summaries), left, verdict)
-
-
-class _OnlyWarnings(WithoutRepeats):
-    def notice(self, text: str) -> None:
-        if text.startswith("Warning"):
-            super().notice(text)
 
 
 def _task_names(plan: Plan) -> list[str]:

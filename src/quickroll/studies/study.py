@@ -13,6 +13,7 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import fingerprint
 from quickroll.core.files import write_whole
 from quickroll.core.limits import MAX_EPISODES, MAX_SEED, require_range
+from quickroll.core.notices import Notice
 from quickroll.core.progress import Progress
 from quickroll.core.wording import count
 from quickroll.run.folders import DEFAULT_ROOT, folder_name
@@ -103,7 +104,7 @@ def study(
         ]
 
         def begin() -> None:
-            progress.notice(f"A study of {count(cells, 'cell')} in {folder}")
+            progress.notice(Notice(f"A study of {count(cells, 'cell')} in {folder}"))
             write_whole(
                 folder / STUDY_FILE, json.dumps({"cells": listed, "varied": varied, "seeds": all_seeds}, indent=2)
             )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import fingerprint
+from quickroll.core.notices import Notice
 from quickroll.core.progress import Progress
 from quickroll.core.records import Task
 from quickroll.core.simulation import Benchmark
@@ -60,7 +61,7 @@ def _checkpoints(train_dir: Path, watch: bool, progress: Progress) -> Iterator[d
         if not watch or (found and _is_final(max(found), found[max(found)])):
             return
         if not waiting:
-            progress.notice(f"Waiting for the next checkpoint in {train_dir}. Ctrl-C stops.")
+            progress.notice(Notice(f"Waiting for the next checkpoint in {train_dir}. Ctrl-C stops."))
             waiting = True
         time.sleep(POLL_SECONDS)
 

@@ -92,7 +92,7 @@ def check_versions(versions: dict[str, str]) -> Iterator[Finding]:
             yield Finding("ok", name, version)
     if "mujoco" in versions:
         affected = [Task("", "libero_object", 0, "", 1), Task("", "libero_spatial", 5, "", 1)]
-        warnings = [text.removeprefix("Warning: ") for text in mujoco_warnings(versions["mujoco"], affected)]
+        warnings = mujoco_warnings(versions["mujoco"], affected)
         yield Finding("warning" if warnings else "ok", "mujoco", " ".join(warnings) or versions["mujoco"])
 
 

@@ -1,5 +1,6 @@
 """One evaluation, and what its results are handed on to."""
 
+from quickroll.core.notices import Notice
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
 from quickroll.run.plan import Plan
@@ -24,7 +25,7 @@ def export(plan: Plan, summary: Summary, progress: Progress) -> None:
     settings = plan.settings
     if summary.shard and (settings.eval.recording or settings.wandb.enable):
         progress.notice(
-            "A shard neither records nor logs. Once all are done, run this command without the shard flags."
+            Notice("A shard neither records nor logs. Once all are done, run this command without the shard flags.")
         )
         return
     if settings.eval.recording:

@@ -6,6 +6,7 @@ from quickroll.benchmarks.registry import fast_path_names
 from quickroll.bridge.configs import is_served
 from quickroll.core.errors import QuickrollError
 from quickroll.core.files import write_whole
+from quickroll.core.notices import Notice, warning
 from quickroll.core.progress import Progress
 from quickroll.core.records import Task
 from quickroll.core.wording import count
@@ -33,8 +34,8 @@ def _film(run: StoredRun, sides: list[Side], progress: Progress) -> None:
     wanted: dict[Task, list[int]] = {}
     for side in sorted(sides, key=lambda side: side.index):
         wanted.setdefault(side.task, []).append(side.index)
-    progress.notice(f"Filming {count(len(sides), 'episode')} of {run.folder}")
+    progress.notice(Notice(f"Filming {count(len(sides), 'episode')} of {run.folder}"))
     try:
         film(run, wanted, Selection(video_fps=VIDEO_FPS), progress)
     except QuickrollError as error:
-        progress.notice(f"Warning: the page goes without those videos. {error}")
+        progress.notice(warning(f"the page goes without those videos. {error}", "fault"))

@@ -7,6 +7,7 @@ import sys
 import time
 
 from quickroll.core.errors import ERROR_PREFIX, QuickrollError
+from quickroll.core.notices import Notice
 from quickroll.core.progress import Progress
 from quickroll.core.traits import traits_of
 from quickroll.machine.gpus import visible_gpus
@@ -31,7 +32,7 @@ def evaluate_in_shards(settings: Settings, shards: int | None, progress: Progres
         raise QuickrollError(NO_PRECISION_IN_SHARDS)
     plan = make_plan(settings, Local(shards or 1))
     if shards is None:
-        progress.notice("Measuring this machine, to choose the number of shards.")
+        progress.notice(Notice("Measuring this machine, to choose the number of shards."))
         shards, tuned = _ask_autotune(settings)
         settings = settings.changed(tuned | settings.flags)
         plan = make_plan(settings, Local(shards), plan.source)
@@ -42,7 +43,9 @@ def evaluate_in_shards(settings: Settings, shards: int | None, progress: Progres
         ledger.begin(None)
         plan.benchmark.prepare()
         traits_of(plan.benchmark).fetch(list(plan.request.distinct()))
-        progress.notice(f"Shards: {shards}; threads for each model: {plan.threads}; renderer: {plan.renderer.name}")
+        progress.notice(
+            Notice(f"Shards: {shards}; threads for each model: {plan.threads}; renderer: {plan.renderer.name}")
+        )
         commands = shard_commands(plan, shards, usable_cores(), free_gigabytes(), visible_gpus())
         run_shards(commands, plan.folder / "logs", Watcher([plan], shards, progress), progress.notice)
         summary = ledger.conclude()

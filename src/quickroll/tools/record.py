@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.notices import Notice
 from quickroll.core.policy import Policy, Turn
 from quickroll.core.progress import Progress
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome, Task
@@ -73,7 +74,7 @@ def record(plan: Plan, summary: Summary, progress: Progress) -> None:
             engine.warm_up([plan.job(stale[0].task, stale[0].indices[0])])
             for result in stale:
                 progress.notice(
-                    f"Recording {count(len(result.indices), 'episode')} to {root / task_folder(result.task)}"
+                    Notice(f"Recording {count(len(result.indices), 'episode')} to {root / task_folder(result.task)}")
                 )
                 _record_task(plan, summary.run, result, engine, root / task_folder(result.task), progress)
     if options.recording_repo_id:

@@ -10,6 +10,7 @@ from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.experiment import describe_differences
 from quickroll.core.files import write_whole
 from quickroll.core.limits import MAX_PARALLEL, require_range
+from quickroll.core.notices import warning
 from quickroll.core.progress import Progress
 from quickroll.core.records import VIDEO_FPS, VIDEO_SIZE, Job, Key, Needs, Outcome, Task
 from quickroll.core.renderer import NO_RENDERER
@@ -85,7 +86,11 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
     stored = run.experiment["simulator"]
     then = {name: version for name, version in stored.items() if name != "renderer"}
     if changes := describe_differences(then, benchmark.versions(), ("then", "now")):
-        progress.notice(f"Warning: the simulator has changed since the run, so episodes may go otherwise:\n{changes}")
+        progress.notice(
+            warning(
+                f"the simulator has changed since the run, so episodes may go otherwise:\n{changes}", "repeatability"
+            )
+        )
 
     def make_job(task: Task, index: int) -> Job:
         ((actions, _),) = run.arrays([(task.name, index)])

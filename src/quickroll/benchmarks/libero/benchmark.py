@@ -18,6 +18,7 @@ SUITE_STEPS = {"libero_spatial": 280, "libero_object": 280, "libero_goal": 300, 
 PAPER_NAMES = {"libero_long": "libero_10"}
 CAMERAS = {"agentview_image": "image", "robot0_eye_in_hand_image": "image2"}
 CONTROL_RATE = 20
+INIT_STATES = 50  # Of each task.
 BROKEN_BY_MUJOCO_3_4 = {
     "libero_spatial/5",
     "libero_spatial/pick_up_the_black_bowl_on_the_ramekin_and_place_it_on_the_plate",
@@ -105,12 +106,12 @@ class Libero(MirroredBenchmark):
         notices = mujoco_warnings(self.versions()["mujoco"], self.tasks())
         if self.fps != CONTROL_RATE:
             notices.append(
-                f"Warning: --env.fps={self.fps} changes the control rate. "
+                f"--env.fps={self.fps} changes the control rate. "
                 f"LIBERO's is {CONTROL_RATE}, and scores at another do not compare with published ones."
             )
         if not self.hard_reset:
             notices.append(
-                "Warning: with --env.hard_reset=false an episode may depend on the ones before it on its worker, "
+                "with --env.hard_reset=false an episode may depend on the ones before it on its worker, "
                 "and scores do not compare with those of hard resets."
             )
         return notices
@@ -123,10 +124,17 @@ class Libero(MirroredBenchmark):
 
         return LiberoSimulator(self, files.problem_file(task.name), files.start_states_file(task.name))
 
+    def _count(self, init_states: int) -> int | None:
+        """Without init states, the seed places the objects."""
+        return init_states if self.init_states else None
+
     def _suite(self, suite: str) -> list[Task]:
         steps = self.episode_length or SUITE_STEPS[suite]
         names = files.task_names()[suite]
-        return [Task(f"{suite}/{name}", suite, i, files.task_text(name), steps) for i, name in enumerate(names)]
+        return [
+            Task(f"{suite}/{name}", suite, i, files.task_text(name), steps, init_states=self._count(INIT_STATES))
+            for i, name in enumerate(names)
+        ]
 
 
 def mujoco_warnings(version: str, tasks: list[Task]) -> list[str]:
@@ -134,11 +142,9 @@ def mujoco_warnings(version: str, tasks: list[Task]) -> list[str]:
     warnings = []
     if Version(version) >= Version("3.3.3") and any(name.startswith("libero_object/") for name in names):
         warnings.append(
-            f"Warning: MuJoCo {version} is reported to draw libero_object's floor darker than in the demonstrations, "
+            f"MuJoCo {version} is reported to draw libero_object's floor darker than in the demonstrations, "
             "which can lower scores. 3.3.2 is the last version that does not."
         )
     if Version(version) >= Version("3.4") and names & BROKEN_BY_MUJOCO_3_4:
-        warnings.append(
-            f"Warning: MuJoCo {version} is reported to break task 5 of libero_spatial. Install 'mujoco<3.4'."
-        )
+        warnings.append(f"MuJoCo {version} is reported to break task 5 of libero_spatial. Install 'mujoco<3.4'.")
     return warnings

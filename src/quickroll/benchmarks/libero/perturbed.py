@@ -1,13 +1,14 @@
 """What the benchmarks that change LIBERO's tasks have in common."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from quickroll.benchmarks.lerobot_fields import match_name
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.libero.published import PublishedFiles
+from quickroll.core.traits import Traits
 from quickroll.settings.flags import comma_list
 
 SUITES = ("libero_spatial", "libero_object", "libero_goal", "libero_10")
@@ -25,6 +26,9 @@ class PerturbedLibero(Libero):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.kinds()
+
+    def traits(self) -> Traits:
+        return replace(super().traits(), perturbations=tuple(dict.fromkeys(self._kinds.values())))
 
     def kinds(self) -> list[str]:
         known = list(dict.fromkeys(self._kinds.values()))

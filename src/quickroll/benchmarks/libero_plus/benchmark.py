@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from quickroll.benchmarks.libero import files
-from quickroll.benchmarks.libero.benchmark import SUITE_STEPS
+from quickroll.benchmarks.libero.benchmark import INIT_STATES, SUITE_STEPS
 from quickroll.benchmarks.libero.definitions import Definition
 from quickroll.benchmarks.libero.perturbed import SUITES, PerturbedLibero
 from quickroll.benchmarks.libero.published import PublishedFiles, Repository, ZippedAssets
@@ -76,7 +76,10 @@ class LiberoPlus(PerturbedLibero):
         ):
             changes = Changes.of(name)
             text, scene = files.task_text(changes.base.partition("/")[2]), "" if changes.problem_file else changes.base
-            tasks.append(Variant(name, suite, task_id, text, steps, changes.base, kind, difficulty, scene))
+            starts = self._count(1 if changes.start_states_file else INIT_STATES)
+            tasks.append(
+                Variant(name, suite, task_id, text, steps, changes.base, kind, difficulty, scene, init_states=starts)
+            )
         return tasks
 
     def _worded(self, tasks: Sequence[Task]) -> list[Task]:

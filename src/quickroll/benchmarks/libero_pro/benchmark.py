@@ -6,7 +6,7 @@ from typing import Any
 
 from quickroll.benchmarks.lerobot_fields import match_name
 from quickroll.benchmarks.libero import files
-from quickroll.benchmarks.libero.benchmark import PAPER_NAMES, SUITE_STEPS
+from quickroll.benchmarks.libero.benchmark import INIT_STATES, PAPER_NAMES, SUITE_STEPS
 from quickroll.benchmarks.libero.definitions import Definition
 from quickroll.benchmarks.libero.perturbed import SUITES, PerturbedLibero
 from quickroll.benchmarks.libero.published import DataSet, PublishedFiles, Repository
@@ -59,7 +59,12 @@ class LiberoPro(PerturbedLibero):
         plain, kind = GROUPS[suite]
         steps = self.episode_length or SUITE_STEPS[plain]
         names = enumerate(files.task_names()[plain])
-        return [Variant(f"{suite}/{name}", suite, i, "", steps, f"{plain}/{name}", kind) for i, name in names]
+        return [
+            Variant(
+                f"{suite}/{name}", suite, i, "", steps, f"{plain}/{name}", kind, init_states=self._count(INIT_STATES)
+            )
+            for i, name in names
+        ]
 
     def _worded(self, tasks: list[Task]) -> list[Task]:
         """A file's name is still the unchanged task's, and would undo the change."""

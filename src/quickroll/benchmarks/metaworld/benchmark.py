@@ -54,7 +54,7 @@ class MetaWorld(MirroredBenchmark):
         if (self.episode_length, self.fps) == (MetaWorld.episode_length, MetaWorld.fps):
             return []
         return [
-            "Warning: --env.episode_length and --env.fps have no effect on Meta-World. "
+            "--env.episode_length and --env.fps have no effect on Meta-World. "
             f"An episode lasts up to {EPISODE_STEPS} steps."
         ]
 

@@ -4,13 +4,14 @@ import contextlib
 import copy
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.notices import Notice, Notify
 from quickroll.core.patching import patched
 from quickroll.core.policy import Turn
 from quickroll.core.records import Array, Job, Needs
@@ -24,7 +25,7 @@ ELEMENTWISE_STEPS = ("UnnormalizerProcessorStep", "DeviceProcessorStep")
 
 
 class ChunkedPolicy(ModelPolicy):
-    def __init__(self, model: Model, family: Family, cameras: tuple[str, ...], notify: Callable[[str], None]) -> None:
+    def __init__(self, model: Model, family: Family, cameras: tuple[str, ...], notify: Notify) -> None:
         super().__init__(model)
         self.needs = Needs(cameras=cameras, history=model.config.n_obs_steps if family.reads_history else 1)
         self.ensembles = getattr(model.config, "temporal_ensemble_coeff", None) is not None
@@ -45,12 +46,14 @@ class ChunkedPolicy(ModelPolicy):
                 chunks += self.act_at_once(batch)
             except UnbatchableError as error:
                 self.batch_size = 1
-                self._notify(f"Going on at batch size 1, to keep each episode's noise its own: {error}.")
+                self._notify(
+                    Notice(f"Going on at batch size 1, to keep each episode's noise its own: {error}.", "speed")
+                )
             except torch.OutOfMemoryError:
                 if len(batch) == 1:
                     raise QuickrollError(NO_ROOM_FOR_ONE) from None
                 self.batch_size = self._padded(len(batch)) // 2
-                self._notify(f"The GPU ran out of memory. Going on at batch size {self.batch_size}.")
+                self._notify(Notice(f"The GPU ran out of memory. Going on at batch size {self.batch_size}.", "speed"))
         return chunks
 
     def time_a_batch(self, turns: Sequence[Turn]) -> float | None:

@@ -12,6 +12,7 @@ from lerobot.processor import NormalizerProcessorStep, RenameObservationsProcess
 from quickroll.bridge import imports
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.notices import Notice, Notify, warning
 from quickroll.core.patching import patched
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Sample
@@ -42,8 +43,10 @@ ANY_MAP = {"": ""}  # It turns off LeRobot's check of the cameras, which ours re
 def load_checkpoint(checkpoint: "Checkpoint", config: Any, context: LoadContext) -> Policy:
     if _contradicts(checkpoint.given_rename_map, checkpoint.saved_rename_map):
         context.notify(
-            f"Warning: --rename_map replaces the map that the checkpoint was trained with, "
-            f"{json.dumps(checkpoint.saved_rename_map)}. Drop the flag to keep that one."
+            warning(
+                f"--rename_map replaces the map that the checkpoint was trained with, "
+                f"{json.dumps(checkpoint.saved_rename_map)}. Drop the flag to keep that one."
+            )
         )
 
     def read(env: Any, _: contextlib.ExitStack) -> Parts:
@@ -95,13 +98,13 @@ def make_ready(
         wiring.check_cameras(context.notify)
         wiring.check_statistics(model)
         try:
-            if warning := size_warning(model, context.benchmark, sample):
-                context.notify(f"Warning: {warning}")
+            if misfit := size_warning(model, context.benchmark, sample):
+                context.notify(warning(misfit))
             policy = choose_path(model, sample, wiring.cameras_read, context)
         except Exception as error:
             raise _explained(error, "run", misfits) from error
         for misfit in misfits:
-            context.notify(f"Warning: the policy runs, but its config says that {misfit}.")
+            context.notify(warning(f"the policy runs, but its config says that {misfit}."))
         _tell_action_steps(config, policy, context.notify)
         policy.seconds.clear()
         if imports.process_is_ours:  # Only now, so that what loading freed has gone back.
@@ -111,15 +114,17 @@ def make_ready(
         return policy
 
 
-def _tell_action_steps(config: Any, policy: Policy, notify: Callable[[str], None]) -> None:
+def _tell_action_steps(config: Any, policy: Policy, notify: Notify) -> None:
     asked = getattr(config, "action_chunk_size", None) or getattr(config, "n_action_steps", 1)
     taken = policy.actions_per_call or asked
     if taken != asked:
         notify(
-            f"Warning: n_action_steps is {asked}, but a call of this policy gives {taken} actions, here as in "
-            f"lerobot-eval. Pass --policy.n_action_steps={taken} or less."
+            warning(
+                f"n_action_steps is {asked}, but a call of this policy gives {taken} actions, here as in "
+                f"lerobot-eval. Pass --policy.n_action_steps={taken} or less."
+            )
         )
-    notify(f"n_action_steps: {taken}")
+    notify(Notice(f"n_action_steps: {taken}"))
 
 
 def _explained(error: Exception, verb: str, misfits: list[str]) -> QuickrollError:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.notices import warning
 from quickroll.core.observations import PROMPT
 from quickroll.core.patching import patched
 from quickroll.core.policy import LoadContext, Policy
@@ -98,7 +99,7 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
         raise
     except Exception as error:  # If the fault is not the fast path's, the plain one meets it too.
         slower = _step_by_step(model, sample, f"its chunks failed in the start-up check ({_first_line(error)})")
-        context.notify(f"Warning: this run is slower than it could be: it goes {slower.path}.")
+        context.notify(warning(f"this run is slower than it could be: it goes {slower.path}.", "speed"))
         return slower
     _require_usable(actions, sample)
     memory: dict[str, Any] = {}
@@ -142,8 +143,11 @@ def _set_up_batching(policy: ChunkedPolicy, family: Family, sample: Sample, cont
     policy.batch_size = limit
     if policy.compiled and policy.draws_noise:
         context.notify(
-            "Warning: a compiled policy draws one noise for a whole batch, so its episodes do not repeat exactly. "
-            "--eval.batch_size=1 or --policy.compile_model=false makes them."
+            warning(
+                "a compiled policy draws one noise for a whole batch, so its episodes do not repeat exactly. "
+                "--eval.batch_size=1 or --policy.compile_model=false makes them.",
+                "repeatability",
+            )
         )
     else:
         try:

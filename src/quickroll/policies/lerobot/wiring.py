@@ -2,10 +2,11 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.notices import Notice, Notify, warning
 from quickroll.core.observations import feature_name
 from quickroll.core.records import Sample
 from quickroll.policies.lerobot.model import Model
@@ -41,7 +42,7 @@ class Wiring:
             key for key, name in names.items() if self._rename_map.get(name, name) in self._config.image_features
         )
 
-    def check_cameras(self, notify: Callable[[str], None]) -> None:
+    def check_cameras(self, notify: Notify) -> None:
         missing = [name for name in self._expected if name not in self._shapes]
         spare = [name for name, seen_as in self._cameras.items() if seen_as not in self._expected]
         suggestion = {name: seen_as for name, seen_as in self._cameras.items() if name != seen_as and name not in spare}
@@ -53,10 +54,10 @@ class Wiring:
                 f"{', '.join(self._cameras.values()) or 'none: check --env.obs_type'}.{fix}"
             )
         wires = [f"{name} → {'(unused)' if name in spare else seen_as}" for name, seen_as in self._cameras.items()]
-        notify(f"Cameras: {', '.join(wires) or 'none'}")
+        notify(Notice(f"Cameras: {', '.join(wires) or 'none'}"))
         if missing:
             notify(
-                f"Warning: the policy expects {', '.join(missing)} and does not get it, which can lower its score.{fix}"
+                warning(f"the policy expects {', '.join(missing)} and does not get it, which can lower its score.{fix}")
             )
 
     def check_statistics(self, model: Model) -> None:

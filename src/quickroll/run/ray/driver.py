@@ -2,13 +2,14 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import ray
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import describe_differences, fingerprint
+from quickroll.core.notices import Notify, warning
 from quickroll.core.records import Job
 from quickroll.engine.schedule import ATTEMPTS, Schedule
 from quickroll.policies.checkpoint import Checkpoint
@@ -24,7 +25,7 @@ class Driver:
 
     path = device = ""
 
-    def __init__(self, cluster: Cluster, work: Work, schedule: Schedule, notify: Callable[[str], None]) -> None:
+    def __init__(self, cluster: Cluster, work: Work, schedule: Schedule, notify: Notify) -> None:
         self._cluster, self._work, self._schedule, self._notify = cluster, work, schedule, notify
         self._nodes = cluster.nodes = nodes()
         self._first_jobs = schedule.preview(1)
@@ -80,7 +81,7 @@ class Driver:
                 for worker in workers:
                     self._schedule.abandon((node, worker))
                 self._problems.append(f"The engine on {node.name} {problem}")
-                self._notify(f"Warning: the engine on {node.name} {problem}\nIts episodes run elsewhere.")
+                self._notify(warning(f"the engine on {node.name} {problem}\nIts episodes run elsewhere.", "fault"))
             self._cluster.drop(node)
             if not again:
                 return

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from quickroll.core.errors import describe
 from quickroll.core.experiment import installed_versions
+from quickroll.core.notices import Notice
 from quickroll.core.records import Job, Outcome
 from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.simulation import Benchmark
@@ -31,7 +32,7 @@ def software(benchmark: Benchmark) -> dict[str, str]:
 class NodeUpdate:
     outcomes: list[tuple[Hashable, Outcome]] = field(default_factory=list)
     idle: set[Hashable] = field(default_factory=set)
-    notices: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     failure: str | None = None
     meter: tuple[str, str, Counter[str]] | None = None  # The policy's path and device, and the totals.
 
@@ -112,9 +113,9 @@ class NodeActor:
     def advanced(self, worker: Hashable, steps: int) -> None:
         pass
 
-    def _notify(self, text: str) -> None:
+    def _notify(self, notice: Notice) -> None:
         with self._changed:
-            self._update.notices.append(text)
+            self._update.notices.append(notice)
 
     def _run(self, work: Work, first_jobs: Sequence[Job]) -> None:
         try:

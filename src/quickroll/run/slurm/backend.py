@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.progress import Progress, Silence
+from quickroll.core.notices import Notice
+from quickroll.core.progress import Progress
 from quickroll.core.traits import traits_of
 from quickroll.machine.children import last_lines
 from quickroll.run.folders import require_room_for
@@ -36,11 +37,14 @@ def run_on_slurm(plans: Sequence[Plan], progress: Progress) -> list[Summary] | N
         for plan, _ in lacking:
             jobs += slurm.submit(plan)
             progress.notice(
-                f"Submitted the shards as job {jobs[-2]} and their merge as job {jobs[-1]}. Logs: {plan.folder}/slurm"
+                Notice(
+                    f"Submitted the shards as job {jobs[-2]} and their merge as job {jobs[-1]}. "
+                    f"Logs: {plan.folder}/slurm"
+                )
             )
         if jobs and not plans[0].settings.slurm.wait:
             folder = plans[0].folder if len(plans) == 1 else plans[0].folder.parent
-            progress.notice(f"Follow them with `quickroll status {folder}`.")
+            progress.notice(Notice(f"Follow them with `quickroll status {folder}`."))
             return None
         while jobs and slurm.is_queued(jobs):
             watch()
@@ -59,6 +63,10 @@ def _conclude(plan: Plan) -> Summary:
     """With the simulator and the threads that the shards found on their nodes."""
     facts = stored_facts(plan.folder)
     experiment = plan.experiment | {"simulator": facts["experiment"]["simulator"]}
-    with open_ledger(replace(plan, experiment=experiment, threads=facts["threads"]), Silence(), time.time()) as ledger:
+    with open_ledger(
+        replace(plan, experiment=experiment, threads=facts["threads"]),
+        Filtered(Progress(), lambda _: False),
+        time.time(),
+    ) as ledger:
         ledger.begin(None)
         return ledger.conclude()

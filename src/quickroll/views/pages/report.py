@@ -32,7 +32,7 @@ def as_html(summary: Summary, embed_videos: bool = False, baseline: Summary | No
     """Linked videos are relative to the run's folder."""
     run, videos = summary.run, Videos(embed_videos)
     experiment = run.experiment
-    warnings = [text.removeprefix("Warning: ") for text in run.notices() if text.startswith("Warning: ")]
+    warnings = [notice.text for notice in run.notices() if notice.severity == "warning"]
     groups = {"group": summary.groups} if 1 < len(summary.groups) < min(len(summary.tasks), MOST_TASKS_SHOWN) else {}
     return render(
         "report.html",

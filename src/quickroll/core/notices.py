@@ -1,0 +1,35 @@
+"""What a run tells its user. Code goes by a notice's severity and kind, and never by its words."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+type Kind = Literal[
+    "progress",  # What is being run, and how.
+    "score",  # Something that may move the score.
+    "repeatability",  # Episodes may come out differently next time.
+    "reuse",  # Stored episodes count, although the policy may have changed since.
+    "sample",  # Only some of the episodes are run.
+    "speed",
+    "fault",
+]
+
+WARNING_PREFIX = "Warning: "
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+    kind: Kind = "progress"
+    severity: Literal["info", "warning"] = "info"
+
+    def __str__(self) -> str:
+        return WARNING_PREFIX + self.text if self.severity == "warning" else self.text
+
+
+type Notify = Callable[[Notice], None]
+
+
+def warning(text: str, kind: Kind = "score") -> Notice:
+    """The text is printed after "Warning: ", so it starts in lower case. A plugin's may have that prefix already."""
+    return Notice(text.removeprefix(WARNING_PREFIX), kind, "warning")
