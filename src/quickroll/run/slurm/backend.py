@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.notices import Notice
-from quickroll.core.progress import Progress
+from quickroll.core.progress import Filtered, Progress
 from quickroll.core.traits import traits_of
 from quickroll.machine.children import last_lines
 from quickroll.run.folders import require_room_for
