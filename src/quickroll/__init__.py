@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from quickroll.api.runs import Episode, Run, compare, load
     from quickroll.core.errors import QuickrollError
     from quickroll.core.records import Step, Task
+    from quickroll.core.scoring import Scoring
     from quickroll.core.simulation import Benchmark, Simulator
     from quickroll.core.user_policy import Policy
 
@@ -20,6 +21,7 @@ __all__ = [
     "Policy",
     "QuickrollError",
     "Run",
+    "Scoring",
     "Session",
     "Simulator",
     "Step",
@@ -35,6 +37,7 @@ _HOMES = {
     "Policy": "core.user_policy",
     "QuickrollError": "core.errors",
     "Run": "api.runs",
+    "Scoring": "core.scoring",
     "Session": "api.evaluation",
     "compare": "api.runs",
     "Simulator": "core.simulation",

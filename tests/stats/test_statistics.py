@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from quickroll.stats.fixed import episodes_to_detect, holm, mcnemar, paired_interval
 from statsmodels.stats.contingency_tables import mcnemar as their_mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from quickroll.stats.fixed import episodes_to_detect, holm, mcnemar, paired_interval, wilson
+from quickroll.stats.intervals import wilson
 
 counts = st.integers(0, 300)
 

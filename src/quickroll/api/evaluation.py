@@ -1,21 +1,25 @@
 """`quickroll.evaluate` and `quickroll.Session`."""
 
+import contextlib
 import os
-import uuid
+import threading
 from collections.abc import Mapping
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Self
 
 from quickroll.api.runs import Run
 from quickroll.bridge.versions import installed_version, version_warning
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.limits import require_range
-from quickroll.core.notices import warning
+from quickroll.core.notices import Notice, warning
+from quickroll.core.patching import patched
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
 from quickroll.policies.python import PythonSource
 from quickroll.run import session
-from quickroll.run.folders import DEFAULT_ROOT
+from quickroll.run.folders import own_folder, require_room_for
+from quickroll.run.plan import Plan
 from quickroll.run.resuming import with_stored_flags
 from quickroll.settings.decoding import decode_value
 from quickroll.settings.flags import flatten
@@ -23,7 +27,7 @@ from quickroll.settings.options import EvalSettings, JobSettings, Settings
 from quickroll.store.ownership import require_no_foreign_results
 from quickroll.tools import evaluation
 from quickroll.views.summary import Summary
-from quickroll.views.table.curve import curve_beside, write_curve
+from quickroll.views.table.curve import curve_in, write_curve
 
 POLICY_TYPES = ("expert", "random")
 KEYWORDS = (*JobSettings.__dataclass_fields__, "config_path", "eval", "ray", "slurm", "wandb")
@@ -68,7 +72,8 @@ class Session:
         if doubt := version_warning(installed_version()):
             progress.notice(warning(doubt))
         self._session = session.Session(progress)
-        self._curve = DEFAULT_ROOT / f"curve_{datetime.now():%Y%m%d_%H%M%S}_{uuid.uuid4().hex[:4]}"
+        self._curves: list[Path] = []
+        self._turn, self._is_busy = threading.RLock(), False
 
     def __enter__(self) -> Self:
         return self
@@ -78,7 +83,8 @@ class Session:
 
     def close(self) -> None:
         """End the workers. A later `evaluate` starts new ones."""
-        self._session.close()
+        with self._turn:
+            self._session.close()
 
     def evaluate(
         self,
@@ -106,18 +112,44 @@ class Session:
             source = InMemorySource(policy, preprocessor, postprocessor, resolved.job.rename_map)
         elif has_processors:
             raise QuickrollError("Processors go with a policy in memory. A checkpoint brings its own.")
-        if step is None:
-            return Run(self._run(resolved if in_memory else with_stored_flags(resolved), source))
-
-        step, folder = decode_value(int, step, "step"), resolved.job.output_dir or self._curve
-        require_range("step", step, 0, 10**15)
-        require_no_foreign_results(folder)
-        summary = self._run(resolved.changed({"output_dir": folder / f"{step:06}"}), source)
-        write_curve(curve_beside(summary, step), folder)
+        with self._turn, patched(self, _is_busy=self._require_idle()):
+            if step is None:
+                return Run(
+                    self._run(self._session.plan(resolved if in_memory else with_stored_flags(resolved), source))
+                )
+            require_range("step", step := decode_value(int, step, "step"), 0, 10**15)
+            plan = self._plan_step(resolved, source, step)
+            summary = self._run(plan)
+            curve = curve_in(plan.folder.parent, {step: summary})
+            write_curve(curve, plan.folder.parent)
+        for note in curve.notes:
+            self._session.progress.notice(Notice(note))
         return Run(summary)
 
-    def _run(self, settings: Settings, source: PolicySource | None) -> Summary:
-        summary = evaluation.evaluate(self._session, settings, source)
+    def _require_idle(self) -> bool:
+        """Another thread waits for its turn, so only a policy that calls its own session gets here while it is busy."""
+        if self._is_busy:
+            raise QuickrollError("A policy cannot call the session that is evaluating it. Give it another Session.")
+        return True
+
+    def _plan_step(self, settings: Settings, source: PolicySource | None, step: int) -> Plan:
+        """Without an `output_dir`, a second policy at the same step, such as an EMA copy, gets a curve of its own."""
+
+        def plan_in(curve: Path) -> Plan:
+            require_no_foreign_results(curve)
+            return self._session.plan(settings.changed({"output_dir": curve / f"{step:06}"}), source)
+
+        if settings.job.output_dir:
+            return plan_in(settings.job.output_dir)
+        for plan in map(plan_in, self._curves):
+            with contextlib.suppress(QuickrollError):  # It holds another experiment.
+                if not (require_room_for(plan).finished and plan.doubt):
+                    return plan
+        self._curves.append(own_folder(f"curve_{datetime.now():%Y%m%d_%H%M%S}", None, "it is this session's own"))
+        return plan_in(self._curves[-1])
+
+    def _run(self, plan: Plan) -> Summary:
+        summary = evaluation.carry_out(self._session, plan)
         assert summary is not None
         return summary
 

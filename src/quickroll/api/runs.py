@@ -2,11 +2,13 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import DETAILS
 from quickroll.core.records import Array, Task, Variant
 from quickroll.settings.decoding import as_path
@@ -17,6 +19,7 @@ from quickroll.views.compare.entrants import Entrant, entrant_from, read_entrant
 from quickroll.views.compare.verdicts import as_data
 from quickroll.views.eval_info import eval_info
 from quickroll.views.summary import BREAKDOWNS, Summary
+from quickroll.views.table.finding import Entry
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +78,13 @@ class Run:
             | {name: getattr(result.task, name) for name in BREAKDOWNS if isinstance(result.task, Variant)}
             | {f"measures.{name}": value for name, value in score.measures.items()}
             for result in self._summary.distinct
-            for index, score in zip(result.indices, result.tally.scores, strict=True)
+            for index, score in result.scores.items()
         ]
 
     @cached_property
     def episodes(self) -> list[Episode]:
         """The finished episodes that the latest command asked for, by task and then by index."""
-        return self._read([(result.task, index) for result in self._summary.distinct for index in result.indices])
+        return self._read([(result.task, index) for result in self._summary.distinct for index in result.scores])
 
     @cached_property
     def stored_episodes(self) -> list[Episode]:
@@ -101,7 +104,10 @@ class Run:
     def __repr__(self) -> str:
         overall = self._summary.overall
         missing = f", {overall.missing} missing" if overall.missing else ""
-        return f"<Run {str(self.output_dir)!r}: {overall.successes} of {overall.n} succeeded{missing}>"
+        metric = self._summary.headline
+        score = f"{overall.successes} of {overall.n} succeeded"
+        score = score if metric.is_success else f"{metric.name} {metric.text(overall.value(metric))}"
+        return f"<Run {str(self.output_dir)!r}: {score}{missing}>"
 
 
 def load(output_dir: str | os.PathLike[str]) -> Run:
@@ -109,12 +115,27 @@ def load(output_dir: str | os.PathLike[str]) -> Run:
     return Run(Summary(open_run(as_path(os.fspath(output_dir), "output_dir"))))
 
 
-def compare(first: Run | str | os.PathLike[str], second: Run | str | os.PathLike[str]) -> dict[str, Any]:
-    """What `quickroll compare --json` prints for two runs, each a `Run`, a folder or an `eval_info.json`."""
+type Comparable = Run | str | os.PathLike[str]
 
-    def entrant(run: Run | str | os.PathLike[str]) -> Entrant:
-        if isinstance(run, Run):
-            return entrant_from(str(run.output_dir), run._summary)
-        return read_entrant(as_path(os.fspath(run), "The run"))
+
+def compare(first: Comparable | Sequence[Comparable], second: Comparable | Sequence[Comparable]) -> dict[str, Any]:
+    """Compare two runs on the episodes that they share, and return what `quickroll compare --json` prints.
+
+    ```python
+    result = quickroll.compare("outputs/baseline", "outputs/ours")
+    print(result["better"], result["overall"]["difference"], result["verdict"])
+    ```
+
+    Each side is a `Run`, a run's folder or an `eval_info.json`. It may also be a list of runs or folders, which are
+    the several seeds of one method.
+    """
+
+    def entrant(side: Comparable | Sequence[Comparable]) -> Entrant:
+        if isinstance(side, str | os.PathLike):
+            return read_entrant(os.fspath(side))
+        runs = [one if isinstance(one, Run) else load(one) for one in ([side] if isinstance(side, Run) else side)]
+        if not runs:
+            raise QuickrollError("compare() got an empty list. Give at least one run for each side.")
+        return entrant_from(",".join(str(run.output_dir) for run in runs), [Entry(run._summary) for run in runs])
 
     return as_data(comparison.compare(entrant(first), [entrant(second)])[0])

@@ -107,7 +107,12 @@ class GeneralBenchmark(Benchmark, WithTraits):
     def traits(self) -> Traits:
         where = " on its server" if self._served else ""
         path = f"{self.flags['type']} runs{where} through the general adapter, which renders every step."
-        return Traits(path=path, is_lerobots_own=True, served=self._served)
+        return Traits(
+            path=path,
+            is_lerobots_own=True,
+            served=self._served,
+            unverifiable="its environment's server may have changed" * self._served,
+        )
 
     def simulator(self, task: Task) -> Simulator:
         config = self._config()

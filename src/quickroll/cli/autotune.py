@@ -10,7 +10,7 @@ from quickroll.cli.display import Display
 from quickroll.core.errors import QuickrollError
 from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
-from quickroll.run.planning import make_plan
+from quickroll.run.session import Session
 from quickroll.settings.flags import to_arguments
 from quickroll.settings.options import Settings
 from quickroll.tools.autotune.choice import Choice, Measurements, choose
@@ -24,9 +24,9 @@ def run(arguments: list[str]) -> int:
     settings = Settings.from_flags(flags)
     if settings.job.backend != "local":
         raise QuickrollError("Autotune measures this machine. Drop --backend, and run it on one of the nodes.")
-    plan = make_plan(settings)
-    with Display() as display:
-        measured = measure(plan, display, began)
+    with Display() as display, Session(display) as session:
+        plan = session.plan(settings)
+        measured = measure(session, plan, began)
     choice = choose(measured)
 
     tuned = settings.flags_without("eval.shard_id", "eval.num_shards")

@@ -18,7 +18,7 @@ from quickroll.settings.decoding import decode_value
 from quickroll.tools.flips import write_comparison_page
 from quickroll.views.compare.comparison import Comparison, compare
 from quickroll.views.compare.entrants import read_entrant
-from quickroll.views.compare.verdicts import as_data, figures, is_worse_by, other_measures, table_of, verdict
+from quickroll.views.compare.verdicts import as_data, figures, is_worse_by, method, other_measures, table_of, verdict
 from quickroll.views.labels import distinct_parts
 
 WORSE_STATUS = 1
@@ -29,12 +29,12 @@ def run(arguments: list[str]) -> int:
     flags, paths = read(arguments, "compare A B [C ...]", 2, None)
     as_json = pop_switch(flags, "json")
     gate = decode_value(float | None, flags.pop("fail_if_worse", None), "--fail-if-worse")
-    require_range("--fail-if-worse", gate or 0, 0, 100)
+    require_range("--fail-if-worse", gate or 0, 0, 10**9)
     page = decode_value(Path | None, flags.pop("output", None), "--output")
     require_no_flags(flags, "compare")
     if page and (len(paths) > 2 or page.is_dir() or page.suffix.lower() not in (".html", ".htm")):
         raise QuickrollError("--output takes a file ending in .html, and makes a page of two runs.")
-    first, *others = map(read_entrant, paths)
+    first, *others = (read_entrant(str(path)) for path in paths)
     comparisons = compare(first, others)
     if as_json:
         print(json.dumps(list(map(as_data, comparisons)), indent=2))
@@ -58,17 +58,26 @@ def _print_several(comparisons: list[Comparison]) -> None:
     entrants = [comparisons[0].first, *(comparison.second for comparison in comparisons)]
     base, *names = distinct_parts([entrant.label for entrant in entrants])
     with_progress = any(PROGRESS in comparison.overall.measures for comparison in comparisons)
-    headings = ["Episodes", "Rate", f"Against {base}", "95% interval", "p", *["Progress"] * with_progress, "Verdict"]
+    metric = comparisons[0].metric
+    headings = [
+        "Episodes",
+        "Rate" if metric.is_success else metric.title,
+        f"Against {base}",
+        "95% interval",
+        "p",
+        *["Progress"] * with_progress,
+        "Verdict",
+    ]
     table = Table(["Run"], headings)
-    own = list(entrants[0].successes.values())
-    table.add(base, str(len(own)), f"{100 * sum(own) / len(own):.1f}%" if own else "–", bold=True)
+    own = [metric.of(one.score) for one in entrants[0].episodes if one.score]
+    table.add(base, str(len(own)), metric.text(sum(own) / len(own) if own else None), bold=True)
     for name, comparison in zip(names, comparisons, strict=True):
-        episodes, _, *rest = figures(comparison.overall, comparison.p_value)
+        episodes, _, *rest = figures(comparison.overall.pairs, comparison.p_value, metric, comparison.overall.missing)
         means = comparison.overall.measures.get(PROGRESS)
         progress = [f"{100 * (means[1] - means[0]):+.1f}" if means else "–"] * with_progress
         table.add(name, episodes, *rest, *progress, VERDICTS[comparison.verdict])
     table.show(whole=True)
-    say("p is McNemar's exact test, corrected for the number of runs (Holm). Compare two to see their tasks.")
+    say(f"p is {method(comparisons[0])}, corrected for the number of runs (Holm). Compare two to see their tasks.")
     for name, entrant in zip([base, *names], entrants, strict=True):
         if entrant.missing:
             say(f"{name} lacks {count(len(entrant.missing), 'episode')}, by errors or a stop.")
@@ -85,18 +94,18 @@ def _print(comparison: Comparison) -> None:
     for row in rows:
         table.add(*row, bold=row is rows[-1])
     table.show()
-    say(f"{verdict(comparison)}\np is McNemar's exact test; each task's is corrected for the number of tasks (Holm).")
+    say(f"{verdict(comparison)}\np is {method(comparison)}; each task's is corrected for the number of tasks (Holm).")
     for note in filter(None, [other_measures(comparison), *comparison.notes]):
         say(note)
     for name, entrant in (("A", first), ("B", second)):
         _print_keys(f"{name} lacks {count(len(entrant.missing), 'episode')}, by errors or a stop:", entrant.missing)
-    _print_keys("Only B succeeds in:", comparison.overall.gained)
-    _print_keys("Only A succeeds in:", comparison.overall.lost)
+    for name, keys in (("B", comparison.overall.gained), ("A", comparison.overall.lost)):
+        _print_keys(f"Only {name} succeeds in:" if comparison.metric.is_success else f"{name} does better in:", keys)
     if comparison.settings is not None:
         changes = list_differences(comparison.settings, ("in A", "in B"))
         say(f"What differs:\n{changes}\n" if changes else "Their settings and versions are the same.\n")
     else:
-        assumed = "start states" if None not in (first.seed, second.seed) else "seed and start states"
+        assumed = "init states" if first.seeds and second.seeds else "seed and init states"
         say(f"A bare eval_info.json holds no settings. The pairing assumes the same {assumed}.\n")
 
 

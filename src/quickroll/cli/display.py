@@ -33,8 +33,8 @@ def say(text: str) -> None:
 
 
 def emit(document: str) -> None:
-    """As it is, unless it goes to a terminal."""
-    sys.stdout.write(printable(document.replace("\r\n", "\n")) if sys.stdout.isatty() else document)
+    """Print a document whose writer has already made its text safe for a terminal."""
+    sys.stdout.write(document)
 
 
 class _Label:

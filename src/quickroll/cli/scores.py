@@ -8,9 +8,11 @@ from quickroll.core.request import shard_name
 from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
 from quickroll.views.failures import how_far, worst_first
+from quickroll.views.metrics import Metric
 from quickroll.views.pages.report import REPORT_FILE
-from quickroll.views.scores import measure_cells, rate_and_interval, shown_measures
-from quickroll.views.summary import MOST_TASKS_SHOWN, Summary, Tally, index_ranges
+from quickroll.views.scores import lines_of, mean_sentences, score_and_interval, side_metrics
+from quickroll.views.summary import Summary, index_ranges
+from quickroll.views.tally import Tally
 from quickroll.views.usage import MODEL_PHASES, WORKER_PHASES, add_up
 
 MOST_LISTED = 10
@@ -18,33 +20,32 @@ MOST_TASKS_LISTED = 50
 MOST_EXPLAINED = 3
 
 
-def tally_cells(tally: Tally) -> list[str]:
-    """What has finished of an incomplete run is no fair sample, so it gets no interval."""
-    rate, interval = rate_and_interval(tally)
-    return [f"{tally.successes}/{tally.n}", rate, f"{tally.missing:,} missing" if tally.missing else interval]
+def score_headings(metric: Metric) -> list[str]:
+    return ["Successes", "Rate", "95% interval"] if metric.is_success else ["Episodes", metric.title, "95% interval"]
+
+
+def episodes_cell(tally: Tally, metric: Metric) -> str:
+    return f"{tally.successes}/{tally.n}" if metric.is_success else str(tally.n)
 
 
 def print_scores(summary: Summary) -> None:
-    measures, lists_tasks = shown_measures(summary), len(summary.tasks) <= MOST_TASKS_SHOWN
-    table = Table(["Group", "Id", "Task"], ["Successes", "Rate", "95% interval", *map(str.capitalize, measures)])
-
-    def add(labels: tuple[str, str, str], tally: Tally, bold: bool = False) -> None:
-        table.add(*labels, *tally_cells(tally), *measure_cells(tally, measures), bold=bold)
-
-    for group, members in list(summary.members.items())[:MOST_TASKS_SHOWN]:
-        for result in members if lists_tasks else []:
-            add((group, str(result.task.id), result.label), result.tally)
-        if len(members) > 1 or not lists_tasks:
-            add((group, "", "all"), summary.groups[group], bold=lists_tasks)
-    for by, tallies in summary.breakdowns.items():
-        for part, tally in tallies.items():
-            add((by, "", part), tally)
-    overall = tally_cells(summary.overall)
-    if not summary.complete:
-        guess = summary.estimate
-        overall[1:] = [f"~{guess.percent:.0f}%", f"{guess.low:.1f}–{guess.high:.1f}%"] if guess else ["–", "too early"]
-    table.add("overall", "", "", *overall, *measure_cells(summary.overall, measures), bold=True)
+    metric, others, lists_tasks = summary.headline, side_metrics(summary), summary.lists_tasks
+    table = Table(["Group", "Id", "Task"], [*score_headings(metric), *(other.title for other in others)])
+    for level, tally, group, task_id, name, _ in lines_of(summary):
+        if not lists_tasks if level == "task" else level == "group" and lists_tasks and len(tally.results) == 1:
+            continue
+        score, interval = score_and_interval(tally, metric)
+        if tally.missing and level == "overall" and (guess := summary.estimate):
+            score, interval = f"~{metric.text(guess.value)}", metric.range_text(guess.low, guess.high)
+        elif tally.missing:  # What has finished of an incomplete run is no fair sample, so it gets no interval.
+            score, interval = ("–", "too early") if level == "overall" else (score, f"{tally.missing:,} missing")
+        labels = group or level, "" if task_id is None else str(task_id), "all" if level == "group" else name
+        beside = (other.text(tally.value(other)) for other in others)
+        bold = level == "overall" or (level == "group" and lists_tasks)
+        table.add(*labels, episodes_cell(tally, metric), score, interval, *beside, bold=bold)
     table.show()
+    for sentence in mean_sentences(summary):
+        say(sentence)
     if not lists_tasks:
         say(f"For all {len(summary.tasks):,} tasks, see the report, or `quickroll report` with --format=csv.")
     for result in worst_first(summary)[:MOST_EXPLAINED] if lists_tasks else []:
@@ -52,7 +53,7 @@ def print_scores(summary: Summary) -> None:
             say(f"Failures of {result.label}: {story}.")
     if repeated := len(summary.tasks) - len(summary.distinct):
         say(f"Overall counts each task once, though {count(repeated, 'row')} here repeat another group's.")
-    for remark in filter(None, [*summary.caveats, not_shown(summary)]):
+    for remark in filter(None, [*map(str, summary.caveats), not_shown(summary)]):
         say(remark)
 
 

@@ -58,14 +58,14 @@ def _list(folder: Path, runs: list[Path]) -> None:
         source = next((str(flags[name]).removesuffix("/pretrained_model") for name in PATH_FLAGS if name in flags), "")
         groups = list(summary.groups)
         state = "" if summary.complete else " running" if live_stores(run.folder) else " stopped"
-        guess = f"~{summary.estimate.percent:.0f}%" if summary.estimate else "–"
+        guess = f"~{summary.headline.text(summary.estimate.value)}" if summary.estimate else "–"
         table.add(
             str(run.folder.relative_to(folder)),
             f"{run.experiment['policy']['type']} {source}",
             f"{run.experiment['env']['type']}: {', '.join(groups[:3])}{', …' if groups[3:] else ''}",
             datetime.fromtimestamp(run.latest.last_active).strftime("%Y-%m-%d %H:%M"),
             f"{tally.n}/{tally.asked}{state or ' sample' * bool(summary.sample)}",
-            f"{tally.percent:.1f}%" if summary.complete else guess,
+            summary.headline.text(tally.value(summary.headline)) if summary.complete else guess,
         )
     table.show(whole=True)
     for problem in problems:

@@ -2,7 +2,7 @@
 
 from quickroll.cli.arguments import pop_settings, pop_switch, read
 from quickroll.cli.display import Display, Table, say
-from quickroll.cli.scores import tally_cells
+from quickroll.cli.scores import episodes_cell, score_headings
 from quickroll.core.errors import INCOMPLETE_STATUS
 from quickroll.settings.options import Settings
 from quickroll.studies.race import StopRule
@@ -17,24 +17,24 @@ def run(arguments: list[str]) -> int:
         result = sweep(train_dir, Settings.from_flags(flags), watch, rule, display)
     if result is None:
         return 0
-    curve, folder = result
+    curve, folder, verdict = result
 
-    table = Table(["Step", ""], ["Successes", "Rate", "95% interval"])
-    for step, summary in curve.points.items():
-        mark = "best" if step == curve.best else "tied" if step in curve.tied else ""
-        mark = "dropped" if step in curve.dropped else mark
-        table.add(str(step), mark, *tally_cells(summary.overall), bold=mark == "best")
+    metric = curve.metric
+    table = Table(["Step", ""], score_headings(metric))
+    for step, figure in curve.figures.items():
+        mark = "best" if step == curve.best else "tied" if step in curve.tied else "dropped" * (step in curve.dropped)
+        interval = f"{figure.missing:,} missing" if figure.missing else metric.range_text(*figure.interval)
+        episodes = episodes_cell(curve.points[step].overall, metric)
+        table.add(str(step), mark, episodes, metric.text(figure.mean), interval, bold=mark == "best")
     table.show()
     for step, summary in curve.points.items():
         if not summary.complete:
             say(f"Step {step}: {summary.gap}")
-    if curve.best is None:
-        say("No checkpoint is named the best, since the missing episodes could change which. Run the command again.")
-    else:
+    if curve.best is not None:
         say(f"Best: step {curve.best}, whose run is in {curve.points[curve.best].run.folder}.")
-        if curve.tied:
-            say(f"These episodes cannot tell it from: {', '.join(map(str, curve.tied))}.")
-    if curve.verdict:
-        say(curve.verdict)
+    if curve.tied:
+        say(f"These episodes cannot tell it from: {', '.join(map(str, curve.tied))}.")
+    for note in filter(None, [*curve.notes, verdict]):
+        say(note)
     say(f"Plot: {folder / 'sweep.png'}")
     return 0 if all(summary.complete for summary in curve.points.values()) else INCOMPLETE_STATUS

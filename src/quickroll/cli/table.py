@@ -2,46 +2,61 @@
 
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
-from quickroll.cli.arguments import read
+from quickroll.cli.arguments import pop_repeated, pop_settings, read
 from quickroll.cli.display import Table, emit, say
-from quickroll.core.errors import INCOMPLETE_STATUS
-from quickroll.core.wording import count, printable
+from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
+from quickroll.core.wording import printable
 from quickroll.settings.decoding import decode
-from quickroll.views.table.build import PaperTable, paper_table, read_runs
-from quickroll.views.table.formats import as_csv, as_latex, as_markdown, cells, legend, number_headings
-
-FORMATS = {"markdown": as_markdown, "md": as_markdown, "latex": as_latex, "tex": as_latex, "csv": as_csv}
+from quickroll.views.table.figures import Layout, PaperTable, paper_table
+from quickroll.views.table.finding import expand, find_runs
+from quickroll.views.table.formats import as_csv, as_latex, as_markdown, cells, legend
 
 
 @dataclass(frozen=True)
 class Options:
-    format: Literal["text", "markdown", "md", "latex", "tex", "csv"] = "text"
-    by: Literal["group", "perturbation", "difficulty"] | None = None
+    format: Literal["text", "markdown", "md", "latex", "tex", "csv"] | None = None
+    booktabs: bool = False
+    label: str | None = None
 
 
 def run(arguments: list[str]) -> int:
-    flags, folders = read(arguments, "table FOLDER [FOLDER ...]", 1, None)
-    options = decode(Options, flags)
-    runs, unstarted = read_runs(folders)
-    table = paper_table(runs, options.by)
-    if unstarted:
-        table.notes.append(
-            f"Left out: {count(len(unstarted), 'cell')} that did not begin, such as {unstarted[0].name}."
-        )
-    if options.format == "text":
+    named = [one for text in pop_repeated(arguments, "row") for one in _named_row(text)]
+    flags, folders = read(arguments, "table FOLDER [FOLDER ...]", 0 if named else 1, None)
+    layout, options = pop_settings(Layout, flags), decode(Options, flags)
+    for_latex = options.booktabs or options.label is not None
+    kind = options.format or ("latex" if for_latex else "text")
+    if for_latex and kind not in ("latex", "tex"):
+        raise QuickrollError("--booktabs and --label are for LaTeX. Drop them, or pass --format=latex.")
+    found = find_runs([*named, *((folder, "") for folder in folders)])
+    table = paper_table(found.entries, layout)
+    table.notes.extend(found.notes)
+    if kind == "text":
         print_table(table)
+    elif kind == "csv":
+        emit(as_csv(table))
+        for note in table.notes:
+            print(printable(note), file=sys.stderr)
     else:
-        emit(FORMATS[options.format](table))
-    for note in table.notes if options.format == "csv" else []:
-        print(printable(note), file=sys.stderr)
-    return 0 if table.complete and not unstarted else INCOMPLETE_STATUS
+        emit(as_markdown(table) if kind in ("markdown", "md") else as_latex(table, options.booktabs, options.label))
+    return 0 if table.complete and not found.unstarted else INCOMPLETE_STATUS
+
+
+def _named_row(text: str) -> list[tuple[Path, str]]:
+    """The name may hold an equals sign, as in "k=10", so the folders begin after the first one that finds any."""
+    words = text.split("=")
+    cuts = [("=".join(words[:cut]).strip(), "=".join(words[cut:]).strip()) for cut in range(1, len(words))]
+    rows = [[(path, name) for path in expand(folders)] for name, folders in cuts if name and folders]
+    if not rows:
+        raise QuickrollError(f"--row takes a name and its runs, as in --row 'Ours=runs/a,runs/b', not '{text[:80]}'.")
+    return next((row for row in rows if row and row[0][0].exists()), rows[-1])
 
 
 def print_table(table: PaperTable) -> None:
-    _, *body = cells(table, str, {"best": "* {}", "tied": "~ {}"})
-    shown = Table(table.headings, number_headings(table))
+    head, *body = cells(table, str, {"best": "* {}", "tied": "~ {}"})
+    shown = Table(table.headings, head[len(table.headings) :])
     for line in body:
         shown.add(*line)
     shown.show(whole=True)

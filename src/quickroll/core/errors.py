@@ -1,5 +1,7 @@
 """Errors that are shown to the user without a traceback."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -16,6 +18,14 @@ class QuickrollError(Exception):
 
 class CallError(Exception):
     """One call of a policy failed, which ends its episode and not the run. The message says all."""
+
+
+class ProcessLostError(QuickrollError):
+    """A process that held a policy or a simulator has died or hung."""
+
+
+class EntryImportError(QuickrollError):
+    """The module that an entry names cannot be imported here."""
 
 
 class UnknownFlagError(QuickrollError):
@@ -57,4 +67,4 @@ def require_supported_system() -> None:
 
 
 def describe(error: BaseException) -> str:
-    return str(error) if isinstance(error, QuickrollError | CallError) else f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, (QuickrollError, CallError)) else f"{type(error).__name__}: {error}"

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Iterable, Mapping
+from functools import cache
 from importlib import metadata
 from typing import Any
 
@@ -28,8 +30,8 @@ def as_run(experiment: Experiment) -> Experiment:
     return experiment | {"policy": policy | {"n_action_steps": min(asked, horizon - observed + 1)}}
 
 
-def fingerprint(experiment: Experiment) -> str:
-    return hashlib.sha256(json.dumps(canonical(experiment)).encode()).hexdigest()[:10]
+def fingerprint(data: object) -> str:
+    return hashlib.sha256(json.dumps(canonical(data)).encode()).hexdigest()[:10]
 
 
 def differences(first: Mapping[str, Any], second: Mapping[str, Any], prefix: str = "") -> Differences:
@@ -60,4 +62,9 @@ def list_differences(found: Differences, labels: tuple[str, str], most: int = 30
 
 def installed_versions(packages: Iterable[str]) -> dict[str, str]:
     """The versions of those `packages` that are installed."""
-    return {name: found.version for name in packages for found in list(metadata.distributions(name=name))[:1]}
+    return {name: version for name in packages if (version := _version(name, *sys.path))}
+
+
+@cache
+def _version(package: str, *search_path: str) -> str | None:
+    return next((found.version for found in metadata.distributions(name=package)), None)

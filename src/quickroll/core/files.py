@@ -1,6 +1,9 @@
 """Reading no more than a limit, and writing so that a reader never finds half a file."""
 
+import hashlib
 import os
+import time
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +11,7 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.wording import encodable
 
 PARTIAL = ".partial"
+SETTLED_SECONDS = 3  # The coarsest file systems keep time in steps of two.
 
 
 def cache_folder() -> Path:
@@ -51,3 +55,16 @@ def kernel_lock(path: Path, patience: float = -1) -> Any:
     from filelock import FileLock
 
     return FileLock(path, timeout=patience, fallback_to_soft=False)
+
+
+def file_hash(path: Path) -> bytes:
+    """A study's cells share their weights, which are read once. A file that is new may change again unseen."""
+    status = path.stat()
+    settled = time.time() - status.st_ctime > SETTLED_SECONDS
+    return (_hash_at if settled else _hash_at.__wrapped__)(path, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@cache
+def _hash_at(path: Path, *moment: int) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

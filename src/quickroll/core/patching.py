@@ -1,5 +1,7 @@
 """The one way in which quickroll changes another library's objects, always for a limited time."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Iterator
 from typing import Any

@@ -1,15 +1,20 @@
 """The interfaces that a policy implements."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
+from quickroll.core.errors import CallError, QuickrollError, describe
 from quickroll.core.notices import Notify
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome, Sample
 from quickroll.core.simulation import Benchmark
+
+NOISE = "noise"  # The key of an episode's random number generators in its memory.
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +24,14 @@ class Turn:
     job: Job
     observations: Sequence[Any]  # The last `history` steps', oldest first, as `stage` returned them.
     memory: dict[str, Any] = field(default_factory=dict)  # The policy's own, for as long as the episode runs.
+    restart: bool = False  # The benchmark wants the policy to forget the episode so far.
+
+
+class Abort(NamedTuple):
+    """The answer to a turn that ends its episode in an error."""
+
+    reason: str
+    blameless: bool = False  # The episode was not at fault, so this does not count as one of its attempts.
 
 
 class Policy(ABC):
@@ -31,6 +44,7 @@ class Policy(ABC):
     concurrency = 1  # How many calls may be under way at once.
     device = "cpu"
     card = 0  # Which one, where there are several.
+    one_at_a_time = False  # It keeps an episode's memory in itself, so episodes cannot take turns.
 
     def __init__(self) -> None:
         self.seconds: Counter[str] = Counter()  # Named parts of the time spent in `act`.
@@ -43,6 +57,30 @@ class Policy(ABC):
         There is at least one turn. The observations are valid only during the call. A `QuickrollError`
         stops the run. After any other exception each turn is tried alone, with its memory as it was.
         """
+
+    def answers(self, turns: Sequence[Turn]) -> list[Array | Abort]:
+        """Call `act`. If a batch fails, try each turn alone, so that one bad row ends no other episode."""
+        for turn in (turn for turn in turns if turn.restart):
+            self.restart(turn.memory)
+        memories = [copy.deepcopy(turn.memory) for turn in turns] if len(turns) > 1 else []
+        try:
+            return list(self.act(turns))
+        except QuickrollError:
+            raise
+        except (Exception, SystemExit) as error:
+            if not memories:
+                return [
+                    Abort(f"The policy {'failed:' if isinstance(error, CallError) else 'raised'} {describe(error)}")
+                ]
+        for turn, memory in zip(turns, memories, strict=True):
+            turn.memory.clear()
+            turn.memory.update(memory)
+        return [answer for turn in turns for answer in self.answers([replace(turn, restart=False)])]
+
+    def restart(self, memory: dict[str, Any]) -> None:
+        """Forget what the episode has shown so far. Its stream of random numbers goes on."""
+        for name in memory.keys() - {NOISE}:
+            del memory[name]
 
     def stage(self, observation: Observation) -> Any:
         """Get an observation ready as it arrives, on another thread, while `act` may be running."""
@@ -68,6 +106,9 @@ class ModelOptions(NamedTuple):
     threads: int
     tf32: bool | None
     latency: int = 0
+    wanted_later: frozenset[str] = frozenset()  # The hashes of other weights that are worth keeping loaded.
+    logs: Path | None = None  # The folder for the prints of a policy in another process.
+    timeout: float | None = None  # Seconds after which such a process counts as hung.
 
 
 @dataclass(frozen=True)
@@ -81,6 +122,9 @@ class LoadContext:
     tf32: bool | None = True
     memo: dict[Hashable, Any] = field(default_factory=dict)  # What earlier loads of the session left for this one.
     latency: int = 0  # Steps. The workers delay the actions, so only a policy that allows for that reads it.
+    wanted_later: frozenset[str] = frozenset()  # These three are as in `ModelOptions`.
+    logs: Path | None = None
+    timeout: float | None = None
 
 
 class PolicySource(ABC):
@@ -91,6 +135,7 @@ class PolicySource(ABC):
     batches = True  # Whether more simulators could fill a larger batch.
     device = ""  # Where it asks to run, as PyTorch writes it.
     unverifiable = ""  # Why it could change without its experiment changing, if it could.
+    replicas: Literal["never", "on request", "automatic"] = "never"  # Whether it can run in several processes.
 
     @abstractmethod
     def experiment(self) -> dict[str, Any]:
@@ -101,9 +146,17 @@ class PolicySource(ABC):
         index = self.device.partition("cuda:")[2]
         return int(index) if index.isdecimal() else 0
 
+    def on_its_own_card(self) -> "PolicySource":
+        """The same policy, for a process that sees only the card that it should run on."""
+        return self
+
     def details(self) -> dict[str, Any]:
         """More of the experiment, which older folders did not record."""
         return {}
+
+    def source_hash(self) -> str | None:
+        """Of code that tells of some changes to the policy, but not of all."""
+        return None
 
     @abstractmethod
     def load(self, context: LoadContext) -> Policy:

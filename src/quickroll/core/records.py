@@ -40,6 +40,11 @@ class Task:
     init_states: int | None = field(default=None, kw_only=True)
 
 
+def start_of(task: Task, index: int, run_seed: int) -> int:
+    """The number of the init state, or else the seed, that fixes where this episode starts."""
+    return index % task.init_states if task.init_states else run_seed + index
+
+
 @dataclass(frozen=True)
 class Variant(Task):
     """A task with one thing changed, in a benchmark of robustness."""
@@ -94,6 +99,8 @@ class Outcome:
     measures: dict[str, float] = field(default_factory=dict)
     progress: tuple[tuple[int, float], ...] = ()  # The steps at which it rose, and to what.
     warnings: tuple[str, ...] = ()  # That its simulator logged.
+    symptoms: tuple[str, ...] = ()  # What looks wrong about the actions of an episode that failed.
+    blameless: bool = False  # The error was not this episode's fault.
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """The episodes that a command asks for, and how they are dealt to shards."""
 
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from quickroll.core.records import Key, Task
+from quickroll.core.sampling import Order
 from quickroll.core.scoring import Scoring
 
 type Shard = tuple[int, int]  # Which, and of how many.
@@ -25,6 +26,11 @@ class Request:
     @property
     def population(self) -> int:
         return len({task.name for task in self.tasks}) * self.n_episodes
+
+    def first(self, size: int, order: Order) -> "Request":
+        """The request for only the first `size` episodes of the order."""
+        each, rest = divmod(size, len(order.tasks))
+        return replace(self, sample=order.counts(self.tasks, size)) if rest else replace(self, n_episodes=each)
 
     def _placed(self) -> Iterator[tuple[Task, int, int]]:
         """Each task with its place in the deal and its episodes. One that is in two groups has one place."""

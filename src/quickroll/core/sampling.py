@@ -1,21 +1,42 @@
-"""Choosing some of a run's episodes to stand for all."""
+"""The order in which some of a run's episodes stand for all."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from quickroll.core.records import Task, Variant
 
+LARGEST_BLOCK = 50  # Episodes.
 
-def sample_counts(tasks: Sequence[Task], size: int, seed: int) -> list[int]:
-    """How many episodes each task gets. A larger sample holds a smaller one.
 
-    Every task is as likely as any other, so the sample's plain mean estimates the whole run's.
+class Order:
+    """All episodes of a run in an order of which any beginning is a stratified sample.
+
+    Every task's first episode comes before any task's second, and the seed shuffles the tasks. Every task is as likely
+    as any other to come early, so the plain mean of a beginning estimates the whole run's. The order is cut into
+    blocks, and estimates and stop rules only look at whole blocks.
     """
-    distinct = {task.name: task for task in reversed(tasks)}
-    order = _spread([distinct[name] for name in sorted(distinct)], random.Random(seed))
-    each, rest = divmod(size, len(order))
-    counts = {task.name: each + (place < rest) for place, task in enumerate(order)}
-    return [counts[task.name] for task in tasks]
+
+    def __init__(self, tasks: Iterable[Task], seed: int) -> None:
+        distinct = {task.name: task for task in reversed(list(tasks))}
+        self.tasks = _spread([distinct[name] for name in sorted(distinct)], random.Random(seed))
+        self._places = {task.name: place for place, task in enumerate(self.tasks)}
+        self.blocks_an_index = -(-len(self.tasks) // LARGEST_BLOCK)
+
+    def counts(self, tasks: Iterable[Task], size: int) -> list[int]:
+        """How many episodes each of these tasks has among the first `size`."""
+        each, rest = divmod(size, len(self.tasks))
+        return [each + (self._places[task.name] < rest) for task in tasks]
+
+    def block(self, task: str, index: int) -> int:
+        return index * self.blocks_an_index + self._places[task] * self.blocks_an_index // len(self.tasks)
+
+    def size(self, blocks: int) -> int:
+        """The number of episodes in this many blocks."""
+        return -(-blocks * len(self.tasks) // self.blocks_an_index)
+
+    def fresh_blocks(self, n_episodes: int) -> int:
+        """The number of blocks before any task repeats an init state."""
+        return self.blocks_an_index * min(min(n_episodes, task.init_states or n_episodes) for task in self.tasks)
 
 
 def _strata(task: Task) -> tuple[str, ...]:

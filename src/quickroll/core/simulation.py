@@ -25,6 +25,7 @@ class Simulator(ABC):
     cameras: Mapping[str, tuple[int, ...]]  # "pixels" or "pixels/NAME", to (height, width, 3).
     action_bounds: tuple[Array, Array]
     fps: float  # Steps in a simulated second.
+    restarts_policy = False  # Whether the policy starts afresh when `prompt` changes.
 
     @abstractmethod
     def reset(self, index: int, seed: int) -> None:
@@ -55,6 +56,14 @@ class Simulator(ABC):
         and the last of any other.
         """
         return {}
+
+    def prompt(self) -> str | None:
+        """Return the instruction of this moment, if it changes within an episode. None means the task's own text.
+
+        It is asked after the reset and after every step. When it changes, the rest of the policy's action chunk is
+        dropped and the policy is asked again. Set `restarts_policy` to clear the policy's memory then as well.
+        """
+        return None
 
     def hold_action(self) -> Array:
         """One that keeps the robot as it is at the start, until `--eval.latency` lets the first action through."""

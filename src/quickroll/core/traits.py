@@ -17,7 +17,8 @@ class Traits:
     usual_episodes: int | None = None  # For each task, if the authors prescribe another number than LeRobot's 50.
     shares_a_process: bool = False  # Its simulators keep nothing global, so their steps can interleave.
     is_lerobots_own: bool = False  # Its observations have been through LeRobot's environment already.
-    served: bool = False  # Another process simulates it, which takes one client and may change unseen.
+    served: bool = False  # Another process simulates it, which takes one client.
+    unverifiable: str = ""  # Why it could change without its experiment changing, if it could.
     path: str = ""  # A sentence on how it is simulated, if the user should know.
     perturbations: tuple[str, ...] = ()  # In the order of its paper's columns.
     fetched_tasks: str = ""  # A description of its tasks, if listing them needs a download.
@@ -58,6 +59,14 @@ class Sensing(Simulator):
     """
 
     sensors: Mapping[str, tuple[int, ...]]  # The shape of each.
+
+
+class Forewarned(Simulator):
+    """A simulator that draws its frames inside `step`, and so has to know beforehand whether they are wanted."""
+
+    @abstractmethod
+    def expect_reading(self, wanted: bool) -> None:
+        """Say whether a policy will read the cameras after the next step."""
 
 
 def full_picture(simulator: Simulator, camera: str | None) -> Array | None:

@@ -1,18 +1,18 @@
 """What an engine does, and what it measures."""
 
-import copy
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Self
 
-from quickroll.core.errors import CallError, QuickrollError, describe
-from quickroll.core.policy import Policy, Turn
+from quickroll.core.errors import QuickrollError
+from quickroll.core.notices import Notify
+from quickroll.core.policy import Abort, Policy, Turn
 from quickroll.core.records import Array, Job, Sample
 from quickroll.core.simulation import Benchmark
-from quickroll.engine.messages import Abort
 from quickroll.engine.schedule import ATTEMPTS, JobQueue
+from quickroll.engine.watchdog import Watchdog
 
 HOPELESS = 3 * ATTEMPTS  # Failed calls, with none that worked.
 
@@ -22,16 +22,22 @@ class Engine(ABC):
 
     size: int
 
-    def __init__(self, benchmark: Benchmark) -> None:
-        self.benchmark = benchmark
+    def __init__(self, benchmark: Benchmark, timeout: float) -> None:
+        self.benchmark, self._timeout = benchmark, timeout
+        self._counting = threading.Lock()
+        self.start_afresh(lambda notice: None)
+
+    def start_afresh(self, notify: Notify) -> None:
+        """Begin a new run's measurements, and send its notices to `notify`."""
+        self.notify, self.watchdog = notify, Watchdog(self._timeout, notify)
         self.totals: Counter[str] = Counter()  # "calls", "rows" and the seconds in "policy".
-        self.after_call: Callable[[float], None] = lambda seconds: None
+        self.after_call: Callable[[Policy, float], None] = lambda replica, seconds: None
 
     @abstractmethod
-    def warm_up(self, jobs: Sequence[Job]) -> None:
+    def warm_up(self, jobs: Sequence[Job], spares: Sequence[Job] = ()) -> None:
         """Start building the scenes of these first jobs, without waiting. Comes before `sample` and `run`.
 
-        Jobs beyond one for each worker are spares, for `sample` to try if the first cannot be set up.
+        `sample` tries the spares if the first job cannot be set up, since only that episode may be broken.
         """
 
     @abstractmethod
@@ -42,42 +48,33 @@ class Engine(ABC):
     def sample(self) -> Sample: ...
 
     @abstractmethod
-    def run(self, policy: Policy, queue: JobQueue) -> None:
-        """Run until `queue` is done. The policy runs on the calling thread, where Ctrl-C can reach it."""
+    def run(self, replicas: Sequence[Policy], queue: JobQueue) -> None:
+        """Run until `queue` is done. Worker i keeps to replica i mod M.
+
+        The first replica is called on the calling thread, where Ctrl-C and a debugger can reach it.
+        """
 
     @abstractmethod
     def close(self) -> None: ...
 
-    def _answers(self, policy: Policy, turns: list[Turn]) -> Sequence[Array | Abort]:
-        """If a batch fails, each turn is tried alone, so that one bad row ends no other episode."""
-        memories = [copy.deepcopy(turn.memory) for turn in turns] if len(turns) > 1 else []
-        try:
-            return self._act(policy, turns)
-        except QuickrollError:
-            raise
-        except Exception as error:
-            if not memories:
-                self.totals["refusals"] += 1
-                if self.totals["refusals"] >= HOPELESS and not self.totals["calls"]:
-                    raise QuickrollError(f"The policy has failed every call so far: {describe(error)}") from error
-                return [
-                    Abort(f"The policy {'failed:' if isinstance(error, CallError) else 'raised'} {describe(error)}")
-                ]
-        for turn, memory in zip(turns, memories, strict=True):
-            turn.memory.clear()
-            turn.memory.update(memory)
-        return [answer for turn in turns for answer in self._answers(policy, [turn])]
+    def simulators_cpu(self) -> float:
+        """The CPU seconds that its worker processes have used so far."""
+        return 0
 
-    def _act(self, policy: Policy, turns: Sequence[Turn]) -> list[Array]:
+    def _answers(self, replica: Policy, turns: list[Turn]) -> list[Array | Abort]:
         start = time.perf_counter()
-        chunks = policy.act(turns)
-        seconds = time.perf_counter() - start
-        self.totals.update({"calls": 1, "rows": len(turns), "policy": seconds})
-        self.after_call(seconds)
-        return chunks
+        with self.watchdog.watching():
+            answers = replica.answers(turns)
+        seconds, refusals = time.perf_counter() - start, [one for one in answers if isinstance(one, Abort)]
+        with self._counting:
+            self.totals["refusals"] += len(refusals)
+            if len(refusals) < len(answers):
+                self.totals.update({"calls": 1, "rows": len(turns), "policy": seconds})
+        if self.totals["refusals"] >= HOPELESS and not self.totals["calls"]:
+            raise QuickrollError(f"The policy has failed every call so far. {refusals[-1].reason}")
+        self.after_call(replica, seconds)
+        return answers
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+def cannot_start(reason: object) -> QuickrollError:
+    return QuickrollError(f"The simulator does not start: {reason}\n`quickroll doctor` checks the install.")

@@ -7,62 +7,96 @@ from dataclasses import replace
 
 import numpy as np
 
+from quickroll.core.observations import is_camera, with_prompt
+from quickroll.core.policy import Abort
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome
+from quickroll.core.scoring import SUCCESS_ONCE
 from quickroll.core.simulation import Simulator
 from quickroll.core.timing import timed
+from quickroll.core.traits import Forewarned
 from quickroll.engine.measures import Measures
-from quickroll.engine.messages import Abort
 from quickroll.engine.video_recorder import VideoRecorder
 
-type Playing = Generator[Sequence[Observation], Array | Abort, Outcome]  # Observations out, chunks in.
+type Question = tuple[Sequence[Observation], bool]  # The latest observations, and whether the policy restarts.
+type Playing = Generator[Question, Array | Abort, Outcome]
 type Heartbeat = Callable[[int], None]  # With the steps taken.
 
 
 class BadActionsError(Exception):
-    pass
+    def __init__(self, reason: str, blameless: bool = False) -> None:
+        super().__init__(reason)
+        self.blameless = blameless
 
 
 def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float], heartbeat: Heartbeat) -> Playing:
     """Play the episode that `simulator` has just been reset to."""
     choose = _in_worker_driver(simulator, job, needs)
     history: deque[Observation] = deque(maxlen=needs.history)
-    video = VideoRecorder(simulator, job, policy_sees=not choose and bool(needs.cameras), seconds=seconds)
+    video = VideoRecorder(
+        simulator, job, policy_sees=not choose and any(map(is_camera, needs.cameras)), seconds=seconds
+    )
     limit = job.task.max_steps if job.actions is None else len(job.actions)
     chunk: deque[Array] = deque()
     under_way = deque([simulator.hold_action()] * job.latency if job.latency else [])
     actions: list[Array] = []
     rewards: list[float] = []
-    measures = Measures()
-    success = done = False
+    measures, prompt = Measures(), simulator.prompt()
+    ever_succeeded = succeeds = done = restart = False
+    # A new prompt can come at any step, and the policy then needs the steps before it.
+    reads_every_step = needs.history > 1 and prompt is not None and not simulator.restarts_policy
+
+    def is_read() -> bool:
+        due = len(chunk) < needs.history and len(actions) + len(chunk) < limit
+        return not choose and (due or reads_every_step)
 
     with closing(video):
         while not done and len(actions) < limit:
             frames: Observation = {}
-            if not choose and len(chunk) < needs.history and len(actions) + len(chunk) < limit:
+            if is_read():
                 with timed(seconds, "rendering"):
                     frames = {camera: simulator.render(camera) for camera in needs.cameras}
                     observation = frames | simulator.state()
+                observation = observation if prompt is None else with_prompt(observation, prompt)
                 # The first observation stands in for the steps before the episode.
                 history.extend([observation] * (1 if history else needs.history))
-            video.offer(len(actions), frames)
+            video.offer(len(actions), {key: frame for key, frame in frames.items() if is_camera(key)})
             if not actions:
                 seconds["first_frame"] = seconds.get("rendering", 0) + seconds.get("video", 0)
 
             if not chunk:
                 with timed(seconds, "physics" if choose else "idle"):
-                    chunk.extend(_checked(choose() if choose else (yield history), simulator, len(actions)))
+                    chunk.extend(_checked(choose() if choose else (yield history, restart), simulator, len(actions)))
+                restart = False
             under_way.append(chunk.popleft())
             actions.append(under_way.popleft())
+            if isinstance(simulator, Forewarned):
+                simulator.expect_reading(is_read() and bool(needs.cameras))
             with timed(seconds, "physics"):
                 step = simulator.step(actions[-1].copy())
                 measures.note(len(actions), simulator.measures())
             rewards.append(step.reward)
-            success, done = success or bool(step.success), step.done
+            succeeds, done = bool(step.success), step.done
+            ever_succeeded |= succeeds
+            if not choose and not done and (said := simulator.prompt()) != prompt:
+                prompt, restart = said, simulator.restarts_policy
+                chunk.clear()
+                history = deque(() if restart else history, maxlen=needs.history)
             heartbeat(len(actions))
 
+        success = succeeds if job.success_at_end else ever_succeeded
         encoded = None if success and job.film_only_failure else video.finish(len(actions))
-    arrays = np.array(rewards, np.float64), np.stack(actions)
-    outcome = Outcome(job, success, *arrays, encoded, seconds, None, measures.kept, tuple(measures.rises))
+    kept = measures.kept | ({SUCCESS_ONCE: ever_succeeded} if job.success_at_end else {})
+    outcome = Outcome(
+        job,
+        success,
+        np.array(rewards, np.float64),
+        np.stack(actions),
+        encoded,
+        seconds,
+        None,
+        kept,
+        tuple(measures.rises),
+    )
     if video.put_off and not success:
         with timed(seconds, "video"):
             outcome = replace(outcome, video=(yield from _filmed_again(simulator, outcome, heartbeat)))
@@ -71,8 +105,8 @@ def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float]
 
 def _filmed_again(
     simulator: Simulator, first: Outcome, heartbeat: Heartbeat
-) -> Generator[Sequence[Observation], Array | Abort, bytes | None]:
-    """Nothing, unless it goes as it did. The episode has finished, so no fault here may cost it."""
+) -> Generator[Question, Array | Abort, bytes | None]:
+    """Replay a failed episode to film it. Returns None if the replay differs, since no fault here may cost it."""
     job = replace(first.job, actions=first.actions, latency=0, film_only_failure=False)
     with suppress(Exception):
         simulator.reset(job.index, job.seed)
@@ -96,7 +130,7 @@ def _in_worker_driver(simulator: Simulator, job: Job, needs: Needs) -> Callable[
 
 def _checked(chunk: Array | Abort, simulator: Simulator, step: int) -> Array:
     if isinstance(chunk, Abort):
-        raise BadActionsError(chunk.reason)
+        raise BadActionsError(chunk.reason, chunk.blameless)
     size = len(simulator.action_bounds[0])
     if chunk.ndim != 2 or not len(chunk) or chunk.shape[1] != size:
         raise BadActionsError(

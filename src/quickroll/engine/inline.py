@@ -6,13 +6,13 @@ import os
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from quickroll.core.policy import Policy, Turn
+from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.policy import Abort, Policy, Turn
 from quickroll.core.records import Array, Job, Sample
 from quickroll.core.simulation import Benchmark
-from quickroll.engine.base import Engine
+from quickroll.engine.base import Engine, cannot_start
 from quickroll.engine.batching import split_batch
 from quickroll.engine.episode import Playing
-from quickroll.engine.messages import Abort
 from quickroll.engine.scene import Scene
 from quickroll.engine.schedule import JobQueue
 
@@ -24,8 +24,8 @@ def load_triton_first() -> None:
 
 
 class InlineEngine(Engine):
-    def __init__(self, benchmark: Benchmark, environment: Mapping[str, str], size: int) -> None:
-        super().__init__(benchmark)
+    def __init__(self, benchmark: Benchmark, environment: Mapping[str, str], size: int, timeout: float) -> None:
+        super().__init__(benchmark, timeout)
         os.environ.update(environment)
         if environment:
             load_triton_first()
@@ -33,8 +33,17 @@ class InlineEngine(Engine):
         self._sample: Sample | None = None
         self._scenes = [Scene(benchmark) for _ in range(size)]
 
-    def warm_up(self, jobs: Sequence[Job]) -> None:
-        self._sample = self._sample or self._scenes[0].sample(jobs[0])
+    def warm_up(self, jobs: Sequence[Job], spares: Sequence[Job] = ()) -> None:
+        for job in (jobs[0], *spares):
+            try:
+                self._sample = self._sample or self._scenes[0].sample(job)
+                return
+            except QuickrollError:
+                raise
+            except Exception as error:
+                self._scenes[0].close()
+                failure = error
+        raise cannot_start(describe(failure)) from failure
 
     def change_benchmark(self, benchmark: Benchmark) -> None:
         self.close()
@@ -44,19 +53,20 @@ class InlineEngine(Engine):
         assert self._sample
         return self._sample
 
-    def run(self, policy: Policy, queue: JobQueue) -> None:
+    def run(self, replicas: Sequence[Policy], queue: JobQueue) -> None:
+        (policy,) = replicas
         waiting: list[tuple[Hashable, tuple[int, Playing, Turn]]] = []
-        idle = list(range(self.size))
+        idle = list(range(1 if policy.one_at_a_time else self.size))
 
         def advance(slot: int, playing: Playing, job: Job, memory: dict[str, Any], chunk: Array | Abort | None) -> None:
             try:
-                history = next(playing) if chunk is None else playing.send(chunk)
+                history, restart = next(playing) if chunk is None else playing.send(chunk)
             except StopIteration as end:
                 queue.finish(slot, end.value)
                 policy.end_episode(memory, end.value)
                 idle.append(slot)
             else:
-                turn = Turn(job, [policy.stage(observation) for observation in history], memory)
+                turn = Turn(job, [policy.stage(observation) for observation in history], memory, restart)
                 waiting.append((policy.batch_key(job), (slot, playing, turn)))
 
         while True:

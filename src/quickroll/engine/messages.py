@@ -20,12 +20,9 @@ class Play(NamedTuple):
     needs: Needs
 
 
-class Abort(NamedTuple):
-    reason: str
-
-
 class Waiting(NamedTuple):
     layout: Layout
+    restart: bool
 
 
 class Alive(NamedTuple):

@@ -1,79 +1,86 @@
-"""An engine of worker processes around one policy."""
+"""An engine of worker processes around the replicas of one policy."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import psutil
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.notices import warning
 from quickroll.core.policy import Policy, Turn
 from quickroll.core.records import Job, Sample
 from quickroll.core.simulation import Benchmark
-from quickroll.engine.base import Engine
+from quickroll.engine.base import Engine, cannot_start
 from quickroll.engine.batching import WaitingRoom
 from quickroll.engine.messages import Fatal, SetUp
-from quickroll.engine.schedule import ATTEMPTS, JobQueue
-from quickroll.engine.supervisor import Supervisor
+from quickroll.engine.schedule import JobQueue
+from quickroll.engine.supervisor import Room, Supervisor
 from quickroll.engine.worker_handle import WorkerHandle, WorkerLostError
 
 FIRST_PATIENCE_SECONDS = 10  # For the other workers to start.
 
-type Room = WaitingRoom[tuple[WorkerHandle, Turn]]
-
 
 class PoolEngine(Engine):
-    def __init__(self, benchmark: Benchmark, environment: Mapping[str, str], size: int, timeout: float) -> None:
-        super().__init__(benchmark)
-        self.size = size
+    def __init__(self, benchmark: Benchmark, environments: Sequence[Mapping[str, str]], timeout: float) -> None:
+        """There is a worker for each of `environments`, which are variables such as the card to render on."""
+        super().__init__(benchmark, timeout)
+        self.size = len(environments)
         self.workers: list[WorkerHandle] = []
-        self._spawn: Callable[[], WorkerHandle] = lambda: WorkerHandle(self.benchmark, environment, timeout)
-        self._timeout = timeout
-        self._first_jobs: Sequence[Job] = []
+        self._environments = environments
+        self._folder = Path.cwd()  # A policy may change it.
+        self._trials: Sequence[Job] = []
         self._sample: Sample | None = None
 
-    def warm_up(self, jobs: Sequence[Job]) -> None:
-        if self._first_jobs:
+    def _spawn(self, slot: int) -> WorkerHandle:
+        return WorkerHandle(self.benchmark, self._environments[slot], self._timeout, self._folder)
+
+    def warm_up(self, jobs: Sequence[Job], spares: Sequence[Job] = ()) -> None:
+        if self._trials:
             return
-        self._first_jobs = jobs
-        self.workers[:] = [worker for worker in self.workers if not worker.connection.closed]
+        self._trials = [jobs[0], *spares]
         for slot in range(self.size):
-            if slot == len(self.workers):
-                self.workers.append(self._spawn())
+            if slot == len(self.workers) or self.workers[slot].connection.closed:
+                self.workers[slot : slot + 1] = [self._spawn(slot)]
             if slot < len(jobs):
                 self.workers[slot].send(SetUp(jobs[slot], describe=slot == 0))
 
     def change_benchmark(self, benchmark: Benchmark) -> None:
-        self.benchmark, self._first_jobs, self._sample = benchmark, [], None
+        self.benchmark, self._trials, self._sample = benchmark, [], None
         for worker in self.workers:
             worker.send(benchmark)
 
     def sample(self) -> Sample:
-        attempt = 0
+        spares = iter(self._trials[1:])
         while self._sample is None:
-            worker = self.workers[0]
             try:
-                if not worker.connection.poll(self._timeout):
-                    raise worker.timed_out()
-                answer = worker.receive()
+                answer = self.workers[0].await_word()
             except WorkerLostError as error:
                 answer = error
             if isinstance(answer, Sample):
                 self._sample = answer
-                break
-            if isinstance(answer, Fatal):
+            elif isinstance(answer, Fatal):
                 raise QuickrollError(answer.message)
-            attempt += 1
-            if attempt == ATTEMPTS:
+            else:
                 reason = answer if isinstance(answer, WorkerLostError) else answer.error
-                raise QuickrollError(f"The simulator does not start: {reason}\n`quickroll doctor` checks the install.")
-            worker.close()
-            self.workers[0] = self._spawn()
-            # Another episode, in case only that one is broken.
-            self.workers[0].send(SetUp(self._first_jobs[-attempt % len(self._first_jobs)], describe=True))
+                if not (spare := next(spares, None)):
+                    raise cannot_start(reason)
+                self.notify(warning(f"the simulator did not start, so another episode is tried. {reason}", "fault"))
+                self.workers[0].close()
+                self.workers[0] = self._spawn(0)
+                self.workers[0].send(SetUp(spare, describe=True))
         return self._sample
 
-    def run(self, policy: Policy, queue: JobQueue) -> None:
+    def run(self, replicas: Sequence[Policy], queue: JobQueue) -> None:
         self.sample()
-        room: Room = WaitingRoom()
+        rooms: list[Room] = [WaitingRoom() for _ in replicas]
         failures: list[BaseException] = []
+
+        def close_rooms() -> None:
+            for room in rooms:
+                room.close()
 
         def start(work: Callable[[], None]) -> threading.Thread:
             def guarded() -> None:
@@ -82,19 +89,24 @@ class PoolEngine(Engine):
                 except BaseException as error:
                     failures.append(error)
                 finally:
-                    room.close()
+                    close_rooms()
 
             thread = threading.Thread(target=guarded, daemon=True)
             thread.start()
             return thread
 
-        supervisor = start(Supervisor(self.workers, self._spawn, policy, queue, room).run)
+        first, *others = (
+            partial(self._serve, replica, room, range(place, self.size, len(replicas)))
+            for place, (replica, room) in enumerate(zip(replicas, rooms, strict=True))
+            for _ in range(replica.concurrency)
+        )
+        supervisor = start(Supervisor(self.workers, self._spawn, replicas, queue, rooms).run)
         try:
-            for _ in range(policy.concurrency - 1):
-                start(lambda: self._serve(policy, room))
-            self._serve(policy, room)
+            for serve in others:
+                start(serve)
+            first()
         finally:
-            room.close()
+            close_rooms()
             supervisor.join(10)
         if failures:
             raise failures[0]
@@ -105,15 +117,22 @@ class PoolEngine(Engine):
         for worker in self.workers:
             worker.close()
 
-    def _next_batch(self, policy: Policy, room: Room) -> list[tuple[WorkerHandle, Turn]]:
-        if policy.device != "cpu":
-            return room.next_batch(policy.batch_size)
+    def simulators_cpu(self) -> float:
+        seconds = 0.0
+        for worker in self.workers:
+            with contextlib.suppress(psutil.Error):
+                seconds += sum(psutil.Process(worker.process.pid).cpu_times()[:2])
+        return seconds
+
+    def _next_batch(self, replica: Policy, room: Room, slots: range) -> list[tuple[WorkerHandle, Turn]]:
+        if replica.device != "cpu":
+            return room.next_batch(replica.batch_size)
         # The simulators need the same cores, so waiting for them costs little, and a fuller batch is cheaper.
         calls = self.totals["calls"]
         a_call = self.totals["policy"] / calls if calls else FIRST_PATIENCE_SECONDS
-        return room.next_batch(policy.batch_size, lambda: sum(bool(worker.job) for worker in self.workers), a_call)
+        return room.next_batch(replica.batch_size, lambda: sum(bool(self.workers[slot].job) for slot in slots), a_call)
 
-    def _serve(self, policy: Policy, room: Room) -> None:
-        while batch := self._next_batch(policy, room):
-            for (worker, _), answer in zip(batch, self._answers(policy, [turn for _, turn in batch]), strict=True):
+    def _serve(self, replica: Policy, room: Room, slots: range) -> None:
+        while batch := self._next_batch(replica, room, slots):
+            for (worker, _), answer in zip(batch, self._answers(replica, [turn for _, turn in batch]), strict=True):
                 worker.send(answer)

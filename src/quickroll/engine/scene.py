@@ -74,7 +74,7 @@ class Scene:
         except QuickrollError:
             raise
         except BadActionsError as error:
-            return Outcome(job, error=str(error))
+            return Outcome(job, error=str(error), blameless=error.blameless)
         except Exception as error:
             self.close()
             return Outcome(job, error=describe(error))

@@ -8,8 +8,9 @@ from typing import Protocol
 from quickroll.core.records import Job, Key, Outcome, Task, scene_of
 
 ATTEMPTS = 3
+BLAMELESS_ATTEMPT = 1 / 16  # It counts a little, so that a run always ends.
 SCENE_BUDGET = 0.04  # Of the run's time, for coming back to scenes.
-SLOWEST_GROWTH = 1.3  # From one round's end to the next.
+SLOWEST_GROWTH = 1.25  # From one round's end to the next.
 
 
 class JobQueue(Protocol):
@@ -17,6 +18,9 @@ class JobQueue(Protocol):
 
     @property
     def done(self) -> bool: ...
+
+    def preview(self, workers: int) -> list[Job]:
+        """At least one job, and at most one for each worker, whose scenes are worth building at once."""
 
     def take(self, worker: Hashable) -> Job | None:
         """The idle worker's next episode. With None it is asked again later."""
@@ -30,8 +34,8 @@ class JobQueue(Protocol):
 class Rounds:
     """How far each round goes: in as many growing steps as the measured cost of a change of scene allows."""
 
-    def __init__(self, last_end: int, episodes_a_task: float) -> None:
-        self._last_end, self._episodes_a_task = last_end, episodes_a_task
+    def __init__(self, last_end: int, episodes_a_scene: float) -> None:
+        self._last_end, self._episodes_a_scene = last_end, episodes_a_scene
         self._playing = self._building = 0.0
         self._episodes = self._builds = 0
 
@@ -42,18 +46,19 @@ class Rounds:
         self._playing += seconds.get("episode", 0) - seconds.get("scene", 0)
 
     def end(self, number: int) -> int:
-        """The first index that is not in this round."""
+        """The first block that is not in this round."""
         rounds = 1 + math.ceil(math.log(max(1, self._last_end), SLOWEST_GROWTH))
         if self._building:
-            task_seconds = self._episodes_a_task * max(0, self._playing) / self._episodes
-            rounds = min(rounds, 1 + int(SCENE_BUDGET * task_seconds / (self._building / self._builds)))
+            scene_seconds = self._episodes_a_scene * max(0, self._playing) / self._episodes
+            rounds = min(rounds, 1 + int(SCENE_BUDGET * scene_seconds / (self._building / self._builds)))
         return max(number + 1, round(self._last_end ** min(1, (number + 1) / rounds)))
 
 
 class Schedule:
-    """Goes round all tasks several times, so that a part of the run is a sample of the whole.
+    """Runs the episodes in rounds, each a larger sample of the whole, and those of a round scene by scene.
 
     It retries errors before the sink hears of them. `scenes` has the task that each worker holds, from run to run.
+    `block` gives the place of a task's episode in the order of the samples.
     """
 
     def __init__(
@@ -63,6 +68,7 @@ class Schedule:
         sink: Callable[[Outcome], None],
         on_steps: Callable[[Job, int], None] = lambda job, steps: None,
         scenes: dict[Hashable, Task] | None = None,
+        block: Callable[[str, int], int] = lambda task, index: index,
     ) -> None:
         self._waiting = {task: deque(left) for task, left in indices.items() if left}
         self._make_job = make_job
@@ -70,13 +76,13 @@ class Schedule:
         self._on_steps = on_steps
         self._scenes = {} if scenes is None else scenes
         self._running: dict[Hashable, Job] = {}
-        self._errors: Counter[Key] = Counter()
-        lefts = self._waiting.values()
-        self._rounds = Rounds(
-            max((left[-1] + 1 for left in lefts), default=0), sum(map(len, lefts)) / (len(lefts) or 1)
-        )
+        self._errors: dict[Key, float] = {}
+        self._block = block
         self._round = 0
         self._unvisited = self._by_scene()
+        sizes = [sum(len(self._waiting[task]) for task in tasks) for tasks in self._unvisited.values()]
+        last_end = max((block(task.name, left[-1]) + 1 for task, left in self._waiting.items()), default=0)
+        self._rounds = Rounds(last_end, sum(sizes) / (sum(size > 1 for size in sizes) or 1))
         self._withdrawn = False
 
     @property
@@ -118,7 +124,7 @@ class Schedule:
         end = self._rounds.end(self._round)
 
         def due(task: Task | None) -> bool:
-            return task in self._waiting and self._waiting[task][0] < end
+            return task is not None and task in self._waiting and self._block(task.name, self._waiting[task][0]) < end
 
         if due(own := self._scenes.get(worker)):
             return own
@@ -133,7 +139,7 @@ class Schedule:
 
     def finish(self, worker: Hashable, outcome: Outcome) -> None:
         job = self._running.pop(worker)
-        attempts = self._errors.pop(job.key, 0) + 1
+        attempts = self._errors.pop(job.key, 0) + (BLAMELESS_ATTEMPT if outcome.blameless else 1)
         if outcome.error is None:
             self._rounds.note(outcome.seconds)
         if outcome.error is not None and attempts < ATTEMPTS:
@@ -152,9 +158,9 @@ class Schedule:
             self._put_back(self._running.pop(worker))
 
     def preview(self, workers: int) -> list[Job]:
-        """The first jobs that this many fresh workers will take, then spares in case the first cannot be set up."""
-        twin = Schedule(self._waiting, self._make_job, self._sink)
-        return [job for worker in range(workers + ATTEMPTS - 1) if (job := twin.take(worker))]
+        """The first jobs that this many fresh workers will take."""
+        twin = Schedule(self._waiting, self._make_job, self._sink, block=self._block)
+        return [job for worker in range(workers) if (job := twin.take(worker))]
 
     def _put_back(self, job: Job) -> None:
         self._waiting.setdefault(job.task, deque()).appendleft(job.index)

@@ -2,7 +2,7 @@
 
 import selectors
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.policy import Policy, Turn
@@ -14,22 +14,31 @@ from quickroll.engine.worker_handle import WorkerHandle, WorkerLostError
 
 ROUND_SECONDS = 0.02
 
+type Room = WaitingRoom[tuple[WorkerHandle, Turn]]
+
 
 class Supervisor:
     def __init__(
         self,
         workers: list[WorkerHandle],
-        spawn: Callable[[], WorkerHandle],
-        policy: Policy,
+        spawn: Callable[[int], WorkerHandle],
+        replicas: Sequence[Policy],
         queue: JobQueue,
-        room: WaitingRoom[tuple[WorkerHandle, Turn]],
+        rooms: Sequence[Room],
     ) -> None:
         self._workers = workers
         self._spawn = spawn
-        self._policy = policy
+        self._replicas = replicas
         self._queue = queue
-        self._room = room
+        self._rooms = rooms
         self._selector = selectors.DefaultSelector()
+
+    @property
+    def _stopping(self) -> bool:
+        return self._rooms[0].closed
+
+    def _replica(self, slot: int) -> Policy:
+        return self._replicas[slot % len(self._replicas)]
 
     def run(self) -> None:
         with self._selector:
@@ -37,7 +46,7 @@ class Supervisor:
                 if not worker.connection.closed:
                     self._selector.register(worker.connection, selectors.EVENT_READ, slot)
             next_round = 0.0
-            while not self._queue.done and not self._room.closed:
+            while not self._queue.done and not self._stopping:
                 if time.monotonic() >= next_round:
                     self._do_round()
                     next_round = time.monotonic() + ROUND_SECONDS
@@ -48,8 +57,8 @@ class Supervisor:
         for slot, worker in enumerate(self._workers):
             if worker.job is None:
                 self._refill(slot)
-            elif (deadline := worker.deadline) and time.monotonic() > deadline and not worker.connection.poll():
-                self._lose(slot, worker.timed_out())
+            elif error := worker.overdue():
+                self._lose(slot, error)
 
     def _listen(self, timeout: float) -> None:
         for key, _ in self._selector.select(timeout):
@@ -62,8 +71,10 @@ class Supervisor:
         worker = self._workers[slot]
         if isinstance(message, Waiting) and worker.job:
             worker.deadline = None
-            staged = [self._policy.stage(observation) for observation in worker.frames.read(message.layout)]
-            self._room.enter(self._policy.batch_key(worker.job), (worker, Turn(worker.job, staged, worker.memory)))
+            replica = self._replica(slot)
+            staged = [replica.stage(observation) for observation in worker.frames.read(message.layout)]
+            turn = Turn(worker.job, staged, worker.memory, message.restart)
+            self._rooms[slot % len(self._rooms)].enter(replica.batch_key(worker.job), (worker, turn))
         elif isinstance(message, Outcome):
             self._finish(slot, message)
             self._refill(slot)
@@ -75,19 +86,20 @@ class Supervisor:
                 self._queue.advanced(slot, message.steps)
 
     def _refill(self, slot: int) -> None:
-        if self._room.closed or not (job := self._queue.take(slot)):
+        is_spare = self._replica(slot).one_at_a_time and slot >= len(self._replicas)
+        if self._stopping or is_spare or not (job := self._queue.take(slot)):
             return
         if self._workers[slot].connection.closed:
-            self._workers[slot] = self._spawn()
+            self._workers[slot] = self._spawn(slot)
             self._selector.register(self._workers[slot].connection, selectors.EVENT_READ, slot)
         self._workers[slot].job = job
-        self._workers[slot].send(Play(job, self._policy.needs))
+        self._workers[slot].send(Play(job, self._replica(slot).needs))
 
     def _lose(self, slot: int, error: WorkerLostError) -> None:
         worker = self._workers[slot]
         self._selector.unregister(worker.connection)
         worker.close()
-        if worker.job and not self._room.closed:
+        if worker.job and not self._stopping:
             self._finish(slot, Outcome(worker.job, error=str(error)))
         worker.job = None
 
@@ -95,4 +107,4 @@ class Supervisor:
         worker = self._workers[slot]
         memory, worker.job, worker.memory = worker.memory, None, {}
         self._queue.finish(slot, outcome)
-        self._policy.end_episode(memory, outcome)
+        self._replica(slot).end_episode(memory, outcome)

@@ -8,11 +8,12 @@ from dataclasses import replace
 from multiprocessing.connection import Connection
 
 from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.policy import Abort
 from quickroll.core.records import Array, Observation, Outcome
 from quickroll.engine.frames import Frames
-from quickroll.engine.messages import Abort, Alive, Fatal, Play, SetUp, Waiting
+from quickroll.engine.messages import Alive, Fatal, Play, SetUp, Waiting
 from quickroll.engine.scene import Scene
-from quickroll.machine.children import die_with_parent
+from quickroll.machine.lifeline import die_with_parent
 
 HEARTBEAT_SECONDS = 0.5
 NICENESS = 5  # The one model is what every worker waits for, so its threads go first.
@@ -56,15 +57,15 @@ class Worker:
         cpu = time.process_time()
         playing = self._scene.begin(message.job, message.needs, self._heartbeat)
         try:
-            history = next(playing)
+            question = next(playing)
             while True:
-                history = playing.send(self._ask(history))
+                question = playing.send(self._ask(*question))
         except StopIteration as end:
             outcome = end.value
         self._parent.send(replace(outcome, seconds=outcome.seconds | {"cpu": time.process_time() - cpu}))
 
-    def _ask(self, history: Sequence[Observation]) -> Array | Abort:
-        self._parent.send(Waiting(self._frames.write(history)))
+    def _ask(self, history: Sequence[Observation], restart: bool) -> Array | Abort:
+        self._parent.send(Waiting(self._frames.write(history), restart))
         answer: Array | Abort = self._parent.recv()
         self._last_heard = time.monotonic()
         return answer

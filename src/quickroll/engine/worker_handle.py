@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Mapping
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from quickroll.core.records import Job
@@ -23,7 +24,7 @@ class WorkerLostError(Exception):
 
 
 class WorkerHandle:
-    def __init__(self, benchmark: Benchmark, environment: Mapping[str, str], timeout: float) -> None:
+    def __init__(self, benchmark: Benchmark, environment: Mapping[str, str], timeout: float, folder: Path) -> None:
         self.frames = Frames(new_memory())
         self.job: Job | None = None
         self.memory: dict[str, Any] = {}  # The policy's, of the running episode.
@@ -37,7 +38,7 @@ class WorkerHandle:
         with theirs:
             shared = [theirs.fileno(), self.frames.descriptor]
             self.process = start_child(
-                "quickroll.engine.worker", list(map(str, shared)), environment, self._log, shared
+                "quickroll.engine.worker", list(map(str, shared)), environment, self._log, shared, folder
             )
         self.connection = Connection(ours.detach())
         self.send(benchmark)
@@ -56,12 +57,30 @@ class WorkerHandle:
             return self.connection.recv()
         except (EOFError, OSError):
             try:
-                ending = describe_exit(self.process.wait(2))
+                raise self._ended(self.process.wait(2)) from None
             except subprocess.TimeoutExpired:
-                raise self.timed_out() from None
-            raise WorkerLostError(f"The worker {ending}.\n{last_lines(self._log)}".strip()) from None
+                raise self._hung() from None
 
-    def timed_out(self) -> WorkerLostError:
+    def await_word(self) -> Any:
+        self.expect_word()
+        while not self.connection.poll(0.2):
+            if error := self.overdue():
+                raise error
+        return self.receive()
+
+    def overdue(self) -> WorkerLostError | None:
+        """Why the word that is due will not come. A dead worker's own child may be keeping its socket open."""
+        if (deadline := self.deadline) is None:
+            return None
+        status, is_late = self.process.poll(), time.monotonic() > deadline
+        if (status is None and not is_late) or self.connection.poll():
+            return None
+        return self._hung() if status is None else self._ended(status)
+
+    def _ended(self, status: int) -> WorkerLostError:
+        return WorkerLostError(f"The worker {describe_exit(status)}.\n{last_lines(self._log)}".strip())
+
+    def _hung(self) -> WorkerLostError:
         return WorkerLostError(f"The worker hung for {self._timeout:g} s. If it is only slow, raise --eval.timeout_s.")
 
     def close(self) -> None:

@@ -1,14 +1,25 @@
 """Child processes that cannot outlive their parent, even if it is killed."""
 
 import contextlib
-import fcntl
+import faulthandler
+import gc
+import itertools
 import os
 import signal
 import subprocess
 import sys
-import threading
-from collections.abc import Mapping, Sequence
+import traceback
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import IO
+
+import psutil
+
+from quickroll.machine.lifeline import die_with_parent
+
+USERS_PATH = "QUICKROLL_USERS_PYTHONPATH"  # A child's own names this Python's packages, which no other Python may get.
 
 
 def start_child(
@@ -17,12 +28,18 @@ def start_child(
     environment: Mapping[str, str | None],
     log: IO[bytes],
     pass_fds: Sequence[int] = (),
+    folder: Path | None = None,
 ) -> subprocess.Popen[bytes]:
     """Run `module`, which calls `die_with_parent`, in a fresh interpreter and a process group of its own.
 
     A variable that is None in `environment` is unset.
     """
-    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment}
+    variables = {
+        USERS_PATH: os.environ.get("PYTHONPATH", ""),
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        **environment,
+    }
     return subprocess.Popen(
         [sys.executable, "-P", "-X", "faulthandler", "-m", module, *arguments],
         env={name: value for name, value in variables.items() if value is not None},
@@ -30,33 +47,72 @@ def start_child(
         stdout=log,
         stderr=log,
         pass_fds=pass_fds,
+        cwd=folder,
         process_group=0,
     )
 
 
-def kill_child(child: subprocess.Popen[bytes]) -> None:
+class Forked:
+    """The part of `subprocess.Popen` that `kill_child` needs."""
+
+    def __init__(self, pid: int, stdin: IO[bytes]) -> None:
+        self.pid, self.stdin = pid, stdin
+        self.returncode: int | None = None
+
+    def wait(self, timeout: float) -> None:
+        with contextlib.suppress(psutil.Error):
+            self.returncode = int(psutil.Process(self.pid).wait(timeout) or 0)
+
+
+type Child = subprocess.Popen[bytes] | Forked
+
+
+def fork_child(work: Callable[[], None], log: IO[bytes], keep_fds: Sequence[int]) -> Forked:
+    """As `start_child`, but the child is a copy of this process. It holds none of our files, sockets or locks."""
+    lifeline, ours = os.pipe()
+
+    def fork() -> int:
+        with warnings.catch_warnings(action="ignore"):  # Of the other threads, whose locks the child never takes.
+            if pid := os.fork():
+                return pid
+        try:
+            _become_a_child(lifeline, log.fileno(), keep_fds)
+            work()
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+
+    # OpenMP's threads do not survive a fork, and a thread that has used them would wait for them for ever.
+    with ThreadPoolExecutor(1) as untouched:
+        pid = untouched.submit(fork).result()
+    os.close(lifeline)
+    with contextlib.suppress(OSError):
+        os.setpgid(pid, pid)
+    return Forked(pid, os.fdopen(ours, "wb"))
+
+
+def _become_a_child(lifeline: int, log: int, keep_fds: Sequence[int]) -> None:
+    gc.freeze()  # No finaliser of the parent's runs here, and its objects' pages stay shared.
+    os.setpgid(0, 0)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+    for source, target in ((lifeline, 0), (log, 1), (log, 2)):
+        os.dup2(source, target)
+    for after, before in itertools.pairwise([2, *sorted(keep_fds), os.sysconf("SC_OPEN_MAX")]):
+        os.closerange(after + 1, before)
+    sys.stdout = sys.stderr = os.fdopen(2, "w", buffering=1)
+    faulthandler.enable(sys.stderr)
+    die_with_parent()
+
+
+def kill_child(child: Child) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(child.pid, signal.SIGKILL)
     with contextlib.suppress(subprocess.TimeoutExpired):  # Stuck inside a driver.
         child.wait(5)
     if child.stdin:
         child.stdin.close()
-
-
-def die_with_parent() -> None:
-    lifeline = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    if sys.platform == "linux":
-        # The kernel itself sends the signal, so it works on a process that is stopped or stuck in C.
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-
-    def watch() -> None:
-        os.read(lifeline, 1)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def describe_exit(status: int) -> str:

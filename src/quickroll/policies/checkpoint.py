@@ -4,10 +4,9 @@ import hashlib
 import json
 import os
 import re
-import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import cache, cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from quickroll.bridge.configs import PLUGIN_FLAG, policy_config
 from quickroll.bridge.imports import import_lerobot, load_plugin
 from quickroll.core.errors import QuickrollError
-from quickroll.core.files import read_at_most
+from quickroll.core.files import file_hash, read_at_most
 from quickroll.core.policy import LoadContext, Policy, PolicySource
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
@@ -37,7 +36,6 @@ FOREIGN_FLAGS = {"groot": ("base_model_path", ""), "molmoact2": ("checkpoint_pat
 SIDE_FILES = re.compile(r"token|vocab|merges|template|processor_config|stat(s|istics)|embodiment|recipe|\.model$")
 NAMES_A_FOLDER = re.compile(r"tokenizer|(model|encoder|processor)_(name|id)|vlm_base")
 ACCELERATORS = ("cuda", "mps", "xpu")
-SETTLED_SECONDS = 3  # The coarsest file systems keep time in steps of two.
 MAX_JSON_BYTES = 20_000_000
 
 
@@ -64,6 +62,9 @@ class Checkpoint(PolicySource):
     plugin: str | None = None
     hub_origin: dict[str, str] = field(default_factory=dict)
     foreign_family: str = ""  # If set, the folder is not LeRobot's, and the flags are the whole config.
+    hashed: str = ""  # Its `content` when it was planned, which is what its episodes are stored under.
+
+    replicas = "automatic"
 
     @classmethod
     def find(
@@ -158,7 +159,8 @@ class Checkpoint(PolicySource):
 
     def experiment(self) -> dict[str, Any]:
         settings = experiment_settings(with_overrides(self.saved, self.overrides, "policy."))
-        return settings | {"weights": self._digest, "rename_map": self.rename_map}
+        self.hashed = self.hashed or self.content()
+        return settings | {"weights": self.digest, "rename_map": self.rename_map}
 
     def details(self) -> dict[str, Any]:
         """Tokenizers and the like: those in the checkpoint, and those in a folder of this machine that it names."""
@@ -172,10 +174,10 @@ class Checkpoint(PolicySource):
             for name, value in settings.items():
                 if NAMES_A_FOLDER.search(name) and isinstance(value, str) and os.path.isdir(value):  # noqa: PTH112
                     found |= {f"{name}/{path.name}": path for path in Path(value).iterdir() if _is_side_file(path)}
-        return {"files": {name: _hash(path).hex()[:16] for name, path in found.items()}}
+        return {"files": {name: file_hash(path).hex()[:16] for name, path in found.items()}}
 
     @cached_property
-    def _digest(self) -> str:
+    def digest(self) -> str:
         digest = hashlib.sha256()
         for path in self._usual_files():
             if path.name == ADAPTER:  # Where the base lies does not matter, since its content is in here too.
@@ -183,11 +185,22 @@ class Checkpoint(PolicySource):
             elif path.name in (PREPROCESSOR, POSTPROCESSOR):
                 digest.update(json.dumps(read_json(path), sort_keys=True).encode())
             elif path.suffix == ".safetensors":
-                digest.update(_hash(path))
+                digest.update(file_hash(path))
         return digest.hexdigest()[:32]
 
     def content(self) -> str:
-        return json.dumps([self._digest, self.details()], sort_keys=True)
+        return json.dumps([self.digest, self.details()], sort_keys=True)
+
+    def require_unchanged(self) -> None:
+        """Training may have saved over it since the run was planned."""
+        if self.hashed and replace(self).content() != self.hashed:
+            raise QuickrollError(
+                f"The checkpoint in {self.folder} was overwritten after this command had started, so its episodes "
+                "would be stored as those of the old weights. Run the command again, on a copy if training goes on."
+            )
+
+    def on_its_own_card(self) -> "Checkpoint":
+        return replace(self, overrides=self.overrides | {"device": "cuda"})
 
     def locating_flags(self) -> dict[str, str]:
         return {} if self.hub_origin else {self.foreign_flag or "path": str(self.folder)}
@@ -236,19 +249,6 @@ def _shards(index: Mapping[str, Any]) -> set[str]:
 def _is_side_file(path: Path) -> bool:
     named = SIDE_FILES.search(path.name) or "tokenizer" in path.parent.name
     return bool(named) and path.is_file() and path.suffix not in (".safetensors", ".bin", ".pt", ".pth")
-
-
-def _hash(path: Path) -> bytes:
-    """A study's cells share their weights, which are read once. A file that is new may change again unseen."""
-    status = path.stat()
-    settled = time.time() - status.st_ctime > SETTLED_SECONDS
-    return (_hash_at if settled else _hash_at.__wrapped__)(path, status.st_ino, status.st_size, status.st_ctime_ns)
-
-
-@cache
-def _hash_at(path: Path, *moment: int) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
 
 
 def best_device(saved: str = "") -> str:

@@ -13,7 +13,8 @@ from quickroll.core.notices import Notice
 from quickroll.core.observations import prompt_of
 from quickroll.core.policy import LoadContext, Policy, Turn
 from quickroll.core.records import Array, Needs, Observation
-from quickroll.policies.plain_data import LIBERO_ROTATION, as_chunk, axis_angle, gives_raw_libero, is_libero, named
+from quickroll.guest.inside.actions import as_chunk
+from quickroll.policies.plain_data import LIBERO_ROTATION, axis_angle, gives_raw_libero, is_libero, named
 from quickroll.policies.server import LOST, Server, pack, unpack
 
 IMAGE_SIZE = 224

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from quickroll.core.errors import CallError
 from quickroll.core.observations import OWN_KEYS, PROMPT, feature_name, is_camera, prompt_of
 from quickroll.core.records import Array, Observation, Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
 
 LIBERO_ROTATION = "robot_state/eef/quat"
+SENSORS = ("depth", "segmentation", "intrinsics", "extrinsics")  # They come as the policy should see them.
 NAMES = {key: name for name, key in OWN_KEYS.items()}
 
 
@@ -28,6 +28,7 @@ def as_lerobot_sees(observation: Observation, is_raw_libero: bool) -> Observatio
     if not is_raw_libero:
         return observation
     seen = {key: value[::-1, ::-1] for key, value in observation.items() if is_camera(key)}
+    seen |= {key: value for key, value in observation.items() if key.partition("/")[0] in SENSORS}
     if LIBERO_ROTATION in observation:
         turn = axis_angle(observation[LIBERO_ROTATION].astype(np.float32))
         parts = observation["robot_state/eef/pos"], turn, observation["robot_state/gripper/qpos"]
@@ -55,17 +56,3 @@ def named(observation: Observation, text: str, is_raw_libero: bool, rename_map: 
         if key != PROMPT
     }
     return {**arrays, "task": prompt_of(observation, text)}
-
-
-def as_chunk(actions: Any, action_size: int) -> Array:
-    """Raises `CallError` unless they are one action or several."""
-    if hasattr(actions, "detach"):  # A tensor, which may be on a GPU or in bfloat16.
-        actions = actions.detach().float().cpu()
-    chunk = np.asarray(actions)
-    if chunk.dtype.kind not in "biuf":
-        raise CallError(f"its actions are not numbers, but {str(actions)[:80]}")
-    if chunk.ndim not in (1, 2) or not chunk.size or chunk.shape[-1] != action_size:
-        raise CallError(
-            f"its actions have shape {chunk.shape}, and the simulator takes ({action_size},) or (steps, {action_size})"
-        )
-    return np.array(chunk, chunk.dtype if chunk.dtype == np.float32 else np.float64, ndmin=2)

@@ -1,24 +1,32 @@
-"""A policy that is a Python function, or a subclass of `quickroll.Policy`."""
+"""A policy that is a Python function or object, in this process or in a guest."""
 
-import copy
-import inspect
-import traceback
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from quickroll.core import user_policy
-from quickroll.core.errors import CallError, QuickrollError, describe, unknown
+import numpy as np
+
+from quickroll.core.elsewhere import PolicyElsewhere
+from quickroll.core.errors import ProcessLostError, unknown
 from quickroll.core.limits import MAX_PARALLEL, require_range
-from quickroll.core.notices import Notice
-from quickroll.core.policy import LoadContext, Policy, PolicySource, Turn
+from quickroll.core.notices import Notice, warning
+from quickroll.core.policy import Abort, LoadContext, Policy, PolicySource, Turn
 from quickroll.core.records import Array, Needs
-from quickroll.policies.plain_data import as_chunk, gives_raw_libero, lerobot_name, named
+from quickroll.guest.inside.forms import require_policy
+from quickroll.guest.inside.policy import HeldPolicy
+from quickroll.policies.plain_data import gives_raw_libero, lerobot_name, named
 
-WHAT_IS_A_POLICY = (
-    "Give a function from an observation to actions, a subclass of quickroll.Policy, "
-    "or a LeRobot policy with its processors."
+MAX_HISTORY = 1000
+CANNOT_RESET = (
+    "the policy has a reset() that needs arguments which quickroll does not have, so it is never called. Whatever the "
+    "policy remembers is then shared among episodes. Let reset() take nothing, or only seed, task or instruction."
 )
+DRAWS_IN_A_BATCH = (
+    "Going on at batch size 1, because the policy draws from a global random number generator, which cannot give each "
+    "row of a batch its own episode's numbers. Draw from a generator in each episode's memory to keep the batches."
+)
+
+type Caller = Callable[..., Any]  # Calls a method of a `HeldPolicy` by its name.
 
 
 class PythonSource(PolicySource):
@@ -35,98 +43,82 @@ class PythonSource(PolicySource):
         return {"type": self.name, "entry": entry, "rename_map": self._rename_map}
 
     def load(self, context: LoadContext) -> Policy:
-        return PythonPolicy(instance_of(self._thing, {}), self._rename_map, context)
+        return PythonPolicy(
+            lambda: in_this_process(HeldPolicy(None, {}, self._thing)), "in this process", self._rename_map, context
+        )
 
 
-def require_policy(thing: Any) -> Any:
-    kind = thing if inspect.isclass(thing) else type(thing)
-    if issubclass(kind, user_policy.Policy):
-        return thing
-    if inspect.isclass(thing) or not callable(thing):
-        what = "The class" if inspect.isclass(thing) else "An object of type"
-        raise QuickrollError(f"{what} {kind.__name__} is not a policy. {WHAT_IS_A_POLICY}")
-    return thing
+def in_this_process(held: HeldPolicy) -> Caller:
+    return lambda method, **arguments: getattr(held, method)(**arguments)
 
 
-def instance_of(thing: Any, arguments: Mapping[str, Any]) -> user_policy.Policy:
-    if not inspect.isclass(thing):
-        return thing if isinstance(thing, user_policy.Policy) else _Function(thing)
-    try:
-        return cast("user_policy.Policy", thing(**arguments))
-    except Exception as error:
-        raise QuickrollError(f"Cannot make a {thing.__name__}: {described_with_place(error)}") from error
-
-
-def described_with_place(error: Exception) -> str:
-    """The user's code is at fault, and no traceback is shown."""
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if Path(frame.filename).parent != Path(__file__).parent and "importlib" not in frame.filename
-    ]
-    return describe(error) + (f" ({frames[0].filename}, line {frames[0].lineno})" if frames else "")
-
-
-class _Function(user_policy.Policy):
-    def __init__(self, function: Callable[[dict[str, Any]], Any]) -> None:
-        self._function = function
-
-    def act(self, observations: Sequence[dict[str, Any]], memories: Sequence[Any]) -> list[Any]:
-        return [self._function(observation) for observation in observations]
-
-
-class PythonPolicy(Policy):
+class PythonPolicy(PolicyElsewhere):
     def __init__(
         self,
-        own: user_policy.Policy,
+        start: Callable[[], Caller],
+        where: str,
         rename_map: Mapping[str, str],
         context: LoadContext,
         most_steps: int | None = None,
     ) -> None:
-        super().__init__()
-        sample = context.sample()
-        self._own, self._rename_map, self._most_steps = own, rename_map, most_steps
-        self._action_size, self._is_raw_libero = sample.action_size, gives_raw_libero(context.benchmark, sample)
-        cameras = {lerobot_name(key, rename_map): key for key in sample.cameras}
-        wanted = (
-            list(cameras) if own.cameras is None else [own.cameras] if isinstance(own.cameras, str) else own.cameras
-        )
-        for name in wanted:
-            if name not in cameras:
-                raise unknown("camera", str(name), cameras, f"This benchmark has: {', '.join(cameras) or 'none'}.")
-        require_range("A policy's batch_size", own.batch_size, 1, MAX_PARALLEL)
-        self.needs = Needs(cameras=tuple(cameras[name] for name in wanted))
-        self.batch_size = min(own.batch_size, context.batch_size or own.batch_size)
-        self.path = (
-            f"in this process, {f'in batches of up to {self.batch_size}' if self.batch_size > 1 else 'unbatched'}"
-        )
-        shapes = {name: sample.cameras[cameras[name]] for name in wanted}
-        state = named(sample.state, "", self._is_raw_libero, rename_map)
-        shapes |= {name: value.shape for name, value in state.items() if name != "task"}
-        context.notify(Notice(f"It gets {', '.join(f'{name} {shape}' for name, shape in shapes.items())} and task."))
-
-    def act(self, turns: Sequence[Turn]) -> list[Array]:
-        observations = [
-            named(turn.observations[-1], turn.job.task.text, self._is_raw_libero, self._rename_map) for turn in turns
-        ]
+        super().__init__(context.notify)
+        self._start, self._call, self._rename_map, self._most_steps = start, start(), rename_map, most_steps
+        self.borrowed.callback(self._let_go)
         try:
-            answers: Any = self._own.act(observations, [self._memory(turn) for turn in turns])
-        except QuickrollError:
+            self._fit(self._call("settings"), where, context)
+        except BaseException:
+            self.close()
             raise
-        except Exception as error:
-            raise CallError(described_with_place(error)) from error
-        if not hasattr(answers, "__len__") or len(answers) != len(turns):
-            raise CallError(f"act must give one answer for each observation, and it had {len(turns)}")
-        return [as_chunk(answer, self._action_size)[: self._most_steps] for answer in answers]
 
-    def _memory(self, turn: Turn) -> Any:
-        if not turn.memory:
-            memory = turn.memory["own"] = self._own.start(turn.job.seed)
-            try:
-                copy.deepcopy(memory if self.batch_size > 1 else None)
-            except Exception as error:
-                raise QuickrollError(
-                    f"An episode's memory cannot be copied ({describe(error)}), which a batch needs to try its rows "
-                    "again. Keep that part elsewhere, or pass --eval.batch_size=1."
-                ) from None
-        return turn.memory["own"]
+    def _fit(self, settings: dict[str, Any], where: str, context: LoadContext) -> None:
+        sample, self._history = context.sample(), settings["history"]
+        self._action_size, self._is_raw_libero = sample.action_size, gives_raw_libero(context.benchmark, sample)
+        shapes = sample.cameras | sample.sensors
+        keys = {lerobot_name(key, self._rename_map): key for key in shapes}
+        wanted = list(keys)[: len(sample.cameras)] if settings["cameras"] is None else settings["cameras"]
+        for name in (name for name in wanted if name not in keys):
+            raise unknown("camera", name, keys, f"This benchmark has: {', '.join(keys) or 'none'}.")
+        require_range("A policy's batch_size", settings["batch_size"], 1, MAX_PARALLEL)
+        require_range("A policy's history", 1 if self._history is None else self._history, 1, MAX_HISTORY)
+        self.needs = Needs(cameras=tuple(keys[name] for name in wanted), history=self._history or 1)
+        self.one_at_a_time = settings["remembers"]
+        self.batch_size = 1 if self.one_at_a_time else min(settings["batch_size"], context.batch_size or MAX_PARALLEL)
+        batching = f"in batches of up to {self.batch_size}" if self.batch_size > 1 else "unbatched"
+        self.path = f"{where}, {'one episode at a time, since it has a reset()' if self.one_at_a_time else batching}"
+        state = named(sample.state, "", self._is_raw_libero, self._rename_map)
+        given = {name: shapes[keys[name]] for name in wanted} | {
+            name: state[name].shape for name in state if name != "task"
+        }
+        lead = (self._history,) if self._history else ()
+        context.notify(
+            Notice(f"It gets {', '.join(f'{name} {(*lead, *shape)}' for name, shape in given.items())} and task.")
+        )
+        if settings["cannot_reset"]:
+            context.notify(warning(CANNOT_RESET))
+
+    def ask(self, turns: Sequence[Turn], numbers: list[int], ended: list[int]) -> list[Array | Abort]:
+        rows = [self._row(turn, number) for turn, number in zip(turns, numbers, strict=True)]
+        return list(map(self._read, self._call("answers", rows=rows, ended=ended, action_size=self._action_size)))
+
+    def revive(self) -> None:
+        self._call = self._start()
+
+    def _row(self, turn: Turn, number: int) -> dict[str, Any]:
+        task = turn.job.task
+        *earlier, seen = (named(one, task.text, self._is_raw_libero, self._rename_map) for one in turn.observations)
+        if self._history:
+            seen |= {name: np.stack([one[name] for one in (*earlier, seen)]) for name in seen if name != "task"}
+        about = [task.name, task.group, task.id, task.text, task.max_steps]
+        return {"number": number, "seed": turn.job.seed, "task": about, "restart": turn.restart, "observation": seen}
+
+    def _read(self, answer: Any) -> Array | Abort:
+        if not isinstance(answer, dict):
+            return np.asarray(answer[: self._most_steps])
+        if answer.get("again") == "drew in a batch":
+            self.batch_size = 1
+            self._notify(Notice(DRAWS_IN_A_BATCH, "speed"))
+        return Abort(f"The policy failed: {answer.get('error') or answer['again']}", blameless="again" in answer)
+
+    def _let_go(self) -> None:
+        with contextlib.suppress(ProcessLostError):
+            self._call("close")

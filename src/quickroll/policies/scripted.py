@@ -16,6 +16,21 @@ class InWorkerPolicy(Policy):
         raise AssertionError("A worker that has its own actions asks for none.")
 
 
+class GivenSource(PolicySource):
+    """A policy that one of quickroll's own tools has made, for episodes that are not stored."""
+
+    name, batches = "The tool's policy", False
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+
+    def experiment(self) -> dict[str, Any]:
+        raise AssertionError("Its episodes are not stored.")
+
+    def load(self, context: LoadContext) -> Policy:
+        return self._policy
+
+
 class ScriptedSource(PolicySource):
     batches = False
 

@@ -14,6 +14,7 @@ from quickroll.core.notices import Notice, warning
 from quickroll.core.observations import is_camera, prompt_of
 from quickroll.core.policy import LoadContext, Policy, Turn
 from quickroll.core.records import Array, Needs, Observation, Outcome, Sample
+from quickroll.guest.inside.actions import as_chunk
 from quickroll.policies import plain_data
 from quickroll.policies.server import LOST, Server, pack, unpack
 
@@ -105,7 +106,7 @@ class VlaEvalPolicy(Policy):
             reply = conversation.ask("observation", self._request(turn.observations[-1], task.text), "action")
         except LOST as error:  # What it kept of the episode is gone, so that must start again.
             raise self._server.error(f"the server was lost in the middle of the episode ({error})") from None
-        chunk = plain_data.as_chunk(reply.get("actions", reply.get("action")), self._action_size)
+        chunk = as_chunk(reply.get("actions", reply.get("action")), self._action_size)
         if len(chunk) > 1:
             raise CallError(f"the server gave {len(chunk)} actions for one step. Set its chunk_size")
         if self._is_libero and np.isfinite(chunk).all():  # As its own harness does.

@@ -1,5 +1,6 @@
 """How many simulators fit. Every way of running asks here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from quickroll.core.policy import PolicySource
@@ -7,7 +8,7 @@ from quickroll.core.renderer import Renderer
 from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
 from quickroll.machine.gpus import gpu_at
-from quickroll.machine.hardware import free_gigabytes, usable_cores
+from quickroll.machine.hardware import free_gigabytes
 from quickroll.settings.options import EvalSettings
 
 USABLE_MEMORY = 0.9
@@ -21,11 +22,12 @@ class Share:
     cores: int
     gigabytes: float
     card_gigabytes: float | None  # By the card's size and not by what is free, so that a command repeats.
+    cards: int = 1
 
     @classmethod
-    def whole(cls, card: int = 0, cores: int = 0) -> "Share":
-        gpu = gpu_at(card)
-        return cls(cores or usable_cores(), free_gigabytes(), gpu.gigabytes if gpu else None)
+    def whole(cls, cards: Sequence[int], cores: int) -> "Share":
+        sizes = [gpu.gigabytes for card in set(cards) if (gpu := gpu_at(card))]
+        return cls(cores, free_gigabytes(), min(sizes, default=None), len(set(cards)))
 
 
 def renderers_that_fit(card_gigabytes: float, model_gigabytes: float, each: float = RENDERER_GIGABYTES) -> int:
@@ -33,16 +35,23 @@ def renderers_that_fit(card_gigabytes: float, model_gigabytes: float, each: floa
 
 
 def count_workers(
-    share: Share, benchmark: Benchmark, renderer: Renderer, options: EvalSettings, source: PolicySource | None
+    share: Share,
+    benchmark: Benchmark,
+    renderer: Renderer,
+    options: EvalSettings,
+    source: PolicySource,
+    replicas: int = 1,
 ) -> int:
-    """One for each core, or for each row of a batch that the user asks for, as far as the memory goes."""
+    """One for each core, or for each row of the batches that the user asks for, as far as the memory goes."""
     if options.workers and options.use_async_envs:
         return options.workers
-    if traits_of(benchmark).served or not (options.use_async_envs or traits_of(benchmark).shares_a_process):
+    traits = traits_of(benchmark)
+    if traits.served or not (options.use_async_envs or traits.shares_a_process):
         return 1
-    model = source.gigabytes if source else 0
-    wanted = max(share.cores if options.use_async_envs else 1, options.batch_size if source and source.batches else 0)
-    limits = [wanted, int(USABLE_MEMORY * (share.gigabytes - model) / benchmark.worker_gigabytes)]
+    rows = replicas * (options.batch_size if source.batches else 0)
+    wanted = max(share.cores if options.use_async_envs else 1, rows)
+    limits = [wanted, int(USABLE_MEMORY * (share.gigabytes - source.gigabytes) / benchmark.worker_gigabytes)]
     if renderer.on_gpu and share.card_gigabytes:
-        limits.append(renderers_that_fit(share.card_gigabytes, model))
-    return max(1, min(limits))
+        models = source.gigabytes * -(-replicas // share.cards)
+        limits.append(share.cards * renderers_that_fit(share.card_gigabytes, models))
+    return max(replicas, min(limits))

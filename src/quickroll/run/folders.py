@@ -3,26 +3,48 @@
 import contextlib
 import re
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import Experiment, differences, fingerprint
+from quickroll.core.notices import Notice, warning
 from quickroll.core.records import Task
 from quickroll.run.plan import Plan
 from quickroll.store.admission import read_to_continue
 from quickroll.store.folder import StoredRun, read_folders, stored_facts, task_differences, task_terms
 from quickroll.store.ownership import require_no_foreign_results
+from quickroll.views.pages.report import REPORT_FILE
+from quickroll.views.summary import Summary
 
 DEFAULT_ROOT = Path("outputs/eval")
 
 
-def default_folder(job_name: str, experiment: Experiment, tasks: list[Task], fresh: bool, on_slurm: bool) -> Path:
-    """The folder that this extends or repeats, or else its own. Another selection of tasks never displaces one."""
+def own_folder(name: str, identity: object, doubt: str = "") -> Path:
+    """The one rule for a run, a study or a sweep that was given no folder.
+
+    The same `identity` finds the same folder. But if the policy could have changed unseen, the folder is always a new
+    one, since its episodes may be reused only in a folder that the user named.
+    """
+    return DEFAULT_ROOT / f"{name}_{uuid.uuid4().hex[:10] if doubt else fingerprint(identity)}"
+
+
+def fresh_notice(folder: Path, doubt: str) -> Notice:
+    return Notice(f"This is a new run, since {doubt}. --output_dir={folder} resumes it.")
+
+
+def reuse_notice(folder: Path, doubt: str) -> Notice:
+    text = f"the episodes stored in {folder} are reused, though {doubt}. If it has, choose another --output_dir."
+    return warning(text, "reuse")
+
+
+def default_folder(job_name: str, experiment: Experiment, tasks: list[Task], doubt: str, on_slurm: bool) -> Path:
+    """The folder that this run extends or repeats, or else its own. Another selection of tasks never displaces one."""
     stem = folder_name(job_name)
     groups = folder_name("_".join(dict.fromkeys(task.group for task in tasks)))
-    mark = uuid.uuid4().hex[:10] if fresh else fingerprint({"experiment": experiment, "tasks": task_terms(tasks)})
-    own = DEFAULT_ROOT / f"{stem}_{groups}_{mark}"
-    if fresh or own.exists():
+    own = own_folder(f"{stem}_{groups}", {"experiment": experiment, "tasks": task_terms(tasks)}, doubt)
+    if doubt or own.exists():
         return own
     sizes = {}
     for folder in sorted(DEFAULT_ROOT.glob(f"{stem}_*")):
@@ -53,3 +75,16 @@ def require_room_for(plan: Plan) -> StoredRun:
     if plan.settings.job.backend == "slurm" and (facts := stored_facts(plan.folder)):
         experiment = experiment | {"simulator": facts["experiment"]["simulator"]}  # Each shard checks its own node's.
     return read_to_continue(plan.folder, experiment, plan.request.tasks)
+
+
+def finished_as_asked(run: StoredRun, plan: Plan, stop: Mapping[str, Any] | None) -> Summary | None:
+    """The stored run, if its latest command was this very one and left its results, so that nothing needs writing."""
+    if (
+        plan.settings.eval.shard
+        or not run.commands
+        or (run.request, run.latest.usage.get("stop")) != (plan.request, stop)
+    ):
+        return None
+    written = [plan.folder / name for name in ("eval_info.json", REPORT_FILE)]
+    last_episode = max(store.stat().st_mtime_ns for store in run.stores)
+    return Summary(run) if all(path.exists() and path.stat().st_mtime_ns > last_episode for path in written) else None

@@ -1,84 +1,170 @@
-"""The workers and the weights of one machine, which last from one run to the next."""
+"""The local backend: the workers and the weights of one machine, which last from one run to the next."""
 
 import contextlib
+import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from quickroll.core.notices import Notify
-from quickroll.core.policy import ModelOptions, Policy, PolicySource
-from quickroll.core.records import Job, Sample, Task
-from quickroll.core.renderer import Renderer
+from quickroll.core.errors import QuickrollError
+from quickroll.core.notices import Notice, Notify
+from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.core.records import Job, Outcome, Sample, Task
+from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
 from quickroll.engine.base import Engine
-from quickroll.run.meter import load_policy, make_engine
-from quickroll.settings.options import EvalSettings
+from quickroll.engine.inline import InlineEngine
+from quickroll.engine.pool import PoolEngine
+from quickroll.engine.schedule import JobQueue, Schedule
+from quickroll.machine.gpus import gpu_at, visible_gpus
+from quickroll.machine.hardware import free_gigabytes, usable_cores
+from quickroll.machine.rendering import choose_renderer
+from quickroll.run.batch_advice import BatchAdviser
+from quickroll.run.capacity import Share, count_workers, renderers_that_fit
+from quickroll.run.meter import LocalMeter, Meter
+from quickroll.run.replicas.allotment import Allotment, allot_cards
+from quickroll.run.replicas.loading import Replicas
+from quickroll.run.work import Work
 
 
-class Work(NamedTuple):
-    """What a machine needs to know of a plan."""
+class Running(NamedTuple):
+    engine: Engine
+    replicas: list[Policy]
+    own: Policy | None  # The policy itself, if it is loaded in this process.
 
-    benchmark: Benchmark
-    renderer: Renderer
-    options: EvalSettings
-    source: PolicySource
-    model: ModelOptions
-    episodes: int
-    tasks: Sequence[Task]
+    def play(self, jobs: Sequence[Job]) -> list[Outcome]:
+        """Run a few episodes that are not stored, and return them in order. Raises if one ends in an error."""
+        by_key, outcomes = {job.key: job for job in jobs}, list[Outcome]()
+        indices = {task: [job.index for job in jobs if job.task == task] for task in {job.task for job in jobs}}
+        self.engine.run(self.replicas, Schedule(indices, lambda task, index: by_key[task.name, index], outcomes.append))
+        if error := next((outcome.error for outcome in outcomes if outcome.error), None):
+            raise QuickrollError(f"An episode ended in an error: {error}")
+        return sorted(outcomes, key=lambda outcome: list(by_key).index(outcome.job.key))
 
 
 class Host:
-    def __init__(self, cores: int = 0) -> None:
+    def __init__(self, cores: int = 0, shards: int = 1) -> None:
+        """`shards` is how many will share this machine."""
         self.scenes: dict[Hashable, Task] = {}
-        self._cores = cores
+        self.cores, self._shards = cores or max(1, usable_cores() // shards), shards
+        self._choose_renderer = cache(choose_renderer)
+        self._replicas = Replicas(self.cores)
         self._engine: Engine | None = None
+        self._allotment = Allotment()
         self._made_for: tuple[Any, ...] = ()
         self._most_episodes = 0
-        self._memo: dict[Hashable, Any] = {}
 
-    def engine(self, work: Work) -> Engine:
-        traits_of(work.benchmark).fetch(work.tasks)
-        options = work.options
-        wanted = type(work.benchmark), work.renderer, options.workers, options.batch_size, options.use_async_envs
-        wanted += (options.timeout_s, traits_of(work.benchmark).served)  # type: ignore[assignment]
-        if self._engine and (wanted != self._made_for or self._engine.size == self._most_episodes < work.episodes):
-            self._close_engine()
-        if self._engine is None:
-            self._engine = make_engine(work.benchmark, work.renderer, options, work.episodes, work.source, self._cores)
-            self._made_for, self._most_episodes = wanted, work.episodes
-        elif self._engine.benchmark != work.benchmark:
-            work.benchmark.prepare()
-            self._engine.change_benchmark(work.benchmark)
-            self.scenes.clear()
-        return self._engine
+    def renderer(
+        self, benchmark: Benchmark, device: str = "auto", stored: str | None = None, source: PolicySource | None = None
+    ) -> Renderer:
+        if not benchmark.uses_opengl:
+            return NO_RENDERER
+        card = source.card if source and self._shards == 1 and gpu_at(source.card) else 0
+        renderer = self._choose_renderer(device, stored, card)
+        if renderer.on_gpu and device == "auto" and not stored and source and (gpu := gpu_at(card)):
+            sharing = -(-self._shards // len(visible_gpus()))
+            if not renderers_that_fit(gpu.gigabytes / sharing, source.gigabytes):
+                with contextlib.suppress(QuickrollError):  # The sizes are guesses, so the GPU is worth a try.
+                    return self._choose_renderer("cpu")
+        return renderer
 
-    def sample(self, work: Work, jobs: Sequence[Job]) -> Sample:
-        with self._starting_afresh_on_failure():
-            engine = self.engine(work)
-            engine.warm_up(jobs)
+    def sample(self, work: Work, job: Job, notify: Notify = lambda notice: None) -> Sample:
+        with self._warmed_up(work, lambda _: [job], notify) as engine:
             return engine.sample()
 
     @contextlib.contextmanager
     def loaded(
-        self, work: Work, first_jobs: Callable[[int], Sequence[Job]], notify: Notify
-    ) -> Iterator[tuple[Engine, Policy]]:
-        with self._starting_afresh_on_failure():
-            engine = self.engine(work)
-            jobs = first_jobs(engine.size)
-            policy = load_policy(engine, jobs, work.source, work.benchmark, work.model, notify, self._memo)
-            with contextlib.closing(policy):
-                engine.totals.clear()
-                engine.after_call = lambda seconds: None
-                yield engine, policy
+        self, work: Work, first_jobs: Callable[[int], Sequence[Job]], notify: Notify = lambda notice: None
+    ) -> Iterator[Running]:
+        """The workers build their first scenes while the policy loads."""
+        with self._warmed_up(work, first_jobs, notify) as engine, engine.watchdog.running():
+            context = LoadContext(work.benchmark, engine.sample, engine.size, notify=notify, **work.model._asdict())
+            asked = work.options.replicas if work.options.use_async_envs else 1
+            with contextlib.ExitStack() as opened:
+                with engine.watchdog.watching():
+                    replicas, own = opened.enter_context(
+                        self._replicas.loaded(work.source, context, self._allotment, asked)
+                    )
+                for notice in engine.sample().notices:
+                    notify(notice)
+                yield Running(engine, replicas, own)
+
+    def run(
+        self, work: Work, queue: JobQueue, notify: Notify, begin: Callable[[Meter], None] = lambda meter: None
+    ) -> None:
+        """Run until `queue` is done. `begin` is called once the policy is known to run."""
+        with self.loaded(work, queue.preview, notify) as (engine, replicas, own):
+            model = f"; model on {replicas[0].device}, threads: {work.model.threads}" if work.source.gigabytes else ""
+            notify(Notice(f"Workers: {engine.size}; renderer: {work.renderer.name}{model}"))
+            if own and own.device == "cpu" and not work.options.batch_size:
+                adviser = BatchAdviser(own, engine, len(replicas), work.episodes, self.cores, notify)
+                engine.after_call = lambda replica, seconds: adviser(seconds) if replica is replicas[0] else None
+            begin(LocalMeter(engine, replicas, self.cores))
+            engine.run(replicas, queue)
 
     @contextlib.contextmanager
-    def _starting_afresh_on_failure(self) -> Iterator[None]:
-        """Its workers may be in the middle of episodes."""
+    def _warmed_up(self, work: Work, first_jobs: Callable[[int], Sequence[Job]], notify: Notify) -> Iterator[Engine]:
         try:
-            yield
-        except BaseException:
+            engine = self._engine_for(work)
+            engine.start_afresh(notify)
+            engine.warm_up(first_jobs(engine.size), work.spares)
+            yield engine
+        except BaseException:  # The workers and the replicas may be in the middle of episodes.
             self._close_engine()
+            self._replicas.close_processes()
             raise
+
+    def _engine_for(self, work: Work) -> Engine:
+        options, traits = work.options, traits_of(work.benchmark)
+        traits.fetch(work.tasks)
+        wanted = type(work.benchmark), traits.served, work.renderer, work.source.replicas, work.source.device
+        wanted += (
+            options.workers,
+            options.replicas,
+            options.batch_size,
+            options.use_async_envs,
+            options.timeout_s,
+            Path.cwd(),
+        )  # type: ignore[assignment]
+        if self._engine and (wanted != self._made_for or self._engine.size == self._most_episodes < work.episodes):
+            self._close_engine()
+        if self._engine is None or self._engine.benchmark != work.benchmark:
+            work.benchmark.prepare()
+            self.scenes.clear()
+        if self._engine is None:
+            self._engine, self._made_for, self._most_episodes = self._new_engine(work), wanted, work.episodes
+        elif self._engine.benchmark != work.benchmark:
+            self._engine.change_benchmark(work.benchmark)
+        return self._engine
+
+    def _new_engine(self, work: Work) -> Engine:
+        options, most = work.options, min(work.episodes, work.options.workers or work.episodes)
+        allotment = allot_cards(work.source, options.replicas, visible_gpus(), most, free_gigabytes())
+        self._allotment = allotment if options.use_async_envs else Allotment()
+        share = Share.whole(self._allotment.cards or [work.renderer.card], self.cores)
+        replicas = max(self._allotment.replicas, options.replicas * (work.source.replicas != "never"))
+        workers = min(
+            work.episodes, count_workers(share, work.benchmark, work.renderer, options, work.source, replicas)
+        )
+        if not options.use_async_envs:
+            return InlineEngine(work.benchmark, work.renderer.environment, workers, options.timeout_s)
+        shared = {
+            # A simulator's matrices are tiny, and the cores are shared out as processes.
+            **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+            # The software renderer would start a thread for each core, in each worker.
+            "LP_NUM_THREADS": os.environ.get("LP_NUM_THREADS", str(max(2, self.cores // workers))),
+        }
+        renderers = (self._renderer_on(self._allotment.card_of(worker), work.renderer) for worker in range(workers))
+        return PoolEngine(work.benchmark, [shared | one.environment for one in renderers], options.timeout_s)
+
+    def _renderer_on(self, card: int | None, usual: Renderer) -> Renderer:
+        """The same kind of renderer on another card. A card that would draw otherwise leaves it to the usual one."""
+        if card is None or card == usual.card or not usual.on_gpu:
+            return usual
+        there = self._choose_renderer("gpu", usual.name, card)
+        return there if there.name == usual.name else usual
 
     def _close_engine(self) -> None:
         engine, self._engine = self._engine, None
@@ -88,4 +174,4 @@ class Host:
 
     def close(self) -> None:
         self._close_engine()
-        self._memo.clear()
+        self._replicas.close()

@@ -15,6 +15,7 @@ from quickroll.store.videos import own_video, video_path
 class KeptVideos:
     def __init__(self, plan: Plan, before: StoredRun, tasks: list[Task]) -> None:
         self._plan, self._most = plan, plan.settings.eval.n_videos
+        self._folder = plan.folder.absolute()  # The policy may change the working folder.
         self._ranked: dict[str, list[tuple[bool, int]]] = defaultdict(list)  # Success and index, the best kept first.
         by_name = {task.name: task for task in tasks}
         for (name, index), score in before.finished.items():
@@ -31,12 +32,12 @@ class KeptVideos:
         task, index = outcome.job.task, outcome.job.index
         if not outcome.video or not self._has_room(task, outcome.success, index):
             return None
-        write_whole(self._plan.folder / video_path(task, index), outcome.video)
+        write_whole(self._folder / video_path(task, index), outcome.video)
         ranked = self._ranked[task.name]
         bisect.insort(ranked, (outcome.success, index))
         if len(ranked) > self._most:
             with contextlib.suppress(OSError):
-                (self._plan.folder / video_path(task, ranked.pop()[1])).unlink()
+                (self._folder / video_path(task, ranked.pop()[1])).unlink()
         return video_path(task, index)
 
     def _has_room(self, task: Task, success: bool, index: int) -> bool:

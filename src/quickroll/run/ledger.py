@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +12,22 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import as_run, differences
 from quickroll.core.notices import Notice, warning
 from quickroll.core.progress import Progress
-from quickroll.core.records import Outcome
+from quickroll.core.records import Outcome, Task
 from quickroll.core.wording import count
+from quickroll.engine.schedule import Schedule
+from quickroll.run.folders import fresh_notice, reuse_notice
 from quickroll.run.kept_videos import KeptVideos
 from quickroll.run.meter import Meter
 from quickroll.run.plan import Plan
+from quickroll.run.scoreboard import Scoreboard
+from quickroll.run.symptoms import Symptoms
 from quickroll.run.writer import Writer
-from quickroll.stats.sequential import FairSample, final_score
-from quickroll.stats.stopping import precise_enough
 from quickroll.store.admission import admitted, read_to_continue
-from quickroll.store.database import Store
+from quickroll.store.database import Store, score_of
 from quickroll.store.folder import StoredRun, open_run, store_path
 from quickroll.views.files import write_views
-from quickroll.views.summary import Summary, score_so_far
+from quickroll.views.summary import Summary
 
-LONG_STREAK = 20
 ERRORS_SHOWN = 5
 
 
@@ -50,22 +51,23 @@ class Ledger:
     def __init__(
         self, plan: Plan, path: Path, before: StoredRun, progress: Progress, began: float, opened: contextlib.ExitStack
     ) -> None:
-        self._plan, self._path, self._progress, self._began, self._opened = plan, path, progress, began, opened
-        dealt = plan.request.distinct(plan.settings.eval.shard)
-        self.total = sum(map(len, dealt.values()))
-        self.finished = self._successes = self._errors = self._episodes = 0
-        self.on_enough: Callable[[], None] = lambda: None
-        self._sample = FairSample(len(dealt))
-        self._stop = (
-            {"n_episodes": plan.request.n_episodes, "why": plan.sample_because} if plan.sample_because else None
+        self._plan, self._progress, self._began, self._opened = plan, progress, began, opened
+        self._path = path.absolute()  # The policy may change the working folder.
+        self.before, shard = before, plan.settings.eval.shard
+        dealt = plan.request.distinct(shard)
+        self._board, self._symptoms = Scoreboard(plan, dealt), Symptoms(plan)
+        self._schedule: Schedule | None = None
+        self._errors = self._episodes = 0
+        for key in ((task.name, index) for task, indices in dealt.items() for index in indices):
+            if score := before.finished.get(key):
+                self._board.add(key, plan.headline.of(score))
+                self._symptoms.note_stored(score.success)
+            elif key in plan.given_up:
+                self._board.add(key, None)
+        self.to_run = (
+            {} if self._board.is_enough else plan.request.lacking(before.finished.keys() | plan.given_up, shard)
         )
-        for task, indices in dealt.items():
-            for index in indices:
-                if score := before.finished.get((task.name, index)):
-                    self._count(index, score.success)
-        self._enough = self._is_enough()
-        self.to_run = {} if self._enough else plan.request.lacking(before.finished, plan.settings.eval.shard)
-        self.videos = KeptVideos(plan, before, list(self.to_run))
+        self._videos = KeptVideos(plan, before, list(self.to_run))
         self._device = before.facts.get("device") if before.finished else None
         self._lerobot = before.request.versions.get("lerobot") if before.finished else None
         self._seconds: Counter[str] = Counter()
@@ -74,20 +76,38 @@ class Ledger:
         self._writer: Writer[Outcome] | None = None
         self._lock = threading.Lock()
 
+    @property
+    def total(self) -> int:
+        return self._board.total
+
+    @property
+    def finished(self) -> int:
+        return self._board.finished
+
+    @property
+    def stop(self) -> dict[str, Any] | None:
+        return self._board.stop
+
+    def schedule(self, scenes: dict[Hashable, Task]) -> Schedule:
+        """For the episodes that the folder lacks. It hands each to this ledger, which withdraws the rest at a stop."""
+        self._schedule = Schedule(self.to_run, self._videos.job, self, scenes=scenes, block=self._plan.order.block)
+        return self._schedule
+
     def introduce(self) -> None:
         plan, tell = self._plan, self._progress.notice
         stored = f", {self.finished} of them already stored" if self.finished else ""
         at_most = "up to " if plan.settings.eval.precision else ""
         tell(Notice(f"{plan.request.job_name}: {at_most}{count(self.total, 'episode')} in {plan.folder}{stored}"))
-        if plan.fresh_because:
-            tell(Notice(f"This is a new run, since {plan.fresh_because}. --output_dir={plan.folder} resumes it."))
-        if self.finished and plan.source.unverifiable and not plan.settings.eval.shard:
-            tell(
-                Notice(
-                    f"They are reused, though {plan.source.unverifiable}. "
-                    "If it has changed, choose another --output_dir."
-                )
+        if plan.is_fresh:
+            tell(fresh_notice(plan.folder, plan.doubt))
+        if self.finished and plan.doubt:
+            tell(reuse_notice(plan.folder, plan.doubt))
+        if self.before.finished and self.before.source not in (None, plan.source.source_hash()):
+            text = (
+                f"the policy's source file has changed since the episodes in {plan.folder} were stored. If the change "
+                "affects its actions, the score mixes two policies: choose another --output_dir."
             )
+            self.notify(warning(text))
         if origin := plan.source.origin():
             tell(Notice(f"The run is of {origin['repository']} at commit {origin['commit']}, also when resumed."))
         for notice in plan.notices():
@@ -124,6 +144,8 @@ class Ledger:
             self._store.forget_attempts()
         facts = {"experiment": plan.experiment, "threads": plan.threads, "origin": plan.source.origin()}
         facts |= {"device": self._device or device, "policy_flags": plan.source.locating_flags()}
+        source = self.before.source if self.before.finished else None
+        facts |= {"unverifiable": plan.doubt, "source": source or plan.source.source_hash()}
         self._store.begin_command(facts, plan.request)
         self._meter, self._startup = meter, time.time() - self._began
         self._store.commit(self._usage())
@@ -149,7 +171,7 @@ class Ledger:
             self._progress.notice(Notice(summary.gap))
 
     def _write(self, outcomes: list[Outcome]) -> None:
-        videos = list(map(self.videos.keep, outcomes))
+        videos = list(map(self._videos.keep, outcomes))
         for outcome in outcomes:
             self._seconds.update(outcome.seconds)
             self._episodes += 1
@@ -158,52 +180,32 @@ class Ledger:
         self._store.commit(self._usage(), list(zip(outcomes, videos, strict=True)))
         for outcome in outcomes:
             self._tally(outcome)
-        if not self._enough and self._is_enough():
-            self._enough = True
-            self.on_enough()
+        if self._board.is_enough and self._schedule:
+            self._schedule.withdraw()
         self._show()
 
     def _tally(self, outcome: Outcome) -> None:
         job = outcome.job
-        if outcome.error is not None:
-            self._errors += 1
-            if self._errors <= ERRORS_SHOWN:
-                self._progress.notice(
-                    warning(f"episode {job.index} of {job.task.name} ended in an error: {outcome.error}", "fault")
-                )
+        if outcome.error is None:
+            self._board.add(job.key, self._plan.headline.of(score_of(outcome, self._path)))
+            for notice in self._symptoms.note(outcome):
+                self.notify(notice)
             return
-        self._count(job.index, outcome.success)
-        if self.finished == LONG_STREAK < self.total and not self._successes and self._plan.source.name != "random":
-            self._progress.notice(
-                warning(
-                    f"no success in {LONG_STREAK} episodes. If you expected some, watch a video and check the "
-                    "camera wiring (--rename_map), the image size, --policy.n_action_steps, --env.control_mode, "
-                    "and that the checkpoint was trained on these tasks."
-                )
-            )
-
-    def _count(self, index: int, success: bool) -> None:
-        self.finished += 1
-        self._successes += success
-        self._sample.add(index, success)
-
-    def _is_enough(self) -> bool:
-        points = self._plan.settings.eval.precision
-        for _ in self._sample.grow():
-            if points and (known := precise_enough(self._sample, points)):
-                self._stop = {"n_episodes": self._sample.indices, "why": known}
-                return True
-        return False
+        self._board.add(job.key, None)
+        self._plan.given_up.add(job.key)
+        self._errors += 1
+        if self._errors <= ERRORS_SHOWN:
+            text = f"episode {job.index} of {job.task.name} ended in an error: {outcome.error}"
+            self._progress.notice(warning(text, "fault"))
 
     def _show(self) -> None:
-        estimate = final_score(self._sample, self._successes, self.finished, self.total)
-        score = score_so_far(estimate, self._successes, self.finished, self.total)
-        self._progress.update(self.finished, self.finished if self._enough else self.total, self._errors, score)
+        total = self.finished if self._board.is_enough else self.total
+        self._progress.update(self.finished, total, self._errors, str(self._board))
 
     def _usage(self) -> dict[str, Any]:
         with self._lock:
             notices = list(map(vars, self._notices))
-        usage = {"startup": self._startup, "wall": time.time() - self._began, "notices": notices, "stop": self._stop}
+        usage = {"startup": self._startup, "wall": time.time() - self._began, "notices": notices, "stop": self.stop}
         if self._meter:
             totals = dict(self._seconds) | dict(self._meter.totals())
             usage |= {

@@ -1,19 +1,25 @@
 """A command, checked and resolved, before anything heavy has been loaded."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from quickroll.core.experiment import Experiment
 from quickroll.core.notices import Notice, warning
 from quickroll.core.policy import ModelOptions, PolicySource
-from quickroll.core.records import Job, Task, VideoMode
+from quickroll.core.records import Job, Key, Task, VideoMode
 from quickroll.core.renderer import Renderer
 from quickroll.core.request import Request
+from quickroll.core.sampling import Order
 from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
 from quickroll.core.wording import count
+from quickroll.run.work import Work
 from quickroll.settings.latency import Latency
 from quickroll.settings.options import Settings
+from quickroll.store.study_file import STUDY_FILE
+from quickroll.views.metrics import Metric
 
 
 @dataclass(frozen=True)
@@ -27,17 +33,43 @@ class Plan:
     folder: Path
     threads: int
     latency: int = 0  # Steps.
-    fresh_because: str = ""  # Why its folder is a new one, which the same command will not find again.
+    doubt: str = ""  # Why the policy or the simulator could change without the experiment changing, if they could.
+    is_fresh: bool = False  # Its folder is a new one, which the same command will not find again.
     sample_because: str = ""  # Why it asks for fewer episodes than its user did.
+    given_up: set[Key] = field(default_factory=set)  # This command has tried them, in this plan or a cut of it.
 
-    def cut_to(self, n_episodes: int, because: str) -> "Plan":
-        settings = self.settings.changed({"eval.n_episodes": n_episodes})
-        request = replace(self.request, n_episodes=n_episodes, command=settings.command())
-        return replace(self, settings=settings, request=request, sample_because=because)
+    @cached_property
+    def order(self) -> Order:
+        return Order(self.request.tasks, self.settings.job.seed)
 
     @property
-    def model_options(self) -> ModelOptions:
-        return ModelOptions(self.settings.eval.batch_size, self.threads, self.settings.job.tf32, self.latency)
+    def headline(self) -> Metric:
+        return Metric.named(self.request.scoring.headline, self.request.scoring, {})
+
+    def cut_to(self, size: int, because: str) -> "Plan":
+        """The plan for only the first `size` episodes of its order."""
+        if size >= self.request.population:
+            return self
+        request = self.request.first(size, self.order)
+        settings = self.settings.changed(
+            {"eval.n_episodes": request.n_episodes} | ({"eval.sample": size} if request.sample else {})
+        )
+        return replace(
+            self, settings=settings, request=replace(request, command=settings.command()), sample_because=because
+        )
+
+    def work(self, episodes: int = 0, to_come: Iterable["Plan"] = ()) -> Work:
+        options, dealt = self.settings.eval, self.request.distinct(self.settings.eval.shard)
+        weights = frozenset(str(plan.experiment["policy"].get("weights")) for plan in to_come)
+        in_a_study = (self.folder.parent / STUDY_FILE).exists()  # Its cells share their processes, and so their logs.
+        logs = (self.folder.parent if in_a_study else self.folder).absolute() / "logs"
+        model = ModelOptions(
+            options.batch_size, self.threads, self.settings.job.tf32, self.latency, weights, logs, options.timeout_s
+        )
+        tasks = self.request.tasks
+        spares = [self.job(tasks[-1], 1), self.job(tasks[0], 2)]
+        episodes = episodes or sum(map(len, dealt.values()))
+        return Work(self.benchmark, self.renderer, self.source, list(dealt), episodes, options, model, spares)
 
     def notices(self) -> list[Notice]:
         request, traits = self.request, traits_of(self.benchmark)
@@ -61,4 +93,7 @@ class Plan:
         video: VideoMode = "none" if not options.n_videos else "seen" if options.video == "failures" else options.video
         only_failure = options.video == "failures" or index >= options.n_videos
         filming = options.video_size, options.video_fps
-        return Job(task, index, self.settings.job.seed + index, video, None, *filming, self.latency, only_failure)
+        at_end = self.request.scoring.success_at == "last step"
+        return Job(
+            task, index, self.settings.job.seed + index, video, None, *filming, self.latency, only_failure, at_end
+        )

@@ -2,39 +2,49 @@
 
 import contextlib
 import platform
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import util
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from quickroll.benchmarks.registry import benchmark_name, open_benchmark
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, not_installed
 from quickroll.core.experiment import DETAILS, as_run, canonical, differences, installed_versions
-from quickroll.core.limits import MAX_EPISODES
+from quickroll.core.limits import MAX_EPISODES, require_range
 from quickroll.core.policy import PolicySource
 from quickroll.core.records import Task
-from quickroll.core.renderer import NO_RENDERER
+from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.request import Request
-from quickroll.core.sampling import sample_counts
+from quickroll.core.sampling import Order
 from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
-from quickroll.machine.hardware import default_threads
+from quickroll.machine.gpus import visible_gpus
+from quickroll.machine.hardware import default_threads, usable_cores
 from quickroll.policies.registry import open_policy
-from quickroll.run.backends import Backend, Local
 from quickroll.run.folders import DEFAULT_ROOT, default_folder
 from quickroll.run.plan import Plan
+from quickroll.run.replicas.allotment import cpu_threads, runs_on_cpu
 from quickroll.settings import notation
 from quickroll.settings.config_file import naming_the_file
 from quickroll.settings.latency import Latency
 from quickroll.settings.options import Settings
 from quickroll.stats.stopping import episodes_for_precision
 from quickroll.store.folder import read_folders, stored_facts
+from quickroll.views.metrics import Metric
 
 
-def make_plan(settings: Settings, backend: Backend | None = None, source: PolicySource | None = None) -> Plan:
-    backend = backend or Local()
+class Backend(Protocol):
+    @property
+    def cores(self) -> int: ...
+
+    def renderer(self, benchmark: Benchmark, device: str, stored: str | None, source: PolicySource) -> Renderer: ...
+
+
+def make_plan(settings: Settings, backend: Backend | None, source: PolicySource | None = None) -> Plan:
+    """`backend` is None on a cluster's login node, which cannot tell how the compute nodes will run it."""
     job, options = settings.job, settings.eval
     benchmark, tasks = open_tasks(settings)
     with naming_the_file(settings.origins):
@@ -42,41 +52,72 @@ def make_plan(settings: Settings, backend: Backend | None = None, source: Policy
         pin = _pin_finder(job.output_dir, canonical({"env": env, "seed": job.seed}))
         source = source or open_policy(settings.policy, job.rename_map, benchmark, pin)
         policy = source.experiment()
-    facts = stored_facts(job.output_dir) if job.output_dir else {}
+    facts, traits = stored_facts(job.output_dir) if job.output_dir else {}, traits_of(benchmark)
     stored_renderer = facts.get("experiment", {}).get("simulator", {}).get("renderer")
-    renderer = backend.renderer(options, source, stored_renderer) if benchmark.uses_opengl else NO_RENDERER
+    renderer = backend.renderer(benchmark, options.render_device, stored_renderer, source) if backend else NO_RENDERER
     parts: dict[str, Any] = {
         "policy": policy | lerobot().conduct(policy),
         "env": env,
         "seed": job.seed,
         "simulator": benchmark.versions() | {"renderer": renderer.name},
-        DETAILS: source.details() | traits_of(benchmark).details(),
+        DETAILS: source.details() | traits.details(),
     }
     latency = Latency.read(options.latency).steps(lambda: _steps_a_second(benchmark, tasks[0]))
+    request = _request(settings, benchmark, tasks, job.job_name or f"{env['type']}_{source.name}")
     # These are left out at their defaults, which folders from before them ran with.
     parts |= {} if job.tf32 else {"tf32": "default" if job.tf32 is None else False}
     parts |= {"latency": latency} if latency else {}
+    parts |= {"success_at": at} if (at := request.scoring.success_at) != "any step" else {}
     experiment = as_run(canonical(parts))
 
-    job_name = job.job_name or f"{env['type']}_{source.name}"
-    doubt = source.unverifiable or ("its environment's server may have changed" if traits_of(benchmark).served else "")
-    unrepeatable = "" if job.output_dir or options.shard else doubt
-    folder = job.output_dir or default_folder(job_name, experiment, tasks, bool(unrepeatable), job.backend == "slurm")
+    doubt = source.unverifiable or traits.unverifiable
+    folder = job.output_dir or default_folder(request.job_name, experiment, tasks, doubt, job.backend == "slurm")
     facts = facts or stored_facts(folder)
     stored_threads = facts["threads"] if facts and not differences(as_run(facts["experiment"]), experiment) else 0
-    threads = options.threads or stored_threads or default_threads(backend.cores_for_a_model())
+    threads = options.threads or stored_threads or _threads(settings, source, request, backend)
+    is_fresh = bool(doubt) and not job.output_dir
+    return Plan(settings, benchmark, source, renderer, experiment, request, folder, threads, latency, doubt, is_fresh)
 
+
+def _threads(settings: Settings, source: PolicySource, request: Request, backend: Backend | None) -> int:
+    cores = backend.cores if backend else usable_cores()
+    if source.replicas == "automatic" and runs_on_cpu(source, visible_gpus()) and sys.platform == "linux":
+        cores = cpu_threads(cores, request.population, settings.eval.batch_size)
+    return default_threads(cores)
+
+
+def _request(settings: Settings, benchmark: Benchmark, tasks: list[Task], job_name: str) -> Request:
+    options, scoring = settings.eval, benchmark.scoring()
     versions = installed_versions(["quickroll", "lerobot", "torch", "gymnasium", "numpy"])
     versions["python"] = platform.python_version()
     env_flags = canonical({name: _storable(value) for name, value in settings.env.items()})
     n_episodes = _episodes_a_task(settings, benchmark)
-    if options.precision and "eval.n_episodes" not in settings.flags:
-        n_episodes = min(-(-episodes_for_precision(options.precision) // len(tasks)), MAX_EPISODES // len(tasks))
-    request = Request(job_name, settings.command(), env_flags, tasks, n_episodes, versions)
-    request = replace(request, scoring=benchmark.scoring(), perturbations=list(traits_of(benchmark).perturbations))
+    if options.precision:
+        half_width = share_of_range(
+            options.precision, Metric.named(scoring.headline, scoring, {}), "--eval.precision", 0.002, 0.5
+        )
+        if "eval.n_episodes" not in settings.flags:
+            fresh = min(task.init_states or MAX_EPISODES for task in tasks)  # A repeated init state adds no precision.
+            n_episodes = min(-(-episodes_for_precision(half_width) // len(tasks)), MAX_EPISODES // len(tasks), fresh)
+    perturbations = list(traits_of(benchmark).perturbations)
+    request = Request(
+        job_name, settings.command(), env_flags, tasks, n_episodes, versions, None, scoring, perturbations
+    )
     if 0 < options.sample < request.population:
-        request = replace(request, sample=sample_counts(tasks, options.sample, job.seed))
-    return Plan(settings, benchmark, source, renderer, experiment, request, folder, threads, latency, unrepeatable)
+        return replace(request, sample=Order(tasks, settings.job.seed).counts(tasks, options.sample))
+    return request
+
+
+def share_of_range(amount: float, metric: Metric, flag: str, least: float, most: float) -> float:
+    """A stop rule's flag is in the unit that the score is printed in, and the rule takes a share of its range."""
+    if not metric.is_bounded:
+        raise QuickrollError(
+            f"{flag} needs a score with a lowest and a highest possible value, and this benchmark's {metric.name} has "
+            "none. Drop the flag, or give the bounds in the benchmark's Scoring."
+        )
+    whole = metric.scale * metric.span
+    require_range(flag, amount, round(least * whole, 9), round(most * whole, 9))
+    return amount / whole
 
 
 def _steps_a_second(benchmark: Benchmark, task: Task) -> float:

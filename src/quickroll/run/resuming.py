@@ -1,32 +1,50 @@
-"""Going on with a run from its folder alone."""
+"""Going on with a run from its folder alone. A folder may come from anyone, so it gives no consent to run code."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 from quickroll.core.errors import QuickrollError
+from quickroll.settings.flags import Flags
 from quickroll.settings.options import Settings
 from quickroll.store.folder import open_run, store_paths
 from quickroll.views.summary import Summary
 
-NAME_A_POLICY = ("path", "type", "pretrained_path")
-NAME_A_BENCHMARK = ("type", "hub_path")
+NAME_A_RUN = ("policy.path", "policy.type", "policy.pretrained_path", "env.type", "env.hub_path")
+RUN_CODE = ("policy.entry", "policy.python", "env.entry", "env.python")
+NEVER_FROM_A_FOLDER = ("trust_remote_code", "wandb.", "eval.recording_", "discover_packages_path")
+
+
+def names_a_run(flags: Mapping[str, Any]) -> bool:
+    return not flags.keys().isdisjoint(NAME_A_RUN)
+
+
+def code_flags(flags: Mapping[str, Any]) -> list[str]:
+    """Those that make quickroll import or run something. A Gymnasium id such as `module:Task-v0` does too."""
+    return [name for name, value in flags.items() if name in RUN_CODE or (name == "env.task" and ":" in str(value))]
+
+
+def consented(stored: Mapping[str, Any], given: Mapping[str, Any], folder: Path, lead: str = "--") -> Flags:
+    """The stored flags without those that send or trust anything. Those that run code must have been given again."""
+    if lacking := [
+        f"{lead}{name}={shlex.quote(str(stored[name]))}" for name in code_flags(stored) if name not in given
+    ]:
+        raise QuickrollError(f"The run in {folder} imports code. If you trust it, add {' '.join(lacking)}.")
+    kept = {name: value for name, value in stored.items() if not any(word in name for word in NEVER_FROM_A_FOLDER)}
+    if given.keys() & {"eval.n_episodes", "eval.sample"}:
+        kept.pop("eval.precision", None)
+    return kept
 
 
 def with_stored_flags(settings: Settings) -> Settings:
-    """If it names a run's folder and neither a policy nor a benchmark, the flags of that run under its own."""
+    """If the settings name a run's folder, and neither a policy nor a benchmark, add that run's flags under them."""
     folder = settings.job.output_dir
-    named = settings.policy.keys() & NAME_A_POLICY or settings.env.keys() & NAME_A_BENCHMARK
-    if named or not folder or not store_paths(folder):
+    if names_a_run(settings.flags) or not folder or not store_paths(folder):
         return settings
-    run = open_run(folder)
-    summary = Summary(run)
+    summary = Summary(run := open_run(folder))
     stored = summary.flags() | {f"policy.{name}": path for name, path in run.facts.get("policy_flags", {}).items()}
-    if "policy.entry" in stored and "policy.entry" not in settings.flags:
-        raise QuickrollError(
-            f"The run in {folder} imports code. If you trust it, add --policy.entry={stored['policy.entry']}."
-        )
+    kept = consented(stored, settings.flags, folder)
     if not summary.names_its_policy:
         raise QuickrollError(f"The run in {folder} was of a policy in memory. Pass that to quickroll.evaluate again.")
-    # A folder may come from anyone, so it gives no consent, and sends nothing anywhere.
-    unasked = ("trust_remote_code", "wandb.", "eval.recording_", "discover_packages_path")
-    kept = {name: value for name, value in stored.items() if not any(word in name for word in unasked)}
-    if settings.flags.keys() & {"eval.n_episodes", "eval.sample"}:
-        kept.pop("eval.precision", None)
     return Settings.from_flags(kept | settings.flags, settings.origins)

@@ -1,26 +1,34 @@
-"""A session: the workers and the loaded weights that outlive a run. `eval` is a session with one plan."""
+"""A session holds the workers and the loaded weights that outlive a run. Every command gets its engine from one."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import Self
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
-from quickroll.run.backends import Backend, Local, OnRay, OnSlurm
-from quickroll.run.folders import require_room_for
+from quickroll.run.folders import finished_as_asked, require_room_for
+from quickroll.run.host import Host
+from quickroll.run.ledger import open_ledger
 from quickroll.run.plan import Plan
 from quickroll.run.planning import make_plan
+from quickroll.run.ray.cluster import Cluster
+from quickroll.run.slurm.backend import run_on_slurm
 from quickroll.settings.options import Settings
+from quickroll.store.folder import StoredRun
 from quickroll.views.summary import Summary
 
 
 class Session:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
-        self._place: tuple[str, str | None] | None = None
-        self._backend: Backend = Local()
-        self._began = time.time()
+        self._cluster: Cluster | None = None
+        self._began: float | None = None  # When the work on the next run did.
+
+    @cached_property
+    def host(self) -> Host:
+        return Host()
 
     def __enter__(self) -> Self:
         return self
@@ -29,29 +37,65 @@ class Session:
         self.close()
 
     def close(self) -> None:
-        self._backend.close()
-        self._backend, self._place = Local(), None
+        self.host.close()
+        self._leave_ray()
 
     def plan(self, settings: Settings, source: PolicySource | None = None) -> Plan:
-        name = settings.job.backend
-        if source and name != "local":
+        if source and settings.job.backend != "local":
             raise QuickrollError(
-                f"A policy in memory cannot go to backend '{name}'. Save it, and pass its folder; "
+                f"A policy in memory cannot go to backend '{settings.job.backend}'. Save it, and pass its folder; "
                 "or name it, as in {'entry': 'module:name'}."
             )
-        if self._place != (name, settings.ray.address):
-            self.close()
-            self._backend = OnRay(settings.ray.address) if name == "ray" else OnSlurm() if name == "slurm" else Local()
-            self._place = name, settings.ray.address
-        return make_plan(settings, self._backend, source)
+        self._began = self._began or time.time()
+        return make_plan(settings, None if settings.job.backend == "slurm" else self._backend(settings), source)
 
-    def check(self, plan: Plan) -> None:
-        """Refuse now what would stop the run later, as far as that shows without loading weights."""
-        if require_room_for(plan).lacks(plan.request):
-            plan.source.check(plan.benchmark, lambda: self._backend.sample(plan))
+    def check(self, plan: Plan) -> StoredRun:
+        """Refuse now what would stop the run later, as far as that shows without loading weights.
 
-    def run(self, plans: Sequence[Plan], progress: Progress | None = None) -> list[Summary] | None:
+        Returns what the plan's folder holds.
+        """
+        if (stored := require_room_for(plan)).lacks(plan.request):
+            here, first = plan.settings.job.backend == "local", plan.job(next(iter(plan.request.distinct())), 0)
+            plan.source.check(
+                plan.benchmark, lambda: self.host.sample(plan.work(), first, self.progress.notice) if here else None
+            )
+        return stored
+
+    def run(
+        self, plans: Sequence[Plan], progress: Progress | None = None, later: Collection[Plan] = ()
+    ) -> list[Summary] | None:
+        """Returns None if they were left to SLURM. The weights of `later` plans stay loaded, memory permitting."""
+        progress = progress or self.progress
         try:
-            return self._backend.run(plans, progress or self.progress, self._began)
+            if plans and plans[0].settings.job.backend == "slurm":
+                return run_on_slurm(plans, progress)
+            return [self._run(plan, progress, [*plans[place:], *later]) for place, plan in enumerate(plans)]
         finally:
-            self._began = time.time()
+            self._began = None
+
+    def _run(self, plan: Plan, progress: Progress, to_come: Sequence[Plan]) -> Summary:
+        began, self._began = self._began or time.time(), None
+        with open_ledger(plan, progress, began) as ledger:
+            if ledger.to_run:
+                backend = self._backend(plan.settings)
+                work = plan.work(ledger.total - ledger.finished, to_come)
+                backend.run(work, ledger.schedule(backend.scenes), ledger.notify, ledger.begin)
+            elif summary := finished_as_asked(ledger.before, plan, ledger.stop):
+                return summary
+            else:
+                ledger.begin(None)
+            return ledger.conclude()
+
+    def _backend(self, settings: Settings) -> Host | Cluster:
+        if settings.job.backend != "ray" or (self._cluster and self._cluster.address != settings.ray.address):
+            self._leave_ray()
+        if settings.job.backend != "ray":
+            return self.host
+        self.host.close()
+        self._cluster = self._cluster or Cluster(settings.ray.address)
+        return self._cluster
+
+    def _leave_ray(self) -> None:
+        cluster, self._cluster = self._cluster, None
+        if cluster:
+            cluster.close()

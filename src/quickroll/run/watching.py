@@ -28,11 +28,11 @@ class Watcher:
                         self._progress.notice(notice)
             for shard_id, finished in enumerate(plan.request.count_by_shard(run.finished, self._shards)):
                 counts[shard_id] += finished
-            summary = summarise(run, plan.request)
-            tally = summary.overall
+            summary = summarise(run, plan.request, plan.experiment)
+            tally, metric = summary.overall, summary.headline
             total += tally.asked
             errors += len(run.errors.keys() - old_errors)
             if len(self._plans) == 1:
-                score = score_so_far(summary.estimate, tally.successes, tally.n, tally.asked)
+                score = score_so_far(metric, summary.estimate, None if tally.missing else tally.value(metric))
         self._progress.update(sum(counts), total, errors, score)
         return counts

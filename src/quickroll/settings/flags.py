@@ -1,15 +1,20 @@
 """Flags as one flat mapping, such as {"eval.n_episodes": "10"}, from a command line, a file or Python."""
 
+import itertools
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from quickroll.core.errors import QuickrollError
 from quickroll.settings import notation
 
 type Flags = dict[str, Any]
 
 SECTIONS = ("policy", "env", "eval", "ray", "slurm", "wandb")
+_QUOTED = r""""(?:\\.|[^"\\])*"|'[^']*'""" + r"(?=\s*(?:$|[,:\]})]))"
+_VALUE_PARTS = re.compile(rf"(?:^|(?<=[,:\[{{(]))\s*(?:{_QUOTED})|[\[\]{{}}(),]")
 
 
 def parse_arguments(arguments: Sequence[str], switches: Sequence[str] = ()) -> tuple[Flags, list[str]]:
@@ -63,3 +68,19 @@ def comma_list(text: str) -> list[str]:
     """The distinct items of `a, b` or `[a, b]`, in order."""
     items = (item.strip().strip("'\"") for item in text.strip("[] ").split(","))
     return list(dict.fromkeys(filter(None, items)))
+
+
+def split_values(text: str) -> list[str]:
+    """Split `a, [b, c], "d, e"` at the commas outside brackets and quotes, and take the quotes off a whole value.
+
+    A quote counts only where a value begins, so an apostrophe is plain text.
+    """
+    cuts, depth = [-1], 0
+    for match in _VALUE_PARTS.finditer(text):
+        depth = max(0, depth + (match[0] in ("[", "{", "(")) - (match[0] in ("]", "}", ")")))
+        if match[0] == "," and depth == 0:
+            cuts.append(match.start())
+    if depth:
+        raise QuickrollError(f"A bracket in '{text[:80]}' is never closed. Close it, or put that value in quotes.")
+    values = (text[start + 1 : end].strip() for start, end in itertools.pairwise([*cuts, len(text)]))
+    return [value[1:-1] if re.fullmatch(_QUOTED, value) else value for value in values if value]

@@ -38,6 +38,7 @@ class EvalSettings:
     latency: str = "0"  # Part of the experiment.
     max_episode_steps: int | None = None  # It lowers each task's limit, which is part of the experiment.
     workers: int = 0
+    replicas: int = 0
     batch_size: int = 0
     threads: int = 0
     use_async_envs: bool = True
@@ -62,11 +63,11 @@ class EvalSettings:
         require_range("--eval.n_videos", self.n_videos, 0, MAX_EPISODES)
         require_video_shape("--eval.", self.video_size, self.video_fps)
         require_range("--eval.timeout_s", self.timeout_s, 1, 86_400)
-        if self.precision is not None:
-            require_range("--eval.precision", self.precision, 0.2, 50)
+        if self.precision is not None and not self.precision > 0:
+            raise QuickrollError(f"--eval.precision must be above 0, as in 5 for ±5 points, not {self.precision}.")
         if self.max_episode_steps is not None:
             require_range("--eval.max_episode_steps", self.max_episode_steps, 1, MAX_STEPS)
-        for name in ("workers", "batch_size", "threads"):
+        for name in ("workers", "replicas", "batch_size", "threads"):
             require_range(f"--eval.{name}", getattr(self, name), 0, MAX_PARALLEL)
         if self.num_shards is not None:
             require_range("--eval.num_shards", self.num_shards, 1, MAX_PARALLEL)

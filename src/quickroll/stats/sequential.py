@@ -1,74 +1,79 @@
-"""Intervals and tests that hold at every moment of a run at once, so that it may be looked at and stopped at will.
+"""Intervals that hold at every moment of a run at once, so that it may be looked at and stopped at will.
 
-They take episodes by index, each index with all its tasks, and never as they finish: short ones are mostly successes.
-Each is a bet on the outcomes, which cannot multiply its stake by 1 / alpha with a chance above alpha if it is fair
-(Waudby-Smith and Ramdas, "Estimating means of bounded random variables by betting"). Tasks may differ: the product
-of one index's equal bets is then worth less, by the inequality of arithmetic and geometric means.
+They take episodes in a fixed order, and never as they finish, since the short ones are mostly successes. Each is a bet
+on the scores, which cannot multiply its stake by 1 / alpha with a chance above alpha if it is fair (Waudby-Smith and
+Ramdas, "Estimating means of bounded random variables by betting"). Tasks may differ: the product of equal bets on one
+episode of each is then worth less, by the inequality of arithmetic and geometric means. Scores are shares of their
+range, from 0 to 1.
 """
 
 import math
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
-from quickroll.stats.fixed import ALPHA
+from quickroll.stats.intervals import ALPHA, Interval
 
 TOO_WIDE = 0.7
-STAKES = np.linspace(0.05, 0.95, 10)  # Shares of what could be lost on one pair.
 RESOLUTION = 10_000
 WORST_EPISODES = 2.4  # Times 1 / half-width squared: what a rate of a half takes.
 
 
 class Estimate(NamedTuple):
-    percent: float
+    value: float
     low: float
     high: float
 
-    def __str__(self) -> str:
-        return f"about {self.percent:.0f}% ({math.floor(self.low)}–{math.ceil(self.high)}%)"
-
 
 class FairSample:
-    """The episodes of the first indices, as far as every task has finished them."""
+    """Takes episodes as they end, and counts those of the first blocks that have ended altogether.
 
-    def __init__(self, tasks: int) -> None:
-        self.tasks = tasks
-        self.indices = self.successes = 0
-        self._finished: Counter[int] = Counter()
-        self._won: Counter[int] = Counter()
+    An episode that ended in an error holds nothing up. It could have had any score, and the intervals allow for that.
+    """
 
-    @property
-    def n(self) -> int:
-        return self.indices * self.tasks
+    def __init__(self, blocks: Iterable[int]) -> None:
+        """`blocks` has the block of every episode that is asked for."""
+        self._due = deque(sorted(Counter(blocks).items()))
+        self._ended: dict[int, list[float | None]] = defaultdict(list)
+        self.asked = sum(size for _, size in self._due)
+        self.blocks = self.n = self.unknown = self.finished = 0
+        self.total = self.finished_total = 0.0  # The sums of the sample's scores, and of all that have finished.
 
-    def add(self, index: int, success: bool) -> None:
-        self._finished[index] += 1
-        self._won[index] += success
-
-    def grow(self) -> Iterator[None]:
-        """Takes in one more index at a time, for as long as they are whole."""
-        while self.tasks and self._finished[self.indices] == self.tasks:
-            del self._finished[self.indices]
-            self.successes += self._won.pop(self.indices)
-            self.indices += 1
+    def add(self, block: int, score: float | None) -> Iterator[None]:
+        """Yields each time that the sample has grown by a block."""
+        self._ended[block].append(score)
+        self.finished += score is not None
+        self.finished_total += score or 0
+        while self._due and len(self._ended[self._due[0][0]]) == self._due[0][1]:
+            block, size = self._due.popleft()
+            scores = self._ended.pop(block)
+            self.blocks, self.n, self.unknown = block + 1, self.n + size, self.unknown + scores.count(None)
+            self.total += math.fsum(filter(None, scores))
             yield
 
+    @property
+    def rate(self) -> float:
+        return self.total / max(1, self.n - self.unknown)
 
-def final_score(sample: FairSample, successes: int, finished: int, total: int) -> Estimate | None:
-    """What the run will end at. None while it is too early to say."""
-    low, high = successes, successes + total - finished
-    rate = successes / finished if finished else 0
-    if sample.n:
-        rate = sample.successes / sample.n
-        plausible = _plausible_totals(sample.successes, sample.n, total)
-        if plausible[0] <= high and low <= plausible[1]:
-            low, high = max(low, plausible[0]), min(high, plausible[1])
-    if not total or high - low > TOO_WIDE * total or not (sample.n or high - low < total / 4):
-        return None
-    return Estimate(*(100 * value / total for value in (min(max(rate * total, low), high), low, high)))
+    def interval(self, half_width: float) -> Interval:
+        """For the mean score on episodes to come."""
+        low = _rate_interval(self.total, self.n, half_width)[0]
+        return low, _rate_interval(self.total + self.unknown, self.n, half_width)[1]
+
+    def final_score(self) -> Estimate | None:
+        """Estimate the score that the run will end at. Returns None while it is too early to say."""
+        low, high = self.finished_total, self.finished_total + self.asked - self.finished
+        rate = self.finished_total / max(1, self.finished)
+        if self.n > self.unknown:
+            rate = self.rate
+            least = _plausible_totals(math.floor(self.total), self.n, self.asked)[0]
+            most = _plausible_totals(min(self.n, math.ceil(self.total) + self.unknown), self.n, self.asked)[1]
+            if least <= high and low <= most:
+                low, high = max(low, least), min(high, most)
+        if not self.asked or high - low > TOO_WIDE * self.asked or not (self.n or high - low < self.asked / 4):
+            return None
+        return Estimate(*(value / self.asked for value in (min(max(rate * self.asked, low), high), low, high)))
 
 
 def _plausible_totals(successes: int, n: int, total: int) -> tuple[int, int]:
@@ -82,8 +87,8 @@ def _plausible_totals(successes: int, n: int, total: int) -> tuple[int, int]:
     return _reach(kept, successes, likeliest, total - n + successes)
 
 
-def rate_interval(successes: int, n: int, half_width: float) -> tuple[float, float]:
-    """For the rate on episodes to come. It is narrowest, for its size, about when it reaches `half_width`."""
+def _rate_interval(successes: float, n: int, half_width: float) -> Interval:
+    """It is narrowest, for its size, about when it reaches `half_width`."""
     weight = max(2, WORST_EPISODES / half_width**2 / 10)
 
     def kept(point: int) -> bool:
@@ -94,13 +99,6 @@ def rate_interval(successes: int, n: int, half_width: float) -> tuple[float, flo
 
     low, high = _reach(kept, 0, round(RESOLUTION * successes / n), RESOLUTION)
     return max(0, low - 1) / RESOLUTION, min(RESOLUTION, high + 1) / RESOLUTION
-
-
-def shown_above(gained: int, lost: int, n: int, floor: float, alpha: float) -> bool:
-    """Whether these pairs show that the second's rate minus the first's is above `floor`."""
-    counts = np.array([lost, n - gained - lost, gained])
-    wealth = np.log1p(np.outer(STAKES, (np.array([-1, 0, 1]) - floor) / (1 + floor))) @ counts
-    return bool(np.logaddexp.reduce(wealth) - math.log(len(STAKES)) >= -math.log(alpha))
 
 
 def _reach(kept: Callable[[int], bool], least: int, centre: int, most: int) -> tuple[int, int]:

@@ -2,70 +2,67 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from quickroll.core.records import Array
-from quickroll.core.wording import count
-from quickroll.stats.fixed import ALPHA
-from quickroll.stats.sequential import WORST_EPISODES, FairSample, rate_interval, shown_above
+from quickroll.stats.intervals import ALPHA
+from quickroll.stats.outcomes import Outcomes
+from quickroll.stats.sequential import WORST_EPISODES, Estimate, FairSample
+
+STAKES = np.linspace(0.05, 0.95, 10)  # Shares of what could be lost on one pair.
 
 
-def episodes_for_precision(points: float) -> int:
-    """Enough for any rate."""
-    return math.ceil(1.1 * WORST_EPISODES / (points / 100) ** 2)
+def episodes_for_precision(half_width: float) -> int:
+    """Enough for any score. The half-width is a share of the score's range."""
+    return math.ceil(1.1 * WORST_EPISODES / half_width**2)
 
 
-def precise_enough(sample: FairSample, points: float) -> str | None:
-    """What is known, once it is enough."""
-    percent = 100 * sample.successes / sample.n
-    low, high = (100 * end for end in rate_interval(sample.successes, sample.n, points / 100))
-    if max(percent - low, high - percent) > points:
-        return None
-    return (
-        f"it stopped after {count(sample.n, 'episode')}, when the score was known to ±{points:g} points: "
-        f"{percent:.1f}%, with a 95% interval of {low:.1f}–{high:.1f}% that allows for the stop"
-    )
+def precise_enough(sample: FairSample, half_width: float) -> Estimate | None:
+    """Return what is known of the score, once it is known to within `half_width`."""
+    low, high = sample.interval(half_width)
+    return Estimate(sample.rate, low, high) if max(sample.rate - low, high - sample.rate) <= half_width else None
 
 
 @dataclass
 class Decision:
     left: list[int]  # Candidates, by their places.
-    dropped: dict[int, tuple[int, int]] = field(default_factory=dict)  # To whom each lost, after how many indices.
-    indices: int = 0  # How many were read.
+    dropped: dict[int, tuple[int, int]] = field(default_factory=dict)  # To whom each lost, after how many blocks.
+    blocks: int = 0  # How many were read.
     reached: bool = False
 
 
-def decide(outcomes: Sequence[Array], margin: float) -> Decision:
-    """`outcomes` has each candidate's successes as (indices, tasks), as far as they are whole. `margin` is in points.
+def decide(
+    candidates: Sequence[Outcomes], blocks: Sequence[Sequence[int]], ended: Sequence[int], margin: float
+) -> Decision:
+    """Read the blocks in turn, and drop each candidate once it is shown to be worse than another.
 
-    Every ordered pair has its share of alpha, so that all that is concluded holds together.
+    All candidates have the same starts, and `blocks` has each start once. `ended` says how many blocks each candidate
+    has run. An episode that is missing from those counts against its candidate in every comparison. The decision is
+    reached when one is left, or when the rest are within `margin`, a share of the score's range. Every ordered pair
+    has its share of alpha, so that all that is concluded holds together.
     """
-    decision = Decision(list(range(len(outcomes))), reached=len(outcomes) == 1)
-    alpha = ALPHA / max(1, len(outcomes) * (len(outcomes) - 1))
-    only = np.zeros((len(outcomes), len(outcomes)), int)  # Episodes that the row won and the column lost.
-    while not decision.reached and all(len(outcomes[one]) > decision.indices for one in decision.left):
-        won = np.array([outcomes[one][decision.indices] for one in decision.left], int)
-        only[np.ix_(decision.left, decision.left)] += won @ (1 - won).T
-        decision.indices += 1
-        n = decision.indices * won.shape[1]
+    size, (low, high) = len(candidates), candidates[0].bounds
+    starts, weights, _ = candidates[0].at_worst.by_start
+    worst = np.array([one.at_worst.by_start.scores for one in candidates]) / (high - low)
+    best = np.array([one.at_best.by_start.scores for one in candidates]) / (high - low)
+    weights, floors = weights / weights.max(), np.array([0, -margin])[:, None, None]
+    enough = math.log(len(STAKES) * max(1, size * (size - 1)) / ALPHA)
+    wealth = np.zeros((size, len(floors), size, len(STAKES)))  # In logarithms: of betting on one against another.
 
-        def above(one: int, other: int, floor: float, n: int = n) -> bool:
-            gained, lost = only[one, other], only[other, one]
-            return bool(gained - lost > floor * n) and shown_above(gained, lost, n, floor, alpha)
-
+    decision = Decision(list(range(size)), reached=size == 1)
+    while not decision.reached and decision.blocks < min(len(blocks), *(ended[one] for one in decision.left)):
+        ids = np.array(blocks[decision.blocks], np.int64)
+        block = np.searchsorted(starts, ids[np.isin(ids, starts)])  # A group may be left out of the figure.
+        decision.blocks += 1
+        for one in decision.left:
+            gains = weights[block] * (worst[one, block] - best[np.ix_(decision.left, block)] - floors) / (1 + floors)
+            wealth[one][:, decision.left] += np.log1p(gains[..., None] * STAKES).sum(axis=2)
+        ahead, close = (np.logaddexp.reduce(wealth, axis=-1) >= enough).swapaxes(0, 1)
         for one, other in itertools.permutations(decision.left, 2):
-            if other not in decision.dropped and above(one, other, 0):
-                decision.dropped[other] = one, decision.indices
+            if other not in decision.dropped and ahead[one, other]:
+                decision.dropped[other] = one, decision.blocks
         decision.left = [one for one in decision.left if one not in decision.dropped]
-        pairs = itertools.permutations(decision.left, 2)
-        decision.reached = all(margin and above(one, other, -margin / 100) for one, other in pairs)
+        decision.reached = all(margin and close[pair] for pair in itertools.permutations(decision.left, 2))
     return decision
-
-
-def whole_indices(successes: Sequence[Mapping[int, bool]], most: int) -> Array:
-    """From each task's successes by index."""
-    rows = itertools.takewhile(lambda index: all(index in task for task in successes), range(most))
-    return np.array([[task[index] for task in successes] for index in rows], bool).reshape(-1, len(successes))

@@ -73,6 +73,11 @@ def read_to_continue(folder: Path, experiment: Experiment, tasks: list[Task]) ->
 
 
 def _refuse(folder: Path, verb: str, found: Differences) -> None:
+    if edited := [name.rpartition(".")[2] for name in found if name.startswith("policy.named_files.")]:
+        raise QuickrollError(
+            f"The file that --policy.{edited[0]} names has changed since the episodes in {folder} were stored, or is "
+            "another file. Put the old one back to go on with that run, or choose another --output_dir for the new one."
+        )
     if found:
         raise QuickrollError(
             f"{folder} {verb} another experiment:\n{list_differences(found, ('there', 'now'))}\n"

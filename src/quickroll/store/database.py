@@ -71,6 +71,13 @@ class Score(NamedTuple):
         return self.extra("measures") or {}
 
 
+def score_of(outcome: Outcome, store: Path) -> Score:
+    """As it will read back, but for its video."""
+    rewards, extras = outcome.rewards, json.dumps({"measures": outcome.measures})
+    totals = float(rewards.sum()), float(rewards.max(initial=-math.inf))
+    return Score(outcome.job.seed, outcome.error, outcome.success, len(rewards), *totals, None, store, extras)
+
+
 class Command(NamedTuple):
     started: float
     request: Request

@@ -55,6 +55,16 @@ class StoredRun:
         return as_run(self.facts["experiment"])
 
     @property
+    def unverifiable(self) -> str:
+        """Why the policy or the simulator could have changed without the experiment changing, if they could."""
+        return str(self.facts["unverifiable"])
+
+    @property
+    def source(self) -> str | None:
+        """A hash of a Python policy's own source file, which tells of some changes to it and not of all."""
+        return self.facts.get("source")
+
+    @property
     def latest(self) -> Command:
         """The command that was active last, which a short one that started meanwhile is not."""
         latest: Command = max(self.commands[::-1], key=lambda command: command.last_active)

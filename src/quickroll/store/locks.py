@@ -38,10 +38,13 @@ def holding(path: Path, patience: float = PATIENCE_SECONDS) -> Iterator[None]:
 
 
 def is_live(path: Path) -> bool:
-    if not path.with_suffix(".lock").exists():
-        return False
+    """Whether a writer holds the lock. Looking takes a shared lock, so one reader never passes for a writer."""
+    import fcntl  # Here, so that `quickroll.load` can be imported on Windows.
+
     try:
-        with kernel_lock(path.with_suffix(".lock"), 0):
-            return False
-    except OSError as error:  # Anything but a time-out means a folder that we may only read.
-        return isinstance(error, Timeout)
+        with path.with_suffix(".lock").open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_UN)  # A child that was forked meanwhile would keep it.
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -2,25 +2,30 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.limits import require_range
 from quickroll.core.notices import Notice
 from quickroll.core.progress import Filtered, Progress
-from quickroll.core.records import Array
+from quickroll.core.records import start_of
 from quickroll.core.wording import count
+from quickroll.run.folders import reuse_notice
 from quickroll.run.plan import Plan
+from quickroll.run.planning import share_of_range
 from quickroll.run.session import Session
-from quickroll.stats.stopping import Decision, decide, whole_indices
+from quickroll.stats.outcomes import Outcomes, start_ids
+from quickroll.stats.ranking import rank
+from quickroll.stats.stopping import Decision, decide
 from quickroll.store.folder import read_folders
-from quickroll.views.summary import Summary
+from quickroll.views.columns import ranked_outcomes
+from quickroll.views.summary import Summary, summarise
 
 FIRST_EPISODES = 8  # Of a candidate. Fewer decide nothing.
 GROWTH = 1.3
 
-type Candidates = dict[str, Sequence[Plan]]  # By name, each with a plan for each seed.
+type Team = Sequence[Plan]  # A candidate's plan for each seed.
+type Candidates = dict[str, Team]
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,6 @@ class StopRule:
     margin: float = 0
 
     def __post_init__(self) -> None:
-        require_range("--margin", self.margin, 0, 99)
         if self.margin and self.stop != "decided":
             raise QuickrollError("--margin needs --stop=decided.")
 
@@ -37,98 +41,142 @@ class StopRule:
 @dataclass(frozen=True)
 class Race:
     summaries: dict[str, list[Summary]]
-    left: list[str]  # Those that were not dropped.
+    dropped: list[str] = field(default_factory=list)
     verdict: str = ""
 
 
 def run_candidates(
     session: Session, candidates: Candidates, rule: StopRule, begin: Callable[[], None] = lambda: None
 ) -> Race | None:
-    """None if they were left to SLURM. `begin` is called once all have been checked."""
-    plans = [plan for own in candidates.values() for plan in own]
-    if rule.stop == "decided":
-        _require_a_fair_race(list(candidates.values()))
-    for plan in plans:
-        session.check(plan)
+    """Returns None if they were left to SLURM. `begin` is called once all have been checked."""
+    plans = [plan for team in candidates.values() for plan in team]
+    margin = _fair_margin(list(candidates.values()), rule.margin) if rule.stop == "decided" else None
+    holding = [plan for plan in plans if session.check(plan).finished]
     begin()
-    progress = Filtered(session.progress)
-    if rule.stop == "decided":
-        return _race(session, candidates, rule.margin, progress)
+    if doubtful := next((plan for plan in holding if plan.doubt), None):
+        session.progress.notice(reuse_notice(doubtful.folder.parent, doubtful.doubt))
+    progress = Filtered(session.progress, lambda notice: notice.kind != "reuse")  # A later round reuses an earlier one.
+    if margin is not None:
+        return _race(session, candidates, margin, progress)
     summaries = session.run(plans, progress)
-    return Race(_regrouped(candidates, summaries), list(candidates)) if summaries else None
+    return Race(_regrouped(candidates, summaries)) if summaries else None
 
 
 def _regrouped(candidates: Candidates, summaries: list[Summary]) -> dict[str, list[Summary]]:
     rest = iter(summaries)
-    return {name: [next(rest) for _ in own] for name, own in candidates.items()}
+    return {name: [next(rest) for _ in team] for name, team in candidates.items()}
 
 
-def _require_a_fair_race(teams: list[Sequence[Plan]]) -> None:
+def _fair_margin(teams: list[Team], margin: float) -> float:
+    """Refuse a race that cannot be run, and return its margin as a share of the score's range."""
     first = teams[0][0]
-    if len(teams) < 2 or any(_task_names(team[0]) != _task_names(first) for team in teams):
+
+    def terms(plan: Plan) -> object:
+        return plan.request.scoring, {(task.group, task.name, task.init_states) for task in plan.request.tasks}
+
+    if len(teams) < 2 or any(terms(team[0]) != terms(first) for team in teams):
         raise QuickrollError("--stop=decided needs two or more candidates, on the same tasks.")
     if first.settings.eval.precision or first.settings.eval.sample or not first.settings.slurm.wait:
         raise QuickrollError(
             "--stop=decided follows the episodes itself. Drop --eval.precision, --eval.sample and --slurm.wait."
         )
+    return share_of_range(margin, first.headline, "--margin" if margin else "--stop=decided", 0, 0.99)
+
+
+class _Course:
+    """The episodes that every candidate runs, in blocks, as far as they bring new starts."""
+
+    def __init__(self, team: Team) -> None:
+        first = team[0]
+        self.length = first.order.fresh_blocks(first.request.n_episodes)
+        self._n_episodes = self.length // first.order.blocks_an_index
+        ready: dict[int, int] = {}  # The block after which every seed has run a start.
+        for plan in team:
+            for task in plan.order.tasks:
+                own = start_ids(task.name, [start_of(task, i, plan.settings.job.seed) for i in range(self._n_episodes)])
+                for index in range(self._n_episodes):
+                    block = plan.order.block(task.name, index)
+                    ready[int(own[index])] = max(block, ready.get(int(own[index]), 0))
+        self.blocks: list[list[int]] = [[] for _ in range(self.length)]
+        for start, block in ready.items():
+            self.blocks[block].append(start)
+
+    def cut(self, plan: Plan, blocks: int, because: str) -> Plan:
+        return plan.cut_to(plan.order.size(blocks), because)
+
+    def standing(self, team: Team) -> tuple[Outcomes, int]:
+        """A candidate's outcomes, and how many blocks it has run. Episodes that this command gave up on have ended."""
+        requests = (replace(plan.request, n_episodes=self._n_episodes) for plan in team)
+        runs = [
+            summarise(read_folders([plan.folder]), own, plan.experiment)
+            for plan, own in zip(team, requests, strict=True)
+        ]
+        waiting = (
+            plan.order.block(task.name, index)
+            for plan, run in zip(team, runs, strict=True)
+            for task, indices in run.lacking.items()
+            for index in indices
+            if (task.name, index) not in plan.given_up
+        )
+        return ranked_outcomes(runs), min(waiting, default=self.length)
 
 
 def _race(session: Session, candidates: Candidates, margin: float, progress: Progress) -> Race:
     names, teams = list(candidates), list(candidates.values())
-    first = teams[0][0]
-    most, width = first.request.n_episodes, len(_task_names(first)) * len(teams[0])
-    goal = 0
+    course, order = _Course(teams[0]), teams[0][0].order
+    standings, goal = list(map(course.standing, teams)), 0
     while True:
-        decision = decide([_outcomes(team, most) for team in teams], margin)
-        for loser, (winner, indices) in decision.dropped.items():
-            after = count(indices * width, "episode")
+        outcomes, ended = zip(*standings, strict=True)
+        decision = decide(outcomes, course.blocks, ended, margin)
+        for loser, (winner, blocks) in decision.dropped.items():
+            after = count(order.size(blocks) * len(teams[0]), "episode")
             progress.notice(Notice(f"{names[loser]} is dropped: {after} show it to be worse than {names[winner]}."))
-        if decision.reached or decision.indices == most or decision.indices < goal:  # The last, for an error.
+        if decision.reached or decision.blocks == course.length or decision.blocks < goal:  # The last, for a lost job.
             break
-        goal = min(most, max(math.ceil(FIRST_EPISODES / width), math.ceil(GROWTH * decision.indices)))
-        going = "its study had not yet decided whether it needs more episodes" if goal < most else ""
-        session.run([plan.cut_to(goal, going) for one in decision.left for plan in teams[one]], progress)
+        least = math.ceil(FIRST_EPISODES / (order.size(1) * len(teams[0])))
+        goal = min(course.length, max(least, math.ceil(GROWTH * decision.blocks)))
+        going = "its study had not yet decided whether it needs more episodes"
+        plans = [course.cut(plan, goal, going) for one in decision.left for plan in teams[one]]
+        session.run(plans, progress, later=plans)
+        standings = [
+            course.standing(team) if one in decision.left else standings[one] for one, team in enumerate(teams)
+        ]
 
-    final = [_final(plan, place, decision, names, goal) for place, team in enumerate(teams) for plan in team]
+    final = [_final(course, plan, place, decision, names) for place, team in enumerate(teams) for plan in team]
     summaries = session.run(final, Filtered(progress, lambda notice: notice.severity == "warning"))
     assert summaries
+    race = Race(_regrouped(candidates, summaries), [names[one] for one in decision.dropped])
     # A round runs to its end, so more have run than the decision read.
-    ran, asked = width * sum(len(_outcomes(team, most)) for team in teams), len(names) * width * most
-    left = [names[one] for one in decision.left]
-    verdict = f"{_conclusion(decision, left, most, margin)} That took {ran:,} of {count(asked, 'episode')}."
-    return Race(_regrouped(candidates, summaries), left, verdict)
+    whole = [plan for team in teams for plan in team]
+    ran = sum(
+        summarise(one.run, plan.request, plan.experiment).overall.n for one, plan in zip(summaries, whole, strict=True)
+    )
+    asked = sum(plan.request.population for plan in whole)
+    conclusion = _conclusion(
+        race, decision, teams[0][0], margin, order.size(course.length) < whole[0].request.population
+    )
+    return replace(race, verdict=f"{conclusion} That took {ran:,} of {count(asked, 'episode')}.")
 
 
-def _task_names(plan: Plan) -> list[str]:
-    return sorted({task.name for task in plan.request.tasks})
-
-
-def _outcomes(team: Sequence[Plan], most: int) -> Array:
-    columns: list[dict[int, bool]] = []
-    for plan in team:
-        by_task: dict[str, dict[int, bool]] = {name: {} for name in _task_names(plan)}
-        for (name, index), score in read_folders([plan.folder]).finished.items():
-            by_task.get(name, {})[index] = score.success
-        columns += by_task.values()
-    return whole_indices(columns, most)
-
-
-def _final(plan: Plan, place: int, decision: Decision, names: list[str], goal: int) -> Plan:
+def _final(course: _Course, plan: Plan, place: int, decision: Decision, names: list[str]) -> Plan:
     """What the decision read of it, whatever else has been run."""
     if place in decision.dropped:
-        winner, indices = decision.dropped[place]
-        cut = plan.cut_to(indices, f"it was stopped once it was shown to be worse than {names[winner]}")
-    elif decision.reached:
-        cut = plan.cut_to(decision.indices, "it was stopped once its study was decided")
-    else:
-        cut = plan.cut_to(max(goal, decision.indices), "its study met an error")
-    return replace(cut, sample_because="") if cut.request.n_episodes == plan.request.n_episodes else cut
+        winner, blocks = decision.dropped[place]
+        return course.cut(plan, blocks, f"it was stopped once it was shown to be worse than {names[winner]}")
+    return course.cut(plan, decision.blocks, "it was stopped once its study was decided") if decision.reached else plan
 
 
-def _conclusion(decision: Decision, left: list[str], most: int, margin: float) -> str:
-    if len(left) == 1:
+def _conclusion(race: Race, decision: Decision, plan: Plan, margin: float, repeats_starts: bool) -> str:
+    """The rule says when to stop. Which candidate is the best is for `rank` to say, as everywhere else."""
+    names, metric = list(race.summaries), plan.headline
+    left = [names[one] for one in decision.left]
+    if len(left) == 1 and rank(list(map(ranked_outcomes, race.summaries.values()))).best == decision.left:
         return f"Decided: {left[0]} is the best, with 95% confidence over all candidates."
+    if len(left) <= 1:
+        return "Not decided, since the episodes contradict each other. Run the command without --stop=decided."
     if decision.reached:
-        return f"Decided: {', '.join(left)} are within {margin:g} points of each other, with 95% confidence."
-    why = "A larger --eval.n_episodes goes on" if decision.indices == most else "An episode's error stopped it"
-    return f"Not decided between {', '.join(left)}. {why}."
+        within = f"{metric.scale * metric.span * margin:g}{' points' * metric.in_percent}"
+        return f"Decided: {', '.join(left)} are within {within} of each other, with 95% confidence."
+    if repeats_starts or any(task.init_states == plan.request.n_episodes for task in plan.request.tasks):
+        return f"Not decided between {', '.join(left)}. More episodes would only repeat the init states."
+    return f"Not decided between {', '.join(left)}. A larger --eval.n_episodes goes on."

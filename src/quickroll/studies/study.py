@@ -1,10 +1,7 @@
 """A study: one evaluation for each combination of the varied flags and the seeds."""
 
-import itertools
-import json
-import math
-import re
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,25 +9,23 @@ from quickroll.bridge import imports
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import fingerprint
 from quickroll.core.files import write_whole
-from quickroll.core.limits import MAX_EPISODES, MAX_SEED, require_range
 from quickroll.core.notices import Notice
 from quickroll.core.progress import Progress
 from quickroll.core.wording import count
-from quickroll.run.folders import DEFAULT_ROOT, folder_name
+from quickroll.run.folders import folder_name, fresh_notice, own_folder
+from quickroll.run.plan import Plan
 from quickroll.run.session import Session
-from quickroll.settings.flags import flag_name
-from quickroll.settings.options import SETTING_FLAG, Settings
-from quickroll.store.folder import store_paths
+from quickroll.settings.options import SETTING_FLAG
+from quickroll.store.folder import runs_inside, store_paths
 from quickroll.store.ownership import require_no_foreign_results
-from quickroll.studies.race import Race, StopRule, run_candidates
+from quickroll.store.study_file import STUDY_FILE, Cell, StudyFile, read_study
+from quickroll.studies.design import Design
+from quickroll.studies.race import Candidates, Race, run_candidates
 from quickroll.tools.evaluation import export
 from quickroll.views.labels import label_settings
 from quickroll.views.pages.study import STUDY_PAGE, study_page
-from quickroll.views.table.build import STUDY_FILE, PaperTable, paper_table
-
-MAX_CELLS = 1000
-SEED_STRIDE = MAX_EPISODES  # Episode i uses seed + i, and no run has more.
-ITEM = re.compile(r"""[\[{(]|[\]})]|,|"(?:\\.|[^"\\])*"|'[^']*'""")
+from quickroll.views.table.figures import PaperTable, paper_table
+from quickroll.views.table.finding import Entry
 
 
 @dataclass(frozen=True)
@@ -40,84 +35,78 @@ class Study:
     table: PaperTable
 
 
-def read_variations(typed: Sequence[str]) -> dict[str, list[str]]:
-    """From each `FLAG=A,B`."""
-    varied = {}
-    for text in typed:
-        name, equals, values = text.strip().removeprefix("--").partition("=")
-        name = flag_name(name)
-        if not equals or not (items := _split(values)):
-            raise QuickrollError(f"--vary takes a flag and its values, as in policy.n_action_steps=5,10, not '{text}'.")
-        if name == "seed":
-            raise QuickrollError("Neighbouring seeds share nearly all their episodes. Use --seeds=N, whose share none.")
-        if not SETTING_FLAG.fullmatch(name) or name == "policy.api_key":
-            raise QuickrollError(f"--vary cannot change '{name}'. Name a policy or env flag, as in policy.{name}.")
-        if name in varied:
-            raise QuickrollError(f"--vary names {name} twice. Give all its values in one.")
-        varied[name] = items
-    return varied
-
-
-def _split(text: str) -> list[str]:
-    """At the commas that are outside brackets and quotes."""
-    cuts, depth = [-1], 0
-    for match in ITEM.finditer(text):
-        depth += (match[0] in "[{(") - (match[0] in "]})")
-        if match[0] == "," and depth == 0:
-            cuts.append(match.start())
-    items = (text[start + 1 : end].strip() for start, end in itertools.pairwise([*cuts, len(text)]))
-    return list(dict.fromkeys(filter(None, items)))
-
-
-def study(
-    settings: Settings, varied: dict[str, list[str]], seeds: int, rule: StopRule, progress: Progress
-) -> Study | None:
-    """None if it was left to SLURM."""
-    require_range("--seeds", seeds, 1, min(MAX_CELLS, (MAX_SEED - settings.job.seed) // SEED_STRIDE + 1))
-    if (cells := seeds * math.prod(map(len, varied.values()))) > MAX_CELLS:
-        raise QuickrollError(f"This study has {cells:,} cells, over the limit of {MAX_CELLS:,}. Vary less.")
-    if both := sorted(varied.keys() & settings.flags.keys() - settings.origins.keys()):
-        raise QuickrollError(f"--{both[0]} is both given and varied. Drop one of the two.")
-    if settings.eval.shard:
-        raise QuickrollError("A study runs all of each cell. Drop --eval.shard_id, or use --backend=slurm.")
-    folder = settings.job.output_dir or _default_folder(settings, varied)
+def study(design: Design, progress: Progress) -> Study | None:
+    """Returns None if it was left to SLURM."""
+    settings, combinations = design.settings, design.combinations()
+    folder = settings.job.output_dir or _default_folder(design)
     if store_paths(folder):
         raise QuickrollError(f"{folder} holds a run, and a study needs a folder of its own. Change --output_dir.")
     require_no_foreign_results(folder)
-    imports.several_families = not varied.keys().isdisjoint(("policy.path", "policy.type"))
+    imports.several_families = any(flags.keys() & {"policy.path", "policy.type"} for _, flags in combinations)
 
-    combinations = [dict(zip(varied, values, strict=True)) for values in itertools.product(*varied.values())]
-    labels = label_settings(combinations)
-    all_seeds = [settings.job.seed + number * SEED_STRIDE for number in range(seeds)]
-    with Session(progress) as session:
-        candidates = {
-            label: [
-                session.plan(settings.changed(flags | _own_flags(folder, flags, label, seed, seeds)))
-                for seed in all_seeds
-            ]
-            for label, flags in zip(labels, combinations, strict=True)
-        }
-        listed = [
-            {"folder": plan.folder.name, "flags": flags, "seed": plan.settings.job.seed}
-            for flags, plans in zip(combinations, candidates.values(), strict=True)
-            for plan in plans
+    with Session(progress) as session, contextlib.ExitStack() as listing:
+        candidates = _candidates(session, design, folder)
+        if not settings.job.output_dir and (doubt := next(filter(None, (one.doubt for one in _plans(candidates))), "")):
+            candidates = _candidates(session, design, folder := _default_folder(design, doubt))
+            progress.notice(fresh_notice(folder, doubt))
+        cells = [
+            Cell(plan.folder.name, flags, plan.settings.job.seed, row, list(design.varied) if row else [])
+            for (row, flags), team in zip(combinations, candidates.values(), strict=True)
+            for plan in team
         ]
 
         def begin() -> None:
-            progress.notice(Notice(f"A study of {count(cells, 'cell')} in {folder}"))
-            write_whole(
-                folder / STUDY_FILE, json.dumps({"cells": listed, "varied": varied, "seeds": all_seeds}, indent=2)
-            )
+            progress.notice(Notice(f"A study of {count(len(cells), 'cell')} in {folder}"))
+            listing.enter_context(_listed(design, cells, folder))
 
-        race = run_candidates(session, dict(candidates), rule, begin)
-    if race is None:
-        return None
-    summaries = [summary for own in race.summaries.values() for summary in own]
-    for plan, summary in zip(itertools.chain(*candidates.values()), summaries, strict=True):
-        export(plan, summary, progress)
-    table = paper_table(summaries)
+        if (race := run_candidates(session, candidates, design.rule, begin)) is None:
+            return None
+        summaries = [summary for own in race.summaries.values() for summary in own]
+        for plan, summary in zip(_plans(candidates), summaries, strict=True):
+            export(session, plan, summary)
+    table = paper_table([Entry(summary, cell, cell.row) for summary, cell in zip(summaries, cells, strict=True)])
+    if others := {path.name for path in runs_inside(folder, depth=1)} - {cell.folder for cell in cells}:
+        table.notes.append(
+            f"The folder also holds {count(len(others), 'cell')} of earlier studies, which `quickroll table` shows too."
+        )
     write_whole(folder / STUDY_PAGE, study_page(settings.job.job_name or folder.name, table, race.verdict))
     return Study(folder, race, table)
+
+
+def _plans(candidates: Candidates) -> list[Plan]:
+    return [plan for team in candidates.values() for plan in team]
+
+
+def _candidates(session: Session, design: Design, folder: Path) -> Candidates:
+    combinations = design.combinations()
+    labels = label_settings([({"method": row} if row else {}) | flags for row, flags in combinations])
+    return {
+        label: [
+            session.plan(design.settings.changed(flags | _own_flags(folder, flags, label, seed, design.n_seeds)))
+            for seed in design.seeds
+        ]
+        for label, (_, flags) in zip(labels, combinations, strict=True)
+    }
+
+
+@contextlib.contextmanager
+def _listed(design: Design, cells: list[Cell], folder: Path) -> Iterator[None]:
+    """Add the cells to the folder's list. A study that is refused before it has run anything leaves it as it was."""
+    earlier, own = read_study(folder), {cell.folder for cell in cells}
+    kept = (
+        [cell for cell in earlier.cells if cell.folder not in own and store_paths(folder / cell.folder)]
+        if earlier
+        else []
+    )
+    new = [cell for cell in cells if not store_paths(folder / cell.folder)]
+    before = (folder / STUDY_FILE).read_bytes() if earlier else None
+    StudyFile(cells + kept, design.varied, design.seeds, design.rows, design.command()).write(folder)
+    try:
+        yield
+    except QuickrollError:
+        if before and new and not any(store_paths(folder / cell.folder) for cell in new):
+            write_whole(folder / STUDY_FILE, before)
+        raise
 
 
 def _own_flags(folder: Path, flags: dict[str, str], label: str, seed: int, seeds: int) -> dict[str, object]:
@@ -133,8 +122,13 @@ def _word(value: str) -> str:
     return tail if tail == value else f"{tail}-{fingerprint({'value': value})[:6]}"
 
 
-def _default_folder(settings: Settings, varied: dict[str, list[str]]) -> Path:
+def _default_folder(design: Design, doubt: str = "") -> Path:
+    settings, varied = design.settings, sorted(design.varied)
     fixed = {name: value for name, value in settings.public_flags.items() if SETTING_FLAG.fullmatch(name)}
-    identity = {"fixed": {name: fixed[name] for name in fixed.keys() - {"policy.device"}}, "varied": sorted(varied)}
-    name = settings.job.job_name or "_".join(name.rpartition(".")[2] for name in sorted(varied)) or "seeds"
-    return DEFAULT_ROOT / f"study_{folder_name(name)}_{fingerprint(identity | {'seed': settings.job.seed})}"
+    identity = {"fixed": {name: fixed[name] for name in fixed.keys() - {"policy.device"}}, "varied": varied}
+    name = (
+        settings.job.job_name
+        or "_".join(name.rpartition(".")[2] for name in varied)
+        or ("rows" if design.rows else "seeds")
+    )
+    return own_folder(f"study_{folder_name(name)}", identity | {"seed": settings.job.seed}, doubt)

@@ -12,7 +12,8 @@ from quickroll.core.notices import Notice
 from quickroll.core.progress import Progress
 from quickroll.core.records import Task
 from quickroll.core.simulation import Benchmark
-from quickroll.run.folders import DEFAULT_ROOT, folder_name, nests
+from quickroll.core.traits import traits_of
+from quickroll.run.folders import folder_name, fresh_notice, nests, own_folder
 from quickroll.run.planning import open_tasks
 from quickroll.run.session import Session
 from quickroll.settings.options import Settings
@@ -20,7 +21,7 @@ from quickroll.store.folder import read_folders, task_terms
 from quickroll.store.ownership import require_no_foreign_results
 from quickroll.studies.race import Candidates, StopRule, run_candidates
 from quickroll.views.summary import Summary
-from quickroll.views.table.curve import Curve, rank, write_curve
+from quickroll.views.table.curve import Curve, curve_in, write_curve
 from quickroll.views.wandb_log import log_summary, wandb_run
 
 POLL_SECONDS = 2
@@ -70,7 +71,9 @@ def _default_folder(train_dir: Path, name: str, settings: Settings, benchmark: B
     """Another selection of tasks gets a folder beside the first one's."""
     overrides = {flag: value for flag, value in settings.policy.items() if flag != "device"}
     identity = [train_dir.resolve(), benchmark.experiment(), overrides, settings.job.seed, settings.job.rename_map]
-    first = DEFAULT_ROOT / f"sweep_{folder_name(name)}_{fingerprint({'sweep': identity})}"
+    conditions = {name: settings.flags[name] for name in ("eval.latency", "tf32") if name in settings.flags}
+    doubt = traits_of(benchmark).unverifiable
+    first = own_folder(f"sweep_{folder_name(name)}", {"sweep": identity + [conditions] * bool(conditions)}, doubt)
     runs = (read_folders([folder], episodes=False) for folder in first.glob("[0-9]*"))
     if all(nests(run, tasks) for run in runs):
         return first
@@ -79,8 +82,8 @@ def _default_folder(train_dir: Path, name: str, settings: Settings, benchmark: B
 
 def sweep(
     train_dir: Path, settings: Settings, watch: bool, rule: StopRule, progress: Progress
-) -> tuple[Curve, Path] | None:
-    """None if it was left to SLURM."""
+) -> tuple[Curve, Path, str] | None:
+    """Returns the curve, its folder and the stop rule's verdict, or None if it was left to SLURM."""
     if settings.eval.shard or settings.eval.recording:
         raise QuickrollError("A sweep runs all of each checkpoint and records nothing. Drop those flags.")
     if settings.policy.keys() & {"path", "type"}:
@@ -91,6 +94,8 @@ def sweep(
     name = settings.job.job_name or train_dir.resolve().name
     folder = settings.job.output_dir or _default_folder(train_dir, name, settings, benchmark, tasks)
     require_no_foreign_results(folder)
+    if (doubt := traits_of(benchmark).unverifiable) and not settings.job.output_dir:
+        progress.notice(fresh_notice(folder, doubt))
 
     points: dict[int, Summary] = {}
     with Session(progress) as session, contextlib.ExitStack() as lasting:
@@ -104,9 +109,10 @@ def sweep(
             if not (race := run_candidates(session, candidates, rule)):
                 return None
             points |= {steps[label]: summary for label, (summary,) in race.summaries.items()}
-            curve = rank(points, [steps[label] for label in race.left] if race.verdict else None, race.verdict)
+            curve = curve_in(folder, points, [steps[label] for label in race.dropped])
+            verdict = race.verdict
             write_curve(curve, folder)
             for step in found if settings.wandb.enable else ():
                 board = board or lasting.enter_context(wandb_run(settings.wandb, points[step], folder))
                 log_summary(board, settings.wandb, points[step], step)
-    return curve, folder
+    return curve, folder, verdict

@@ -13,16 +13,16 @@ from quickroll.benchmarks.registry import BUILT_IN, benchmark_class, fast_path_n
 from quickroll.bridge.versions import version_warning
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.experiment import installed_versions
-from quickroll.core.records import Job, Needs, Outcome, Task
+from quickroll.core.progress import Progress
+from quickroll.core.records import Job, Task
 from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.traits import traits_of
-from quickroll.engine.schedule import Schedule
 from quickroll.machine.gpus import visible_gpus
 from quickroll.machine.hardware import free_gigabytes, usable_cores
 from quickroll.machine.rendering import choose_renderer
-from quickroll.policies.scripted import InWorkerPolicy
-from quickroll.run.meter import make_engine
-from quickroll.settings.options import EvalSettings
+from quickroll.policies.scripted import ScriptedSource
+from quickroll.run.session import Session
+from quickroll.run.work import Work
 from quickroll.tools.trial_run import disagreement, run_both_ways
 
 TRIAL_STEPS = 2
@@ -114,11 +114,10 @@ def _try_benchmark(name: str, renderer: Renderer | None) -> Finding:
     if renderer is None and benchmark.uses_opengl:
         return Finding("failed", name, "needs a renderer")
     task, start = replace(benchmark.catalog()[0], max_steps=TRIAL_STEPS), time.monotonic()
-    outcomes: list[Outcome] = []
-    schedule = Schedule({task: [0]}, lambda task, index: Job(task, index, 0, "seen"), outcomes.append)
-    with make_engine(benchmark, renderer or NO_RENDERER, EvalSettings(), episodes=1) as engine:
-        engine.warm_up(schedule.preview(1))
-        engine.run(InWorkerPolicy(Needs(driver="random"), ""), schedule)
-    if outcomes[0].error:
-        return Finding("failed", name, outcomes[0].error)
+    work = Work(
+        benchmark, renderer if renderer and benchmark.uses_opengl else NO_RENDERER, ScriptedSource("random"), [task], 1
+    )
+    jobs = [Job(task, 0, 0, "seen")]
+    with Session(Progress()) as session, session.host.loaded(work, lambda _: jobs) as running:
+        running.play(jobs)
     return Finding("ok", name, f"built, stepped and filmed {task.name[:40]} in {time.monotonic() - start:.1f} s")

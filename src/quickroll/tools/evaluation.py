@@ -2,7 +2,6 @@
 
 from quickroll.core.notices import Notice
 from quickroll.core.policy import PolicySource
-from quickroll.core.progress import Progress
 from quickroll.run.plan import Plan
 from quickroll.run.session import Session
 from quickroll.settings.options import Settings
@@ -13,23 +12,26 @@ from quickroll.views.wandb_log import log_summary, wandb_run
 
 def evaluate(session: Session, settings: Settings, source: PolicySource | None = None) -> Summary | None:
     """Run one evaluation. Returns None if it was left to SLURM."""
-    plan = session.plan(settings, source)
+    return carry_out(session, session.plan(settings, source))
+
+
+def carry_out(session: Session, plan: Plan) -> Summary | None:
     summaries = session.run([plan])
     if summaries:
-        export(plan, summaries[0], session.progress)
+        export(session, plan, summaries[0])
     return summaries[0] if summaries else None
 
 
-def export(plan: Plan, summary: Summary, progress: Progress) -> None:
+def export(session: Session, plan: Plan, summary: Summary) -> None:
     """What `--eval.recording` and `--wandb.enable` ask for."""
     settings = plan.settings
     if summary.shard and (settings.eval.recording or settings.wandb.enable):
-        progress.notice(
+        session.progress.notice(
             Notice("A shard neither records nor logs. Once all are done, run this command without the shard flags.")
         )
         return
     if settings.eval.recording:
-        record(plan, summary, progress)
+        record(session, plan, summary)
     if settings.wandb.enable:
         with wandb_run(settings.wandb, summary, plan.folder) as run:
             log_summary(run, settings.wandb, summary)

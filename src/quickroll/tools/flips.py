@@ -14,15 +14,18 @@ from quickroll.store.folder import StoredRun
 from quickroll.tools.replay import Selection, film
 from quickroll.views.compare.comparison import Comparison
 from quickroll.views.pages.comparison import Side, comparison_page, flips
+from quickroll.views.summary import Summary
 
 MOST_FILMED = 10  # Pairs. On a CPU a video takes seconds.
 VIDEO_FPS = 10
 
 
 def write_comparison_page(comparison: Comparison, path: Path, progress: Progress) -> None:
-    for sides in zip(*(flip.sides for flip in flips(comparison)[:MOST_FILMED]), strict=True):
-        if unfilmed := [side for side in sides if side and not side.video]:
-            _film(unfilmed[0].summary.run, unfilmed, progress)
+    unfilmed: dict[Summary, list[Side]] = {}
+    for side in (side for flip in flips(comparison)[:MOST_FILMED] for side in flip.sides if side and not side.video):
+        unfilmed.setdefault(side.summary, []).append(side)
+    for summary, sides in unfilmed.items():
+        _film(summary.run, sides, progress)
     write_whole(path, comparison_page(comparison))
 
 

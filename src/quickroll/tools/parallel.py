@@ -12,9 +12,10 @@ from quickroll.core.progress import Progress
 from quickroll.core.traits import traits_of
 from quickroll.machine.gpus import visible_gpus
 from quickroll.machine.hardware import free_gigabytes, usable_cores
-from quickroll.run.backends import Local
+from quickroll.run.host import Host
 from quickroll.run.ledger import open_ledger
 from quickroll.run.planning import make_plan
+from quickroll.run.session import Session
 from quickroll.run.shards import run_shards, shard_commands
 from quickroll.run.watching import Watcher
 from quickroll.settings.flags import to_arguments
@@ -30,12 +31,12 @@ def evaluate_in_shards(settings: Settings, shards: int | None, progress: Progres
         raise QuickrollError("The launcher starts every shard, on this machine. Drop --eval.shard_id and --backend.")
     if settings.eval.precision:
         raise QuickrollError(NO_PRECISION_IN_SHARDS)
-    plan = make_plan(settings, Local(shards or 1))
+    plan = make_plan(settings, Host(shards=shards or 1))
     if shards is None:
         progress.notice(Notice("Measuring this machine, to choose the number of shards."))
         shards, tuned = _ask_autotune(settings)
         settings = settings.changed(tuned | settings.flags)
-        plan = make_plan(settings, Local(shards), plan.source)
+        plan = make_plan(settings, Host(shards=shards), plan.source)
 
     # The launcher's own store holds no episode. It keeps a second launcher out, and gives the shards one
     # experiment, Hub commit and number of threads to follow.
@@ -49,7 +50,8 @@ def evaluate_in_shards(settings: Settings, shards: int | None, progress: Progres
         commands = shard_commands(plan, shards, usable_cores(), free_gigabytes(), visible_gpus())
         run_shards(commands, plan.folder / "logs", Watcher([plan], shards, progress), progress.notice)
         summary = ledger.conclude()
-    export(plan, summary, progress)
+    with Session(progress) as session:
+        export(session, plan, summary)
     return summary
 
 

@@ -13,19 +13,16 @@ import numpy as np
 from quickroll.core.errors import QuickrollError
 from quickroll.core.notices import Notice
 from quickroll.core.policy import Policy, Turn
-from quickroll.core.progress import Progress
-from quickroll.core.records import Array, Job, Needs, Observation, Outcome, Task
-from quickroll.core.renderer import NO_RENDERER
+from quickroll.core.records import Array, Needs, Observation, Outcome
 from quickroll.core.wording import count
-from quickroll.engine.base import Engine
-from quickroll.engine.schedule import Schedule
-from quickroll.machine.rendering import choose_renderer
-from quickroll.run.meter import make_engine
+from quickroll.policies.scripted import GivenSource, ScriptedSource
 from quickroll.run.plan import Plan
+from quickroll.run.session import Session
 from quickroll.store.folder import StoredRun
 from quickroll.store.videos import task_folder
-from quickroll.tools.replay import mismatch
-from quickroll.views.summary import Summary, TaskResult
+from quickroll.tools.replay import mismatch, stored_job
+from quickroll.views.summary import Summary
+from quickroll.views.tally import TaskResult
 
 INDICES_FILE = "quickroll_episodes.json"
 
@@ -57,26 +54,19 @@ class Spooler(Policy):
             path.unlink()
 
 
-def record(plan: Plan, summary: Summary, progress: Progress) -> None:
+def record(session: Session, plan: Plan, summary: Summary) -> None:
     from quickroll.policies.lerobot.dataset import push_dataset
 
     options, root = plan.settings.eval, plan.folder / "recordings"
-    results = [result for result in summary.tasks if result.indices]
-    stale = [result for result in results if _recorded(root / task_folder(result.task)) != result.indices]
+    results = [result for result in summary.tasks if result.scores]
+    stale = [result for result in results if _recorded(root / task_folder(result.task)) != list(result.scores)]
     for folder in (root / task_folder(result.task) for result in stale):
         if folder.exists() and _recorded(folder) is None:
             raise QuickrollError(f"{folder} was not written by quickroll, which leaves it as it is. Move it away.")
-    if stale:
-        renderer = (
-            choose_renderer(options.render_device, plan.renderer.name) if plan.benchmark.uses_opengl else NO_RENDERER
-        )
-        with make_engine(plan.benchmark, renderer, options, max(len(result.indices) for result in stale)) as engine:
-            engine.warm_up([plan.job(stale[0].task, stale[0].indices[0])])
-            for result in stale:
-                progress.notice(
-                    Notice(f"Recording {count(len(result.indices), 'episode')} to {root / task_folder(result.task)}")
-                )
-                _record_task(plan, summary.run, result, engine, root / task_folder(result.task), progress)
+    for result in stale:
+        folder = root / task_folder(result.task)
+        session.progress.notice(Notice(f"Recording {count(len(result.scores), 'episode')} to {folder}"))
+        _record_task(session, plan, summary.run, result, folder)
     if options.recording_repo_id:
         for name in (task_folder(result.task) for result in results):
             push_dataset(root / name, f"{options.recording_repo_id}_{name}", options.recording_private)
@@ -88,34 +78,34 @@ def _recorded(folder: Path) -> object:
     return None
 
 
-def _record_task(
-    plan: Plan, run: StoredRun, result: TaskResult, engine: Engine, folder: Path, progress: Progress
-) -> None:
-    """Built aside and then moved, since a data set that is cut short cannot be opened."""
+def _record_task(session: Session, plan: Plan, run: StoredRun, result: TaskResult, folder: Path) -> None:
+    """The data set is built aside and then moved, since one that is cut short cannot be opened."""
     from quickroll.policies.lerobot.dataset import DatasetWriter
 
-    def make_job(task: Task, index: int) -> Job:
-        return Job(task, index, run.finished[task.name, index].seed)
-
-    progress.update(0, len(result.indices))
+    jobs = [stored_job(run, result.task, index) for index in result.scores]
+    renderer = session.host.renderer(plan.benchmark, plan.settings.eval.render_device, plan.renderer.name)
+    work = plan.work(len(jobs))._replace(renderer=renderer, source=ScriptedSource("random"))
+    sample = session.host.sample(work, jobs[0])
+    session.progress.update(0, len(jobs))
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
-    with tempfile.TemporaryDirectory(dir=partial) as spool:
-        spooler = Spooler(run, tuple(engine.sample().cameras), Path(spool))
-        with contextlib.closing(DatasetWriter(partial / "dataset", plan.benchmark, engine.sample())) as writer:
-            for indices in itertools.batched(result.indices, engine.size):
-                outcomes: list[Outcome] = []
-                engine.run(spooler, Schedule({result.task: indices}, make_job, outcomes.append))
-                for outcome in sorted(outcomes, key=lambda outcome: outcome.job.index):
-                    if problem := mismatch(run, outcome):
-                        raise QuickrollError(
-                            f"The scores are stored, but episode {outcome.job.index} of {result.task.name} cannot be "
-                            f"recorded: played again, {problem}. Recording needs episodes that repeat."
-                        )
-                    writer.add(outcome, spooler.observations(outcome))
-                    progress.update(result.indices.index(outcome.job.index) + 1, len(result.indices))
-    (partial / "dataset" / INDICES_FILE).write_text(json.dumps(result.indices))
+    with contextlib.ExitStack() as opened:
+        spooler = Spooler(
+            run, tuple(sample.cameras), Path(opened.enter_context(tempfile.TemporaryDirectory(dir=partial)))
+        )
+        writer = opened.enter_context(contextlib.closing(DatasetWriter(partial / "dataset", plan.benchmark, sample)))
+        running = opened.enter_context(session.host.loaded(work._replace(source=GivenSource(spooler)), lambda _: jobs))
+        batches = itertools.batched(jobs, running.engine.size)
+        for done, outcome in enumerate((outcome for batch in batches for outcome in running.play(batch)), 1):
+            if problem := mismatch(run, outcome):
+                raise QuickrollError(
+                    f"The scores are stored, but episode {outcome.job.index} of {result.task.name} cannot be "
+                    f"recorded: played again, {problem}. Recording needs episodes that repeat."
+                )
+            writer.add(outcome, spooler.observations(outcome))
+            session.progress.update(done, len(jobs))
+    (partial / "dataset" / INDICES_FILE).write_text(json.dumps(list(result.scores)))
     if folder.exists():
         folder.rename(partial / "old")
     (partial / "dataset").rename(folder)

@@ -1,6 +1,6 @@
 """Making videos of stored episodes from their actions."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +13,11 @@ from quickroll.core.limits import MAX_PARALLEL, require_range
 from quickroll.core.notices import warning
 from quickroll.core.progress import Progress
 from quickroll.core.records import VIDEO_FPS, VIDEO_SIZE, Job, Key, Needs, Outcome, Task
-from quickroll.core.renderer import NO_RENDERER
-from quickroll.core.traits import traits_of
 from quickroll.engine.schedule import Schedule
 from quickroll.engine.video_recorder import steps_a_frame
-from quickroll.machine.rendering import choose_renderer
-from quickroll.policies.scripted import InWorkerPolicy
-from quickroll.run.meter import make_engine
+from quickroll.policies.scripted import GivenSource, InWorkerPolicy
+from quickroll.run.session import Session
+from quickroll.run.work import Work
 from quickroll.settings.flags import comma_list
 from quickroll.settings.options import EvalSettings, require_video_shape
 from quickroll.store.folder import StoredRun, open_run
@@ -82,7 +80,6 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
         return replays
     flags = {name: value for name, value in run.request.env_flags.items() if name != "trust_remote_code"}
     benchmark = open_benchmark(flags, selection.trust_remote_code)  # A folder gives no consent.
-    traits_of(benchmark).fetch(list(wanted))
     stored = run.experiment["simulator"]
     then = {name: version for name, version in stored.items() if name != "renderer"}
     if changes := describe_differences(then, benchmark.versions(), ("then", "now")):
@@ -94,8 +91,12 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
 
     def make_job(task: Task, index: int) -> Job:
         ((actions, _),) = run.arrays([(task.name, index)])
-        return Job(
-            task, index, run.finished[task.name, index].seed, "full", actions, selection.video_size, selection.video_fps
+        return replace(
+            stored_job(run, task, index),
+            video="full",
+            actions=actions,
+            video_size=selection.video_size,
+            video_fps=selection.video_fps,
         )
 
     def keep(outcome: Outcome) -> None:
@@ -111,12 +112,21 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
 
     lengths = {(task.name, index): run.finished[task.name, index].steps for task in wanted for index in wanted[task]}
     schedule = Schedule(wanted, make_job, keep, lambda job, steps: frames.show(job, steps))
-    renderer = choose_renderer() if benchmark.uses_opengl else NO_RENDERER
-    with make_engine(benchmark, renderer, EvalSettings(workers=selection.workers), total) as engine:
-        engine.warm_up(schedule.preview(engine.size))
-        frames = _FrameCount(lengths, steps_a_frame(engine.sample().fps, selection.video_fps), progress)
-        engine.run(InWorkerPolicy(Needs(), "from stored actions"), schedule)
+    with Session(progress) as session:
+        source, options = (
+            GivenSource(InWorkerPolicy(Needs(), "from stored actions")),
+            EvalSettings(workers=selection.workers),
+        )
+        work = Work(benchmark, session.host.renderer(benchmark), source, list(wanted), total, options)
+        with session.host.loaded(work, schedule.preview) as (engine, replicas, _):
+            frames = _FrameCount(lengths, steps_a_frame(engine.sample().fps, selection.video_fps), progress)
+            engine.run(replicas, schedule)
     return replays
+
+
+def stored_job(run: StoredRun, task: Task, index: int) -> Job:
+    """The job that plays a stored episode again."""
+    return Job(task, index, run.finished[task.name, index].seed, success_at_end="success_at" in run.experiment)
 
 
 def mismatch(run: StoredRun, outcome: Outcome) -> str | None:

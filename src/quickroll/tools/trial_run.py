@@ -1,19 +1,19 @@
 """Proving the fast path on this machine: a small policy on a real simulator, against the plain loop."""
 
-import contextlib
 import time
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from quickroll.bridge.imports import import_lerobot
-from quickroll.core.errors import QuickrollError
-from quickroll.core.policy import ModelOptions, Policy, PolicySource
-from quickroll.core.records import Array, Job, Outcome
+from quickroll.core.policy import PolicySource
+from quickroll.core.progress import Progress
+from quickroll.core.records import Array, Job
 from quickroll.core.renderer import Renderer
 from quickroll.core.simulation import Benchmark
-from quickroll.engine.schedule import Schedule
-from quickroll.run.meter import load_policy, make_engine
+from quickroll.policies.scripted import ScriptedSource
+from quickroll.run.session import Session
+from quickroll.run.work import Work
 from quickroll.settings.options import EvalSettings
 
 CHUNK = 5
@@ -34,29 +34,22 @@ def run_both_ways(benchmark: Benchmark, renderer: Renderer) -> tuple[Lap, Lap]:
     """The fast lap and the plain one."""
     task = replace(benchmark.catalog()[0], max_steps=STEPS_ON_A_GPU if renderer.on_gpu else STEPS_ON_A_CPU)
     jobs = [Job(task, index, index) for index in range(EPISODES)]
-    with make_engine(benchmark, renderer, EvalSettings(workers=EPISODES), EPISODES) as engine:
-
-        def play(policy: Policy, steps: int) -> list[Array]:
-            outcomes: list[Outcome] = []
-            shortened = {replace(task, max_steps=steps): range(EPISODES)}
-            engine.run(policy, Schedule(shortened, lambda task, index: Job(task, index, index), outcomes.append))
-            if error := next((outcome.error for outcome in outcomes if outcome.error), None):
-                raise QuickrollError(error)
-            return [outcome.actions for outcome in sorted(outcomes, key=lambda outcome: outcome.job.index)]
+    work = Work(benchmark, renderer, ScriptedSource("random"), [task], EPISODES, EvalSettings(workers=EPISODES))
+    with Session(Progress()) as session:
 
         def lap(source: PolicySource) -> Lap:
-            options = ModelOptions(batch_size=0, threads=1, tf32=True)
-            with contextlib.closing(load_policy(engine, jobs, source, benchmark, options, lambda _: None)) as policy:
-                play(policy, 1)  # It sets the renderers up.
-                start = time.perf_counter()
-                actions = play(policy, task.max_steps)
-                return Lap(policy.path, policy.device, sum(map(len, actions)) / (time.perf_counter() - start), actions)
+            with session.host.loaded(work._replace(source=source), lambda _: jobs) as running:
+                running.play([replace(job, task=replace(task, max_steps=1)) for job in jobs])  # Sets the renderers up.
+                start, policy = time.perf_counter(), running.replicas[0]
+                actions = [outcome.actions for outcome in running.play(jobs)]
+                rate = sum(map(len, actions)) / (time.perf_counter() - start)
+                return Lap(policy.path, policy.device, rate, actions)
 
-        engine.warm_up(jobs)
+        sample = session.host.sample(work, jobs[0])
         import_lerobot(only_family="act")
         from quickroll.policies.lerobot.trial import fast_and_plain
 
-        fast, plain = fast_and_plain(benchmark, engine.sample(), CHUNK)
+        fast, plain = fast_and_plain(benchmark, sample, CHUNK)
         return lap(fast), lap(plain)
 
 

@@ -1,9 +1,11 @@
 """How far a task's failures got, in words."""
 
+import math
 from collections import Counter
 
 from quickroll.core.records import PROGRESS
-from quickroll.views.summary import Summary, TaskResult, mean_measures
+from quickroll.views.summary import Summary
+from quickroll.views.tally import TaskResult, mean_measures
 
 PHRASES = {"near": "came near the object", "grasped": "grasped the object", "placed": "reached the goal"}
 MOST_CLAUSES = 3
@@ -37,6 +39,7 @@ def how_far(result: TaskResult) -> str:
 def worst_first(summary: Summary) -> list[TaskResult]:
     def rank(result: TaskResult) -> tuple[float, float]:
         tally = result.tally
-        return -1 if tally.percent is None else tally.percent, tally.progress or 0
+        value = tally.value(summary.headline)
+        return -math.inf if value is None else value, tally.progress or 0
 
     return sorted(summary.distinct, key=rank)

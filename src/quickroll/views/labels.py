@@ -8,23 +8,28 @@ from typing import Any
 from quickroll.settings import notation
 
 PATH_FLAGS = ("policy.path", "policy.pretrained_path", "policy.base_model_path", "policy.checkpoint_path")
-SAYS_ENOUGH_ALONE = (*PATH_FLAGS, "policy.type", "env.type", "run")
+SAYS_ENOUGH_ALONE = ("checkpoint", "policy", "benchmark", "run", "method")
 
 
 def label_settings(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    columns = short_columns(settings)
-    labels = [
-        ", ".join(
-            values[place] if name in SAYS_ENOUGH_ALONE else f"{heading(name)}={values[place]}"
-            for name, values in columns.items()
-            if values[place]
-        )
-        for place in range(len(settings))
-    ]
-    return [label or "as given" for label in labels]
+    columns = headed(short_columns(settings))
+    return [label_of(columns, place) for place in range(len(settings))]
 
 
-def heading(flag: str) -> str:
+def label_of(columns: Mapping[str, Sequence[str]], place: int) -> str:
+    """One row's values under these headings, as a phrase."""
+    values = {name: own[place] for name, own in columns.items() if own[place]}
+    words = (value if name in SAYS_ENOUGH_ALONE else f"{name}={value}" for name, value in values.items())
+    return ", ".join(words) or "as given"
+
+
+def headed(columns: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """Under short headings, except where two flags would get the same one."""
+    short = list(map(_heading, columns))
+    return {own if short.count(own) == 1 else flag: columns[flag] for flag, own in zip(columns, short, strict=True)}
+
+
+def _heading(flag: str) -> str:
     return {"policy.type": "policy", "env.type": "benchmark"}.get(flag) or (
         "checkpoint" if flag in PATH_FLAGS else flag.partition(".")[2] or flag
     )

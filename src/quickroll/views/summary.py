@@ -3,103 +3,41 @@
 import itertools
 import math
 import shlex
-import statistics
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
-
 from quickroll.core.experiment import Experiment
-from quickroll.core.records import PROGRESS, Task, Variant
+from quickroll.core.notices import Notice
+from quickroll.core.records import Task, Variant
 from quickroll.core.request import Request, Shard
+from quickroll.core.sampling import Order
+from quickroll.core.scoring import RETURN, SUCCESS
 from quickroll.core.wording import count
 from quickroll.settings.flags import Flags, parse_arguments
-from quickroll.stats.fixed import sample_interval, wilson
-from quickroll.stats.sequential import Estimate, FairSample, final_score
-from quickroll.store.database import Command, Score
+from quickroll.stats.intervals import sample_interval
+from quickroll.stats.sequential import Estimate, FairSample
+from quickroll.store.database import Command
 from quickroll.store.folder import StoredRun
+from quickroll.views.metrics import Metric
+from quickroll.views.tally import Tally, TaskResult
 
-LIBERO_START_STATES = 50
-MOST_TASKS_SHOWN = 150  # In a table that people read. LIBERO's 130 fit.
+MOST_TASKS_SHOWN = 150  # In a table that people read.
+MOST_SINGLE_EPISODES_SHOWN = 60
 BREAKDOWNS = ("perturbation", "difficulty")
-AS_IN_PAPERS = ("camera", "robot", "object", "position", "language", "goal", "light", "background", "noise", "layout")
-
-
-@dataclass(frozen=True)
-class Tally:
-    scores: list[Score]  # Finished episodes only: an error is not a failure.
-    asked: int
-
-    @property
-    def n(self) -> int:
-        return len(self.scores)
-
-    @property
-    def missing(self) -> int:
-        return self.asked - self.n
-
-    @property
-    def successes(self) -> int:
-        return sum(score.success for score in self.scores)
-
-    @property
-    def percent(self) -> float | None:
-        return 100 * self.successes / self.n if self.n else None
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        low, high = wilson(self.successes, self.n)
-        return 100 * low, 100 * high
-
-    def mean(self, field: str) -> float | None:
-        values = np.array([getattr(score, field) for score in self.scores], float)
-        return float(np.nanmean(values)) if np.isfinite(values).any() else None
-
-    @cached_property
-    def measures(self) -> dict[str, float]:
-        return mean_measures(score.measures for score in self.scores)
-
-    @property
-    def progress(self) -> float | None:
-        return self.measures.get(PROGRESS)
-
-
-def mean_measures(episodes: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    """Of those that all have, so that a mean is never of fewer episodes than the rate beside it."""
-    measured = list(episodes)
-    shared = [name for name in measured[0] if all(name in other for other in measured)] if measured else []
-    columns = {name: [measures[name] for measures in measured] for name in shared}
-    return {name: statistics.fmean(values) for name, values in columns.items() if all(map(math.isfinite, values))}
 
 
 def part_of(task: Task, by: str) -> str | None:
-    """`by` is "group", or one of `BREAKDOWNS`, which only variants have."""
-    if by == "group" or not isinstance(task, Variant):
-        return task.group if by == "group" else None
+    """`by` is "group", "task", or one of `BREAKDOWNS`, which only the tasks of a robustness benchmark have."""
+    if by in ("group", "task") or not isinstance(task, Variant):
+        return {"group": task.group, "task": task.name}.get(by)
     if by == "perturbation":
         return task.perturbation
     return None if task.difficulty is None else f"level {task.difficulty}"
 
 
-def in_order(parts: Iterable[str]) -> list[str]:
-    return sorted(set(parts), key=lambda part: (AS_IN_PAPERS.index(part) if part in AS_IN_PAPERS else math.inf, part))
-
-
-@dataclass(frozen=True)
-class TaskResult:
-    task: Task
-    asked: range
-    indices: list[int]  # Of the finished ones.
-    tally: Tally
-
-    @property
-    def missing(self) -> list[int]:
-        return sorted(set(self.asked).difference(self.indices))
-
-    @property
-    def label(self) -> str:
-        return self.task.name.removeprefix(f"{self.task.group}/")
+def in_order(parts: Iterable[str], papers: Sequence[str]) -> list[str]:
+    return sorted(set(parts), key=lambda part: (papers.index(part) if part in papers else math.inf, part))
 
 
 class Summary:
@@ -110,25 +48,31 @@ class Summary:
     ) -> None:
         self.run = run
         self.shard = shard
+        self._everything = everything
         command = command or run.latest
-        stop = None if everything else command.usage.get("stop")
-        self.request = replace(command.request, n_episodes=stop["n_episodes"]) if stop else command.request
-        self.stopped_early = stop["why"] if stop else ""
-        self.is_drawn = bool(self.request.sample) and not everything and not shard
+        self.seed: int = run.experiment["seed"]
+        stop = {} if everything else command.usage.get("stop") or {}
+        self.request = replace(command.request, n_episodes=stop.get("n_episodes", command.request.n_episodes))
+        if stop.get("size"):
+            self.request = self.request.first(stop["size"], self.order)
+        self.stopped_early: str = stop.get("why", "")
+        self.is_drawn = bool(self.request.sample) and not (everything or shard or stop)
         self.tasks = []
         for task, asked in self._all_stored() if everything else self.request.dealt(shard):
-            indices = [index for index in asked if (task.name, index) in run.finished]
-            tally = Tally([run.finished[task.name, index] for index in indices], len(asked))
-            self.tasks.append(TaskResult(task, asked, indices, tally))
+            scores = {index: score for index in asked if (score := run.finished.get((task.name, index)))}
+            self.tasks.append(TaskResult(task, asked, scores, self.seed))
         self.members: dict[str, list[TaskResult]] = {}
         by_name: dict[str, TaskResult] = {}
         for result in self.tasks:
             self.members.setdefault(result.task.group, []).append(result)
             by_name.setdefault(result.task.name, result)
+        self._parts = {"group": self.members}
         self.distinct = list(by_name.values())  # A task that is in two groups was run once, and counts once.
-        self.groups = {group: total(members) for group, members in self.members.items()}
-        self.overall = total(self.distinct)
-        self.lacking = {result.task: result.missing for result in self.distinct if result.tally.missing}
+        self.groups = {group: Tally(members) for group, members in self.members.items()}
+        self.overall = Tally(self.distinct)
+        self.lacking = {
+            result.task: result.missing for result in self.distinct if len(result.scores) < len(result.asked)
+        }
         self.errors = {
             (task.name, index): str(run.errors[task.name, index].error)
             for task, indices in self.lacking.items()
@@ -136,19 +80,42 @@ class Summary:
             if (task.name, index) in run.errors
         }
 
+    @cached_property
+    def order(self) -> Order:
+        return Order(self.request.tasks, self.seed)
+
+    def metric(self, name: str) -> Metric:
+        return Metric.named(name, self.request.scoring, self.overall.scores[0].measures if self.overall.n else {})
+
+    @cached_property
+    def headline(self) -> Metric:
+        return self.metric(self.request.scoring.headline)
+
+    @property
+    def has_success(self) -> bool:
+        """An environment that never reports success is scored by its return."""
+        return self.headline.name != RETURN or SUCCESS in self.request.scoring.columns
+
+    @property
+    def lists_tasks(self) -> bool:
+        """Whether a table has a row for each task. If not, the groups stand for them."""
+        return len(self.tasks) <= (MOST_TASKS_SHOWN if self.request.n_episodes > 1 else MOST_SINGLE_EPISODES_SHOWN)
+
     def parts(self, by: str) -> dict[str, list[TaskResult]]:
-        if by == "group":
-            return self.members
-        found: dict[str, list[TaskResult]] = {}
-        for result in self.distinct:
-            if part := part_of(result.task, by):
-                found.setdefault(part, []).append(result)
-        return {part: found[part] for part in in_order(found)}
+        """The tasks by "group", by "task", or by one of `BREAKDOWNS`."""
+        if by not in self._parts:
+            found: dict[str, list[TaskResult]] = {}
+            for result in self.distinct:
+                if part := part_of(result.task, by):
+                    found.setdefault(part, []).append(result)
+            ordered = found if by == "task" else in_order(found, self.request.perturbations)
+            self._parts[by] = {part: found[part] for part in ordered}
+        return self._parts[by]
 
     @cached_property
     def breakdowns(self) -> dict[str, dict[str, Tally]]:
         """By kind of change and by difficulty, as far as the tasks have them."""
-        split = {by: {part: total(members) for part, members in self.parts(by).items()} for by in BREAKDOWNS}
+        split = {by: {part: Tally(members) for part, members in self.parts(by).items()} for by in BREAKDOWNS}
         return {by: tallies for by, tallies in split.items() if tallies}
 
     @property
@@ -157,8 +124,10 @@ class Summary:
         if not self.is_drawn:
             return f"This is a sample: {self.stopped_early}." if self.stopped_early else ""
         drawn = f"This is a sample: {self.overall.asked:,} of {count(self.request.population, 'episode')}"
-        return drawn + (
-            f", which put the full score at {self.estimate}, with 95% confidence." if self.complete else "."
+        if not (self.complete and self.estimate):
+            return f"{drawn}."
+        return (
+            f"{drawn}, which put the full score at {self.headline.estimate_text(self.estimate)}, with 95% confidence."
         )
 
     def _all_stored(self) -> list[tuple[Task, range]]:
@@ -181,42 +150,54 @@ class Summary:
     @cached_property
     def estimate(self) -> Estimate | None:
         """Of the score that the run will end at; or once a drawn sample has ended, of the one that it stands for."""
-        sample, tally = FairSample(len(self.distinct)), self.overall
+        metric, tally = self.headline, self.overall
+        if not metric.is_bounded or (tally.n and tally.value(metric) is None):
+            return None
         if self.is_drawn and self.complete:
-            low, high = sample_interval(tally.successes, tally.n, self.request.population)
-            return Estimate(100 * tally.successes / tally.n, 100 * low, 100 * high)
+            total = sum(metric.share(metric.of(score)) or 0 for score in tally.scores)
+            return metric.from_shares(
+                Estimate(total / tally.n, *sample_interval(total, tally.n, self.request.population))
+            )
+        order = Order((result.task for result in self.distinct), self.seed) if self._everything else self.order
+        sample = FairSample(order.block(result.task.name, index) for result in self.distinct for index in result.asked)
         for result in self.distinct:
-            for index, score in zip(result.indices, result.tally.scores, strict=True):
-                sample.add(index, score.success)
-        list(sample.grow())
-        return final_score(sample, tally.successes, tally.n, tally.asked)
+            for index in result.asked:
+                if index in result.scores or (result.task.name, index) in self.errors:
+                    share = metric.share(metric.of(result.scores.get(index)))
+                    list(sample.add(order.block(result.task.name, index), share))
+        return metric.from_shares(sample.final_score())
 
     @property
     def gap(self) -> str:
         """What is missing, and where that leaves the score."""
-        tally = self.overall
-        ends = (100 * successes / tally.asked for successes in (tally.successes, tally.successes + tally.missing))
-        return (
+        tally, metric = self.overall, self.headline
+        lacks = (
             f"The run is incomplete: it lacks {tally.missing:,} of its {count(tally.asked, 'episode')} "
-            f"({count(len(self.errors), 'error')}), which count neither as successes nor as failures. "
-            + (
-                f"Its final score is estimated at {self.estimate}, with 95% confidence."
-                if self.estimate
-                else "It is too early to estimate its score: it could be anywhere from {:.0f}% to {:.0f}%.".format(
-                    *ends
-                )
+            f"({count(len(self.errors), 'error')}), which count neither as successes nor as failures."
+        )
+        if self.estimate:
+            return (
+                f"{lacks} Its final score is estimated at {metric.estimate_text(self.estimate)}, with 95% confidence."
             )
+        if not metric.is_bounded:
+            return f"{lacks} Its final score cannot be estimated, because its {metric.name} has no bounds."
+        low, high = (
+            (tally.n * (tally.value(metric) or 0) + tally.missing * end) / tally.asked for end in metric.bounds
+        )
+        return (
+            f"{lacks} It is too early to estimate its score: it could be anywhere from {metric.text(low)} to "
+            f"{metric.text(high)}."
         )
 
     @property
-    def caveats(self) -> list[str]:
-        caveats = [self.sample] if self.sample else []
-        period = start_states(self.run.experiment)
-        if period and any(result.asked.stop > period for result in self.distinct):
-            caveats.append(
-                f"A LIBERO task has {period} start states, and later episodes repeat them. The intervals hold for "
-                "these start states; as a guide to others they are too narrow."
+    def caveats(self) -> list[Notice]:
+        caveats = [Notice(self.sample, "sample")] if self.sample else []
+        if repeating := next((result.task for result in self.distinct if result.repeats_starts), None):
+            text = (
+                f"A task has {count(repeating.init_states or 0, 'init state')}, and later episodes repeat them. "
+                "The intervals count each init state once."
             )
+            caveats.append(Notice(text, "score"))
         return caveats
 
     def flags(self) -> Flags:
@@ -234,24 +215,16 @@ class Summary:
         return shlex.join(words + [f"--output_dir={self.run.folder}"] * in_its_folder)
 
 
-def summarise(run: StoredRun, request: Request) -> Summary:
+def summarise(run: StoredRun, request: Request, experiment: Experiment) -> Summary:
     """Of a request that the folder may not have seen yet."""
-    return Summary(run, command=Command(0, request, {}))
+    return Summary(replace(run, facts=run.facts or {"experiment": experiment}), command=Command(0, request, {}))
 
 
-def score_so_far(estimate: Estimate | None, successes: int, finished: int, asked: int) -> str:
-    if finished == asked:
-        return f"{100 * successes / max(1, asked):.1f}% success"
-    return f"heading for {estimate}" if estimate else "too early for a score"
-
-
-def start_states(experiment: Experiment) -> int | None:
-    """How many a task has, if an episode's index picks one."""
-    return LIBERO_START_STATES if experiment["env"].get("init_states") else None
-
-
-def total(results: list[TaskResult]) -> Tally:
-    return Tally([score for one in results for score in one.tally.scores], sum(one.tally.asked for one in results))
+def score_so_far(metric: Metric, estimate: Estimate | None, final: float | None) -> str:
+    """`final` is the score of a run that has finished."""
+    if final is not None:
+        return f"{metric.text(final)} {metric.name}"
+    return f"heading for {metric.estimate_text(estimate)}" if estimate else "too early for a score"
 
 
 def index_ranges(indices: list[int], most: int = 12) -> str:

@@ -56,7 +56,7 @@ def log_summary(run: Any, settings: WandbSettings, summary: Summary, training_st
             one.tally.n,
             one.tally.successes,
             one.tally.percent,
-            *one.tally.interval,
+            *one.tally.success_interval,
         ]
         for one in summary.tasks
     ]
@@ -69,6 +69,8 @@ def log_summary(run: Any, settings: WandbSettings, summary: Summary, training_st
         "eval/tasks": wandb.Table(columns=columns, data=rows),
         **{f"eval/{group}/pc_success": tally.percent for group, tally in summary.groups.items()},
     }
+    if not summary.headline.is_success:
+        values[f"eval/{summary.headline.name}"] = overall.value(summary.headline)
     firsts = [(one.label, path) for one in summary.tasks for path in videos_of(one, summary.run.folder)[:1]]
     if firsts:
         values["eval/videos"] = [wandb.Video(path, caption=label, format="mp4") for label, path in firsts[:MOST_VIDEOS]]

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from quickroll.bridge.configs import encode
+from quickroll.core.policy import LoadContext
 from quickroll.machine.hardware import GIGABYTE, free_gigabytes
 from quickroll.machine.heap import give_back_freed_memory
 
@@ -31,10 +32,15 @@ def structure(config: Any) -> str:
 
 
 def kept_or_read(
-    memo: dict[Hashable, Any], key: Hashable, config: Any, gigabytes: float, read: Callable[[], Parts]
+    context: LoadContext, weights: str, key: Hashable, config: Any, gigabytes: float, read: Callable[[], Parts]
 ) -> Parts:
-    networks: OrderedDict[Hashable, Parts] = memo.setdefault("networks", OrderedDict())
-    key = key, structure(config)
+    """`weights` is their hash. Networks with other weights are let go, unless a plan that is to come wants them."""
+    networks: OrderedDict[tuple[str, Hashable], Parts] = context.memo.setdefault("networks", OrderedDict())
+    if superseded := [kept for kept in networks if kept[0] not in (weights, *context.wanted_later)]:
+        for kept in superseded:
+            del networks[kept]
+        give_back_freed_memory()
+    key = weights, (key, structure(config))
     if key in networks:
         for name in (*READ_AS_IT_RUNS.get(config.type, ()), "use_amp"):
             setattr(networks[key][0].config, name, getattr(config, name))

@@ -50,9 +50,20 @@ def load_checkpoint(checkpoint: "Checkpoint", config: Any, context: LoadContext)
         )
 
     def read(env: Any, _: contextlib.ExitStack) -> Parts:
+        def read_as_planned() -> Parts:
+            try:
+                return _read(checkpoint, config, env)
+            finally:
+                checkpoint.require_unchanged()
+
         # A policy may take its features from the benchmark's.
-        key = checkpoint.content(), str(checkpoint.rename_map), type(env).__name__, str(env.features)
-        return kept_or_read(context.memo, key, config, checkpoint.gigabytes, lambda: _read(checkpoint, config, env))
+        key = (
+            checkpoint.hashed or checkpoint.content(),
+            str(checkpoint.rename_map),
+            type(env).__name__,
+            str(env.features),
+        )
+        return kept_or_read(context, checkpoint.digest, key, config, checkpoint.gigabytes, read_as_planned)
 
     return make_ready(config, checkpoint.rename_map, read, context)
 

@@ -5,17 +5,23 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from importlib import util
 from typing import Any
 
 from quickroll.core.errors import QuickrollError, describe, not_installed
+from quickroll.core.notices import Notify
 from quickroll.core.patching import patched
+from quickroll.core.policy import PolicySource
 from quickroll.core.records import Task
-from quickroll.core.renderer import Renderer
+from quickroll.core.renderer import NO_RENDERER, Renderer
+from quickroll.core.simulation import Benchmark
+from quickroll.engine.schedule import Schedule
 from quickroll.machine.hardware import usable_cores
+from quickroll.run.meter import Meter
 from quickroll.run.ray.node import NodeActor
+from quickroll.run.work import Work
 
 LOOPBACK = "127.0.0.1"
 
@@ -85,6 +91,7 @@ class Cluster:
     """A connection to Ray, with an actor for each node that has been used."""
 
     def __init__(self, address: str | None) -> None:
+        self.address = address
         self.scenes: dict[Hashable, Task] = {}
         self._actors: dict[Node, Any] = {}
         with contextlib.ExitStack() as connection:
@@ -110,14 +117,27 @@ class Cluster:
                 ray.get(actor.discard_files.remote(True), timeout=2)
             ray.kill(actor)
 
-    def renderer(self, device: str, stored: str | None) -> Renderer:
+    def renderer(self, benchmark: Benchmark, device: str, stored: str | None, source: PolicySource) -> Renderer:
         """The driver renders nothing, so the run takes the renderer of the first node."""
         import ray
 
+        if not benchmark.uses_opengl:
+            return NO_RENDERER
         try:
-            return Renderer(ray.get(self.actor(self.nodes[0]).renderer.remote(device, stored)).name)
+            return Renderer(ray.get(self.actor(self.nodes[0]).renderer.remote(benchmark, device, stored)).name)
         except ray.exceptions.RayError as error:
             raise QuickrollError(f"The first Ray node cannot run this benchmark: {reason_for(error)}") from None
+
+    @property
+    def cores(self) -> int:
+        """Those that a model has on every node."""
+        return max(1, min(node.cores for node in self.nodes))
+
+    def run(self, work: Work, schedule: Schedule, notify: Notify, begin: Callable[[Meter], None]) -> None:
+        from quickroll.run.ray.driver import Driver
+
+        begin(driver := Driver(self, work, schedule, notify))
+        driver.run()
 
     def close(self) -> None:
         with self._connection:

@@ -13,9 +13,9 @@ from quickroll.core.notices import Notify, warning
 from quickroll.core.records import Job
 from quickroll.engine.schedule import ATTEMPTS, Schedule
 from quickroll.policies.checkpoint import Checkpoint
-from quickroll.run.host import Work
 from quickroll.run.ray.cluster import Cluster, Node, nodes, reason_for
 from quickroll.run.ray.node import NodeUpdate, software
+from quickroll.run.work import Work
 
 PIECE_BYTES = 2**25
 

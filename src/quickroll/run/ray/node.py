@@ -6,19 +6,18 @@ import threading
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 
 from quickroll.core.errors import describe
 from quickroll.core.experiment import installed_versions
 from quickroll.core.notices import Notice
 from quickroll.core.records import Job, Outcome
-from quickroll.core.renderer import NO_RENDERER, Renderer
+from quickroll.core.renderer import Renderer
 from quickroll.core.simulation import Benchmark
-from quickroll.machine.rendering import choose_renderer
 from quickroll.policies.checkpoint import Checkpoint
-from quickroll.run.host import Host, Work
-from quickroll.run.meter import LocalMeter
+from quickroll.run.host import Host
+from quickroll.run.meter import Meter
+from quickroll.run.work import Work
 
 EXCHANGE_SECONDS = 0.2
 
@@ -43,23 +42,21 @@ class NodeActor:
     done = False
 
     def __init__(self, cores: int) -> None:
-        self._cores = cores
         self._host = Host(cores)
-        self._choose_renderer = cache(choose_renderer)
         self._files = Path(tempfile.mkdtemp(prefix="quickroll-"))
         self._files_of = ""
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
 
-    def renderer(self, device: str, wanted: str | None) -> Renderer:
-        return self._choose_renderer(device, wanted)
+    def renderer(self, benchmark: Benchmark, device: str, wanted: str | None) -> Renderer:
+        return self._host.renderer(benchmark, device, wanted)
 
     def describe(self, benchmark: Benchmark, device: str, wanted: str) -> dict[str, str]:
         """Also ends the run before."""
         self.done = True
         if self._thread:
             self._thread.join()
-        self._renderer = self.renderer(device, wanted) if benchmark.uses_opengl else NO_RENDERER
+        self._renderer = self.renderer(benchmark, device, wanted)
         return software(benchmark) | {"renderer": self._renderer.name}
 
     def needs_files(self, checkpoint: str) -> bool:
@@ -79,8 +76,9 @@ class NodeActor:
         self.done, self._files_of = False, checkpoint
         self._update = NodeUpdate()
         self._assigned: dict[Hashable, Job] = {}
-        self._meter: LocalMeter | None = None
-        self._thread = threading.Thread(target=self._run, args=(work, first_jobs), daemon=True)
+        self._meter: Meter | None = None
+        self._first_jobs = list(first_jobs)
+        self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
         self._thread.start()
 
     def exchange(self, assignments: Mapping[Hashable, Job]) -> NodeUpdate:
@@ -97,6 +95,9 @@ class NodeActor:
         self._files_of = ""
         for folder in [self._files] if for_good else self._files.iterdir():
             shutil.rmtree(folder, ignore_errors=True)
+
+    def preview(self, workers: int) -> list[Job]:
+        return self._first_jobs
 
     def take(self, worker: Hashable) -> Job | None:
         with self._changed:
@@ -117,16 +118,16 @@ class NodeActor:
         with self._changed:
             self._update.notices.append(notice)
 
-    def _run(self, work: Work, first_jobs: Sequence[Job]) -> None:
+    def _run(self, work: Work) -> None:
         try:
             source = work.source
             if isinstance(source, Checkpoint):
                 source = replace(source, folder=self._files / "checkpoint", base=source.base and self._files / "base")
             options = replace(work.options, use_async_envs=True)
-            work = work._replace(source=source, renderer=self._renderer, options=options)
-            with self._host.loaded(work, lambda _: first_jobs, self._notify) as (engine, policy):
-                self._meter = LocalMeter(engine, policy, self._cores)
-                engine.run(policy, self)
+            work = work._replace(
+                source=source, renderer=self._renderer, options=options, model=work.model._replace(logs=None)
+            )
+            self._host.run(work, self, self._notify, lambda meter: setattr(self, "_meter", meter))
         except Exception as error:
             with self._changed:
                 self._update.failure = describe(error)

@@ -9,7 +9,7 @@ from quickroll.core.notices import Notice
 from quickroll.core.progress import Filtered, Progress
 from quickroll.core.traits import traits_of
 from quickroll.machine.children import last_lines
-from quickroll.run.folders import require_room_for
+from quickroll.run.folders import fresh_notice, require_room_for, reuse_notice
 from quickroll.run.ledger import open_ledger
 from quickroll.run.plan import Plan
 from quickroll.run.slurm import jobs as slurm
@@ -26,10 +26,12 @@ def run_on_slurm(plans: Sequence[Plan], progress: Progress) -> list[Summary] | N
     for plan in plans:
         if live_stores(plan.folder):
             raise QuickrollError(f"This run is already running. Follow it with `quickroll status {plan.folder}`.")
-        for notice in plan.notices():
+        for notice in [fresh_notice(plan.folder, plan.doubt)] * plan.is_fresh + plan.notices():
             progress.notice(notice)
         plan.benchmark.prepare()  # Compute nodes often have no network.
         traits_of(plan.benchmark).fetch(list(plan.request.distinct()))
+    for plan in (plan for plan, run in zip(plans, before, strict=True) if run.finished and plan.doubt):
+        progress.notice(reuse_notice(plan.folder, plan.doubt))
     lacking = [(plan, len(run.commands)) for plan, run in zip(plans, before, strict=True) if run.lacks(plan.request)]
     watch = Watcher([plan for plan, _ in lacking], 1, progress)
     jobs: list[str] = []

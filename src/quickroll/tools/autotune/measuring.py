@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import mean, median
 
@@ -16,15 +16,15 @@ from quickroll.core.records import Array, Job, Needs, Outcome, Sample
 from quickroll.core.renderer import Renderer
 from quickroll.core.timing import repeating
 from quickroll.engine.pool import PoolEngine
-from quickroll.engine.schedule import Schedule
 from quickroll.engine.video_recorder import BLIND_FRAMES_PER_SECOND, steps_a_frame
 from quickroll.machine.gpus import gpu_load, visible_gpus
 from quickroll.machine.hardware import GIGABYTE, free_gigabytes, usable_cores
-from quickroll.machine.rendering import choose_renderer
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from quickroll.policies.scripted import GivenSource, ScriptedSource
 from quickroll.run.capacity import RENDERER_GIGABYTES
-from quickroll.run.meter import make_engine
+from quickroll.run.host import Running
 from quickroll.run.plan import Plan
+from quickroll.run.session import Session
 from quickroll.store.folder import stored_facts
 from quickroll.tools.autotune.choice import Machine, Measurements, ModelCost, WorkerCost
 
@@ -50,41 +50,35 @@ class Replayer(Policy):
         return [self._chunk]
 
 
-def measure(plan: Plan, progress: Progress, began: float) -> Measurements:
+def measure(session: Session, plan: Plan, began: float) -> Measurements:
     machine = Machine(usable_cores(), free_gigabytes(), [gpu.gigabytes for gpu in visible_gpus()])
-    dealt = plan.request.distinct()
-    steps = mean(task.max_steps for task in dealt)
-    planning_seconds = time.time() - began
+    options, dealt, first = plan.settings.eval, plan.request.distinct(), plan.job(plan.request.tasks[0], 0)
+    steps, episodes = mean(task.max_steps for task in dealt), sum(map(len, dealt.values()))
+    planning_seconds, start = time.time() - began, time.monotonic()
 
-    with _one_worker(plan, plan.renderer) as (engine, build_seconds):
-        sample = engine.sample()
-        model, stand_in = _measure_model(plan, sample, machine, progress)
-        worker = _measure_worker(plan, engine, plan.renderer, stand_in, model.actions_per_call, build_seconds)
-    if plan.renderer.on_gpu and plan.settings.eval.render_device == "auto" and not stored_facts(plan.folder):
+    one_worker = replace(options, workers=1, replicas=1, use_async_envs=True)
+    work = plan.work()._replace(source=ScriptedSource("random"), options=one_worker)
+    sample = session.host.sample(work, first, session.progress.notice)
+    build_seconds = time.monotonic() - start
+    model, stand_in = _measure_model(plan, sample, machine, session.progress)
+
+    def worker_cost(renderer: Renderer) -> WorkerCost:
+        with session.host.loaded(
+            work._replace(source=GivenSource(stand_in), renderer=renderer), lambda _: [first]
+        ) as running:
+            return _measure_worker(plan, running, renderer, model.actions_per_call, build_seconds)
+
+    worker = worker_cost(plan.renderer)
+    if plan.renderer.on_gpu and options.render_device == "auto" and not stored_facts(plan.folder):
         with contextlib.suppress(QuickrollError):  # Without a software renderer there is nothing to choose.
-            software = choose_renderer("cpu")
-            with _one_worker(plan, software) as (engine, _):
-                other = _measure_worker(plan, engine, software, stand_in, model.actions_per_call, build_seconds)
+            other = worker_cost(session.host.renderer(plan.benchmark, "cpu"))
             worker = replace(worker, render_seconds=worker.render_seconds | other.render_seconds)
 
-    options = plan.settings.eval
     blind = 0 if stand_in.needs.cameras else steps * BLIND_FRAMES_PER_SECOND / sample.fps
-    frames = {"none": 0, "seen": 1 + blind, "full": steps / steps_a_frame(sample.fps, options.video_fps)}[
-        options.video
-    ] * min(1, options.n_videos / options.n_episodes)
+    a_video = {"none": 0, "seen": 1 + blind, "full": steps / steps_a_frame(sample.fps, options.video_fps)}[first.video]
+    filmed = mean(min(1, options.n_videos / len(indices)) for indices in dealt.values())
     model = replace(model, load_seconds=model.load_seconds + planning_seconds)
-    return Measurements(machine, model, worker, len(dealt), len(dealt) * options.n_episodes, steps, frames)
-
-
-@contextlib.contextmanager
-def _one_worker(plan: Plan, renderer: Renderer) -> Iterator[tuple[PoolEngine, float]]:
-    options = replace(plan.settings.eval, workers=1, use_async_envs=True)
-    with make_engine(plan.benchmark, renderer, options, episodes=1) as engine:
-        assert isinstance(engine, PoolEngine)
-        start = time.monotonic()
-        engine.warm_up([plan.job(plan.request.tasks[0], 0)])
-        engine.sample()
-        yield engine, time.monotonic() - start
+    return Measurements(machine, model, worker, len(dealt), episodes, steps, a_video * filmed)
 
 
 def _gpu_gigabytes(plan: Plan) -> float:
@@ -144,21 +138,15 @@ def _time_calls(policy: Policy, made_up: MadeUpEpisode, size: int) -> tuple[floa
 
 
 def _measure_worker(
-    plan: Plan, engine: PoolEngine, renderer: Renderer, stand_in: Replayer, actions_per_call: int, build_seconds: float
+    plan: Plan, running: Running, renderer: Renderer, actions_per_call: int, build_seconds: float
 ) -> WorkerCost:
-    first_task = plan.request.tasks[0]
+    engine, stand_in, task = running.engine, running.replicas[0], plan.request.tasks[0]
+    assert isinstance(engine, PoolEngine)
     blind = not stand_in.needs.cameras and plan.settings.eval.video != "none"
 
     def trial(index: int, steps: int) -> Outcome:
-        outcomes: list[Outcome] = []
-        job = Job(
-            replace(first_task, max_steps=min(steps, first_task.max_steps)), index, plan.settings.job.seed + index
-        )
-        job = replace(job, video="seen" if blind else "none")
-        engine.run(stand_in, Schedule({job.task: [index]}, lambda *_: job, outcomes.append))
-        if outcomes[0].error:
-            raise QuickrollError(f"The trial episode ended in an error: {outcomes[0].error}")
-        return outcomes[0]
+        short = replace(task, max_steps=min(steps, task.max_steps))
+        return running.play([Job(short, index, plan.settings.job.seed + index, "seen" if blind else "none")])[0]
 
     gpu_before = _gpu_gigabytes(plan)
     first = trial(0, 1)  # It sets the renderer up.

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import differences
 from quickroll.core.records import Variant
-from quickroll.views.summary import Summary, Tally, total
+from quickroll.views.summary import Summary
+from quickroll.views.tally import Tally
 
 
 class Drop(NamedTuple):
@@ -32,11 +33,11 @@ def drops(summary: Summary, baseline: Summary) -> list[Drop]:
         for suite in [*suites, *["all"] * (len(suites) > 1)]:
             own = [(one, base) for one, base in pairs if suite in ("all", base.task.group)]
             bases = {base.task.name: base for _, base in own}
-            rows.append(Drop(suite, kind, total([one for one, _ in own]), total(list(bases.values()))))
+            rows.append(Drop(suite, kind, Tally([one for one, _ in own]), Tally(list(bases.values()))))
     if not rows:
         raise QuickrollError(
             f"{baseline.run.folder} has none of the tasks that {summary.run.folder} changes. "
-            "--baseline takes a run of --env.type=libero, beside one of libero_plus or libero_pro."
+            "--baseline takes a run of the unperturbed tasks, beside a run of a robustness benchmark."
         )
     return rows
 

@@ -1,68 +1,102 @@
-"""Comparing runs on the episodes that both asked for."""
+"""Comparing runs on the starts that both asked for."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
-from quickroll.core.errors import QuickrollError
+import numpy as np
+
 from quickroll.core.experiment import Differences, differences
 from quickroll.core.records import Key
-from quickroll.core.wording import count
-from quickroll.stats.fixed import ALPHA, episodes_to_detect, holm, mcnemar, paired_interval
+from quickroll.stats.intervals import ALPHA
+from quickroll.stats.outcomes import Outcomes, TaskScores
+from quickroll.stats.paired import Pairs, holm, pair, pairs_to_detect
 from quickroll.store.folder import task_differences
 from quickroll.views.compare.entrants import Entrant
-from quickroll.views.summary import in_order, mean_measures
+from quickroll.views.compare.pairing import Match, matches, shared_metric
+from quickroll.views.metrics import Metric
+from quickroll.views.summary import in_order
+from quickroll.views.tally import mean_measures
 
-SMALLEST_DIFFERENCE_OF_INTEREST = 0.05
+SMALLEST_DIFFERENCE_OF_INTEREST = 0.05  # Of a success rate.
 
-type Outcomes = dict[Key, bool | None]  # None for an episode that is missing.
-type Measures = Sequence[Mapping[Key, Mapping[str, float]]]  # Of the first run and the second.
 type Verdict = Literal["first", "second", "tied", "open"]  # Which is better. Missing episodes can leave it open.
 
 
-@dataclass(frozen=True)
 class Paired:
-    n: int
-    first: int  # Successes.
-    gained: list[Key]  # Failed in the first run and succeeded in the second.
-    lost: list[Key]
-    missing: int = 0  # Pairs that are left out, since one run or both lack the episode.
-    measures: dict[str, tuple[float, float]] = field(default_factory=dict)  # Each run's mean over these pairs.
+    """Some starts, of which only those that both sides have finished are compared."""
 
-    @property
-    def second(self) -> int:
-        return self.first + len(self.gained) - len(self.lost)
+    def __init__(self, asked: Sequence[Match], metric: Metric, retrained: tuple[bool, bool]) -> None:
+        self._asked, self._metric, self._retrained = asked, metric, retrained
+        self.matches = [match for match in asked if not math.isnan(sum(match.means))]
+        self.n, self.missing = len(self.matches), len(asked) - len(self.matches)
+        self.gained: list[Key] = [match.key for match in self.matches if match.means[1] > match.means[0]]
+        self.lost: list[Key] = [match.key for match in self.matches if match.means[1] < match.means[0]]
 
-    @property
-    def difference(self) -> float:
-        return (self.second - self.first) / self.n if self.n else 0
+    def outcomes(self, side: int, group_of: Callable[[str], str] = lambda task: "") -> Outcomes:
+        scores: dict[tuple[str, int], tuple[list[int], list[float]]] = {}
+        for match in self._asked:
+            for one in match.sides[side]:
+                starts, values = scores.setdefault((match.task, one.repeat * self._retrained[side]), ([], []))
+                starts.append(match.start)
+                values.append(self._metric.of(one.score))
+        tasks = (TaskScores(task, *own, group_of(task), repeat) for (task, repeat), own in scores.items())
+        return Outcomes.of(tasks, self._metric.bounds, self._retrained[side])
 
-    @property
-    def interval(self) -> tuple[float, float]:
-        return paired_interval(len(self.gained), len(self.lost), self.n)
+    @cached_property
+    def pairs(self) -> Pairs:
+        if any(len(side) > 1 for match in self._asked for side in match.sides):
+            return pair(self.outcomes(0), self.outcomes(1))
+        first, second = np.array([match.means for match in self.matches]).reshape(-1, 2).T  # The same, but quicker.
+        return Pairs(np.full(self.n, 1 / max(1, self.n)), first, second, self._metric.bounds)
 
-    @property
-    def p_value(self) -> float:
-        return mcnemar(len(self.gained), len(self.lost))
+    @cached_property
+    def successes(self) -> list[int]:
+        return [
+            sum(one.score.success for match in self.matches for one in match.sides[side] if one.score)
+            for side in (0, 1)
+        ]
 
-    def episodes_needed(self) -> tuple[float, int]:
-        """A difference, and how many pairs would show it: the one seen, or 5 points if none was."""
-        difference = abs(self.difference) or SMALLEST_DIFFERENCE_OF_INTEREST
-        return difference, episodes_to_detect(difference, (len(self.gained) + len(self.lost)) / self.n)
+    @cached_property
+    def measures(self) -> dict[str, tuple[float, float]]:
+        """Each side's mean over these pairs."""
+        first, second = (
+            mean_measures(one.score.measures for match in self.matches for one in match.sides[side] if one.score)
+            for side in (0, 1)
+        )
+        return {name: (first[name], second[name]) for name in first if name in second}
+
+    @cached_property
+    def extremes(self) -> tuple[Pairs, Pairs] | None:
+        """Were every missing episode to go against the second side, or for it. None if that has no limit."""
+        first, second = self.outcomes(0), self.outcomes(1)
+        if (first.missing or second.missing) and not self._metric.is_bounded:
+            return None
+        return pair(first.at_best, second.at_worst), pair(first.at_worst, second.at_best)
+
+    def pairs_needed(self) -> tuple[float, int] | None:
+        """A difference, and how many pairs would show it: the one seen, or 5 points of success if none was."""
+        pairs, flips = self.pairs if self.n or not self.extremes else self.extremes[0], self._metric.is_success
+        if pairs.repeats or not (difference := abs(pairs.difference) or SMALLEST_DIFFERENCE_OF_INTEREST * flips):
+            return None
+        return difference, pairs_to_detect(difference, float(pairs.weights @ (pairs.second - pairs.first) ** 2), flips)
 
 
 @dataclass(frozen=True)
 class Comparison:
     first: Entrant
     second: Entrant
+    metric: Metric
     overall: Paired
-    p_value: float  # Corrected for the number of runs compared with the first.
-    verdict: Verdict
-    extremes: tuple[Paired, Paired]  # Were every missing episode to go against the second run, or for it.
     tasks: dict[str, tuple[Paired, float]]  # With p-values corrected for the number of tasks.
-    parts: dict[str, tuple[Paired, float]]  # Likewise, by group, kind of change and difficulty.
-    settings: Differences | None
+    parts: dict[str, tuple[Paired, float]]  # Likewise, by group, perturbation and difficulty.
+    means: dict[str, Pairs]  # Those in which every group counts the same, where they are not the overall figure.
+    settings: Differences | None  # None if a side is a bare file.
     notes: list[str]
+    p_value: float = 1  # Corrected for the number of runs compared with the first.
+    verdict: Verdict = "open"
 
     @property
     def complete(self) -> bool:
@@ -70,108 +104,57 @@ class Comparison:
 
 
 def compare(first: Entrant, others: Sequence[Entrant]) -> list[Comparison]:
-    aligned = [_aligned(first, other) for other in others]
-    measures = [
-        (_renamed(first.measures, other, 0), _renamed(other.measures, first, index_shift(first, other)))
-        for other in others
-    ]
-    overall = [_paired(one, other, both) for (one, other, _), both in zip(aligned, measures, strict=True)]
-    extremes = [
-        (_paired(_filled(one, True), _filled(other, False)), _paired(_filled(one, False), _filled(other, True)))
-        for one, other, _ in aligned
-    ]
+    comparisons = [_comparison(first, other) for other in others]
+    extremes = [one.overall.extremes for one in comparisons]
     # A correction grows with each p-value, so the two ends bound every way in which the runs could be finished.
-    largest = holm([_largest_p(*ends) for ends in extremes])
-    smallest = holm([min(end.p_value for end in ends) for ends in extremes])
-    corrected = holm([paired.p_value for paired in overall])
-    comparisons = []
-    for place, (second, (one, other, notes)) in enumerate(zip(others, aligned, strict=True)):
+    largest = holm([_largest_p(*ends) if ends else 1 for ends in extremes])
+    smallest = holm([min(end.p_value() for end in ends) if ends else 0 for ends in extremes])
+    corrected = holm([one.overall.pairs.p_value() for one in comparisons])
+    for place, ends in enumerate(extremes):
         verdict: Verdict = "tied" if smallest[place] >= ALPHA else "open"
-        if largest[place] < ALPHA:
-            verdict = "second" if extremes[place][0].difference > 0 else "first"
-        known = second.parts | first.parts
-        tasks = _split(one, other, measures[place], lambda task: [task])
-        parts = _split(one, other, measures[place], known.get)
-        groups = list(dict.fromkeys(known[task][0] for task in tasks if task in known))
-        parts = {part: parts[part] for part in (*groups, *in_order(parts.keys() - groups))}
-        figures = overall[place], corrected[place], verdict, extremes[place], tasks, parts
-        comparisons.append(Comparison(first, second, *figures, _settings(first, second), notes))
+        if ends and largest[place] < ALPHA:
+            verdict = "second" if ends[0].difference > 0 else "first"
+        comparisons[place] = replace(comparisons[place], p_value=corrected[place], verdict=verdict)
     return comparisons
 
 
-def _largest_p(worst: Paired, best: Paired) -> float:
-    return max(worst.p_value, best.p_value) if worst.difference * best.difference > 0 else 1
+def _largest_p(worst: Pairs, best: Pairs) -> float:
+    return max(worst.p_value(), best.p_value()) if worst.difference * best.difference > 0 else 1
+
+
+def _comparison(first: Entrant, second: Entrant) -> Comparison:
+    metric, known = shared_metric(first, second), second.parts | first.parts
+    shared, notes = matches(first, second, metric)
+
+    def paired(own: Sequence[Match]) -> Paired:
+        return Paired(own, metric, (first.retrained, second.retrained))
+
+    def split(parts_of: Callable[[str], Iterable[str] | None]) -> dict[str, tuple[Paired, float]]:
+        found: dict[str, list[Match]] = {}
+        for match in shared:
+            for part in parts_of(match.task) or ():
+                found.setdefault(part, []).append(match)
+        results = list(map(paired, found.values()))
+        return dict(zip(found, zip(results, holm([one.pairs.p_value() for one in results]), strict=True), strict=True))
+
+    tasks, parts, runs = split(lambda task: [task]), split(known.get), [*first.runs, *second.runs]
+    groups = list(dict.fromkeys(known[task][0] for task in tasks if task in known))
+    kinds = in_order(parts.keys() - groups, runs[0].request.perturbations if runs else ())
+    wanted = {name: own for run in runs for name, own in run.request.scoring.means.items() if set(own) <= set(groups)}
+    if not wanted and not kinds and len({parts[group][0].n for group in groups}) > 1:
+        wanted = {"Mean of groups": groups}
+    means = {}
+    for name, own in wanted.items():
+        members = paired([match for match in shared if known.get(match.task, [""])[0] in own])
+        means[name] = pair(*(members.outcomes(side, lambda task: known[task][0]) for side in (0, 1)))
+    notes += dict.fromkeys(first.notes + second.notes)
+    ordered = {part: parts[part] for part in (*groups, *kinds)}
+    return Comparison(first, second, metric, paired(shared), tasks, ordered, means, _settings(first, second), notes)
 
 
 def _settings(first: Entrant, second: Entrant) -> Differences | None:
-    if not (first.settings and second.settings):
+    if not (first.runs and second.runs):
         return None
-    return differences(first.settings, second.settings) | task_differences(first.terms, second.terms)
-
-
-def index_shift(first: Entrant, second: Entrant) -> int:
-    """What turns the index of an episode of the second into that of its pair."""
-    if first.seed is None or second.seed is None or first.index_picks_start or second.index_picks_start:
-        return 0
-    return second.seed - first.seed
-
-
-def _aligned(first: Entrant, second: Entrant) -> tuple[Outcomes, Outcomes, list[str]]:
-    """Both runs' outcomes of the same episodes, under the first's indices, and what to know about the pairing."""
-    apart = 0 if first.seed is None or second.seed is None else second.seed - first.seed
-    by_index = first.index_picks_start or second.index_picks_start
-    one, other = _outcomes(first, second, 0), _outcomes(second, first, index_shift(first, second))
-    shared = sorted(one.keys() & other.keys())
-    seeds = f"heir seeds are {first.seed} and {second.seed}"
-    if not shared:
-        same_tasks = {task for task, _ in one} & {task for task, _ in other}
-        cause = f": t{seeds}. Evaluate both with the same --seed" if apart and same_tasks else ""
-        raise QuickrollError(
-            f"{first.label} and {second.label} have no episodes in common"
-            f"{cause or '. Evaluate both with the same --env.task'}."
-        )
-    notes = []
-    if apart and by_index:
-        notes.append(f"T{seeds}, which leaves the start states the same. Episodes are paired by those.")
-    elif apart:
-        notes.append(
-            f"T{seeds}. Episode i uses seed + i, so they share {count(len(shared), 'episode')}, which are paired by "
-            "seed and listed under A's indices. For other episodes, choose seeds further apart than --eval.n_episodes."
-        )
-    for name, own in (("A", one), ("B", other)):
-        if len(own) > len(shared):
-            notes.append(f"Left out: {count(len(own) - len(shared), 'episode')} that only {name} asked for.")
-    notes += dict.fromkeys(first.caveats + second.caveats)
-    return {key: one[key] for key in shared}, {key: other[key] for key in shared}, notes
-
-
-def _outcomes(entrant: Entrant, rival: Entrant, shift: int) -> Outcomes:
-    outcomes: Outcomes = {**dict.fromkeys(entrant.missing), **entrant.successes}
-    return _renamed(outcomes, rival, shift)
-
-
-def _renamed[T](episodes: Mapping[Key, T], rival: Entrant, shift: int) -> dict[Key, T]:
-    return {(rival.task_names.get(task, task), index + shift): value for (task, index), value in episodes.items()}
-
-
-def _filled(outcomes: Outcomes, missing: bool) -> Outcomes:
-    return {key: missing if flag is None else flag for key, flag in outcomes.items()}
-
-
-def _paired(one: Outcomes, other: Outcomes, measures: Measures = ({}, {})) -> Paired:
-    keys = [key for key in one if one[key] is not None and other[key] is not None]
-    gained, lost = ([key for key in keys if (one[key], other[key]) == flip] for flip in ((False, True), (True, False)))
-    first, second = (mean_measures(own.get(key, {}) for key in keys) for own in measures)
-    means = {name: (first[name], second[name]) for name in first if name in second}
-    return Paired(len(keys), sum(bool(one[key]) for key in keys), gained, lost, len(one) - len(keys), means)
-
-
-def _split(
-    one: Outcomes, other: Outcomes, measures: Measures, parts_of: Callable[[str], Iterable[str] | None]
-) -> dict[str, tuple[Paired, float]]:
-    split: dict[str, Outcomes] = {}
-    for key, flag in one.items():
-        for part in parts_of(key[0]) or ():
-            split.setdefault(part, {})[key] = flag
-    pairs = [_paired(own, other, measures) for own in split.values()]
-    return dict(zip(split, zip(pairs, holm([paired.p_value for paired in pairs]), strict=True), strict=True))
+    one, other = (entrant.runs[0] for entrant in (first, second))
+    mine, theirs = (run.run.experiment | {"versions": run.request.versions} for run in (one, other))
+    return differences(mine, theirs) | task_differences(one.run.finished_terms(), other.run.finished_terms())

@@ -1,13 +1,14 @@
 """Two runs on one page, side by side on the episodes that flipped."""
 
-import itertools
+from functools import cache
 from typing import NamedTuple
 
 from quickroll.core.experiment import list_differences
 from quickroll.core.records import PROGRESS, Key, Task
 from quickroll.store.database import Score
-from quickroll.views.compare.comparison import Comparison, index_shift
-from quickroll.views.compare.entrants import Entrant
+from quickroll.views.compare.comparison import Comparison
+from quickroll.views.compare.entrants import Played
+from quickroll.views.compare.pairing import Match
 from quickroll.views.compare.verdicts import other_measures, table_of, verdict
 from quickroll.views.failures import milestones
 from quickroll.views.pages.rendering import Videos, best_video, render
@@ -37,25 +38,31 @@ class Flip(NamedTuple):
 
 def flips(comparison: Comparison) -> list[Flip]:
     """Both directions in turn, and each task's first before any task's second."""
-    first, second, overall = comparison.first, comparison.second, comparison.overall
-    tasks = [entrant.summary.run.all_tasks() if entrant.summary else {} for entrant in (first, second)]
-
-    def side(entrant: Entrant, known: dict[str, Task], name: str, index: int) -> Side | None:
-        if not entrant.summary:
-            return None
-        score, folder = entrant.summary.run.finished[name, index], entrant.summary.run.folder
-        return Side(entrant.summary, known[name], index, score, best_video(known[name], index, score, folder))
-
+    flipped: dict[str, dict[str, list[Match]]] = {"A": {}, "B": {}}
+    for match in comparison.overall.matches:
+        if match.means[0] != match.means[1]:
+            flipped["AB"[match.means[1] > match.means[0]]].setdefault(match.task, []).append(match)
     ranked = [
-        (rank, place, winner, key)
-        for winner, keys in (("A", overall.lost), ("B", overall.gained))
-        for place, (_, own) in enumerate(itertools.groupby(keys, lambda key: key[0]))
-        for rank, key in enumerate(own)
+        (turn, place, winner, match)
+        for winner, by_task in flipped.items()
+        for place, own in enumerate(by_task.values())
+        for turn, match in enumerate(own)
     ]
-    shift = index_shift(first, second)
+    tasks = cache(lambda summary: summary.run.all_tasks())
+
+    def side(episodes: list[Played], wins: bool) -> Side | None:
+        """Of several episodes with this start, the one that shows the difference most."""
+        one = (max if wins else min)(
+            (one for one in episodes if one.score), key=lambda one: comparison.metric.of(one.score)
+        )
+        if not (one.run and one.score):
+            return None
+        task = tasks(one.run)[one.task]
+        return Side(one.run, task, one.episode, one.score, best_video(task, one.episode, one.score, one.run.run.folder))
+
     return [
-        Flip((name, index), winner, (side(first, tasks[0], name, index), side(second, tasks[1], name, index - shift)))
-        for _, _, winner, (name, index) in sorted(ranked)[:MOST_FLIPS]
+        Flip(match.key, winner, (side(match.sides[0], winner == "A"), side(match.sides[1], winner == "B")))
+        for _, _, winner, match in sorted(ranked, key=lambda one: one[:3])[:MOST_FLIPS]
     ]
 
 

@@ -13,7 +13,7 @@ from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
 from quickroll.store.database import Score
 from quickroll.store.videos import own_video, video_path
-from quickroll.views.scores import measure_text, rate_and_interval
+from quickroll.views.scores import score_and_interval
 
 MOST_EMBEDDED_BYTES = 60_000_000  # A browser reads all of a page before it shows any.
 
@@ -23,8 +23,7 @@ def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("quickroll.views.pages"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"duration": format_duration, "rate": rate_and_interval, "counted": count}
-    environment.globals["measure_text"] = measure_text
+    environment.filters |= {"duration": format_duration, "scored": score_and_interval, "counted": count}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment
 

@@ -11,7 +11,7 @@ from quickroll.views.compare.baseline import baseline_doubts, drops
 from quickroll.views.pages.rendering import Videos, render
 from quickroll.views.pages.report_data import report_data
 from quickroll.views.reproduction import reproduction
-from quickroll.views.scores import shown_measures
+from quickroll.views.scores import mean_sentences, side_metrics
 from quickroll.views.summary import MOST_TASKS_SHOWN, Summary
 from quickroll.views.usage import MODEL_PHASES, WORKER_PHASES, add_up
 
@@ -44,7 +44,9 @@ def as_html(summary: Summary, embed_videos: bool = False, baseline: Summary | No
         elapsed=run.elapsed(),
         data=report_data(summary, videos),
         videos=videos,
-        measures=shown_measures(summary),
+        metric=summary.headline,
+        others=side_metrics(summary),
+        means=mean_sentences(summary),
         breakdowns=summary.breakdowns,
         groups=groups,
         drops=drops(summary, baseline) if baseline else [],

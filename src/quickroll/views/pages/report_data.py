@@ -12,7 +12,8 @@ from quickroll.store.database import Score
 from quickroll.views.failures import how_far, milestones, worst_first
 from quickroll.views.pages.rendering import Videos, best_video
 from quickroll.views.reproduction import replay_command, task_flag
-from quickroll.views.summary import Summary, TaskResult, part_of
+from quickroll.views.summary import Summary, part_of
+from quickroll.views.tally import TaskResult
 
 MOST_CELLS = 200  # A task's first episodes, and as many of its later failures.
 MOST_CHARTED = 3000  # Episodes. Each adds about a kilobyte.
@@ -46,7 +47,7 @@ def report_data(summary: Summary, videos: Videos) -> dict[str, Any]:
 
 def _shown(result: TaskResult) -> list[int]:
     first = result.asked[:MOST_CELLS]
-    scores = zip(result.indices, result.tally.scores, strict=True)
+    scores = result.scores.items()
     later_failures = (index for index, score in scores if not score.success and index not in first)
     return [*first, *itertools.islice(later_failures, MOST_CELLS)]
 
@@ -61,7 +62,7 @@ def _task(result: TaskResult, episodes: list[dict[str, Any]]) -> dict[str, Any]:
         "won": tally.successes,
         "n": tally.n,
         "asked": tally.asked,
-        "interval": [round(end, 1) for end in tally.interval],
+        "interval": [round(end, 1) for end in tally.success_interval],
         "progress": _rounded(tally.progress),
         "story": how_far(result),
         "episodes": episodes,

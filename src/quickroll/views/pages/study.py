@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 from quickroll.views.pages.rendering import render
-from quickroll.views.table.build import PaperTable, Row
+from quickroll.views.table.figures import Line, PaperTable
 from quickroll.views.table.formats import figure_text, legend
 
 STUDY_PAGE = "study.html"
@@ -15,7 +15,7 @@ STUDY_PAGE = "study.html"
 
 def study_page(title: str, table: PaperTable, verdict: str) -> str:
     plot = f"data:image/png;base64,{base64.b64encode(_plot(table)).decode()}"
-    notes = legend(table, "Bold", "Underlined")
+    notes = legend(table)
     return render("study.html", title=title, table=table, verdict=verdict, plot=plot, notes=notes, text=figure_text)
 
 
@@ -25,13 +25,13 @@ def _plot(table: PaperTable) -> bytes:
     from matplotlib.figure import Figure
 
     column = table.columns[-1]
-    rows = [row for row in table.rows if column in row.figures]
+    rows = [row for row in table.lines if column in row.figures]
     places = range(len(table.headings))
     numeric = [place for place in places if all(_is_number(row.values[place]) for row in rows)]
     across = (numeric or places)[-1]
     ticks = list(dict.fromkeys(row.values[across] for row in rows))
     ticks = sorted(ticks, key=float) if numeric else ticks
-    lines: dict[str, list[Row]] = {}
+    lines: dict[str, list[Line]] = {}
     for row in sorted(rows, key=lambda row: ticks.index(row.values[across])):
         others = (f"{table.headings[place]} {row.values[place]}" for place in places if place != across)
         lines.setdefault(", ".join(others), []).append(row)
@@ -42,13 +42,23 @@ def _plot(table: PaperTable) -> bytes:
         for number, (name, members) in enumerate(lines.items()):
             aside = 0.25 * (number - (len(lines) - 1) / 2) / len(lines)
             points = [row.figures[column] for row in members]
-            errors = [[abs(one.percent - one.interval[end]) for one in points] for end in (0, 1)]
+            errors = [
+                [one.metric.scale * abs(one.outcomes.mean - one.outcomes.interval[end]) for one in points]
+                for end in (0, 1)
+            ]
             positions = [ticks.index(row.values[across]) + aside for row in members]
             style = "o-" if numeric else "o"
-            axes.errorbar(positions, [one.percent for one in points], errors, fmt=style, capsize=3, label=name[-60:])
+            axes.errorbar(
+                positions,
+                [one.metric.scale * one.outcomes.mean for one in points],
+                errors,
+                fmt=style,
+                capsize=3,
+                label=name[-60:],
+            )
         slant: dict[str, Any] = {"rotation": 20, "ha": "right"} if sum(map(len, ticks)) > 60 else {}
         axes.set_xticks(range(len(ticks)), [tick[-40:] for tick in ticks], **slant)
-        axes.set(xlabel=table.headings[across], ylabel=f"Success (%), {column[-30:]}", ylim=(-4, 104))
+        axes.set(xlabel=table.headings[across], ylabel=column[-30:])
         axes.set_xlim(-0.5, len(ticks) - 0.5)
         axes.spines[["top", "right"]].set_visible(False)
         if len(lines) > 1:

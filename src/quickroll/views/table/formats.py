@@ -1,111 +1,161 @@
-"""Writing the papers' table as text."""
+"""Writing a paper's table as text, Markdown, LaTeX or CSV."""
 
 import csv
 import io
-import unicodedata
-from collections.abc import Callable
+import math
+import re
+from collections.abc import Callable, Mapping
 
+from quickroll.core.errors import QuickrollError
 from quickroll.core.records import PROGRESS
-from quickroll.views.scores import literally, measure_text, never_a_formula
-from quickroll.views.table.build import Figure, PaperTable
+from quickroll.views.escaping import in_latex, literally, never_a_formula
+from quickroll.views.metrics import Metric
+from quickroll.views.table.figures import Figure, PaperTable
 
-LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": "$<$",
-    ">": "$>$",
-    "|": "$|$",
-    "[": "{[}",
-    "*": "{*}",
-    "-": "-{}",
-    "`": r"\`{}",
-    '"': r"\texttt{\char34}",
-    "±": r"$\pm$",
-    "–": "--",
-    "†": r"$^\dagger$",
-    "‡": r"$^\ddagger$",
-}
+TIED = "≈"
+CSV_FIELDS = (
+    "group pc_success sd_over_seeds ci95_low ci95_high n_seeds n_episodes n_missing sample mark avg_progress "
+    "metric value seed_kind difference significant"
+)
 
 
 def figure_text(figure: Figure | None) -> str:
     if figure is None:
         return "–"
-    doubt = "({:.1f}–{:.1f})".format(*figure.interval) if figure.spread is None else f"± {figure.spread:.1f}"
-    return f"{figure.percent:.1f} {doubt}" + "†" * bool(figure.missing) + "‡" * figure.is_sample
+    metric, outcomes = figure.metric, figure.outcomes
+    interval = metric.range_text(*outcomes.interval).removesuffix("%")
+    text = f"{metric.number(outcomes.mean)} " + (
+        f"({interval})" if figure.spread is None else f"± {metric.number(figure.spread)}"
+    )
+    text += "†" * bool(outcomes.missing) + "‡" * figure.is_sample
+    if figure.difference is None:
+        return text
+    arrow = ("↑" if figure.difference > 0 else "↓") * figure.is_significant
+    return f"{text} [{metric.number(figure.difference, '+').replace('-', '−')}{arrow}]"
 
 
-def legend(table: PaperTable, best: str, tied: str) -> list[str]:
-    figures = [figure for row in table.rows for figure in row.figures.values()]
-    parts = ["Success in percent"]
-    parts += ["± the standard deviation over seeds"] * any(figure.spread is not None for figure in figures)
-    parts += ["with Wilson's 95% interval"] * any(figure.spread is None for figure in figures)
-    marks = f" {best}: the best. {tied}: not shown to be worse." if any(figure.mark for figure in figures) else ""
-    return [f"{', '.join(parts)}.{marks}", *table.notes]
+def legend(table: PaperTable, best: str = "Bold", tied: str = TIED) -> list[str]:
+    """The caption, and then the notes."""
+    figures = [figure for line in table.lines for figure in line.figures.values()]
+    metrics = dict.fromkeys(figure.metric for figure in figures)
+    what = " or ".join(metric.name + " in percent" * metric.in_percent for metric in metrics) or "no score"
+    parts = [what[:1].upper() + what[1:]]
+    for retrained, kind in ((False, "evaluation seed"), (True, "training seed")):
+        if counts := [
+            len(one.outcomes.repeat_means)
+            for one in figures
+            if one.outcomes.retrained == retrained and one.spread is not None
+        ]:
+            parts.append(f"as the mean ± the standard deviation over {_span(counts)} {kind}s")
+    parts += ["with its 95% interval in parentheses"] * any(figure.spread is None for figure in figures)
+    last = [line.figures[table.columns[-1]] for line in table.lines if table.columns[-1] in line.figures]
+    sizes = [figure.outcomes.n for figure in last] or [
+        sum(one.outcomes.n for one in line.figures.values()) for line in table.lines
+    ]
+    sentences = [
+        f"{', '.join(parts)}, from {_span(sizes)} episode{'s' * (sizes != [1])}{' a row' * (len(table.lines) > 1)}."
+    ]
+    test = _test_name(figures)
+    if any(figure.mark for figure in figures):
+        sentences.append(
+            f"{best}: the best. {tied}: not shown to be worse than any other row ({test}, two-sided, at the 5% "
+            "level with Bonferroni's correction over all pairs of rows)."
+        )
+    if table.baseline:
+        sentences.append(
+            f"In brackets: the difference from {table.baseline.label}, with ↑ or ↓ where it is significant ({test}, "
+            "two-sided, at the 5% level with Bonferroni's correction over the rows)."
+        )
+    return [" ".join(sentences), *table.notes]
 
 
-def cells(table: PaperTable, plain: Callable[[str], str], marks: dict[str, str]) -> list[list[str]]:
+def _span(numbers: list[int]) -> str:
+    return f"{min(numbers):,}" + f" to {max(numbers):,}" * (min(numbers) < max(numbers))
+
+
+def _test_name(figures: list[Figure]) -> str:
+    paired = "a paired sign-flip test on the episodes' starts"
+    return (
+        f"Welch's t-test across training seeds and {paired}"
+        if any(one.outcomes.retrained for one in figures)
+        else paired
+    )
+
+
+def side_columns(table: PaperTable) -> list[Metric]:
+    """They are of the last column's episodes."""
+    last = (line.figures.get(table.columns[-1]) for line in table.lines)
+    return list(dict.fromkeys(metric for figure in last if figure for metric in figure.beside))
+
+
+def cells(table: PaperTable, plain: Callable[[str], str], marks: Mapping[str, str]) -> list[list[str]]:
     """With the headings first. `marks` has a format for each mark."""
-    lines = [list(map(plain, table.headings + number_headings(table)))]
-    for row in table.rows:
-        figures = [row.figures.get(column) for column in table.columns]
+    beside = side_columns(table)
+    rows = [list(map(plain, [*table.headings, *table.columns, *(metric.title for metric in beside)]))]
+    for line in table.lines:
+        figures = [line.figures.get(column) for column in table.columns]
         marked = [marks.get(one.mark if one else "", "{}").format(plain(figure_text(one))) for one in figures]
-        progress = plain(measure_text(PROGRESS, figures[-1].progress if figures[-1] else None))
-        lines.append([*map(plain, row.values), *marked, progress][: len(lines[0])])
-    return lines
-
-
-def number_headings(table: PaperTable) -> list[str]:
-    """The progress is of the last column's episodes."""
-    last = (row.figures.get(table.columns[-1]) for row in table.rows)
-    return table.columns + ["Progress"] * any(figure and figure.progress is not None for figure in last)
+        others = [metric.text(figures[-1].beside.get(metric) if figures[-1] else None) for metric in beside]
+        rows.append([*map(plain, line.values), *marked, *map(plain, others)])
+    return rows
 
 
 def as_markdown(table: PaperTable) -> str:
-    head, *body = cells(table, literally, {"best": "**{}**", "tied": "*{}*"})
-    rule = ["---"] * len(table.headings) + ["---:"] * len(number_headings(table))
+    head, *body = cells(table, literally, {"best": "**{}**", "tied": f"{TIED} {{}}"})
+    rule = ["---"] * len(table.headings) + ["---:"] * (len(head) - len(table.headings))
     lines = [f"| {' | '.join(line)} |" for line in (head, rule, *body)]
-    return "\n".join(lines) + "".join(f"\n\n{literally(note)}" for note in legend(table, "Bold", "Italic")) + "\n"
+    return "\n".join(lines) + "".join(f"\n\n{literally(note)}" for note in legend(table)) + "\n"
 
 
-def as_latex(table: PaperTable) -> str:
-    """It needs no package."""
-    head, *body = (
-        f"{' & '.join(line)} \\\\"
-        for line in cells(table, _latex, {"best": r"\textbf{{{}}}", "tied": r"\underline{{{}}}"})
-    )
-    caption = " ".join(map(_latex, legend(table, "Bold", "Underlined")))
-    columns = "l" * len(table.headings) + "r" * len(number_headings(table))
-    tabular = [f"\\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
-    return "\n".join(
-        [r"\begin{table}", r"\centering", f"\\caption[Success rates]{{{caption}}}", *tabular, "\\end{table}\n"]
-    )
-
-
-def _latex(text: str) -> str:
-    """Plain LaTeX has no other alphabets, so their letters go by their code points."""
-    letters = (
-        letter for letter in unicodedata.normalize("NFD", " ".join(text.split())) if not unicodedata.combining(letter)
-    )
-    return "".join(LATEX.get(one) or (one if " " <= one <= "~" else f"U+{ord(one):04X}") for one in letters)
+def as_latex(table: PaperTable, booktabs: bool = False, label: str | None = None) -> str:
+    """Without `booktabs` it needs no package."""
+    if label is not None and not re.fullmatch(r"[A-Za-z0-9:._/-]+", label):
+        raise QuickrollError(f"--label may hold letters, digits and ':._/-', as in tab:libero, and not '{label[:80]}'.")
+    rows = cells(table, in_latex, {"best": r"\textbf{{{}}}", "tied": r"$^{{\approx}}${}"})
+    head, *body = (f"{' & '.join(row)} \\\\" for row in rows)
+    top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
+    alignment = "l" * len(table.headings) + "r" * (len(rows[0]) - len(table.headings))
+    lines = [r"\begin{table}", r"\centering", f"\\caption[Scores]{{{' '.join(map(in_latex, legend(table)))}}}"]
+    lines += [f"\\label{{{label}}}"] * bool(label)
+    lines += [f"\\begin{{tabular}}{{{alignment}}}", top, head, middle, *body, bottom, r"\end{tabular}", r"\end{table}"]
+    return "\n".join(lines) + "\n"
 
 
 def as_csv(table: PaperTable) -> str:
-    """A line for each figure, as a plot or a spreadsheet's pivot takes them."""
+    """A line for each figure, as a plot or a spreadsheet's pivot table takes them."""
     output = io.StringIO()
-    writer = csv.writer(output)
-    names = "group pc_success sd_over_seeds ci95_low ci95_high n_seeds n_episodes n_missing sample mark avg_progress"
-    writer.writerow([*map(never_a_formula, table.headings), *names.split()])
-    for row in table.rows:
-        for column, one in row.figures.items():
-            rates = [value if value is None else round(value, 4) for value in (one.percent, one.spread, *one.interval)]
-            counts = [
-                len(row.seeds),
-                one.n,
-                one.missing,
-                one.is_sample,
-                one.mark,
-                one.progress and round(one.progress, 4),
-            ]
-            writer.writerow([*map(never_a_formula, [*row.values, column]), *rates, *counts])
+    writer = csv.DictWriter(output, [*range(len(table.headings)), *CSV_FIELDS.split()])
+    writer.writerow(dict(enumerate(map(never_a_formula, table.headings))) | {name: name for name in CSV_FIELDS.split()})
+    for line in table.lines:
+        labels: dict[object, object] = dict(enumerate(map(never_a_formula, line.values)))
+        for column, figure in line.figures.items():
+            writer.writerow(labels | {"group": never_a_formula(column)} | _csv_fields(figure))
+        if not line.figures:
+            writer.writerow(labels | {"n_episodes": 0, "n_missing": sum(run.overall.missing for run in line.row.runs)})
     return output.getvalue()
+
+
+def _csv_fields(figure: Figure) -> dict[str, object]:
+    metric, outcomes = figure.metric, figure.outcomes
+
+    def shown(value: float | None) -> float | None:
+        return None if value is None or not math.isfinite(value) else round(metric.scale * value, 4)
+
+    progress = figure.beside.get(Metric(PROGRESS))
+    return {
+        "pc_success": shown(outcomes.mean) if metric.is_success else None,
+        "sd_over_seeds": shown(figure.spread),
+        "ci95_low": shown(outcomes.interval[0]),
+        "ci95_high": shown(outcomes.interval[1]),
+        "n_seeds": len(outcomes.repeat_means),
+        "n_episodes": outcomes.n,
+        "n_missing": outcomes.missing,
+        "sample": figure.is_sample,
+        "mark": figure.mark,
+        "avg_progress": progress and round(progress, 4),
+        "metric": never_a_formula(metric.name),
+        "value": shown(outcomes.mean),
+        "seed_kind": "training" if outcomes.retrained else "evaluation",
+        "difference": shown(figure.difference),
+        "significant": None if figure.difference is None else figure.is_significant,
+    }

@@ -1,0 +1,144 @@
+"""Holding a user's policy with its episodes' memories and random numbers."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import inspect
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from quickroll.core.errors import CallError, QuickrollError, describe
+from quickroll.guest.inside.actions import as_chunk, without_extras
+from quickroll.guest.inside.blame import described
+from quickroll.guest.inside.entries import Entry, imported, keeping_the_folder, parameters_of
+from quickroll.guest.inside.forms import Form, TaskInfo, require_policy
+from quickroll.guest.inside.randomness import Randomness
+
+
+class _Episode:
+    def __init__(self, seed: int, task: list[Any]) -> None:
+        self.seed, self.task, self.randomness = seed, TaskInfo(*task), Randomness(seed)
+        self.memory: Any = None
+        self.has_started = False
+
+
+class HeldPolicy:
+    """Give it an `entry` to import, or the `thing` itself. Its methods take and return plain data."""
+
+    def __init__(self, entry: list[Any] | None, arguments: dict[str, Any], thing: Any = None) -> None:
+        self._episodes: dict[int, _Episode] = {}
+        with contextlib.ExitStack() as borrowed:
+            borrowed.enter_context(keeping_the_folder())
+            thing = require_policy(borrowed.enter_context(imported(Entry(*entry))) if entry else thing)
+            self._form = Form(_instance(thing, arguments) if inspect.isclass(thing) else thing)
+            for network in self._form.networks():
+                for module in network.modules():
+                    borrowed.callback(setattr, module, "training", module.training)
+                network.eval()
+            self._borrowed = borrowed.pop_all()
+        self._is_network = any(network is self._form.owner for network in self._form.networks())
+
+    def settings(self) -> dict[str, Any]:
+        form = self._form
+        cameras = (
+            form.cameras
+            if form.cameras is None
+            else [form.cameras]
+            if isinstance(form.cameras, str)
+            else list(map(str, form.cameras))
+        )
+        return {
+            "cameras": cameras,
+            "batch_size": form.batch_size,
+            "history": form.history,
+            "remembers": form.remembers,
+            "cannot_reset": form.cannot_reset,
+        }
+
+    def answers(self, rows: list[dict[str, Any]], ended: list[int], action_size: int) -> list[Any]:
+        """For each row its chunk, or a mapping with an "error", or with a reason to play its episode "again"."""
+        for number in ended:
+            self._episodes.pop(number, None)
+        episodes = [self._episodes.setdefault(row["number"], _Episode(row["seed"], row["task"])) for row in rows]
+        had_torch, answers = "torch" in sys.modules, {}
+        for place, (row, episode) in enumerate(zip(rows, episodes)):
+            try:
+                if row["restart"] or not episode.has_started:
+                    self._start(episode, row["observation"]["task"])
+            except CallError as error:
+                answers[place] = {"error": str(error)}
+        ready = [place for place in range(len(rows)) if place not in answers]
+        if ready:
+            observations = [rows[place]["observation"] for place in ready]
+            answers.update(zip(ready, self._batch(observations, [episodes[place] for place in ready], action_size)))
+        if not had_torch and "torch" in sys.modules:  # It may have drawn before it could be seeded.
+            return [{"again": "imported PyTorch"}] * len(rows)
+        return [answers[place] for place in range(len(rows))]
+
+    def close(self) -> None:
+        self._borrowed.close()
+
+    def _start(self, episode: _Episode, prompt: str) -> None:
+        with self._running(episode.randomness):
+            episode.memory = self._form.start(episode.seed, episode.task._replace(text=prompt))
+        episode.has_started = True
+
+    def _batch(self, observations: list[dict[str, Any]], episodes: list[_Episode], action_size: int) -> list[Any]:
+        """If it fails, each row is tried alone, so that one bad row ends no other episode."""
+        is_alone = len(episodes) == 1
+        randomness = episodes[0].randomness if is_alone else Randomness(0)
+        before = None if is_alone else _copied([episode.memory for episode in episodes])
+        originals = None if is_alone else copy.deepcopy(observations)  # It may change them.
+        try:
+            with self._running(randomness):
+                answers = without_extras(
+                    self._form.act(observations, [one.memory for one in episodes], episodes[0].task)
+                )
+                if not hasattr(answers, "__len__") or len(answers) != len(episodes):
+                    raise CallError(f"act must give one answer for each observation, and it had {len(episodes)}")
+                chunks = [as_chunk(without_extras(answer), action_size) for answer in answers]
+        except CallError as error:
+            if is_alone:
+                return [{"error": str(error)}]
+        else:
+            return [{"again": "drew in a batch"}] * len(chunks) if randomness.has_drawn and not is_alone else chunks
+        for episode, memory in zip(episodes, before or []):
+            episode.memory = memory
+        return [self._batch([one], [episode], action_size)[0] for one, episode in zip(originals or [], episodes)]
+
+    @contextlib.contextmanager
+    def _running(self, randomness: Randomness) -> Iterator[None]:
+        try:
+            with randomness.in_use(), sys.modules["torch"].no_grad() if self._is_network else contextlib.nullcontext():
+                yield
+        except (QuickrollError, CallError):
+            raise
+        except (Exception, SystemExit) as error:
+            raise CallError(described(error)) from error
+
+
+def _instance(kind: Any, arguments: dict[str, Any]) -> Any:
+    hints = parameters_of(kind)
+    paths = {
+        name: Path(value)
+        for name, value in arguments.items()
+        if "Path" in hints.get(name, "") and isinstance(value, str)
+    }
+    try:
+        with Randomness(0).in_use():
+            return kind(**{**arguments, **paths})
+    except (Exception, SystemExit) as error:
+        raise QuickrollError(f"Cannot make a {kind.__name__}: {described(error)}") from error
+
+
+def _copied(memories: list[Any]) -> list[Any]:
+    try:
+        return copy.deepcopy(memories)
+    except Exception as error:
+        raise QuickrollError(
+            f"An episode's memory cannot be copied ({describe(error)}), which a batch needs to try its rows again. "
+            "Keep that part elsewhere, or pass --eval.batch_size=1."
+        ) from None

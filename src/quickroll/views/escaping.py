@@ -1,0 +1,48 @@
+"""Keeping users' text as text in Markdown, LaTeX and spreadsheets, and in the terminal that may show those."""
+
+import re
+import unicodedata
+
+from quickroll.core.wording import printable
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": "$<$",
+    ">": "$>$",
+    "|": "$|$",
+    "[": "{[}",
+    "*": "{*}",
+    "-": "-{}",
+    "`": r"\`{}",
+    '"': r"\texttt{\char34}",
+    "±": r"$\pm$",
+    "–": "--",
+    "≈": r"$^{\approx}$",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
+    "−": "$-$",
+    "†": r"$^\dagger$",
+    "‡": r"$^\ddagger$",
+}
+
+
+def never_a_formula(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    return "'" * cell.lstrip().startswith(FORMULA_STARTS) + printable(cell)
+
+
+def literally(text: str) -> str:
+    """For Markdown."""
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", printable(" ".join(text.split())))
+
+
+def in_latex(text: str) -> str:
+    """Plain LaTeX has no other alphabets, so their letters go by their code points."""
+    letters = (
+        letter for letter in unicodedata.normalize("NFD", " ".join(text.split())) if not unicodedata.combining(letter)
+    )
+    return "".join(LATEX.get(one) or (one if " " <= one <= "~" else f"U+{ord(one):04X}") for one in letters)
