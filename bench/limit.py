@@ -4,6 +4,7 @@ It prints the CPU seconds of the work that cannot be skipped, by kind. Each is t
 nothing is spent on waiting or on keeping threads in step.
 """
 
+from quickroll.run.host import Host
 import contextlib
 import json
 import os
@@ -73,7 +74,7 @@ def task_seconds(plan: Plan, task: Task, episodes: list[Any], needs: Needs, acti
 
 
 def main() -> None:
-    plan = make_plan(Settings.from_flags(parse_arguments(sys.argv[1:])[0]))
+    plan = make_plan(Settings.from_flags(parse_arguments(sys.argv[1:])[0]), Host())
     os.environ.update(plan.renderer.environment)
     episodes = quickroll.load(plan.folder).episodes
     with contextlib.closing(Scene(plan.benchmark)) as scene:

@@ -49,9 +49,9 @@ def played(steps, chunk, history=1, video="none", driver="policy", **shape):
     needs = Needs(driver, ("pixels",) if driver == "policy" else (), history)
     playing = play(simulator, job, needs, {}, lambda steps: None)
     with pytest.raises(StopIteration) as end:
-        history = next(playing)
+        history, _ = next(playing)
         while True:
-            history = playing.send(ask(history))
+            history, _ = playing.send(ask(history))
     return end.value.value, simulator.rendered, asked
 
 

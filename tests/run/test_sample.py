@@ -14,11 +14,15 @@ from bench.standins import ManyToys
 from quickroll import QuickrollError
 from quickroll.core.records import Job, Outcome
 from quickroll.core.request import Request
-from quickroll.core.sampling import sample_counts
+from quickroll.core.sampling import Order
 from quickroll.engine.schedule import Schedule
 from quickroll.stats.intervals import sample_interval
 from tests.support.processes import cli
 from tests.support.runs import contents, toy_run
+
+def sample_counts(tasks, size, seed):
+    return Order(tasks, seed).counts(tasks, size)
+
 
 MANY = ["--env.type=many_toys", "--env.count=600", "--eval.video=none"]
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from quickroll.run.backends import Local
+from quickroll.run.host import Host
 
 from bench.soak import survivors
 from quickroll import QuickrollError
@@ -78,10 +78,10 @@ def test_auto_asks_autotune():
 
 def test_cores_threads_and_gpus_are_divided(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
-    monkeypatch.setattr("quickroll.run.backends.usable_cores", lambda: 16)
+    monkeypatch.setattr("quickroll.run.host.usable_cores", lambda: 16)
     monkeypatch.setattr("psutil.cpu_count", lambda logical: 16)
     plan = make_plan(
-        Settings.from_flags({"env.type": "metaworld", "env.task": "easy", "policy.type": "expert"}), Local(shards=3)
+        Settings.from_flags({"env.type": "metaworld", "env.task": "easy", "policy.type": "expert"}), Host(shards=3)
     )
     commands = shard_commands(plan, 3, cores=16, gigabytes=64, gpus=[Gpu("GPU-a", "", 80), Gpu("GPU-b", "", 80)])
     assert [one.environment["CUDA_VISIBLE_DEVICES"] for one in commands] == ["GPU-a", "GPU-b", "GPU-a"]

@@ -1,3 +1,4 @@
+from quickroll.run.host import Host
 import json
 from dataclasses import fields
 from pathlib import Path
@@ -133,11 +134,12 @@ EXPERIMENT = {
     "eval.max_episode_steps": 3,
     "eval.latency": "80ms",
     "eval.render_device": "gpu",
+    "eval.replicas": 2,
 }
 
 
 def identity(flags):
-    plan = make_plan(Settings.from_flags(flags))
+    plan = make_plan(Settings.from_flags(flags), Host())
     return plan.experiment, task_terms(plan.request.tasks)
 
 
@@ -145,7 +147,7 @@ def test_every_setting_is_either_experiment_or_execution(checkpoint, monkeypatch
     names = {field.name for field in fields(JobSettings)} | {f"eval.{field.name}" for field in fields(EvalSettings)}
     assert names == {*EXECUTION, *EXPERIMENT, "eval.precision"}
 
-    monkeypatch.setattr("quickroll.run.backends.choose_renderer", lambda device, *_: Renderer(device))
+    monkeypatch.setattr("quickroll.run.host.choose_renderer", lambda device, *_: Renderer(device))
     base = {"env.type": "libero", "policy.path": checkpoint("act", "toy", n_action_steps=4)}
     usual = identity(base)
     assert identity(base | {name: value for name, value in EXECUTION.items() if name != "backend"}) == usual
@@ -225,4 +227,4 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}, 
 def test_a_bad_config_file_is_refused_with_its_cause(name, content, message):
     Path(name).write_text(content)
     with pytest.raises(QuickrollError, match=message):
-        make_plan(settings(f"--config_path={name}"))
+        make_plan(settings(f"--config_path={name}"), Host())

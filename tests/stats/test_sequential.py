@@ -5,50 +5,54 @@ import heapq
 import numpy as np
 import pytest
 
-from quickroll.stats.sequential import FairSample, final_score
+from bench.standins import ManyToys
+from bench.stopping import outcomes_of, race
+from quickroll.core.records import Job, Outcome
+from quickroll.core.sampling import Order
+from quickroll.engine.schedule import Schedule
+from quickroll.stats.outcomes import Outcomes, TaskScores, start_ids
+from quickroll.stats.ranking import rank
+from quickroll.stats.sequential import FairSample
 from quickroll.stats.stopping import decide, episodes_for_precision, precise_enough
 
 
-def as_they_finish(successes, workers, chance):
+def as_they_finish(scores, workers, chance):
     """Asked for by index; a success takes a fifth of a failure's time."""
     free, ends = [0.0] * workers, []
-    for (index, _), success in np.ndenumerate(successes):
-        end = heapq.heappop(free) + (0.2 if success else 1) * chance.uniform(0.9, 1.1)
+    for (index, _), score in np.ndenumerate(scores):
+        end = heapq.heappop(free) + (1 - 0.8 * score) * chance.uniform(0.9, 1.1)
         heapq.heappush(free, end)
-        ends.append((end, index, bool(success)))
-    return [(index, success) for _, index, success in sorted(ends)]
+        ends.append((end, index, float(score)))
+    return [(index, score) for _, index, score in sorted(ends)]
 
 
-@pytest.mark.parametrize(("tasks", "episodes", "workers"), [(5, 10, 2), (1, 100, 32), (20, 15, 16)])
-def test_the_estimate_holds_the_final_score_throughout_95_runs_in_100(tasks, episodes, workers):
+@pytest.mark.parametrize(("tasks", "episodes", "workers", "levels"), [(5, 10, 2, 1), (1, 100, 32, 1), (20, 15, 16, 1), (5, 20, 8, 5)])
+def test_the_estimate_holds_the_final_score_throughout_95_runs_in_100(tasks, episodes, workers, levels):
     chance, held, spoke, naive_gap = np.random.default_rng(0), 0, 0, []
     for _ in range(200):
-        successes = chance.random((episodes, tasks)) < chance.beta(0.7, 0.7, tasks)
-        final, sample, won, estimates = 100 * successes.mean(), FairSample(tasks), 0, []
-        for finished, (index, success) in enumerate(as_they_finish(successes, workers, chance), 1):
-            sample.add(index, success)
-            list(sample.grow())
-            won += success
-            estimates.append(final_score(sample, won, finished, successes.size))
-            naive_gap += [100 * won / finished - final] * (finished == workers)
+        scores = chance.binomial(levels, chance.beta(0.7, 0.7, tasks), (episodes, tasks)) / levels
+        final, sample, estimates = scores.mean(), FairSample(np.repeat(range(episodes), tasks)), []
+        for index, score in as_they_finish(scores, workers, chance):
+            list(sample.add(index, score))
+            estimates.append(sample.final_score())
+            naive_gap += [sample.finished_total / workers - final] * (sample.finished == workers)
         held += all(one.low - 1e-9 <= final <= one.high + 1e-9 for one in estimates if one)
         spoke += estimates[len(estimates) // 2] is not None
     assert held >= 190
     assert spoke >= 190
-    assert np.mean(naive_gap) > 2 or workers == 2  # What has finished so far is biased, so the test can tell.
+    assert np.mean(naive_gap) > 0.02 or workers == 2  # What has finished so far is biased, so the test can tell.
 
 
 @pytest.mark.parametrize("rates", [[0.5], [0.1, 0.95, 0.99, 0.6]])
 def test_a_score_that_stopped_at_a_precision_has_it(rates):
-    chance, hits = np.random.default_rng(1), 0
+    chance, hits, most = np.random.default_rng(1), 0, episodes_for_precision(0.12)
     for _ in range(100):
-        sample = FairSample(len(rates))
-        while not (sample.n and precise_enough(sample, 12)):
-            for rate in rates:
-                sample.add(sample.indices, chance.random() < rate)
-            list(sample.grow())
-        assert sample.n <= episodes_for_precision(12)
-        hits += abs(sample.successes / sample.n - np.mean(rates)) <= 0.12
+        sample = FairSample(np.repeat(range(most), len(rates)))
+        while not (sample.n and precise_enough(sample, 0.12)):
+            for block, rate in zip([sample.blocks] * len(rates), rates, strict=True):
+                list(sample.add(block, float(chance.random() < rate)))
+        assert sample.n <= most
+        hits += abs(sample.rate - np.mean(rates)) <= 0.12
     assert hits >= 95
 
 
@@ -58,15 +62,22 @@ def candidates(chance, rates, own_share, indices=50, tasks=40):
     return [np.where(chance.random(luck.shape) < own_share, chance.random(luck.shape), luck) < rate for rate in rates]
 
 
-@pytest.mark.parametrize(("rates", "margin"), [([0.6, 0.6], 0), ([0.5] * 5, 0), ([0.5, 0.55, 0.55, 0.4], 5)])
+@pytest.mark.parametrize(("rates", "margin"), [([0.6, 0.6], 0), ([0.5] * 5, 0), ([0.5, 0.55, 0.55, 0.4], 0.05)])
 def test_at_most_5_verdicts_in_100_are_wrong_over_all_candidates(rates, margin):
     chance, wrong = np.random.default_rng(2), 0
-    for _ in range(200):
-        decision = decide(candidates(chance, rates, own_share=0.3), margin)
+    for _ in range(100):
+        decision = race(candidates(chance, rates, own_share=0.3), margin)
         unjust = any(rates[loser] >= rates[winner] for loser, (winner, _) in decision.dropped.items())
         left = [rates[one] for one in decision.left]
-        wrong += unjust or (decision.reached and len(left) > 1 and max(left) - min(left) >= margin / 100)
-    assert wrong <= 10
+        wrong += unjust or (decision.reached and len(left) > 1 and max(left) - min(left) >= margin)
+    assert wrong <= 5
+
+
+def test_a_race_is_about_the_mean_of_groups():
+    """Pooled, the first is far ahead. Over the two groups they are equal."""
+    chance, groups = np.random.default_rng(5), ["large"] * 9 + ["small"]
+    rates = [np.array([0.7] * 9 + [0.3]), np.array([0.3] * 9 + [0.7])]
+    assert sum(race(candidates(chance, rates, 1, 100, 10), groups=groups).reached for _ in range(100)) <= 5
 
 
 def test_ten_points_are_decided_on_a_tenth_of_2000_pairs():
@@ -74,18 +85,61 @@ def test_ten_points_are_decided_on_a_tenth_of_2000_pairs():
     chance, needed = np.random.default_rng(3), []
     for _ in range(200):
         kind = chance.random((50, 40))
-        decision = decide([(kind < 0.02) | (kind > 0.5), (kind >= 0.02) & (kind < 0.14) | (kind > 0.5)], 0)
-        needed.append(decision.indices * 40)
+        decision = race([(kind < 0.02) | (kind > 0.5), (kind >= 0.02) & (kind < 0.14) | (kind > 0.5)])
+        needed.append(decision.blocks * 40)
         assert decision.left == [1]
     assert np.mean(needed) <= 200
 
 
-def test_a_decision_ignores_what_was_run_beyond_it():
-    outcomes = candidates(np.random.default_rng(4), [0.2, 0.5, 0.7], own_share=0.3, tasks=3, indices=200)
-    whole = decide(outcomes, 0)
-    read = [
-        own[: whole.dropped[place][1] if place in whole.dropped else whole.indices]
-        for place, own in enumerate(outcomes)
-    ]
-    assert decide(read, 0) == whole
-    assert whole.left == [2]
+@pytest.mark.parametrize("seed", range(20))
+def test_a_decision_ignores_what_was_run_beyond_it_and_rank_names_its_winner(seed):
+    chance, groups = np.random.default_rng(seed), ["a", "a", "b"]
+    scores = [one.astype(float) for one in candidates(chance, [0.2, 0.45, 0.7], own_share=0.3, tasks=3, indices=200)]
+    whole = race(scores, groups=groups)
+    read = [whole.dropped[place][1] if place in whole.dropped else whole.blocks for place in range(3)]
+    for own, blocks in zip(scores, read, strict=True):
+        own[blocks:] = np.nan
+    assert race(scores, groups=groups, ended=read) == whole
+    assert whole.left == rank([outcomes_of(own[:blocks], groups) for own, blocks in zip(scores, read, strict=True)]).best == [2]
+
+
+def uneven_rates(tasks, chance):
+    """As on LIBERO-plus, the perturbation and the base task both matter."""
+    effects = {name: chance.normal(0, 1.5) for name in sorted({part for task in tasks for part in (task.perturbation, task.base)})}
+    return {task.name: 1 / (1 + np.exp(-effects[task.perturbation] - effects[task.base])) for task in tasks}
+
+
+def test_10030_tasks_of_one_episode_have_an_estimate_within_10_points_after_400():
+    tasks, chance = ManyToys().tasks(), np.random.default_rng(0)
+    order, ended = Order(tasks, 0), []
+    schedule = Schedule(dict.fromkeys(tasks, range(1)), lambda task, i: Job(task, i, 0), ended.append, block=order.block)
+    sample, scenes = FairSample(order.block(task.name, 0) for task in tasks), {}
+    while len(ended) < 400:
+        for worker, job in [(worker, schedule.take(worker)) for worker in range(8)]:
+            is_new, scenes[worker] = scenes.get(worker) != job.task.scene, job.task.scene
+            schedule.finish(worker, Outcome(job, seconds={"episode": 10.5, "scene": 0.5} if is_new else {"episode": 10}))
+            list(sample.add(order.block(job.task.name, 0), float(chance.random() < 0.5)))
+    estimate = sample.final_score()
+    assert max(estimate.high - estimate.value, estimate.value - estimate.low) <= 0.10
+
+
+def test_the_guarantees_hold_on_a_part_of_the_tasks():
+    tasks, chance, wrong = ManyToys(count=600).tasks(), np.random.default_rng(1), np.zeros(3)
+    for seed in range(100):
+        order, rates = Order(tasks, seed), uneven_rates(tasks, chance)
+        first, second = ({name: float(chance.random() < rate) for name, rate in rates.items()} for _ in range(2))
+        sample, estimates, stops = FairSample(order.block(name, 0) for name in rates), [], []
+        for task in order.tasks:
+            for _ in sample.add(order.block(task.name, 0), first[task.name]):
+                estimates.append(sample.final_score())
+                stops.append(precise_enough(sample, 0.12))
+        stop, blocks = next(filter(None, stops)), [[] for _ in range(order.blocks_an_index)]
+        for name in rates:
+            blocks[order.block(name, 0)].extend(start_ids(name, [0]))
+        equals = [Outcomes.of(TaskScores(name, [0], [own[name]]) for name in rates) for own in (first, second)]
+        wrong += [
+            not all(one.low - 1e-9 <= np.mean([*first.values()]) <= one.high + 1e-9 for one in estimates if one),
+            not stop.low <= np.mean([*rates.values()]) <= stop.high,
+            decide(equals, blocks, [len(blocks)] * 2, 0).reached,
+        ]
+    assert wrong.max() <= 5

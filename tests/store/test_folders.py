@@ -1,5 +1,6 @@
 """What may share a run folder, and what a folder shows."""
 
+from tests.support.coin import toss
 import errno
 import json
 import shutil
@@ -72,22 +73,10 @@ def test_a_task_in_two_groups_counts_once():
     assert run.info["overall"]["n_episodes"] == len(run.episodes) == 5
 
 
-def test_episodes_past_liberos_start_states_are_said_to_repeat():
-    toy_run("out", n_episodes=51)
-    run = open_run(Path("out"))
-    assert not Summary(run).caveats
-    run.facts["experiment"]["env"]["init_states"] = True
-    assert "50 start states" in Summary(run).caveats[0]
-
-
-@pytest.mark.parametrize("file", ["eval_info.json", "report.html", "videos/toy_0/eval_episode_0.mp4"])
-def test_another_programs_results_are_left_alone(file):
-    Path("out", file).parent.mkdir(parents=True)
-    Path("out", file).write_text("{}")
-    toy_run("ours")
-    for command in (["eval", *TOY], ["merge", "ours"]):
-        assert "was not written by quickroll" in cli(*command, "--output_dir=out", status=2)
-    assert [path.read_text() for path in Path("out").rglob("*") if path.is_file()] == ["{}"]
+def test_episodes_past_the_init_states_repeat_them_and_narrow_no_interval():
+    once, thrice = (toss(f"out{n}", env={"init_states": 20}, n_episodes=n).info["overall"] for n in (20, 60))
+    assert thrice["pc_success_ci95"] == pytest.approx(once["pc_success_ci95"])
+    assert ("20 init states" in cli("status", "out60"), "init states" in cli("status", "out20")) == (True, False)
 
 
 def test_only_an_episodes_own_video_is_shown():

@@ -1,3 +1,4 @@
+import shutil
 import contextlib
 import json
 import sqlite3
@@ -103,3 +104,23 @@ compare.run(["out", "out"]), report.run(["out"]), status.run(["out"])
 assert "torch" not in sys.modules
 """
     assert ", 4)" in cli("-c", code, program=[sys.executable])
+
+
+def test_folders_of_format_2_open_whole_and_go_on():
+    shutil.copytree(FORMAT_1.with_name("format_2"), ".", dirs_exist_ok=True)
+    for dump in Path().rglob("episodes.sql"):
+        with contextlib.closing(sqlite3.connect(dump.with_suffix(".sqlite"))) as database:
+            database.executescript(dump.read_text())
+    assert "over 2 evaluation seeds, from 6 episodes a row" in cli("table", "study")
+    assert cli("study", "--output_dir=study", "--eval.n_episodes=4").count("3 of them already stored") == 4
+    assert "Max reward" in cli("status", "pusht")
+    assert quickroll.load("libero").info["per_task"][0]["init_states"] == 50
+
+    with quickroll.Session() as session:
+        env = {"type": "toy", "steps": 6, "size": 16, "task": "a"}
+        session.evaluate("expert", env, n_episodes=3, video="none", step=3, output_dir="curve")
+    assert [point["step"] for point in json.loads(Path("curve/sweep.json").read_text())["checkpoints"]] == [1, 2, 3]
+
+    Path("pol.py").write_text("class P:\n    def __init__(self, version: str): ...\n    def __call__(self, _): return [0.9, 0]")
+    output = cli("eval", "--output_dir=python", "--policy.entry=pol.py:P", "--eval.n_episodes=4")
+    assert ("3 of them already stored" in output, "The toy creaks" in Path("python/report.html").read_text()) == (True, True)

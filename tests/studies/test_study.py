@@ -12,14 +12,14 @@ import pytest
 
 import quickroll
 from quickroll import QuickrollError
-from quickroll.studies.study import read_variations
+from quickroll.studies.design import read_variations
 from tests.support.processes import TOY, cli, require, stored, wait_for
 from tests.support.runs import contents, toy_run
 
 
 def table(*folders, status=0):
     output = cli("table", *folders, "--format=csv", status=status)
-    return [row for row in csv.DictReader(io.StringIO(output)) if row["mark"] is not None]
+    return [row for row in csv.DictReader(io.StringIO(output)) if row["significant"] is not None]
 
 
 def test_a_studys_cells_are_ordinary_runs_and_its_seeds_share_no_episode(checkpoint):

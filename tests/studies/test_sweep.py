@@ -66,3 +66,13 @@ def test_a_sweep_drops_what_is_shown_worse_and_decides_alike_on_any_workers(save
     assert "Decided: step 200, step 300 are within 20 points" in output
     assert (results[0], results[0]["dropped"]) == (results[1], [100])
     assert sum(point["n_episodes"] for point in results[0]["checkpoints"]) < 1200 / 3
+
+
+def test_a_deleted_checkpoint_keeps_its_point_and_a_latency_gets_its_own_folder(save):
+    save(200), save(300)
+    flags = ["sweep", "train", "--env.type=toy", "--eval.n_episodes=1", "--eval.video=none"]
+    cli(*flags)
+    shutil.rmtree("train/checkpoints/000200")
+    cli(*flags), cli(*flags, "--eval.latency=1")
+    curves = [json.loads(path.read_text())["checkpoints"] for path in Path("outputs/eval").glob("*/sweep.json")]
+    assert sorted([point["step"] for point in points] for points in curves) == [[200, 300], [300]]

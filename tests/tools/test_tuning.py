@@ -71,11 +71,11 @@ def test_a_small_gpu_gets_the_renderers_that_fit_or_leaves_rendering_to_the_cpu(
 def test_a_batch_that_would_be_twice_as_fast_is_named(alone, trial, told, monkeypatch):
     clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
     monkeypatch.setattr("quickroll.run.batch_advice.time", clock)
-    monkeypatch.setattr("quickroll.run.batch_advice._workers_cpu", lambda: clock.now / 10)
     policy, notices = StandIn(), []
     policy.needs, policy.time_a_batch = Needs(), lambda turns: trial if len(turns) > 1 else alone
     sample = Sample(Toy(steps=300).tasks()[0], {}, {}, 2, 20, [])
-    adviser = BatchAdviser(policy, sample, episodes=50, cores=2, notify=notices.append)
+    engine = SimpleNamespace(sample=lambda: sample, simulators_cpu=lambda: clock.now / 10)
+    adviser = BatchAdviser(policy, engine, replicas=1, episodes=50, cores=2, notify=notices.append)
     for _ in range(20):
         clock.now += 0.1
         adviser(0.1)

@@ -1,3 +1,4 @@
+from quickroll.store.database import Score
 import contextlib
 import itertools
 import json
@@ -14,9 +15,9 @@ from scipy.stats import binomtest
 import quickroll
 from quickroll.store.folder import open_run
 from quickroll.views.compare.comparison import compare
-from quickroll.views.compare.entrants import Entrant
+from quickroll.views.compare.entrants import Entrant, Played
 from quickroll.views.summary import Summary
-from quickroll.views.table.curve import rank
+from quickroll.views.table.curve import curve_in
 from tests.support.processes import cli
 from tests.support.runs import contents, toy_run
 
@@ -70,9 +71,8 @@ def test_what_cannot_be_compared_is_refused():
 
 def entrant(outcomes):
     """From a string with 1 for a success, 0 for a failure and ? for an episode that is missing."""
-    keys = {("a", index): mark for index, mark in enumerate(outcomes)}
-    successes = {key: mark == "1" for key, mark in keys.items() if mark != "?"}
-    return Entrant("", successes, keys.keys() - successes.keys(), {}, 0, False)
+    scores = [None if mark == "?" else Score(0, None, mark == "1", 1, 0, 0, None, Path()) for mark in outcomes]
+    return Entrant("", [Played("a", index, score) for index, score in enumerate(scores)])
 
 
 @given(st.lists(st.sampled_from(["01"] * 6 + ["10", "11", "00", "0?", "?1", "??"]), min_size=1, max_size=30))
@@ -111,9 +111,9 @@ def test_errors_are_not_dropped_in_favour_of_a_run():
 
 def test_a_sweep_names_no_best_that_missing_episodes_could_displace():
     toy_run("a", "expert"), toy_run("b")
-    assert rank({1: Summary(open_run(Path("a"))), 2: Summary(open_run(Path("b")))}).best == 1
+    assert curve_in(Path(), {1: Summary(open_run(Path("a"))), 2: Summary(open_run(Path("b")))}).best == 1
     fail_episodes("b", "episode > 0")
-    assert rank({1: Summary(open_run(Path("a"))), 2: Summary(open_run(Path("b")))}).best is None
+    assert curve_in(Path(), {1: Summary(open_run(Path("a"))), 2: Summary(open_run(Path("b")))}).best is None
 
 
 def test_neighbouring_seeds_are_paired_on_the_episodes_that_they_share():
