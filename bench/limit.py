@@ -4,7 +4,6 @@ It prints the CPU seconds of the work that cannot be skipped, by kind. Each is t
 nothing is spent on waiting or on keeping threads in step.
 """
 
-from quickroll.run.host import Host
 import contextlib
 import json
 import os
@@ -20,6 +19,7 @@ from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Needs, Task
 from quickroll.engine.scene import Scene
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from quickroll.run.host import Host
 from quickroll.run.plan import Plan
 from quickroll.run.planning import make_plan
 from quickroll.settings.flags import parse_arguments

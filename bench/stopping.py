@@ -16,11 +16,15 @@ def outcomes_of(scores: np.ndarray, groups: Sequence[str] = ()) -> Outcomes:
     return Outcomes.of(TaskScores(str(task), range(len(own)), own, group) for task, (own, group) in enumerate(named))
 
 
-def race(candidates: Sequence[np.ndarray], margin: float = 0, groups: Sequence[str] = (), ended: Sequence[int] = ()) -> Decision:
+def race(
+    candidates: Sequence[np.ndarray], margin: float = 0, groups: Sequence[str] = (), ended: Sequence[int] = ()
+) -> Decision:
     """Each index is one block."""
     indices, tasks = candidates[0].shape
     blocks = np.array([start_ids(str(task), range(indices)) for task in range(tasks)]).T
-    return decide([outcomes_of(one, groups) for one in candidates], blocks, ended or [indices] * len(candidates), margin)
+    return decide(
+        [outcomes_of(one, groups) for one in candidates], blocks, ended or [indices] * len(candidates), margin
+    )
 
 
 def pairs_needed(differing: float, gap: float, chance: np.random.Generator) -> tuple[float, float]:

@@ -20,6 +20,7 @@ from quickroll.stats.intervals import sample_interval
 from tests.support.processes import cli
 from tests.support.runs import contents, toy_run
 
+
 def sample_counts(tasks, size, seed):
     return Order(tasks, seed).counts(tasks, size)
 

@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from quickroll.run.host import Host
 
 from bench.soak import survivors
 from quickroll import QuickrollError
 from quickroll.machine.gpus import Gpu
+from quickroll.run.host import Host
 from quickroll.run.planning import make_plan
 from quickroll.run.shards import shard_commands
 from quickroll.settings.options import Settings

@@ -1,4 +1,3 @@
-from quickroll.run.host import Host
 import json
 from dataclasses import fields
 from pathlib import Path
@@ -12,6 +11,7 @@ from quickroll import QuickrollError
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.experiment import fingerprint
 from quickroll.core.renderer import Renderer
+from quickroll.run.host import Host
 from quickroll.run.planning import make_plan
 from quickroll.settings.decoding import decode_value, with_overrides
 from quickroll.settings.flags import parse_arguments, to_arguments

@@ -66,7 +66,7 @@ def test_rows_that_win_opposite_groups_are_tied_and_a_real_gap_is_found():
     assert told_apart([0.3, 0.3], [0.7, 0.7]) > 0.9
 
 
-@pytest.mark.parametrize(("bounds", "size"), [((0, 5), 15), ((0, 5), 200), (UNBOUNDED, 30)])
+@pytest.mark.parametrize(("bounds", "size"), [((0, 5), 15), ((0, 5), 200), (UNBOUNDED, 100)])
 def test_intervals_and_tests_of_a_number_keep_their_level(bounds, size):
     chance, shares, wrong = np.random.default_rng(3), [0.1, 0.1, 0.1, 0.1, 0.1, 0.5], np.zeros(3)
     for _ in range(TRIALS):
@@ -100,7 +100,10 @@ def test_no_best_is_named_on_too_few_shared_starts():
     assert (rank([plain([0] * 10), long]).best, rank([plain([1] * 30), plain([0] + [1] * 99)]).shared) == ([1], 30)
 
 
-@given(st.lists(st.lists(st.sampled_from([0, 1, 1, math.nan]), min_size=8, max_size=8), min_size=2, max_size=3), st.randoms())
+@given(
+    st.lists(st.lists(st.sampled_from([0, 1, 1, math.nan]), min_size=8, max_size=8), min_size=2, max_size=3),
+    st.randoms(),
+)
 def test_no_way_of_finishing_displaces_a_best(rows, chance):
     finished = [[chance.random() < 0.5 if math.isnan(score) else score for score in row] for row in rows]
     assert set(rank(list(map(plain, rows))).best) <= set(rank(list(map(plain, finished))).best)

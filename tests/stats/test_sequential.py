@@ -26,7 +26,9 @@ def as_they_finish(scores, workers, chance):
     return [(index, score) for _, index, score in sorted(ends)]
 
 
-@pytest.mark.parametrize(("tasks", "episodes", "workers", "levels"), [(5, 10, 2, 1), (1, 100, 32, 1), (20, 15, 16, 1), (5, 20, 8, 5)])
+@pytest.mark.parametrize(
+    ("tasks", "episodes", "workers", "levels"), [(5, 10, 2, 1), (1, 100, 32, 1), (20, 15, 16, 1), (5, 20, 8, 5)]
+)
 def test_the_estimate_holds_the_final_score_throughout_95_runs_in_100(tasks, episodes, workers, levels):
     chance, held, spoke, naive_gap = np.random.default_rng(0), 0, 0, []
     for _ in range(200):
@@ -100,24 +102,35 @@ def test_a_decision_ignores_what_was_run_beyond_it_and_rank_names_its_winner(see
     for own, blocks in zip(scores, read, strict=True):
         own[blocks:] = np.nan
     assert race(scores, groups=groups, ended=read) == whole
-    assert whole.left == rank([outcomes_of(own[:blocks], groups) for own, blocks in zip(scores, read, strict=True)]).best == [2]
+    assert (
+        whole.left
+        == rank([outcomes_of(own[:blocks], groups) for own, blocks in zip(scores, read, strict=True)]).best
+        == [2]
+    )
 
 
 def uneven_rates(tasks, chance):
     """As on LIBERO-plus, the perturbation and the base task both matter."""
-    effects = {name: chance.normal(0, 1.5) for name in sorted({part for task in tasks for part in (task.perturbation, task.base)})}
+    effects = {
+        name: chance.normal(0, 1.5)
+        for name in sorted({part for task in tasks for part in (task.perturbation, task.base)})
+    }
     return {task.name: 1 / (1 + np.exp(-effects[task.perturbation] - effects[task.base])) for task in tasks}
 
 
 def test_10030_tasks_of_one_episode_have_an_estimate_within_10_points_after_400():
     tasks, chance = ManyToys().tasks(), np.random.default_rng(0)
     order, ended = Order(tasks, 0), []
-    schedule = Schedule(dict.fromkeys(tasks, range(1)), lambda task, i: Job(task, i, 0), ended.append, block=order.block)
+    schedule = Schedule(
+        dict.fromkeys(tasks, range(1)), lambda task, i: Job(task, i, 0), ended.append, block=order.block
+    )
     sample, scenes = FairSample(order.block(task.name, 0) for task in tasks), {}
     while len(ended) < 400:
         for worker, job in [(worker, schedule.take(worker)) for worker in range(8)]:
             is_new, scenes[worker] = scenes.get(worker) != job.task.scene, job.task.scene
-            schedule.finish(worker, Outcome(job, seconds={"episode": 10.5, "scene": 0.5} if is_new else {"episode": 10}))
+            schedule.finish(
+                worker, Outcome(job, seconds={"episode": 10.5, "scene": 0.5} if is_new else {"episode": 10})
+            )
             list(sample.add(order.block(job.task.name, 0), float(chance.random() < 0.5)))
     estimate = sample.final_score()
     assert max(estimate.high - estimate.value, estimate.value - estimate.low) <= 0.10

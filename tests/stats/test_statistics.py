@@ -1,15 +1,16 @@
 import itertools
 import math
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from quickroll.stats.paired import Pairs, holm, mcnemar, pairs_to_detect, sign_flip
 from statsmodels.stats.contingency_tables import mcnemar as their_mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from quickroll.stats.intervals import wilson
+from quickroll.stats.paired import Pairs, holm, mcnemar, pairs_to_detect, sign_flip
 
 counts = st.integers(0, 300)
 
@@ -22,7 +23,10 @@ def paired_interval(gained, lost, n):
 @given(st.lists(st.sampled_from([-1, -0.3, 0, 0.1, 0.3, 1]), min_size=1, max_size=10))
 def test_the_sign_flip_test_is_never_bolder_than_counting_every_flip(differences):
     sums = np.array(list(itertools.product((-1, 1), repeat=len(differences)))) @ np.array(differences)
-    counted = np.mean(np.abs(sums) >= abs(sum(differences)) + 1e-6), np.mean(np.abs(sums) >= abs(sum(differences)) - 1e-6)
+    counted = (
+        np.mean(np.abs(sums) >= abs(sum(differences)) + 1e-6),
+        np.mean(np.abs(sums) >= abs(sum(differences)) - 1e-6),
+    )
     normal = math.erfc(abs(sum(differences)) / (math.hypot(*differences) or 1) / math.sqrt(2))
     assert counted[0] - 1e-9 <= sign_flip(np.array(differences, float)) <= max(counted[1], normal) + 1e-9
 

@@ -1,6 +1,5 @@
 """What may share a run folder, and what a folder shows."""
 
-from tests.support.coin import toss
 import errno
 import json
 import shutil
@@ -12,8 +11,8 @@ import quickroll
 from bench.standins import StandIn
 from quickroll import QuickrollError
 from quickroll.store.database import Store
-from quickroll.store.folder import open_run, read_folders
-from quickroll.views.summary import Summary
+from quickroll.store.folder import read_folders
+from tests.support.coin import toss
 from tests.support.processes import TOY, cli
 from tests.support.runs import contents, evaluate_noting, toy_run
 

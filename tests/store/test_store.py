@@ -1,6 +1,6 @@
-import shutil
 import contextlib
 import json
+import shutil
 import sqlite3
 import sys
 from pathlib import Path
@@ -121,6 +121,11 @@ def test_folders_of_format_2_open_whole_and_go_on():
         session.evaluate("expert", env, n_episodes=3, video="none", step=3, output_dir="curve")
     assert [point["step"] for point in json.loads(Path("curve/sweep.json").read_text())["checkpoints"]] == [1, 2, 3]
 
-    Path("pol.py").write_text("class P:\n    def __init__(self, version: str): ...\n    def __call__(self, _): return [0.9, 0]")
+    Path("pol.py").write_text(
+        "class P:\n    def __init__(self, version: str): ...\n    def __call__(self, _): return [0.9, 0]"
+    )
     output = cli("eval", "--output_dir=python", "--policy.entry=pol.py:P", "--eval.n_episodes=4")
-    assert ("3 of them already stored" in output, "The toy creaks" in Path("python/report.html").read_text()) == (True, True)
+    assert ("3 of them already stored" in output, "The toy creaks" in Path("python/report.html").read_text()) == (
+        True,
+        True,
+    )

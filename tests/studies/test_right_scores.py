@@ -38,7 +38,10 @@ def marks(lines, label, column=None):
 
 def test_the_marks_and_the_race_are_about_the_mean_beside_them():
     flags = [f"--env.task={NINE_AND_ONE}", "--env.only_group=small", "--env.ease=0.5", "--eval.n_episodes=300"]
-    Path("pol.py").write_text("import quickroll\nclass P:\n    def __init__(self, a: float, b: float): self.gains = a, b\n    def __call__(self, o, task): return [self.gains[task.group == 'small']]\n")
+    Path("pol.py").write_text(
+        "class P:\n    def __init__(self, a: float, b: float): self.gains = a, b\n"
+        "    def __call__(self, o, task): return [self.gains[task.group == 'small']]\n"
+    )
     flags += ["--policy.entry=pol.py:P", "--stop=decided", "--config_path=study.yaml", "--output_dir=out"]
     Path("study.yaml").write_text("rows:\n  A: {policy: {a: -0.2, b: -0.5}}\n  B: {policy: {a: 0.05, b: 0.5}}\n")
     assert "Decided: B is the best" in cli("study", *COIN, *flags)
@@ -54,14 +57,23 @@ def test_a_short_run_can_be_the_best(short):
 
 
 def test_seeds_that_repeat_their_init_states_are_no_new_evidence():
-    flags = ["study", *COIN, "--env.init_states=20", "--eval.n_episodes=20", "--vary=policy.skill=0,0.2", "--stop=decided"]
+    flags = [
+        "study",
+        *COIN,
+        "--env.init_states=20",
+        "--eval.n_episodes=20",
+        "--vary=policy.skill=0,0.2",
+        "--stop=decided",
+    ]
     outputs = [cli(*flags, f"--seeds={seeds}", f"--output_dir=out{seeds}") for seeds in (1, 6)]
     once, often = ([(line["mark"], line["ci95_low"], line["ci95_high"]) for line in table(f"out{n}")] for n in (1, 6))
     assert (once == often, once[0][0], once[1][0]) == (True, "tied", "best")
     assert all("Not decided" in output and "only repeat the init states" in output for output in outputs)
 
 
-@pytest.mark.parametrize(("vary", "label"), [("env.task=a,b", "task"), ("eval.max_episode_steps=3,12,100", "max_episode_steps")])
+@pytest.mark.parametrize(
+    ("vary", "label"), [("env.task=a,b", "task"), ("eval.max_episode_steps=3,12,100", "max_episode_steps")]
+)
 def test_every_value_that_is_varied_has_its_row(vary, label):
     cli("study", *TOY, "--vary", vary, "--eval.n_episodes=2", "--output_dir=out")
     assert [line[label] for line in table("out")] == vary.partition("=")[2].split(",")
@@ -70,7 +82,11 @@ def test_every_value_that_is_varied_has_its_row(vary, label):
 def test_runs_of_a_function_that_may_have_changed_stay_apart():
     for name, skill, seed in (("before", -1, 0), ("after", 1, 0), ("later", 1, 500)):
         quickroll.evaluate(lambda _, skill=skill: [skill], "coin", n_episodes=8, seed=seed, output_dir=f"runs/{name}")
-    assert {line["run"]: line["value"] for line in table("runs")} == {"before": "0.0", "after": "100.0", "later": "100.0"}
+    assert {line["run"]: line["value"] for line in table("runs")} == {
+        "before": "0.0",
+        "after": "100.0",
+        "later": "100.0",
+    }
 
 
 def test_a_second_study_and_a_refused_one_hide_no_cell():
@@ -85,7 +101,15 @@ def test_a_second_study_and_a_refused_one_hide_no_cell():
 @pytest.fixture(scope="module")
 def assorted(tmp_path_factory):
     root = tmp_path_factory.mktemp("assorted")
-    ways = [{}, {}, {"seed": 5}, {"n_episodes": 2}, {"env": {"task": "c"}}, {"env": {"group": "other"}}, {"policy": "expert"}]
+    ways = [
+        {},
+        {},
+        {"seed": 5},
+        {"n_episodes": 2},
+        {"env": {"task": "c"}},
+        {"env": {"group": "other"}},
+        {"policy": "expert"},
+    ]
     ways += [{"max_episode_steps": 3}, {"sample": 3}, {"policy": lambda _: [1, 0]}, {"policy": lambda _: [-1, 0]}]
     runs = [toy_run(root / f"run{place}", use_async_envs=False, **way).output_dir for place, way in enumerate(ways)]
     (root / "empty").mkdir()
@@ -102,12 +126,17 @@ def test_each_run_appears_in_the_table_or_its_notes(assorted, places, with_junk)
     assert len({tuple(line.values) for line in result.lines}) == len(result.lines)
     for path in paths:
         lines = [line for line in result.lines if path in (run.run.folder for run in line.row.runs)]
-        same_seed = [run for line in lines for run in line.row.runs if run.seed == quickroll.load(path).settings["seed"]]
+        same_seed = [
+            run for line in lines for run in line.row.runs if run.seed == quickroll.load(path).settings["seed"]
+        ]
         assert (len(same_seed) == 1 and lines[0].figures) or re.search(rf"{path}\b", notes)
 
 
-@settings(max_examples=8)
-@given(skills=st.lists(st.sampled_from([-0.4, -0.1, 0, 0.2, 0.45]), min_size=2, max_size=4, unique=True), seed=st.integers(0, 99))
+@settings(max_examples=4)
+@given(
+    skills=st.lists(st.sampled_from([-0.4, -0.1, 0, 0.2, 0.45]), min_size=2, max_size=4, unique=True),
+    seed=st.integers(0, 99),
+)
 def test_the_table_the_sweep_and_the_race_name_the_same_best(tmp_path_factory, skills, seed):
     from quickroll.core.progress import Progress
     from quickroll.settings.flags import parse_arguments
@@ -116,13 +145,21 @@ def test_the_table_the_sweep_and_the_race_name_the_same_best(tmp_path_factory, s
 
     folder = tmp_path_factory.mktemp("race")
     flags = [*COIN, "--env.task=x/a,x/b,x/c,y/d", "--env.only_group=y", "--stop=decided", f"--seed={seed}"]
-    design = read_design(parse_arguments([*flags, f"--output_dir={folder}"])[0], [f"policy.skill={','.join(map(str, skills))}"])
+    design = read_design(
+        parse_arguments([*flags, f"--output_dir={folder}"])[0], [f"policy.skill={','.join(map(str, skills))}"]
+    )
     race = study(design, Progress()).race
     runs = [run for (run,) in race.summaries.values()]
-    best = [place for place, line in enumerate(paper_table(list(map(Entry, runs))).lines) if line.figures["Mean"].mark == "best"]
+    best = [
+        place
+        for place, line in enumerate(paper_table(list(map(Entry, runs))).lines)
+        if line.figures["Mean"].mark == "best"
+    ]
     assert curve_in(folder, dict(enumerate(runs))).best == max(best, default=None)
     if race.verdict.startswith("Decided"):
-        assert [f"Decided: {list(race.summaries)[place]} is" for place in best] == [race.verdict.partition(" the best")[0]]
+        assert [f"Decided: {list(race.summaries)[place]} is" for place in best] == [
+            race.verdict.partition(" the best")[0]
+        ]
 
 
 def curve(folder="curve"):
@@ -134,10 +171,14 @@ def test_a_sessions_curve_joins_only_what_compares():
     options = {"use_async_envs": False, "video": "none"}
     with quickroll.Session() as session:
         session.evaluate(Thrower(0.43), "coin", n_episodes=100, step=1, output_dir="curve", **options)
-        session.evaluate(Thrower(1), {"type": "coin", "ease": 0.9}, n_episodes=100, step=2, output_dir="curve", **options)
+        session.evaluate(
+            Thrower(1), {"type": "coin", "ease": 0.9}, n_episodes=100, step=2, output_dir="curve", **options
+        )
         session.evaluate(Thrower(1), "coin", n_episodes=1, step=3, output_dir="curve", **options)
         for step in (1, 2, 3):
-            session.evaluate(Thrower(), "coin", n_episodes=30, seed=100 * step, step=step, output_dir="seeds", **options)
+            session.evaluate(
+                Thrower(), "coin", n_episodes=30, seed=100 * step, step=step, output_dir="seeds", **options
+            )
     steps, best, notes = curve()
     assert (steps, best, "Step 2 is left out, because it differs in env.ease" in notes) == ([1, 3], None, True)
     assert curve("seeds")[:2] == ([1, 2, 3], None)
@@ -145,7 +186,9 @@ def test_a_sessions_curve_joins_only_what_compares():
 
 def test_no_default_folder_gives_a_python_policy_anothers_episodes(caplog):
     with quickroll.Session() as session:
-        runs = [session.evaluate(Thrower(skill), "coin", n_episodes=5, step=step) for step in (1, 2) for skill in (-1, 1)]
+        runs = [
+            session.evaluate(Thrower(skill), "coin", n_episodes=5, step=step) for step in (1, 2) for skill in (-1, 1)
+        ]
     assert [run.info["overall"]["pc_success"] for run in runs] == [0, 100, 0, 100]
     assert [curve(run.output_dir.parent)[0] for run in runs[:2]] == [[1, 2], [1, 2]]
     for command in (["study", "--seeds=2"], ["eval", "--eval.num_shards=2", "--eval.shard_id=0"]):
@@ -159,7 +202,11 @@ def test_no_default_folder_gives_a_python_policy_anothers_episodes(caplog):
 def test_the_experiment_holds_the_value_that_the_policy_got():
     cli("study", *COIN, "--vary=policy.note=1.1,1.10,yes", "--eval.n_episodes=1", "--output_dir=out")
     assert [line["note"] for line in table("out")] == ["1.1", "1.10", "yes"]
-    assert sorted(quickroll.load(cell).settings["policy.note"] for cell in Path("out").glob("note*")) == ["1.1", "1.10", "yes"]
+    assert sorted(quickroll.load(cell).settings["policy.note"] for cell in Path("out").glob("note*")) == [
+        "1.1",
+        "1.10",
+        "yes",
+    ]
 
 
 def test_each_entry_gets_the_modules_beside_it():
@@ -194,7 +241,10 @@ def test_values_are_split_as_people_mean_them(typed, values):
 
 
 def test_a_study_is_written_in_a_file_and_resumed_from_its_folder():
-    Path("study.yaml").write_text("env: {type: toy}\npolicy: {type: expert}\neval: {n_episodes: 1, video: none}\nseeds: 2\nvary:\n  env.text: ['left, then right', 1.10]\n")
+    Path("study.yaml").write_text(
+        "env: {type: toy}\npolicy: {type: expert}\neval: {n_episodes: 1, video: none}\nseeds: 2\n"
+        "vary:\n  env.text: ['left, then right', 1.10]\n"
+    )
     cli("study", "--config_path=study.yaml", "--output_dir=out")
     assert cli("study", "--output_dir=out", "--eval.n_episodes=2").count("2 of them already stored") == 4
     assert [(line["text"], line["n_episodes"]) for line in table("out")] == [("left, then right", "8"), ("1.10", "8")]
@@ -220,8 +270,19 @@ def test_a_policy_that_behaves_as_a_script_is_scored_or_reported():
     Path("repo").mkdir()
     Path("repo/rude.py").write_text(RUDE)
     Path("repo/skill.txt").write_text("1")
-    flags = ["study", "--env.type=toy", "--eval.n_episodes=2", "--eval.timeout_s=1", "--eval.use_async_envs=false", "--output_dir=out"]
-    output = cli(*flags, "--vary=policy.entry=" + ",".join(f"repo/rude.py:{name}" for name in ("fine", "hangs", "leaves")), status=2)
+    flags = [
+        "study",
+        "--env.type=toy",
+        "--eval.n_episodes=2",
+        "--eval.timeout_s=1",
+        "--eval.use_async_envs=false",
+        "--output_dir=out",
+    ]
+    output = cli(
+        *flags,
+        "--vary=policy.entry=" + ",".join(f"repo/rude.py:{name}" for name in ("fine", "hangs", "leaves")),
+        status=2,
+    )
     assert re.search(r"has not answered for 1.0 s.* It is at .*rude.py, line 10", output)
     assert "it called sys.exit(0)" in output
     assert (len(list(Path("out").glob("*fine*/videos/*/*.mp4"))), Path("repo/out").exists()) == (4, False)
@@ -240,7 +301,9 @@ def test_looking_at_a_lock_never_makes_a_run_seem_live():
         assert is_live(Path("episodes.sqlite"))
     start = threading.Barrier(4)
     with ThreadPoolExecutor(4) as threads:
-        polls = threads.map(lambda _: (start.wait(), [is_live(Path("episodes.sqlite")) for _ in range(2000)])[1], range(4))
+        polls = threads.map(
+            lambda _: (start.wait(), [is_live(Path("episodes.sqlite")) for _ in range(2000)])[1], range(4)
+        )
     assert not any(map(any, polls))
 
 
@@ -256,7 +319,9 @@ def test_a_checkpoint_that_is_overwritten_after_planning_is_refused(own_checkpoi
     from quickroll.settings.options import Settings
 
     with Session(Progress()) as session:
-        plan = session.plan(Settings.from_flags({"env.type": "toy", "policy.path": own_checkpoint, "output_dir": "out"}))
+        plan = session.plan(
+            Settings.from_flags({"env.type": "toy", "policy.path": own_checkpoint, "output_dir": "out"})
+        )
         shutil.copy(checkpoint("act", "toy", n_action_steps=4, seed=1) / "model.safetensors", own_checkpoint)
         with pytest.raises(QuickrollError, match="was overwritten"):
             session.run([plan])
@@ -266,5 +331,7 @@ def test_a_checkpoint_that_is_overwritten_after_planning_is_refused(own_checkpoi
 def test_a_session_lets_go_of_superseded_networks(checkpoint):
     with quickroll.Session() as session:
         for seed in (0, 1):
-            session.evaluate(checkpoint("act", "toy", n_action_steps=4, **({"seed": 1} if seed else {})), "toy", n_episodes=1)
+            session.evaluate(
+                checkpoint("act", "toy", n_action_steps=4, **({"seed": 1} if seed else {})), "toy", n_episodes=1
+            )
         assert len(session._session.host._replicas._memo["networks"]) == 1

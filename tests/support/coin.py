@@ -37,7 +37,7 @@ class Coin(quickroll.Benchmark):
 
 
 class CoinSimulator(quickroll.Simulator):
-    cameras, fps, action_bounds = {}, 1, (np.full(1, -1.0), np.full(1, 1.0))  # noqa: RUF012
+    cameras, fps, action_bounds = {}, 1, (np.full(1, -1.0), np.full(1, 1.0))
 
     def __init__(self, flags, task):
         self._flags, self._task = flags, task
@@ -73,7 +73,12 @@ class Thrower(quickroll.Policy):
         return [[self._skill]] * len(observations)
 
 
-COIN = ["--env.type=coin", "--policy.entry=tests.support.coin:Thrower", "--eval.video=none", "--eval.use_async_envs=false"]
+COIN = [
+    "--env.type=coin",
+    "--policy.entry=tests.support.coin:Thrower",
+    "--eval.video=none",
+    "--eval.use_async_envs=false",
+]
 
 
 def toss(output_dir, skill=0, env=None, **options):

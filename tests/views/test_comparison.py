@@ -1,4 +1,3 @@
-from quickroll.store.database import Score
 import contextlib
 import itertools
 import json
@@ -13,6 +12,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 import quickroll
+from quickroll.store.database import Score
 from quickroll.store.folder import open_run
 from quickroll.views.compare.comparison import compare
 from quickroll.views.compare.entrants import Entrant, Played

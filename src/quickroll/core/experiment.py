@@ -41,9 +41,15 @@ def differences(first: Mapping[str, Any], second: Mapping[str, Any], prefix: str
         one, other = first.get(name), second.get(name)
         if isinstance(one, dict) and isinstance(other, dict):
             found |= differences(one, other, f"{prefix}{name}.")
-        elif one != other and json.dumps(one) != json.dumps(other) and f"{prefix}{name}" != DETAILS:
+        elif not _same(one, other) and f"{prefix}{name}" != DETAILS:
             found[f"{prefix}{name}"] = (one, other)
     return found
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Older folders hold the number 3 for a policy's argument that was the text "3"."""
+    spelt = [value if isinstance(value, str) else json.dumps(value) for value in (one, other)]
+    return bool(one == other or (spelt[0] == spelt[1] and None not in (one, other)))
 
 
 def describe_differences(first: Mapping[str, Any], second: Mapping[str, Any], labels: tuple[str, str]) -> str:

@@ -136,11 +136,8 @@ class EntrySource(PolicySource):
 
 def _hash_of_named(value: Any) -> str | None:
     """Of the file that a flag names, or of the weights in the folder that it names."""
-    if (
-        not isinstance(value, str)
-        or not value.strip(".")
-        or not os.path.exists(path := Path(os.path.expanduser(value)))
-    ):
+    path = Path(os.path.expanduser(str(value)))  # noqa: PTH111 (Path's own methods raise for some texts.)
+    if not isinstance(value, str) or not value.strip(".") or not os.path.exists(path):  # noqa: PTH110
         return None
     files = (
         [path] if path.is_file() else sorted(one for one in path.glob("*") if one.suffix in WEIGHTS and one.is_file())

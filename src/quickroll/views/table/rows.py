@@ -79,16 +79,13 @@ def _belong_together(one: Entry, other: Entry) -> bool:
     if differences(first.experiment, second.experiment).keys() - {"seed"}:
         return False
     terms = (task_terms(entry.run.request.tasks) for entry in (one, other))
-    return not task_differences(*terms) and _shared_episodes(one.run, other.run) is not None
+    return not task_differences(*terms) and _agree(one.run, other.run)
 
 
-def _shared_episodes(one: Summary, other: Summary) -> int | None:
-    """How many episodes both hold. None if any of them came out differently."""
-    if one.seed != other.seed:
-        return 0
-    mine, theirs = _episodes(one), _episodes(other)
-    shared = mine.keys() & theirs.keys()
-    return len(shared) if all(mine[key] == theirs[key] for key in shared) else None
+def _agree(one: Summary, other: Summary) -> bool:
+    """Whether every episode that both hold came out the same."""
+    mine, theirs = (_episodes(run) if one.seed == other.seed else {} for run in (one, other))
+    return all(mine[key] == theirs[key] for key in mine.keys() & theirs.keys())
 
 
 def _episodes(run: Summary) -> dict[tuple[str, int], str]:
@@ -101,12 +98,11 @@ def row_notes(row: Row, label: str) -> list[str]:
     """What a reader should know about the runs that the row joins."""
     notes = []
     for setup in row.setups:
-        for one, other in itertools.combinations((entry.run for entry in setup), 2):
-            if shared := _shared_episodes(one, other):
-                folders = f"{one.run.folder} and {other.run.folder}"
-                notes.append(f"{label}: {folders} hold the same {count(shared, 'episode')}, which count once.")
-        if len(groups := [entry.run for entry in setup if entry.run.seed == setup[0].run.seed]) > 1:
-            notes.append(f"{label} joins the runs {', '.join(str(run.run.folder) for run in groups)}.")
+        for seed in dict.fromkeys(entry.run.seed for entry in setup):
+            if len(runs := [entry.run for entry in setup if entry.run.seed == seed]) > 1:
+                twice = sum(run.overall.n for run in runs) - len({key for run in runs for key in _episodes(run)})
+                once = f" {count(twice, 'episode')} that another of them holds too count once." * bool(twice)
+                notes.append(f"{label} joins the runs {', '.join(str(run.run.folder) for run in runs)}.{once}")
     if changed := differing_settings(row):
         notes.append(f"{label}: its runs differ in {', '.join(changed[:6])}.")
     return notes + _seed_notes(row, label)
