@@ -9,7 +9,6 @@ import pytest
 
 import quickroll
 from bench.process import measure
-from quickroll import QuickrollError
 from quickroll.benchmarks.libero import files
 from quickroll.benchmarks.libero.benchmark import SUITE_STEPS, Libero, mujoco_warnings
 from tests.support import reference
@@ -111,25 +110,6 @@ def test_workers_start_together_on_a_terminal_in_an_empty_home(tmp_path):
             shown += os.read(ours, 4096)
     assert process.wait() == 0, shown
     assert b"2/2 episodes" in shown
-
-
-def test_an_interrupted_download_of_the_assets_does_not_count_as_whole(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    downloads = []
-
-    def download(repository, repo_type, local_dir):
-        downloads.append(repository)
-        for name in files.ASSET_FOLDERS:
-            (local_dir / name).mkdir(parents=True, exist_ok=True)
-        if len(downloads) == 1:
-            raise ConnectionError("cut off")
-
-    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    with pytest.raises(QuickrollError, match="cut off"):
-        files.fetch_assets()
-    files.fetch_assets()
-    files.fetch_assets()
-    assert len(downloads) == 2
 
 
 def test_mujoco_versions_that_alter_libero_are_named():

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from quickroll.benchmarks.libero.publishers import DataSet
 from quickroll.bridge.imports import package_folder
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.files import kernel_lock
 from quickroll.core.records import Array
 
-ASSETS_REPOSITORY = "lerobot/libero-assets"
+ASSETS = DataSet("lerobot/libero-assets", "main")
 ASSET_FOLDERS = ("articulated_objects", "stable_scanned_objects", "turbosquid_objects", "stable_hope_objects", "scenes")
 ARRAY_PARTS = {("numpy", "_reconstruct"), ("numpy", "ndarray"), ("numpy", "dtype"), ("_codecs", "encode")}
 
@@ -84,8 +85,6 @@ def _download_marker() -> Path:
 def fetch_assets() -> None:
     if has_assets():
         return
-    from huggingface_hub import snapshot_download
-
     folder = assets_folder()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with kernel_lock(folder.with_suffix(".lock")):
@@ -93,12 +92,12 @@ def fetch_assets() -> None:
             return
         _download_marker().touch()
         try:
-            snapshot_download(ASSETS_REPOSITORY, repo_type="dataset", local_dir=folder)
+            ASSETS.download(ASSETS.names(), folder)
         except Exception as error:
             if not any((folder / name).exists() for name in ASSET_FOLDERS):
                 _download_marker().unlink()  # Nothing is half there, so a copy made by hand will count.
             raise QuickrollError(
-                f"Cannot download LIBERO's assets from the Hub data set {ASSETS_REPOSITORY} "
+                f"Cannot download LIBERO's assets from {ASSETS.address} "
                 f"({describe(error).splitlines()[0]}). Try again when online, or copy that data set to {folder}."
             ) from None
         _download_marker().unlink()

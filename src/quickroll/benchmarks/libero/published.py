@@ -2,105 +2,14 @@
 
 import logging
 import posixpath
-import shutil
-import tempfile
-import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Protocol
-from urllib.parse import quote
-from urllib.request import urlopen
 from xml.etree import ElementTree
 
+from quickroll.benchmarks.libero.publishers import PACKAGE, Publisher
 from quickroll.core.errors import QuickrollError, describe
-from quickroll.core.files import cache_folder, cannot_write, kernel_lock, write_whole
+from quickroll.core.files import cache_folder, cannot_write, kernel_lock
 from quickroll.core.wording import count
-
-GITHUB = "https://github.com"
-PACKAGE = "libero/libero"  # Where a fork of LIBERO keeps its files.
-AT_ONCE = 8
-TIMEOUT_SECONDS = 60
-
-
-class Publisher(Protocol):
-    @property
-    def address(self) -> str: ...
-
-    def read(self, names: Sequence[str]) -> Iterator[bytes]: ...
-
-
-def _side_by_side(read: Callable[[str], bytes], names: Sequence[str]) -> Iterator[bytes]:
-    with ThreadPoolExecutor(AT_ONCE) as threads:
-        yield from threads.map(read, names)
-
-
-@dataclass
-class Repository:
-    name: str
-    commit: str
-    most_singly: float = float("inf")  # GitHub limits the number of requests, so more files come in one archive.
-
-    @property
-    def address(self) -> str:
-        return f"{PACKAGE} of {GITHUB}/{self.name} at commit {self.commit}"
-
-    def read(self, names: Sequence[str]) -> Iterator[bytes]:
-        if len(names) <= self.most_singly:
-            yield from _side_by_side(self._one, names)
-            return
-        top = f"{self.name.partition('/')[2]}-{self.commit}"
-        with tempfile.TemporaryFile() as file:
-            with urlopen(f"{GITHUB}/{self.name}/archive/{self.commit}.zip", timeout=TIMEOUT_SECONDS) as response:
-                shutil.copyfileobj(response, file)
-            yield from map(zipfile.ZipFile(file).read, (f"{top}/{PACKAGE}/{name}" for name in names))
-
-    def _one(self, name: str) -> bytes:
-        address = f"{GITHUB}/{self.name}/raw/{self.commit}/{PACKAGE}/{quote(name)}"
-        with urlopen(address, timeout=TIMEOUT_SECONDS) as response:
-            return bytes(response.read())
-
-
-@dataclass
-class DataSet:
-    name: str
-    revision: str
-
-    @property
-    def address(self) -> str:
-        return f"the Hub data set {self.name} at revision {self.revision}"
-
-    def read(self, names: Sequence[str]) -> Iterator[bytes]:
-        from huggingface_hub import hf_hub_download
-
-        def one(name: str) -> bytes:
-            return Path(hf_hub_download(self.name, name, repo_type="dataset", revision=self.revision)).read_bytes()
-
-        return _side_by_side(one, names)
-
-
-@dataclass
-class ZippedAssets(DataSet):
-    """An archive in a data set, of which only the index and the wanted files are downloaded."""
-
-    file: str
-
-    @property
-    def address(self) -> str:
-        return f"the folder 'assets' deep inside {self.file} of {super().address}"
-
-    @cached_property
-    def _archive(self) -> zipfile.ZipFile:
-        from huggingface_hub import HfFileSystem
-
-        path = f"datasets/{self.name}@{self.revision}/{self.file}"
-        return zipfile.ZipFile(HfFileSystem().open(path, "rb", block_size=2**20))
-
-    def read(self, names: Sequence[str]) -> Iterator[bytes]:
-        top = next(name for name in self._archive.namelist() if "assets/scenes/" in name).partition("assets/scenes/")[0]
-        return (self._archive.read(top + name) for name in names)
 
 
 class PublishedFiles:
@@ -161,15 +70,14 @@ class PublishedFiles:
     def _download(self, publisher: Publisher, names: list[str]) -> None:
         logging.getLogger("quickroll").warning(f"Downloading {count(len(names), 'file')} of {self._title}.")
         try:
-            for name, content in zip(names, publisher.read(names), strict=True):
-                write_whole(self.root / name, content)
+            publisher.download(names, self.root)
         except QuickrollError:
             raise
         except Exception as error:
             raise QuickrollError(
-                f"Cannot download {_listed(self._missing(names))} of {self._title} from {publisher.address} "
-                f"({describe(error).splitlines()[0]}). Run the command again when online, which goes on from here; "
-                f"or copy it to {self.root}; or pass --env.files=FOLDER with a clone that has it."
+                f"Cannot download {_listed(self._missing(names) or names)} of {self._title} from {publisher.address} "
+                f"({describe(error).splitlines()[0]}). Run the command again when online, or copy it to {self.root}, "
+                "or pass --env.files=FOLDER with a clone that has it."
             ) from None
 
 

@@ -10,7 +10,8 @@ from quickroll.benchmarks.libero import files
 from quickroll.benchmarks.libero.benchmark import INIT_STATES, SUITE_STEPS
 from quickroll.benchmarks.libero.definitions import Definition
 from quickroll.benchmarks.libero.perturbed import SUITES, PerturbedLibero
-from quickroll.benchmarks.libero.published import PublishedFiles, Repository, ZippedAssets
+from quickroll.benchmarks.libero.published import PublishedFiles
+from quickroll.benchmarks.libero.publishers import DataSet, Repository, ZippedAssets
 from quickroll.benchmarks.libero_plus.changes import Changes
 from quickroll.benchmarks.libero_plus.scenery import Scenery
 from quickroll.core.errors import QuickrollError
@@ -49,9 +50,8 @@ class LiberoPlus(PerturbedLibero):
         return replace(super().traits(), usual_episodes=1, fetched_tasks=suites, fetch=self._fetch)
 
     def published(self) -> PublishedFiles:
-        repository = Repository("sylvestf/LIBERO-plus", COMMIT, most_singly=100)
-        assets = ZippedAssets("Sylvest/LIBERO-plus", ASSETS_REVISION, "assets.zip")
-        return PublishedFiles("LIBERO-plus", self.files, repository, assets)
+        assets = ZippedAssets(DataSet("Sylvest/LIBERO-plus", ASSETS_REVISION), "assets.zip")
+        return PublishedFiles("LIBERO-plus", self.files, Repository("sylvestf/LIBERO-plus", COMMIT), assets)
 
     def experiment(self) -> dict[str, Any]:
         return super().experiment() | {"revision": COMMIT[:7]}

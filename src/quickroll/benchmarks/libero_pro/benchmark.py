@@ -9,7 +9,8 @@ from quickroll.benchmarks.libero import files
 from quickroll.benchmarks.libero.benchmark import INIT_STATES, PAPER_NAMES, SUITE_STEPS
 from quickroll.benchmarks.libero.definitions import Definition
 from quickroll.benchmarks.libero.perturbed import SUITES, PerturbedLibero
-from quickroll.benchmarks.libero.published import DataSet, PublishedFiles, Repository
+from quickroll.benchmarks.libero.published import PublishedFiles
+from quickroll.benchmarks.libero.publishers import DataSet, Repository
 from quickroll.benchmarks.libero_pro.objects import added_objects
 from quickroll.core.errors import QuickrollError
 from quickroll.core.records import Task, Variant
