@@ -11,7 +11,9 @@ from typing import Any
 type Experiment = dict[str, Any]
 type Differences = dict[str, tuple[Any, Any]]
 
-DETAILS = "details"  # Folders that were written before these were recorded have none, and go by the rest.
+DETAILS = "details"
+# Dotted names that older folders did not record. Such a name can differ only between experiments that both have it.
+NOT_IN_OLDER_FOLDERS = {DETAILS, "simulator.pygame"}
 
 
 def canonical(data: Any) -> Any:
@@ -39,9 +41,11 @@ def differences(first: Mapping[str, Any], second: Mapping[str, Any], prefix: str
     found: Differences = {}
     for name in sorted({*first, *second}):
         one, other = first.get(name), second.get(name)
+        if f"{prefix}{name}" in NOT_IN_OLDER_FOLDERS and None in (one, other):
+            continue
         if isinstance(one, dict) and isinstance(other, dict):
             found |= differences(one, other, f"{prefix}{name}.")
-        elif one != other and json.dumps(one) != json.dumps(other) and f"{prefix}{name}" != DETAILS:
+        elif one != other and json.dumps(one) != json.dumps(other):
             found[f"{prefix}{name}"] = (one, other)
     return found
 
