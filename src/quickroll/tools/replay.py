@@ -82,7 +82,7 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
     benchmark = open_benchmark(flags, selection.trust_remote_code)  # A folder gives no consent.
     stored = run.experiment["simulator"]
     then = {name: version for name, version in stored.items() if name != "renderer"}
-    if changes := describe_differences(then, benchmark.versions(), ("then", "now")):
+    if changes := describe_differences({"simulator": then}, {"simulator": benchmark.versions()}, ("then", "now")):
         progress.notice(
             warning(
                 f"the simulator has changed since the run, so episodes may go otherwise:\n{changes}", "repeatability"
