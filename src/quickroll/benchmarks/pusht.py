@@ -7,7 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, NO_EFFECT, MirroredBenchmark, gym_task, match_name
+from quickroll.benchmarks.pygame_version import MIXED, pygame_version
 from quickroll.bridge.versions import lerobot
+from quickroll.core.experiment import installed_versions
 from quickroll.core.limits import MAX_STEPS, require_range
 from quickroll.core.records import PROGRESS, Array, Observation, Step, Task
 from quickroll.core.scoring import MAX_REWARD, Scoring
@@ -27,7 +29,7 @@ class PushT(MirroredBenchmark):
     instruction: str | None = None
 
     lerobot_type = "pusht"
-    packages = ("gym-pusht", "pymunk")
+    packages = ("gym-pusht", "pymunk", "pygame")
     not_in_experiment = (
         *NO_EFFECT,
         "instruction",  # It is the task's text.
@@ -43,6 +45,17 @@ class PushT(MirroredBenchmark):
     def tasks(self) -> list[Task]:
         name = match_name(self.task, [PushT.task], "PushT task")
         return [gym_task(self.lerobot_type, name, self.instruction, self.episode_length)]
+
+    def versions(self) -> dict[str, str]:
+        drawing = pygame_version()
+        return installed_versions(["gym-pusht", "pymunk"]) | ({"pygame": drawing} if drawing else {})
+
+    def notices(self) -> list[str]:
+        advice = (
+            f"the folder 'pygame' holds {MIXED}, which can crash or draw other frames. "
+            "Run `pip uninstall pygame pygame-ce`, and then `pip install pygame`."
+        )
+        return [advice] if pygame_version() == MIXED else []
 
     def scoring(self) -> Scoring:
         return Scoring(bounds={MAX_REWARD: (0, 1)}, columns=[MAX_REWARD])
