@@ -6,6 +6,7 @@ import json
 import sqlite3
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -207,10 +208,11 @@ def test_tf32_is_set_while_the_policy_runs(own_checkpoint, tf32, monkeypatch):
 
 
 def released_folder(name):
-    """As the first release wrote it under LeRobot 0.6.1."""
+    """As the first release wrote it under LeRobot 0.6.1, but with the MuJoCo that is installed here."""
     Path(name).mkdir(parents=True)
+    script = (Path(__file__).parent / f"{Path(name).name.split('_')[0]}_under_0_6.sql").read_text()
     with contextlib.closing(sqlite3.connect(f"{name}/episodes.sqlite")) as database:
-        database.executescript((Path(__file__).parent / f"{Path(name).name.split('_')[0]}_under_0_6.sql").read_text())
+        database.executescript(script.replace('"mujoco": "3.3.7"', f'"mujoco": "{metadata.version("mujoco")}"'))
     return contents(name)
 
 
