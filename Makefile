@@ -4,6 +4,15 @@ PREVIOUS_TESTS := tests/bridge tests/policies/test_reference.py tests/benchmarks
 	tests/benchmarks/test_libero.py::test_other_flags_keep_their_meaning \
 	tests/benchmarks/test_metaworld.py::test_groups_and_tasks_are_numbered_as_in_lerobot \
 	tests/cli/test_commands.py::test_a_run_on_a_headless_machine_ends_with_a_table_and_a_video
+# These go through the libraries that the tests above leave out, for the sake of their lower bounds.
+LIBRARY_TESTS := tests/benchmarks/test_published.py tests/machine \
+	tests/policies/test_checkpoints.py::test_a_hub_checkpoint_keeps_its_commit_and_works_offline \
+	tests/policies/test_remote.py::test_the_server_gets_openpis_libero_observation \
+	tests/policies/test_remote.py::test_errors_name_the_cause_and_never_the_key \
+	tests/run/test_ray.py::test_a_python_policy_in_one_file_is_sent_to_the_nodes \
+	tests/settings/test_flags.py::test_the_command_line_overrides_a_config_file \
+	tests/studies/test_study.py::test_a_session_keeps_its_workers_and_its_weights_and_draws_a_curve \
+	tests/tools/test_replay_and_exports.py::test_wandb_gets_the_scores_the_table_and_the_videos
 
 # Tests start hundreds of processes, and each would compile its imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -20,8 +29,9 @@ test: lint
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
 # The tests that compare with stock LeRobot, and whole runs of the command, on the version before the newest.
+# That environment has the lowest version of every direct dependency that pyproject.toml admits.
 test-previous: .venv/.dev .venv-previous/.installed
-	.venv-previous/bin/pytest --numprocesses=2 --dist=worksteal $(PREVIOUS_TESTS) $(ARGS)
+	.venv-previous/bin/pytest --numprocesses=2 --dist=worksteal $(PREVIOUS_TESTS) $(LIBRARY_TESTS) $(ARGS)
 
 test-extras: .venv/.dev
 	scripts/try_extras
@@ -42,6 +52,6 @@ bench: .venv/.dev
 	scripts/setup $*
 	@touch $@
 
-.venv-previous/.installed: pyproject.toml scripts/setup | .venv/.dev
+.venv-previous/.installed: pyproject.toml scripts/setup scripts/lowest_versions.py | .venv/.dev
 	scripts/setup previous
 	@touch $@
