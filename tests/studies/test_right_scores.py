@@ -37,13 +37,13 @@ def marks(lines, label, column=None):
 
 
 def test_the_marks_and_the_race_are_about_the_mean_beside_them():
-    flags = [f"--env.task={NINE_AND_ONE}", "--env.only_group=small", "--env.ease=0.5", "--eval.n_episodes=300"]
+    flags = [f"--env.task={NINE_AND_ONE}", "--env.ease=0.5", "--eval.n_episodes=300"]
     Path("pol.py").write_text(
         "class P:\n    def __init__(self, a: float, b: float): self.gains = a, b\n"
         "    def __call__(self, o, task): return [self.gains[task.group == 'small']]\n"
     )
     flags += ["--policy.entry=pol.py:P", "--stop=decided", "--config_path=study.yaml", "--output_dir=out"]
-    Path("study.yaml").write_text("rows:\n  A: {policy: {a: -0.2, b: -0.5}}\n  B: {policy: {a: 0.05, b: 0.5}}\n")
+    Path("study.yaml").write_text("rows:\n  A: {policy: {a: 0.3, b: -0.5}}\n  B: {policy: {a: 0.05, b: 0.5}}\n")
     assert "Decided: B is the best" in cli("study", *COIN, *flags)
     lines = table("out")
     assert (marks(lines, "method", "Mean"), marks(lines, "method", "large")["A"]) == ({"A": "", "B": "best"}, "best")
