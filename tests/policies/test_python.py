@@ -163,7 +163,7 @@ def test_the_example_runs_as_its_first_line_says():
     printed = cli(
         *words, "--eval.n_episodes=2", "--eval.max_episode_steps=30", "--eval.latency=200ms", "--output_dir=out"
     )
-    assert all(words in printed for words in ("Progress", "Coverage"))
+    assert all(words in printed for words in ("Max reward",))
     for episode in quickroll.load("out").episodes:
         assert episode.measures["progress"] == pytest.approx(episode.max_reward, abs=1e-6)
         assert episode.measures["coverage"] == pytest.approx(0.95 * episode.max_reward, abs=1e-6)

@@ -99,7 +99,12 @@ class EntrySource(PolicySource):
         else:
             hints = entries.parameters(list(self._entry))
         for name in (name for name in self._flags if name not in hints and "**" not in hints):
-            raise unknown_flag("policy.", name, hints, "Only a class takes flags: the arguments of its __init__.")
+            raise unknown_flag(
+                "policy.",
+                name,
+                hints,
+                "Only a subclass of quickroll.Policy, or another class, takes flags: the arguments of its __init__.",
+            )
         decoded = {
             name: decode_value(TYPES.get(hints.get(name, ""), Any), value, f"--policy.{name}")
             for name, value in self._flags.items()

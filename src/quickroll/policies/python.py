@@ -98,7 +98,8 @@ class PythonPolicy(PolicyElsewhere):
 
     def ask(self, turns: Sequence[Turn], numbers: list[int], ended: list[int]) -> list[Array | Abort]:
         rows = [self._row(turn, number) for turn, number in zip(turns, numbers, strict=True)]
-        return list(map(self._read, self._call("answers", rows=rows, ended=ended, action_size=self._action_size)))
+        shape = {"action_size": self._action_size, "batches": self.batch_size > 1}
+        return list(map(self._read, self._call("answers", rows=rows, ended=ended, **shape)))
 
     def revive(self) -> None:
         self._call = self._start()

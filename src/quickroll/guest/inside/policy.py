@@ -58,7 +58,7 @@ class HeldPolicy:
             "cannot_reset": form.cannot_reset,
         }
 
-    def answers(self, rows: list[dict[str, Any]], ended: list[int], action_size: int) -> list[Any]:
+    def answers(self, rows: list[dict[str, Any]], ended: list[int], action_size: int, batches: bool) -> list[Any]:
         """For each row its chunk, or a mapping with an "error", or with a reason to play its episode "again"."""
         for number in ended:
             self._episodes.pop(number, None)
@@ -68,6 +68,7 @@ class HeldPolicy:
             try:
                 if row["restart"] or not episode.has_started:
                     self._start(episode, row["observation"]["task"])
+                    _copied([episode.memory] * batches)  # Found out now, and not whenever two rows first meet.
             except CallError as error:
                 answers[place] = {"error": str(error)}
         ready = [place for place in range(len(rows)) if place not in answers]
