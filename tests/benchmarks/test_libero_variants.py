@@ -19,6 +19,7 @@ from bench import forks
 from quickroll import QuickrollError
 from quickroll.benchmarks.libero import files
 from quickroll.benchmarks.libero.definitions import Definition
+from quickroll.benchmarks.libero_plus.benchmark import CATEGORIES
 from quickroll.benchmarks.libero_plus.changes import Changes
 from quickroll.benchmarks.libero_plus.noise import corrupt
 from quickroll.benchmarks.libero_plus.poses import arm_poses
@@ -92,6 +93,12 @@ def test_every_task_is_understood_and_no_prompt_holds_a_suffix(plus_tasks):
             models = scenery.models(Definition(forks.PLUS / forks.PACKAGE / problem))
             assert bool(models) == ("_level" not in task.name)
     assert of_kind(plus_tasks, "language")[0].text.startswith("grasp the darkhued rounded container")
+
+
+@pytest.mark.parametrize("spell", [str, str.lower, lambda name: name.replace(" ", "_"), lambda name: f" {name} "])
+def test_a_perturbation_is_taken_under_its_name_in_the_paper(spell):
+    for category, kind in CATEGORIES.items():
+        assert open_benchmark(PLUS | {"perturbation": spell(category)}).kinds() == [kind]
 
 
 def test_variants_of_one_scene_equal_the_forks(plus_tasks):

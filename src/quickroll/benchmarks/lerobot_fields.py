@@ -4,6 +4,7 @@ A mirror starts the workers without waiting for PyTorch to import, and takes the
 A test holds each to its original.
 """
 
+import re
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal
 
@@ -41,9 +42,12 @@ def gym_task(env_type: str, name: str, instruction: str | None, max_steps: int) 
 
 
 def match_name(typed: str, names: list[str], kind: str, advice: str = "") -> str:
-    """The name that was meant, whatever its letter case and whether it has hyphens or underscores."""
-    spellings = {name.lower().replace("_", "-"): name for name in names}
+    """The name that was meant, whatever its letter case and whether it has hyphens, underscores or spaces."""
     try:
-        return spellings[typed.lower().replace("_", "-").replace(" ", "-")]
+        return {_plain(name): name for name in names}[_plain(typed)]
     except KeyError:
         raise unknown(kind, typed, names, advice) from None
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "-", name.lower())
