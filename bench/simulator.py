@@ -68,7 +68,7 @@ def reset_and_step(benchmark: Libero, samples: Samples) -> None:
     stock = ControlEnv(str(files.problem_file(task.name)), use_camera_obs=False, has_offscreen_renderer=False)
     stock.reset()
     for index in range(REPEATS):
-        stock.env.object_property_initializers[:] = ours._initializers * 2  # As before LeRobot's first episode.
+        stock.env.object_property_initializers[:] = ours._placement._initializers * 2  # As in LeRobot.
         with timed(samples["Reset: robosuite, no cameras"]):
             stock.seed(1000 + index)
             stock.reset()

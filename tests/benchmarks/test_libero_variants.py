@@ -27,7 +27,7 @@ from quickroll.benchmarks.libero_plus.scenery import Scenery
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.records import Job
 from quickroll.engine.scene import Scene
-from tests.support import fork_episode
+from tests.support import authors_loop, fork_episode
 from tests.support.processes import cli
 from tests.support.runs import evaluate_noting
 
@@ -116,6 +116,28 @@ def test_a_sample_of_each_kind_equals_the_forks(plus_tasks, suite):
     kinds.append([task for task in of_kind(plus_tasks, "layout", suite) if "_level" in task.name])
     tasks = [kind[generator.integers(len(kind))] for kind in kinds]
     assert_as_in_the_fork(PLUS, tasks + [plus_tasks[name] for name in forks.STAND_IN_TASKS if name.startswith(suite)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [PLUS, PRO], ids=["plus", "pro"])
+def test_under_a_protocol_episodes_equal_the_forks_in_that_loop(plus_tasks, flags):
+    benchmark = open_benchmark(flags | {"protocol": "openvla", "task": "libero_spatial"})
+    if flags is PLUS:
+        tasks = [of_kind(plus_tasks, "camera")[3], of_kind(plus_tasks, "robot")[2]]
+    else:
+        tasks = benchmark.tasks()[4:20:10]
+    cases = [("under_openvlas_protocol", task.name, flags is PLUS, index) for index, task in enumerate(tasks)]
+    expected = ask_fork(Path(flags["files"]), cases)
+    with contextlib.closing(Scene(benchmark)) as scene:
+        for index, task in enumerate(tasks):
+            ours = authors_loop.quickrolls_episode(scene.set_up(Job(task, 5, 0)), index, fork_episode.ACTIONS)
+            np.testing.assert_equal(ours[-1], expected[index], err_msg=task.name)
+
+
+@pytest.mark.parametrize("flags", [PLUS, PRO], ids=["plus", "pro"])
+def test_a_protocol_sets_the_step_limits_of_the_changed_suites_too(flags):
+    benchmark = open_benchmark(flags | {"protocol": "openvla", "task": "libero_spatial,libero_goal", "task_ids": [0]})
+    assert ({task.max_steps for task in benchmark.tasks()}, benchmark.fixture_seed) == ({220, 300}, 0)
 
 
 def test_noise_and_poses_equal_the_forks_for_the_same_random_numbers():

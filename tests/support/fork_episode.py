@@ -28,6 +28,20 @@ def play(name, is_plus, index):
     return {key: np.array([flatten(one)[key] for one in seen]) for key in flatten(seen[0])} | {"world": world}
 
 
+def under_openvlas_protocol(name, is_plus, index):
+    """The last moment of an episode, in the loop that both forks' papers evaluate with."""
+    from libero.libero import get_libero_path
+
+    from quickroll.benchmarks.libero.files import start_states
+    from quickroll.benchmarks.libero_plus.changes import Changes
+    from tests.support import authors_loop
+
+    states = f"{Changes.of(name).base if is_plus else name}.pruned_init"
+    init_states = start_states(Path(get_libero_path("init_states")) / states)[: index + 1]
+    problem = Path(get_libero_path("bddl_files")) / f"{name}.bddl"
+    return authors_loop.episodes(problem, init_states, 0, ACTIONS, SIZE)[index][-1]
+
+
 def corrupt(noise, size):
     from libero.libero.envs import env_wrapper as fork
     from PIL import Image
@@ -56,6 +70,7 @@ def poses():
 if __name__ == "__main__":
     import gc
 
+    sys.path.insert(0, str(Path(__file__).parents[2]))
     results = {}
     for place, (function, *arguments) in enumerate(json.loads(Path(sys.argv[1]).read_text())):
         results |= {f"{place}:{key}": value for key, value in globals()[function](*arguments).items()}

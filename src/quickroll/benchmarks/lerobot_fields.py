@@ -5,6 +5,7 @@ A test holds each to its original.
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal
 
@@ -31,6 +32,10 @@ class MirroredBenchmark(Benchmark, WithTraits):
     def traits(self) -> Traits:
         """The `fps` flag has no effect, so the rate is the field's default."""
         return Traits(fps=type(self).fps, shares_a_process=True)
+
+    def implied_flags(self) -> Mapping[str, Any]:
+        """The flags that its protocol sets. The registry applies those that the user has not given."""
+        return {}
 
     def lerobot_flags(self) -> dict[str, Any]:
         return {"type": self.lerobot_type} | {name: value for name, value in asdict(self).items() if value is not None}

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import lru_cache
 from importlib import metadata
 from typing import Any
 
 from quickroll.benchmarks.aloha import Aloha
 from quickroll.benchmarks.general import GeneralBenchmark
+from quickroll.benchmarks.lerobot_fields import MirroredBenchmark
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.libero_plus.benchmark import LiberoPlus
 from quickroll.benchmarks.libero_pro.benchmark import LiberoPro
@@ -73,12 +74,20 @@ def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False) ->
         return GeneralBenchmark(flags=_with_known_type({**flags, "type": name}), trust_remote_code=trust_remote_code)
     own_flags = {key: value for key, value in flags.items() if key not in ("type", "max_parallel_tasks")}
     benchmark = decode(benchmark_class(name), own_flags, "env.")
+    if isinstance(benchmark, MirroredBenchmark):
+        benchmark = _under_its_protocol(benchmark, own_flags)
     missing = [package for package in benchmark.packages if package not in benchmark.versions()]
     if missing and name in BUILT_IN:
         raise not_installed(f"The {name} simulator", name.partition("_")[0])
     if missing:
         raise QuickrollError(f"The benchmark '{name}' needs these packages: pip install {' '.join(missing)}")
     return benchmark
+
+
+def _under_its_protocol(benchmark: MirroredBenchmark, flags: Mapping[str, Any]) -> MirroredBenchmark:
+    """A file's null counts as given only for a flag that can be null, as in `decode`."""
+    given = {name for name, value in flags.items() if value is not None or getattr(benchmark, name) is None}
+    return replace(benchmark, **{name: value for name, value in benchmark.implied_flags().items() if name not in given})
 
 
 def _with_known_type(flags: dict[str, Any]) -> dict[str, Any]:

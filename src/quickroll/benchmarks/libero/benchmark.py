@@ -1,24 +1,26 @@
 """LIBERO's flags and tasks."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 from packaging.version import Version
 
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, NO_EFFECT, MirroredBenchmark, match_name
 from quickroll.benchmarks.libero import files
+from quickroll.benchmarks.libero.protocols import PROTOCOLS, SUITE_STEPS
 from quickroll.core.errors import QuickrollError
-from quickroll.core.limits import MAX_STEPS, require_range
+from quickroll.core.limits import MAX_SEED, MAX_STEPS, require_range
 from quickroll.core.records import Task, Variant
 from quickroll.core.simulation import Simulator
 from quickroll.core.traits import Traits
 from quickroll.settings.flags import comma_list
 
-SUITE_STEPS = {"libero_spatial": 280, "libero_object": 280, "libero_goal": 300, "libero_10": 520, "libero_90": 400}
 PAPER_NAMES = {"libero_long": "libero_10"}
 CAMERAS = {"agentview_image": "image", "robot0_eye_in_hand_image": "image2"}
 CONTROL_RATE = 20
-INIT_STATES = 50  # Of each task.
+# LeRobot lacks these flags. At their defaults they are left out of the experiment, as in folders from before them.
+PROTOCOL_FLAGS = ("protocol", "num_steps_wait", "fixture_seed")
 BROKEN_BY_MUJOCO_3_4 = {
     "libero_spatial/5",
     "libero_spatial/pick_up_the_black_bowl_on_the_ramekin_and_place_it_on_the_plate",
@@ -40,6 +42,10 @@ class Libero(MirroredBenchmark):
     observation_width: int = 360
     control_mode: Literal["relative", "absolute"] = "relative"
     is_libero_plus: bool = False
+    protocol: Literal["lerobot", "openvla", "openpi"] = field(default="lerobot", kw_only=True)
+    num_steps_wait: int = field(default=10, kw_only=True)  # Steps in which the objects settle, before the policy acts.
+    # If it is set, a task is seeded once with it and each episode's reset draws on, whatever the run's seed is.
+    fixture_seed: int | None = field(default=None, kw_only=True)
 
     lerobot_type = "libero"
     packages = ("hf-libero", "robosuite", "mujoco")
@@ -49,6 +55,7 @@ class Libero(MirroredBenchmark):
         "is_libero_plus",
         "camera_name",
         "camera_name_mapping",
+        *PROTOCOL_FLAGS,
     )
     uses_opengl = True
     worker_gigabytes = 1.3
@@ -60,6 +67,15 @@ class Libero(MirroredBenchmark):
         require_range("--env.observation_width", self.observation_width, 4, MAX_PIXELS)
         if self.episode_length is not None:
             require_range("--env.episode_length", self.episode_length, 1, MAX_STEPS)
+        require_range("--env.num_steps_wait", self.num_steps_wait, 0, 1000)
+        if self.fixture_seed is not None:
+            require_range("--env.fixture_seed", self.fixture_seed, 0, MAX_SEED)
+            if dropped := [name for name in ("init_states", "hard_reset") if not getattr(self, name)]:
+                raise QuickrollError(
+                    f"--env.{dropped[0]}=false cannot be combined with --env.fixture_seed={self.fixture_seed}, which "
+                    "--env.protocol sets: that sequence of fixtures is one of hard resets to LIBERO's init states. "
+                    f"Drop --env.{dropped[0]}, or pass --env.fixture_seed=null to seed each episode by itself."
+                )
         if not self.hard_reset and not self.init_states:
             raise QuickrollError("--env.hard_reset=false needs --env.init_states=true.")
         if self.is_libero_plus and self.lerobot_type != "libero_plus":
@@ -76,10 +92,43 @@ class Libero(MirroredBenchmark):
         return {camera: mapping[camera] for camera in chosen}
 
     def experiment(self) -> dict[str, Any]:
-        return super().experiment() | {"cameras": self.camera_names()}
+        changed = {name: value for name in PROTOCOL_FLAGS if (value := getattr(self, name)) != getattr(Libero, name)}
+        return super().experiment() | {"cameras": self.camera_names()} | changed
+
+    def implied_flags(self) -> Mapping[str, Any]:
+        return PROTOCOLS[self.protocol].flags
+
+    def lerobot_flags(self) -> dict[str, Any]:
+        return {name: value for name, value in super().lerobot_flags().items() if name not in PROTOCOL_FLAGS}
 
     def traits(self) -> Traits:
-        return replace(super().traits(), fps=self.fps, details=lambda: {"camera_order": list(self.camera_names())})
+        return replace(
+            super().traits(),
+            fps=self.fps,
+            path=self._what_the_protocol_set(),
+            details=lambda: {"camera_order": list(self.camera_names())},
+        )
+
+    def _what_the_protocol_set(self) -> str:
+        if self.protocol == Libero.protocol:
+            return ""
+        protocol = PROTOCOLS[self.protocol]
+        kept = [f"--env.{name}={value}" for name, value in protocol.flags.items() if getattr(self, name) == value]
+        text = f"--env.protocol={self.protocol} follows {protocol.origin}'s evaluation loop."
+        if kept:
+            text += f" It sets {' '.join(kept)}."
+        if self.episode_length is None:
+            limits = ", ".join(f"{steps} on {suite}" for suite, steps in protocol.step_limits.items())
+            text += f" Its step limits are {limits}."
+        return text
+
+    def _departures(self) -> list[str]:
+        """The user's flags that override the protocol."""
+        if self.protocol == Libero.protocol:
+            return []
+        usual = {"episode_length": None, "fps": CONTROL_RATE, "control_mode": "relative", **self.implied_flags()}
+        given = {name: getattr(self, name) for name, value in usual.items() if getattr(self, name) != value}
+        return [f"--env.{name}={'null' if value is None else value}" for name, value in given.items()]
 
     def tasks(self) -> list[Task]:
         suites = [suite for word in comma_list(self.task) for suite in self._groups_named(word)]
@@ -104,6 +153,11 @@ class Libero(MirroredBenchmark):
 
     def notices(self) -> list[str]:
         notices = mujoco_warnings(self.versions()["mujoco"], self.tasks())
+        if departures := self._departures():
+            notices.append(
+                f"this run departs from --env.protocol={self.protocol} by {' '.join(departures)}, "
+                f"so its scores may not compare with {PROTOCOLS[self.protocol].origin}'s."
+            )
         if self.fps != CONTROL_RATE:
             notices.append(
                 f"--env.fps={self.fps} changes the control rate. "
@@ -128,11 +182,14 @@ class Libero(MirroredBenchmark):
         """Without init states, the seed places the objects."""
         return init_states if self.init_states else None
 
+    def _step_limit(self, suite: str) -> int:
+        return self.episode_length or PROTOCOLS[self.protocol].step_limits[suite]
+
     def _suite(self, suite: str) -> list[Task]:
-        steps = self.episode_length or SUITE_STEPS[suite]
+        steps = self._step_limit(suite)
         names = files.task_names()[suite]
         return [
-            Task(f"{suite}/{name}", suite, i, files.task_text(name), steps, init_states=self._count(INIT_STATES))
+            Task(f"{suite}/{name}", suite, i, files.task_text(name), steps, init_states=self._count(files.INIT_STATES))
             for i, name in enumerate(names)
         ]
 

@@ -18,6 +18,7 @@ from quickroll.core.files import kernel_lock
 from quickroll.core.records import Array
 
 ASSETS = DataSet("lerobot/libero-assets", "main")
+INIT_STATES = 50  # Of each task.
 ASSET_FOLDERS = ("articulated_objects", "stable_scanned_objects", "turbosquid_objects", "stable_hope_objects", "scenes")
 ARRAY_PARTS = {("numpy", "_reconstruct"), ("numpy", "ndarray"), ("numpy", "dtype"), ("_codecs", "encode")}
 

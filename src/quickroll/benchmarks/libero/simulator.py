@@ -1,7 +1,6 @@
 """One LIBERO task."""
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,8 @@ from scipy.spatial.transform import Rotation
 from quickroll.benchmarks.libero import files
 from quickroll.benchmarks.libero.compiled_step import CompiledStep
 from quickroll.benchmarks.libero.goal import Goal
-from quickroll.benchmarks.libero.packages import ControlEnv, MjSim, RandomizationError
+from quickroll.benchmarks.libero.packages import ControlEnv, MjSim
+from quickroll.benchmarks.libero.placement import Placement
 from quickroll.benchmarks.libero.scene import load_scene
 from quickroll.benchmarks.libero.shutter import Shutter
 from quickroll.benchmarks.mujoco_model import FORWARD_IS_IDEMPOTENT, PristineModel
@@ -29,9 +29,7 @@ if TYPE_CHECKING:
 
 type Advance = Callable[[Array], tuple[float, bool]]
 
-SETTLING_STEPS = 10
 NO_MOTION = np.array([0, 0, 0, 0, 0, 0, -1.0])
-PLACEMENT_ATTEMPTS = 100
 TRIAL_ACTIONS = np.array(
     [[0.3, -0.6, -0.9, 0.2, -0.4, 0.7, 1], [-1, 0.8, -1, -0.9, 0.5, 0.1, 1], [0.1, 0.2, 0.6, 0, 0, 0, -1]], np.float32
 )
@@ -71,7 +69,7 @@ class LiberoSimulator(Sketching):
             )
         self._env = env = self._wrapper.env
         self._goal = Goal(env)
-        self._initializers = list(env.object_property_initializers)
+        self._placement = Placement(env, flags.hard_reset)
         if flags.hard_reset:
             env.sim.reset = self._renew
 
@@ -120,7 +118,7 @@ class LiberoSimulator(Sketching):
 
     def reset(self, index: int, seed: int) -> None:
         self._lay_out(index, seed)
-        for _ in range(SETTLING_STEPS):
+        for _ in range(self._flags.num_steps_wait):
             self._advance(NO_MOTION)
         self._use_control_mode()
 
@@ -130,25 +128,13 @@ class LiberoSimulator(Sketching):
     def _lay_out(self, index: int, seed: int) -> None:
         gripper = self._env.robots[0].gripper
         gripper.current_action = np.zeros(gripper.dof)
-        self._env.seed(seed)
         with _without_constraints(self._compiled.model) if FORWARD_IS_IDEMPOTENT else contextlib.nullcontext():
-            self._place_objects()
+            if self._flags.fixture_seed is None:
+                self._placement.reset_seeded(seed)
+            else:  # The sequence starts again where the init states do.
+                self._placement.reset_in_sequence(self._flags.fixture_seed, index % files.INIT_STATES)
         if self._start_states is not None:
             self._wrapper.set_init_state(self._start_states[index % len(self._start_states)])
-
-    def _place_objects(self) -> None:
-        """LIBERO's own loop swallows every exception, Ctrl-C too."""
-        for attempt in itertools.count(1):
-            if self._flags.hard_reset:
-                # Each hard reset adds to this list, and each entry draws a number before the fixtures are
-                # placed. LeRobot has filled it twice before its first episode.
-                self._env.object_property_initializers = self._initializers * (2 + attempt)
-            try:
-                self._env.reset()
-                return
-            except RandomizationError:
-                if attempt == PLACEMENT_ATTEMPTS:
-                    raise
 
     def _renew(self) -> None:
         model, data = self._compiled.restore(), self._env.sim.data._data

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from quickroll.benchmarks.libero import files
-from quickroll.benchmarks.libero.benchmark import INIT_STATES, SUITE_STEPS
 from quickroll.benchmarks.libero.definitions import Definition
 from quickroll.benchmarks.libero.perturbed import SUITES, PerturbedLibero
 from quickroll.benchmarks.libero.published import PublishedFiles
@@ -70,13 +69,13 @@ class LiberoPlus(PerturbedLibero):
         return self._worded(super().catalog())
 
     def _suite(self, suite: str) -> list[Task]:
-        steps, tasks = self.episode_length or SUITE_STEPS[suite], list[Task]()
+        steps, tasks = self._step_limit(suite), list[Task]()
         for task_id, (name, kind, difficulty) in enumerate(
             _classification(self.published().path(CLASSIFICATION))[suite]
         ):
             changes = Changes.of(name)
             text, scene = files.task_text(changes.base.partition("/")[2]), "" if changes.problem_file else changes.base
-            starts = self._count(1 if changes.start_states_file else INIT_STATES)
+            starts = self._count(1 if changes.start_states_file else files.INIT_STATES)
             tasks.append(
                 Variant(name, suite, task_id, text, steps, changes.base, kind, difficulty, scene, init_states=starts)
             )

@@ -6,7 +6,7 @@ from typing import Any
 
 from quickroll.benchmarks.lerobot_fields import match_name
 from quickroll.benchmarks.libero import files
-from quickroll.benchmarks.libero.benchmark import INIT_STATES, PAPER_NAMES, SUITE_STEPS
+from quickroll.benchmarks.libero.benchmark import PAPER_NAMES
 from quickroll.benchmarks.libero.definitions import Definition
 from quickroll.benchmarks.libero.perturbed import SUITES, PerturbedLibero
 from quickroll.benchmarks.libero.published import PublishedFiles
@@ -58,12 +58,10 @@ class LiberoPro(PerturbedLibero):
 
     def _suite(self, suite: str) -> list[Task]:
         plain, kind = GROUPS[suite]
-        steps = self.episode_length or SUITE_STEPS[plain]
+        steps, starts = self._step_limit(plain), self._count(files.INIT_STATES)
         names = enumerate(files.task_names()[plain])
         return [
-            Variant(
-                f"{suite}/{name}", suite, i, "", steps, f"{plain}/{name}", kind, init_states=self._count(INIT_STATES)
-            )
+            Variant(f"{suite}/{name}", suite, i, "", steps, f"{plain}/{name}", kind, init_states=starts)
             for i, name in names
         ]
 
