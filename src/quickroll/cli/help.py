@@ -20,6 +20,7 @@ Benchmark
   --env.type=NAME           metaworld, libero, libero_plus, libero_pro, pusht, aloha, or any other of LeRobot's
   --env.task=A,B            groups or tasks
   --env.perturbation=A,B    kinds of change, on libero_plus and libero_pro
+  --env.protocol=NAME       run LIBERO as openvla or openpi does; the default is lerobot
   --env.NAME=VALUE          LeRobot's other flags for that benchmark: task_ids, obs_type, episode_length, ...
   --env.server.endpoint=tcp/HOST:7448   use the simulator of a lerobot-env-server
   --env.trust_remote_code=true          allow an environment from the Hub
