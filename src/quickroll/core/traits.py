@@ -19,6 +19,7 @@ class Traits:
     is_lerobots_own: bool = False  # Its observations have been through LeRobot's environment already.
     served: bool = False  # Another process simulates it, which takes one client.
     unverifiable: str = ""  # Why it could change without its experiment changing, if it could.
+    gripper: int | None = None  # The index of the action's gripper value, which is -1 to open and +1 to close.
     path: str = ""  # A sentence on how it is simulated, if the user should know.
     perturbations: tuple[str, ...] = ()  # In the order of its paper's columns.
     fetched_tasks: str = ""  # A description of its tasks, if listing them needs a download.
@@ -59,6 +60,10 @@ class Sensing(Simulator):
     """
 
     sensors: Mapping[str, tuple[int, ...]]  # The shape of each.
+
+    def segment_names(self) -> list[str]:
+        """The name of each id of a segmentation in this scene. Id 0 is the background."""
+        return []
 
 
 class Forewarned(Simulator):
