@@ -105,6 +105,7 @@ class Libero(MirroredBenchmark):
         return replace(
             super().traits(),
             fps=self.fps,
+            gripper=6,
             path=self._what_the_protocol_set(),
             details=lambda: {"camera_order": list(self.camera_names())},
         )

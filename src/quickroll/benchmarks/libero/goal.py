@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from quickroll.benchmarks.libero.contacts import ContactCheck
+import numpy as np
+
+from quickroll.benchmarks.mujoco_grip import LEAST_GAP, Finger, Grip
 from quickroll.core.records import PROGRESS
 
+PADS_MEET = 0.001  # Metres that the fingers have left to go when they are shut.
 VERBS = {"open": "opened", "close": "closed", "turnon": "turned on", "turnoff": "turned off"}
-
-
-class _Pad(NamedTuple):
-    contact_geoms: tuple[str, ...]
 
 
 class Goal:
@@ -23,13 +22,18 @@ class Goal:
         self._holds = dict.fromkeys(predicates, False)
         self._phrases = {one: _phrase(one[0], [words[name] for name in one[1:]]) for one in predicates}
         self._grasps = {  # Of the object that a predicate wants somewhere.
-            one: (f"grasped {words[one[1]]}", env.objects_dict[one[1]])
+            one: (f"grasped {words[one[1]]}", list(env.objects_dict).index(one[1]))
             for one in predicates
             if one[2:] and one[1] in env.objects_dict
         }
-        geoms = env.robots[0].gripper.important_geoms
-        self._pads = [_Pad(tuple(geoms[f"{side}_finger"])) for side in ("left", "right")]
-        self._touch = ContactCheck(env.sim.model._model, env.sim.data._data)
+        model, self._data = env.sim.model._model, env.sim.data._data
+        self._objects = np.full(model.ngeom, -1)
+        for number, thing in enumerate(env.objects_dict.values()):
+            self._objects[_ids(model, thing.contact_geoms)] = number
+        gripper = env.robots[0].gripper
+        left, right = (_ids(model, gripper.important_geoms[f"{side}_finger"]) for side in ("left", "right"))
+        fingers = [Finger(left, gripper.joints[0], -1), Finger(right, gripper.joints[1], 1)]
+        self._grip = Grip(model, fingers, PADS_MEET + LEAST_GAP)
         evaluate = env._eval_predicate
 
         def overheard(predicate: Sequence[str]) -> bool:
@@ -40,12 +44,17 @@ class Goal:
 
     def measures(self) -> dict[str, float]:
         reached: dict[str, float] = {}
+        held = self._grip.held(self._data, self._objects)
         for predicate, holds in self._holds.items():
             if predicate in self._grasps:
                 phrase, thing = self._grasps[predicate]
-                reached[phrase] = all(self._touch(pad, thing) for pad in self._pads)
+                reached[phrase] = thing in held
             reached[self._phrases[predicate]] = holds
         return reached | {PROGRESS: sum(self._holds.values()) / len(self._holds)}
+
+
+def _ids(model: Any, geoms: Sequence[str]) -> list[int]:
+    return [model.geom(name).id for name in geoms]
 
 
 def _words(names: list[str]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Meta-World's flags and tasks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
 
@@ -10,6 +10,7 @@ from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError
 from quickroll.core.records import Task
 from quickroll.core.simulation import Simulator
+from quickroll.core.traits import Traits
 from quickroll.settings.flags import comma_list
 
 EPISODE_STEPS = 500
@@ -49,6 +50,9 @@ class MetaWorld(MirroredBenchmark):
 
     def catalog(self) -> list[Task]:
         return [task for group, names in _tables()["DIFFICULTY_TO_TASKS"].items() for task in self._group(group, names)]
+
+    def traits(self) -> Traits:
+        return replace(super().traits(), gripper=3)
 
     def notices(self) -> list[str]:
         if (self.episode_length, self.fps) == (MetaWorld.episode_length, MetaWorld.fps):
