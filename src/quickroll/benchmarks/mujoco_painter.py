@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -21,11 +21,19 @@ CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 MARGIN = 1.05  # A wider view than the camera's, so that rounding never hides something visible.
 
 
+class Surfaces(NamedTuple):
+    """What is at the centre of each pixel, bottom row first."""
+
+    depth: Array  # Metres along the optical axis. Where there is nothing, it is the far clipping plane's.
+    shapes: Array  # 1 more than the `segid` of the scene's geom, or 0 where there is nothing.
+
+
 class View:
     """One camera's scene. Capturing takes microseconds, so it can be done before anyone asks for a frame."""
 
     def __init__(self, model: Any, camera: str, options: Any) -> None:
         self.scene = mujoco.MjvScene(model, MAX_GEOMS)
+        self.surfaces: Surfaces | None = None  # Of the captured scene, once someone has drawn them.
         self._options = options
         self._camera = mujoco.MjvCamera()
         self._camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
@@ -33,6 +41,12 @@ class View:
 
     def capture(self, model: Any, data: Any) -> None:
         mujoco.mjv_updateScene(model, data, self._options, None, self._camera, mujoco.mjtCatBit.mjCAT_ALL, self.scene)
+        self.surfaces = None
+
+    @property
+    def camera(self) -> Any:
+        """The captured pose and frustum. A scene holds one for each eye, and is drawn from between them."""
+        return mujoco.mjv_averageCamera(*self.scene.camera)
 
 
 class Painter:
@@ -50,6 +64,10 @@ class Painter:
         self._options = options
         self._viewport = mujoco.MjrRect(0, 0, width, height)
         self._context: Any = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._viewport.height, self._viewport.width
 
     def open(self) -> None:
         if self._context is not None:
@@ -71,15 +89,28 @@ class Painter:
         """The captured scene, bottom row first, as OpenGL gives it."""
         self.open()
         self._gl.make_current()
-        if self._software:  # A GPU does not notice the work that these save.
-            if any(light.castshadow for light in view.scene.lights[: view.scene.nlight]):
-                _exempt_floor_from_shadow_map(view.scene)
-            else:
-                _skip_meshes_out_of_view(view.scene, self._model, self._viewport.width / self._viewport.height)
+        self._spare_work(view.scene)
         mujoco.mjr_render(self._viewport, view.scene, self._context)
         frame = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
         mujoco.mjr_readPixels(frame, None, self._viewport, self._context)
         return frame
+
+    def surfaces(self, view: View) -> Surfaces:
+        """Draw the captured scene with each geom's number as its colour, and without anything that is see-through.
+
+        The frame's own depth buffer would not do: it is multisampled, so its values lie off the pixels' centres.
+        """
+        self.open()
+        self._gl.make_current()
+        colours, nearness = np.empty((*self.shape, 3), np.uint8), np.empty(self.shape, np.float32)
+        self._spare_work(view.scene)
+        with _drawing_numbers(view.scene):
+            mujoco.mjr_render(self._viewport, view.scene, self._context)
+        self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR  # The other way round loses precision.
+        mujoco.mjr_readPixels(colours, nearness, self._viewport, self._context)
+        near, far = view.camera.frustum_near, view.camera.frustum_far
+        depth = near * far / (near + nearness.astype(np.float64) * (far - near))
+        return Surfaces(depth.astype(np.float32), colours @ np.array([1, 2**8, 2**16], np.int32))
 
     def sketch(self, view: View, longest_side: int) -> Array:
         """As `paint`, but for people: smaller, and without shadows or reflections."""
@@ -93,12 +124,37 @@ class Painter:
         finally:
             view.scene.flags[:] = flags
 
+    def _spare_work(self, scene: Any) -> None:
+        if self._software:  # A GPU does not notice the work that these save.
+            if any(light.castshadow for light in scene.lights[: scene.nlight]):
+                _exempt_floor_from_shadow_map(scene)
+            else:
+                _skip_meshes_out_of_view(scene, self._model, self._viewport.width / self._viewport.height)
+
     def close(self) -> None:
         if self._context is not None:
             self._gl.make_current()
             self._context.free()
             self._gl.free()
             self._context = None
+
+
+@contextlib.contextmanager
+def _drawing_numbers(scene: Any) -> Iterator[None]:
+    """MuJoCo would draw what is see-through as solid, even the markers that robosuite hides by a negative alpha."""
+    flags = scene.flags.copy()
+    see_through = [(geom, geom.type) for geom in scene.geoms[: scene.ngeom] if geom.rgba[3] < 1]
+    scene.flags[:] = False
+    scene.flags[mujoco.mjtRndFlag.mjRND_CULL_FACE] = flags[mujoco.mjtRndFlag.mjRND_CULL_FACE]
+    scene.flags[mujoco.mjtRndFlag.mjRND_SEGMENT] = scene.flags[mujoco.mjtRndFlag.mjRND_IDCOLOR] = True
+    for geom, _ in see_through:
+        geom.type = mujoco.mjtGeom.mjGEOM_NONE
+    try:
+        yield
+    finally:
+        scene.flags[:] = flags
+        for geom, kind in see_through:
+            geom.type = kind
 
 
 def _context_taking_textures(model: Any) -> Any:

@@ -15,14 +15,16 @@ from quickroll.benchmarks.libero.goal import Goal
 from quickroll.benchmarks.libero.packages import ControlEnv, MjSim
 from quickroll.benchmarks.libero.placement import Placement
 from quickroll.benchmarks.libero.scene import load_scene
+from quickroll.benchmarks.libero.segments import segments
 from quickroll.benchmarks.libero.shutter import Shutter
 from quickroll.benchmarks.mujoco_model import FORWARD_IS_IDEMPOTENT, PristineModel
 from quickroll.benchmarks.mujoco_painter import Painter, View
+from quickroll.benchmarks.mujoco_sensors import Sensors
 from quickroll.core.errors import describe
 from quickroll.core.patching import patched
 from quickroll.core.records import Array, Observation, Step
 from quickroll.core.simulation import SIMULATOR_LOG
-from quickroll.core.traits import Sketching
+from quickroll.core.traits import Sensing, Sketching
 
 if TYPE_CHECKING:
     from quickroll.benchmarks.libero.benchmark import Libero
@@ -37,7 +39,7 @@ TRIAL_ACTIONS = np.array(
 _trusted: dict[tuple[int, str], bool] = {}  # Whether the compiled step passed its trial, by control rate and mode.
 
 
-class LiberoSimulator(Sketching):
+class LiberoSimulator(Sketching, Sensing):
     def __init__(self, flags: "Libero", problem: Path, start_states: Path, **arena: Any) -> None:
         self.fps = flags.fps
         self.action_bounds = np.full(7, -1.0), np.full(7, 1.0)
@@ -83,6 +85,8 @@ class LiberoSimulator(Sketching):
         self.cameras = dict.fromkeys(self._views, (flags.observation_height, flags.observation_width, 3))
         self._painter = Painter(model, flags.observation_width, flags.observation_height, self._textures, options)
         self._shutter = Shutter(env, self._views.values())
+        self._sensors = Sensors(self._painter, self._views, lambda: segments(env), is_mirrored=True)
+        self.sensors = self._sensors.shapes
 
         settings = flags.fps, flags.control_mode
         if settings not in _trusted:
@@ -169,7 +173,10 @@ class LiberoSimulator(Sketching):
         return {**self._shutter.state, "robot_state/eef/mat": self._env.robots[0].controller.ee_ori_mat}
 
     def render(self, camera: str) -> Array:
-        return self._painter.paint(self._views[camera])
+        return self._sensors.read(camera) if camera in self.sensors else self._painter.paint(self._views[camera])
+
+    def segment_names(self) -> list[str]:
+        return self._sensors.segments.names
 
     def picture(self, seen: Mapping[str, Array]) -> Array | None:
         frame = super().picture(seen)

@@ -7,13 +7,15 @@ import metaworld.policies
 import mujoco
 import numpy as np
 
+from quickroll.benchmarks.metaworld.segments import segments
 from quickroll.benchmarks.metaworld.stages import Stages
 from quickroll.benchmarks.mujoco_model import PristineModel
 from quickroll.benchmarks.mujoco_painter import Painter, View
+from quickroll.benchmarks.mujoco_sensors import Sensors
 from quickroll.bridge.versions import lerobot
 from quickroll.core.patching import patched
 from quickroll.core.records import Array, Observation, Step
-from quickroll.core.traits import Sketching
+from quickroll.core.traits import Sensing, Sketching
 
 SIZE = 480
 CAMERA = "corner2"
@@ -21,7 +23,7 @@ CAMERA_POSITION = (0.75, 0.075, 0.7)
 GOAL_SEED = 42
 
 
-class MetaWorldSimulator(Sketching):
+class MetaWorldSimulator(Sketching, Sensing):
     """A used environment remembers its last episode, so each episode gets a new one around the same model."""
 
     fps = 80
@@ -40,6 +42,9 @@ class MetaWorldSimulator(Sketching):
         self._stages = Stages(name, self._model.model)
         self._view = View(self._model.model, CAMERA, mujoco.MjvOption())
         self._painter = Painter(self._model.model, SIZE, SIZE)
+        views, model = {"pixels": self._view}, self._model.model
+        self._sensors = Sensors(self._painter, views, lambda: segments(model), is_mirrored=False)
+        self.sensors = self._sensors.shapes
 
     def _fresh_simulation(self) -> tuple[Any, Any]:
         return self._model.restore(), mujoco.MjData(self._model.model)
@@ -53,9 +58,11 @@ class MetaWorldSimulator(Sketching):
         env.seed(seed)
         self._observation, _ = env.reset(seed=seed)
         self._measures: dict[str, float] = {}
+        self._is_captured = False
 
     def step(self, action: Array) -> Step:
         self._observation, reward, terminated, truncated, info = self._env.step(action)
+        self._is_captured = False
         success = bool(info["success"])
         self._measures = self._stages.measure(self._env, self._observation[4:7], success)
         return Step(lerobot().reward(reward), success, success or terminated or truncated)
@@ -70,12 +77,22 @@ class MetaWorldSimulator(Sketching):
         return {"agent_pos": self._observation[:4]} if self._with_state else {}
 
     def render(self, camera: str) -> Array:
-        self._view.capture(self._env.model, self._env.data)
+        self._capture()
+        if camera in self.sensors:
+            return self._sensors.read(camera)
         return self._painter.paint(self._view)[:, ::-1]  # Gymnasium flips the rows, and LeRobot both axes.
 
+    def segment_names(self) -> list[str]:
+        return self._sensors.segments.names
+
     def sketch(self, camera: str | None, longest_side: int) -> Array:
-        self._view.capture(self._env.model, self._env.data)
+        self._capture()
         return self._painter.sketch(self._view, longest_side)[:, ::-1]
+
+    def _capture(self) -> None:
+        if not self._is_captured:
+            self._view.capture(self._env.model, self._env.data)
+            self._is_captured = True
 
     def expert_action(self) -> Array:
         # The experts overshoot. The simulator would clip the same way, and a recorded data set should be in range.
