@@ -1,16 +1,20 @@
 """Against a local server that speaks openpi's protocol, with openpi's own encoding."""
 
+import contextlib
+import os
 import socket
 import threading
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
 import msgpack
 import numpy as np
 import pytest
-from openpi_client import msgpack_numpy
+from openpi_client import image_tools, msgpack_numpy
 from scipy.spatial.transform import Rotation
+from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
 import quickroll
@@ -19,66 +23,134 @@ from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.core.errors import CallError
 from quickroll.core.policy import Turn
 from quickroll.core.records import Job, Sample, Task
+from quickroll.policies import openpi_connections
 from quickroll.policies.remote import RemoteSource
-from quickroll.policies.server import unpack
+from quickroll.policies.server import is_this_machine, unpack
 from tests.support.processes import cli
-from tests.support.runs import contents, toy_run
+from tests.support.runs import Notes, contents, evaluate_noting, toy_run
 
 KEY = "s3cret-k3y"
 PLAN = np.linspace(-0.5, 0.5, 70).reshape(10, 7)
 
 
 class Server:
+    """It takes its port at once, and listens only from `start` on."""
+
     def __init__(self):
         self.requests, self.connections, self.mishaps = [], 0, []
         self.answer = lambda request: msgpack_numpy.packb({"actions": PLAN, "server_timing": {"ms": np.float32(1)}})
-        self._server = serve(self._talk, "127.0.0.1", 0, process_request=self._admit, compression=None, max_size=None)
-        self.url = f"ws://127.0.0.1:{self._server.socket.getsockname()[1]}"
+        self.refusal = None  # An HTTP status.
+        self._open, self._server, self.port = [], None, 0
+        self._bind()
+        self.url = f"ws://127.0.0.1:{self.port}"
+        self.flags = {"type": "remote", "url": self.url, "api_key": KEY}
+
+    def _bind(self):
+        self._socket = socket.socket()
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._socket.bind(("127.0.0.1", self.port))
+        self.port = self._socket.getsockname()[1]
+
+    def start(self):
+        self._socket.listen()
+        self._server = serve(
+            self._talk, sock=self._socket, process_request=self._admit, compression=None, max_size=None
+        )
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
+    def stop(self):
+        """As if its process had been killed."""
+        self._socket.shutdown(socket.SHUT_RDWR)
+        while self._open:
+            with contextlib.suppress(OSError):
+                self._open.pop().socket.shutdown(socket.SHUT_RDWR)
+        self.close()
+        self._bind()
+
+    def close(self):
+        if server := self._server:
+            self._server = None
+            server.shutdown()
+        self._socket.close()
+
     def _admit(self, connection, request):
-        return None if request.headers.get("Authorization") == f"Api-Key {KEY}" else connection.respond(401, "no")
+        status = self.refusal or (None if request.headers.get("Authorization") == f"Api-Key {KEY}" else 401)
+        return status and connection.respond(status, "no")
 
     def _talk(self, connection):
         self.connections += 1
-        connection.send(msgpack.packb({}))
-        for frame in connection:
-            mishap = self.mishaps.pop(0) if self.mishaps else None
-            if mishap == "error":
-                connection.send(f"Traceback\nValueError: bad {KEY}")
-            if mishap == "stall":
-                time.sleep(1.5)
-            if mishap:
-                connection.close(1011)
-                return
-            self.requests.append(request := msgpack_numpy.unpackb(frame))
-            connection.send(self.answer(request))
+        self._open.append(connection)
+        with contextlib.suppress(ConnectionClosed):
+            connection.send(msgpack.packb({}))
+            for frame in connection:
+                mishap = self.mishaps.pop(0) if self.mishaps else None
+                if mishap == "error":
+                    connection.send(f"Traceback\nValueError: bad {KEY}")
+                if mishap in ("error", "drop"):
+                    connection.close(1011)
+                    return
+                self.requests.append(request := msgpack_numpy.unpackb(frame))
+                if (reply := self.answer(request)) is not None:
+                    connection.send(reply)
+                if mishap == "late echo":
+                    time.sleep(0.02)
+                if mishap in ("echo", "late echo"):
+                    connection.send(reply)
 
 
 @pytest.fixture
-def server():
-    server = Server()
-    yield server
-    server._server.shutdown()
+def loading_server():
+    with contextlib.closing(Server()) as server:
+        yield server
 
 
-def ask(url, key=KEY, **settings):
+@pytest.fixture
+def server(loading_server):
+    loading_server.start()
+    return loading_server
+
+
+def libero_observation():
     frame = np.zeros((256, 256, 3), np.uint8)
     frame[:128, :128] = 255
+    frames = {"image": frame, "image2": frame // 2}
     state = {
         "eef/pos": np.ones(3),
         "eef/quat": Rotation.from_rotvec([0.3, -2, 1]).as_quat(),
         "gripper/qpos": np.zeros(2),
     }
-    observation = {"pixels/a": frame, "pixels/b": frame // 2} | {f"robot_state/{name}": state[name] for name in state}
+    return {f"pixels/{name}": frames[name] for name in frames}, {f"robot_state/{name}": state[name] for name in state}
+
+
+@contextlib.contextmanager
+def asking(url, key=KEY, rename_map=None, notify=print, **settings):
+    """Gives a function that asks for the chunk of a made-up LIBERO observation."""
+    frames, state = libero_observation()
     task = Task("t", "g", 0, "lift it", 9)
-    sample = Sample(task, observation, dict.fromkeys(("pixels/a", "pixels/b"), frame.shape), 7, 20, [])
-    context = SimpleNamespace(sample=lambda: sample, benchmark=Libero(), notify=print)
-    policy = RemoteSource({"url": url, "api_key": key, **settings}, {}).load(context)
-    try:
-        return policy.act([Turn(Job(task, 0, 0), [observation])])[0]
-    finally:
-        policy.close()
+    sample = Sample(task, state, {camera: frame.shape for camera, frame in frames.items()}, 7, 20, [])
+    context = SimpleNamespace(sample=lambda: sample, benchmark=Libero(), notify=notify)
+    source = RemoteSource({"url": url, "api_key": key, **settings}, rename_map or {})
+    with contextlib.closing(source.load(context)) as policy:
+        yield lambda: policy.act([Turn(Job(task, 0, 0), [frames | state])])[0]
+
+
+def ask(url, **settings):
+    with asking(url, **settings) as ask_once:
+        return ask_once()
+
+
+def toy_plan(observation):
+    brightness = observation["observation.images.view0"].mean() / 255
+    return np.array([[brightness, -observation["observation.state"][1]]] * 5, np.float64)
+
+
+def toy_answer(request):
+    return msgpack_numpy.packb({"actions": toy_plan(request)})
+
+
+def toy_run_noting(server, output_dir="there", flags=None, **options):
+    options = {"n_episodes": 6, "workers": 2} | options
+    return evaluate_noting(server.flags | (flags or {}), {"type": "toy"}, output_dir=output_dir, **options)
 
 
 def test_the_server_gets_openpis_libero_observation(server):
@@ -90,11 +162,13 @@ def test_the_server_gets_openpis_libero_observation(server):
     np.testing.assert_allclose(request["observation/state"], [1, 1, 1, 0.3, -2, 1, 0, 0])
 
 
-@pytest.mark.parametrize("mishap", ["drop", "stall"])
-def test_a_lost_or_slow_request_is_sent_again(server, mishap):
-    server.mishaps = [mishap]
-    np.testing.assert_array_equal(ask(server.url, timeout_s=1), PLAN[:5])
+def test_a_lost_request_is_sent_again_but_not_for_ever(server):
+    server.mishaps = ["drop"]
+    np.testing.assert_array_equal(ask(server.url), PLAN[:5])
     assert server.connections == 2
+    server.mishaps = ["drop"] * 2
+    with pytest.raises(CallError, match="closed the connection twice"):
+        ask(server.url)
 
 
 def test_errors_name_the_cause_and_never_the_key(server):
@@ -123,18 +197,16 @@ def test_libero_runs_against_the_server_and_the_key_is_kept_nowhere(server):
         np.testing.assert_array_equal(episode.actions, [*PLAN[:5], *PLAN[:2]])
     assert server.requests[0]["prompt"].startswith("pick up the black bowl")
     assert "draws its own noise" in output
+    assert "pass --env.protocol=openpi" in output
+    assert "was lost" not in output  # openpi's server closes a connection after an error, which is no restart.
     assert KEY not in output
     assert not [path for path in Path("out").rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
 
 def test_on_any_benchmark_it_equals_the_same_function_run_here(server):
-    def plan(observation):
-        brightness = observation["observation.images.view0"].mean() / 255
-        return np.array([[brightness, -observation["observation.state"][1]]] * 5, np.float64)
-
-    server.answer = lambda request: msgpack_numpy.packb({"actions": plan(request)})
+    server.answer = toy_answer
     run = toy_run("there", {"type": "remote", "url": server.url, "api_key": KEY}, {"step_seconds": 0.01}, workers=4)
-    assert contents(run) == contents(toy_run("here", plan))
+    assert contents(run) == contents(toy_run("here", toy_plan))
     assert server.requests[0]["prompt"] == "push the point"
 
 
@@ -154,3 +226,176 @@ def test_a_server_that_answers_nonsense_stops_the_run_and_scores_nothing(server,
     with pytest.raises(QuickrollError, match=message):
         toy_run("out", {"type": "remote", "url": server.url, "api_key": KEY}, use_async_envs=False)
     assert not quickroll.load("out").episodes
+
+
+@pytest.mark.usefixtures("libero_assets")
+def test_the_order_and_the_names_of_the_cameras_change_no_request(server):
+    env = {"type": "libero", "protocol": "openpi", "task": "libero_goal", "task_ids": [7]}
+    env |= {"observation_height": 32, "observation_width": 32}
+    other_order = {"camera_name": "robot0_eye_in_hand_image,agentview_image"}
+    other_names = {"camera_name_mapping": {"agentview_image": "image2", "robot0_eye_in_hand_image": "image"}}
+    for flags in ({}, other_order, other_names):
+        _, notes = evaluate_noting(server.flags, env | flags, n_episodes=1, max_episode_steps=1, use_async_envs=False)
+        assert "pass --env.protocol=openpi" not in notes
+    np.testing.assert_equal(server.requests[1:], server.requests[:1] * 2)
+
+
+def test_on_libero_the_keys_can_be_renamed_by_openpis_names_or_lerobots(server):
+    notes = Notes()
+    ask(server.url)
+    renamed = {"observation/image": "front", "observation.images.image2": "hand", "prompt": "text", "nothing": "x"}
+    ask(server.url, rename_map=renamed, notify=notes.notice)
+    usual, changed = server.requests
+    assert list(changed) == ["front", "hand", "observation/state", "text"]
+    np.testing.assert_equal(list(changed.values()), list(usual.values()))
+    assert "--rename_map names nothing," in notes
+    with pytest.raises(QuickrollError, match="two inputs the name prompt"):
+        ask(server.url, rename_map={"observation.state": "prompt"})
+
+
+def test_on_libero_a_server_can_get_what_a_function_gets(server):
+    ask(server.url, inputs="lerobot")
+    assert server.requests[0]["observation.images.image"].shape == (256, 256, 3)
+    with pytest.raises(QuickrollError, match="needs ALOHA's"):
+        ask(server.url, inputs="aloha")
+
+
+def test_on_aloha_the_server_can_get_what_openpis_client_sends(server):
+    server.answer = lambda request: msgpack_numpy.packb({"actions": np.zeros((50, 14))})
+    env, options = {"type": "aloha", "episode_length": 1}, {"n_episodes": 1, "use_async_envs": False}
+    _, notes = evaluate_noting(server.flags, env, **options)
+    assert "--policy.inputs=aloha" in notes
+    _, notes = evaluate_noting(server.flags | {"inputs": "aloha"}, env, **options)
+    assert "n_action_steps: 10" in notes
+    renamed = {"observation.images.top": "cam_low"}
+    evaluate_noting(server.flags | {"inputs": "aloha"}, env | {"instruction": "go"}, rename_map=renamed, **options)
+
+    plain, theirs, changed = server.requests
+    image = image_tools.resize_with_pad(plain["observation.images.top"], 224, 224).transpose(2, 0, 1)
+    assert (list(theirs), theirs["state"].dtype) == (["images", "state"], np.float64)
+    np.testing.assert_equal(theirs["images"], {"cam_high": image})
+    np.testing.assert_array_equal(theirs["state"].astype(np.float32), plain["observation.state"])
+    np.testing.assert_equal(changed, {"images": {"cam_low": image}, "state": theirs["state"], "prompt": "go"})
+
+
+@pytest.mark.parametrize(("mishap", "connections"), [("echo", 4), ("late echo", 4), ("echo", 1)])
+def test_an_extra_reply_changes_no_episode(server, mishap, connections):
+    server.answer, server.mishaps = toy_answer, [None, None, mishap]
+    run, notes = toy_run_noting(server, flags={"connections": connections}, use_async_envs=False)
+    assert contents(run) == contents(toy_run("here", toy_plan, use_async_envs=False))
+    assert "a reply that no request had asked for" in notes or connections == 1  # Its connection may be closed first.
+
+
+def test_connections_that_have_been_quiet_are_used_again(server, monkeypatch):
+    monkeypatch.setattr(openpi_connections, "QUIET_SECONDS", 0)
+    with asking(server.url) as ask_once:
+        for _ in range(5):
+            ask_once()
+    assert (server.connections, len(server.requests)) == (1, 5)
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+def test_a_restart_gets_a_warning(server, at_once):
+    notes = Notes()
+
+    def notify(notice):
+        notes.notice(notice)
+        if notice.text.startswith("Waiting"):
+            server.start()
+
+    with asking(server.url, notify=notify) as ask_once:
+        ask_once()
+        assert "was lost" not in notes
+        server.stop()
+        if at_once:
+            server.start()
+        np.testing.assert_array_equal(ask_once(), PLAN[:5])
+    assert "If the server was restarted with other weights" in notes
+
+
+@pytest.mark.parametrize("times", [1, 3])
+def test_an_observation_that_is_never_answered_costs_only_its_attempt(server, times):
+    ignored = []
+
+    def answer(request):
+        state = request["observation.state"].tobytes()
+        if len(server.requests) > 4 and len(ignored) < times and ignored[:1] in ([], [state]):
+            return ignored.append(state)
+        return toy_answer(request)
+
+    server.answer = answer
+    flags = [f"--policy.{name}={value}" for name, value in server.flags.items()]
+    flags += ["--policy.timeout_s=1", "--policy.reconnect_s=0", "--eval.use_async_envs=false", "--eval.video=none"]
+    output = cli(
+        "eval", *flags, "--env.type=toy", "--eval.n_episodes=6", "--output_dir=out", status=0 if times == 1 else 3
+    )
+    ours, expected = contents("out"), contents(toy_run("here", toy_plan, use_async_envs=False))
+    assert (len(ignored), len(ours), ours.items() <= expected.items()) == (times, 12 if times == 1 else 11, True)
+    assert times == 1 or "did not answer within 1 s" in output
+
+
+@pytest.mark.parametrize(("fate", "message"), [("gone", "does not answer as"), ("mute", "answers no observation")])
+def test_a_server_that_is_gone_or_answers_nothing_stops_the_run(server, fate, message):
+    def answer(request):
+        if len(server.requests) <= 8:
+            return toy_answer(request)
+        if fate == "gone":
+            threading.Thread(target=server.stop).start()
+        return None
+
+    server.answer = answer
+    with pytest.raises(QuickrollError, match=message):
+        toy_run_noting(server, flags={"timeout_s": 0.3, "reconnect_s": 0}, use_async_envs=False)
+    assert quickroll.load("there").episodes
+
+
+@pytest.mark.parametrize("meanwhile", ["refuses", "hangs", "has a gateway"])
+def test_a_server_that_is_still_loading_is_waited_for(loading_server, monkeypatch, meanwhile):
+    server, notes = loading_server, Notes()
+    if meanwhile == "hangs":
+        monkeypatch.setattr("quickroll.policies.server.SILENT_SECONDS", 0.1)
+        server._socket.listen()
+    if meanwhile == "has a gateway":
+        server.refusal = 503
+        server.start()
+
+    def notify(notice):
+        notes.notice(notice)
+        if notice.text.startswith("Waiting"):
+            server.refusal = None if server.refusal else server.start()
+
+    np.testing.assert_array_equal(ask(server.url, notify=notify), PLAN[:5])
+    assert "may be loading its model" in notes
+    assert "was lost" not in notes
+
+
+def test_a_wrong_key_is_not_waited_for(server):
+    notes = Notes()
+    with pytest.raises(QuickrollError, match="OPENPI_API_KEY"):
+        ask(server.url, key="wrong", notify=notes.notice, reconnect_s=5)
+    assert "Waiting" not in notes
+
+
+def test_a_proxy_is_used_for_other_machines_only(server, monkeypatch):
+    asked = []
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            asked.append(self.path)
+            self.send_error(403)
+
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.server_port}")
+        try:
+            for host in ("127.0.0.1", "LocalHost"):
+                np.testing.assert_array_equal(ask(f"ws://{host}:{server.port}", reconnect_s=0), PLAN[:5])
+            with pytest.raises(QuickrollError, match="proxy"):
+                ask("ws://policy.invalid:8000", reconnect_s=0)
+        finally:
+            proxy.shutdown()
+    assert asked == ["policy.invalid:8000"]
+    assert all(map(is_this_machine, ["::1", "0.0.0.0", "127.0.1.1"]))
+    assert not any(map(is_this_machine, ["10.0.0.1", "localhost.example"]))

@@ -28,8 +28,9 @@ def serve(launch):
         program = [sys.executable, ROOT / "tests/support/vla_eval_server.py"]
         start.process = launch(port, action_size, json.dumps(parameters), program=program)
         wait_for(listens)
-        return {"type": "remote", "protocol": "vla-eval", "url": f"ws://127.0.0.1:{port}"}
+        return start.flags
 
+    start.flags = {"type": "remote", "protocol": "vla-eval", "url": f"ws://127.0.0.1:{port}"}
     return start
 
 
@@ -58,15 +59,18 @@ def test_episodes_side_by_side_each_get_their_own_chunks(serve):
 
 
 def test_a_server_that_dies_costs_no_episode_and_mixes_none(serve, launch):
-    policy = [f"--policy.{name}={value}" for name, value in serve().items()]
+    policy = [f"--policy.{name}={value}" for name, value in serve.flags.items()]
     flags = ["eval", *policy, "--env.type=toy", "--env.step_seconds=0.03", "--eval.n_episodes=8", "--output_dir=out"]
     command = launch(*flags, "--eval.video=none")
+    wait_for(lambda: "Waiting up to 600 s for the policy server" in command.output())
+    serve()
     wait_for(lambda: stored("out"))
     serve.process.kill()
     serve.process.wait()
     serve()
     assert command.wait() == 0, command.output()
     assert_each_got_its_own(quickroll.load("out"))
+    assert "If the server was restarted with other weights" in command.output()
 
     command = launch(*flags, "--eval.n_episodes=30", "--policy.reconnect_s=1")
     wait_for(lambda: len(stored("out")) > 16)
@@ -74,6 +78,28 @@ def test_a_server_that_dies_costs_no_episode_and_mixes_none(serve, launch):
     assert command.wait() == 2
     assert "does not answer" in command.output()
     assert "Traceback" not in command.output()
+
+
+def test_a_server_that_comes_back_as_another_model_stops_the_run(serve, launch):
+    policy = [f"--policy.{name}={value}" for name, value in serve().items()]
+    command = launch("eval", *policy, "--env.type=toy", "--env.step_seconds=0.03", "--output_dir=out")
+    wait_for(lambda: stored("out"))
+    serve.process.kill()
+    serve.process.wait()
+    serve(send_state=True)
+    assert command.wait() == 2
+    assert "holds another model" in command.output()
+
+
+def test_an_extra_reply_or_a_missing_one_costs_only_an_attempt(serve):
+    policy = serve() | {"timeout_s": 2, "reconnect_s": 0}
+    Path("mute").touch()
+    Path("echo").touch()
+    run, notes = evaluate_noting(policy, {"type": "toy"}, n_episodes=2, use_async_envs=False)
+    assert_each_got_its_own(run)
+    assert not Path("mute").exists()
+    assert not Path("echo").exists()
+    assert "was lost" not in notes
 
 
 def test_mistakes_are_named(serve):
@@ -102,4 +128,16 @@ def test_on_libero_it_gets_what_it_asks_for(serve):
     call = served()[0]
     assert (call["images"], call["text"]) == ({"agentview": [32, 32, 3]}, "turn on the stove")
     assert len(call["states"]) == len(call["controller_states"]) == 8
-    assert all(words in notes for words in ("env_seed", "observation_height=256"))
+    assert all(words in notes for words in ("env_seed", "--env.protocol=openvla"))
+
+
+@pytest.mark.usefixtures("libero_assets")
+def test_on_libero_each_camera_keeps_its_name_in_any_order(serve):
+    policy, options = serve(action_size=7, send_wrist_image=True), {"n_episodes": 1, "use_async_envs": False}
+    env = {"type": "libero", "task": "libero_goal", "task_ids": [7], "episode_length": 1}
+    env |= {"observation_height": 32, "observation_width": 32}
+    for cameras in ("agentview_image,robot0_eye_in_hand_image", "robot0_eye_in_hand_image,agentview_image"):
+        evaluate_noting(policy, env | {"camera_name": cameras}, **options)
+    usual, other = [entry["sums"] for entry in served() if "sums" in entry]
+    assert usual == other
+    assert usual["agentview"] != usual["wrist"]

@@ -1,6 +1,7 @@
 """A real model server of vla-eval's, on loopback: python vla_eval_server.py PORT ACTION_SIZE PARAMETERS_AS_JSON
 
 Its actions name their episode and step. It notes each call of its model and each episode's end in served.jsonl.
+If a file named "mute" or "echo" exists, it leaves out or repeats one reply, and removes the file.
 """
 
 import json
@@ -20,6 +21,12 @@ def note(**entry):
         print(json.dumps(entry), file=file)
 
 
+def taken(name):
+    found = Path(name).exists()
+    Path(name).unlink(missing_ok=True)
+    return found
+
+
 class Model(PredictModelServer):
     def get_observation_params(self):
         return json.loads(sys.argv[3])
@@ -32,10 +39,18 @@ class Model(PredictModelServer):
         note(ended=indices.pop(ctx.session_id), result=result)
         await super().on_episode_end(result, ctx)
 
+    async def on_observation(self, obs, ctx):
+        if ctx.step == 2 and taken("mute"):
+            return
+        await super().on_observation(obs, ctx)
+        if ctx.step == 2 and taken("echo"):
+            await ctx.send_action({"actions": np.ones(int(sys.argv[2]))})
+
     def predict(self, obs, ctx):
         states = {name: value.tolist() for name, value in obs.items() if "state" in name}
         images = {name: image.shape for name, image in obs["images"].items()}
-        note(images=images, text=obs["task_description"], together=len(indices), **states)
+        sums = {name: int(image.sum()) for name, image in obs["images"].items()}
+        note(images=images, sums=sums, text=obs["task_description"], together=len(indices), **states)
         if Path("broken").exists():
             raise RuntimeError("the model broke")
         actions = np.full((CHUNK, int(sys.argv[2])), 0.25)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
@@ -12,6 +13,8 @@ from quickroll.policies.server import RemoteSettings, Server
 from quickroll.policies.vla_eval import VlaEvalPolicy
 from quickroll.settings.decoding import decode
 from quickroll.settings.options import KEY_VARIABLE, without_credentials
+
+ALOHA_ACTION_STEPS = 10  # As in openpi's client for the simulated ALOHA.
 
 
 class RemoteSource(PolicySource):
@@ -27,16 +30,23 @@ class RemoteSource(PolicySource):
             raise QuickrollError(
                 "A vla-eval server cuts its own chunks. Drop --policy.n_action_steps, and set it there."
             )
+        if not self._is_openpi and self._settings.inputs:
+            raise QuickrollError("A vla-eval server says itself which inputs it needs. Drop --policy.inputs.")
+        if self._settings.inputs == "aloha" and flags.get("n_action_steps") is None:
+            self._settings = replace(self._settings, n_action_steps=ALOHA_ACTION_STEPS)
 
     def experiment(self) -> dict[str, Any]:
-        own = {"n_action_steps": self._settings.n_action_steps} if self._is_openpi else {"protocol": "vla-eval"}
+        own: dict[str, Any] = (
+            {"n_action_steps": self._settings.n_action_steps} if self._is_openpi else {"protocol": "vla-eval"}
+        )
+        own |= {"inputs": self._settings.inputs} if self._settings.inputs else {}
         return {"type": self.name, "url": without_credentials(self._settings.url), **own}
 
     def details(self) -> dict[str, Any]:
         return {"rename_map": self._rename_map} if self._rename_map else {}
 
     def load(self, context: LoadContext) -> Policy:
-        server = Server(self._settings, self._key)
+        server = Server(self._settings, self._key, context.notify)
         policy = (OpenpiPolicy if self._is_openpi else VlaEvalPolicy)(server, self._rename_map, context)
         policy.device, policy.concurrency = "remote", self._settings.connections
         policy.path = f"on the server at {server.address}, with up to {policy.concurrency} requests at once"

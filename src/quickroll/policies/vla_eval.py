@@ -16,11 +16,11 @@ from quickroll.core.policy import LoadContext, Policy, Turn
 from quickroll.core.records import Array, Needs, Observation, Outcome, Sample
 from quickroll.guest.inside.actions import as_chunk
 from quickroll.policies import plain_data
+from quickroll.policies.libero_cameras import libero_cameras
 from quickroll.policies.server import LOST, Server, pack, unpack
 
 GREETING = {"harness_version": "quickroll", "protocol_version": 1}
 LIBERO_CAMERAS = ("agentview", "wrist")
-LIBERO_SIZE = 256
 FOLLOWED = ("send_wrist_image", "send_state", "quat_no_antipodal", "absolute_action")
 
 
@@ -29,7 +29,8 @@ class Conversation:
 
     def __init__(self, server: Server) -> None:
         self._server, self._sent = server, 0
-        _, self.greeting = server.connect(self._greet)
+        wishes = server.connect(self._greet)[1].get("observation_params")
+        self.wishes: dict[str, Any] = wishes if isinstance(wishes, dict) else {}
 
     def _greet(self, connection: ClientConnection) -> dict[str, Any]:
         self.connection = connection
@@ -53,13 +54,16 @@ class Conversation:
         return content
 
 
+def _followed(wishes: Mapping[str, Any]) -> list[str]:
+    return [name for name in FOLLOWED if wishes.get(name)]
+
+
 class VlaEvalPolicy(Policy):
     def __init__(self, server: Server, rename_map: Mapping[str, str], context: LoadContext) -> None:
         super().__init__()
-        sample, first = context.sample(), server.at_once(lambda: Conversation(server))
+        sample, first = context.sample(), server.when_loaded(lambda: Conversation(server))
         first.connection.close()
-        wishes = first.greeting.get("observation_params")
-        self._wishes: dict[str, Any] = wishes if isinstance(wishes, dict) else {}
+        self._wishes = first.wishes
         self._server, self._rename_map, self._action_size = server, rename_map, sample.action_size
         self._is_raw_libero = plain_data.gives_raw_libero(context.benchmark, sample)
         self._is_libero = plain_data.is_libero(context.benchmark)
@@ -81,16 +85,20 @@ class VlaEvalPolicy(Policy):
         mode = "absolute" if self._wishes.get("absolute_action") else "relative"
         if (context.benchmark.lerobot_flags() or {}).get("control_mode", "relative") != mode:
             raise QuickrollError(f"This server gives {mode} actions. Pass --env.control_mode={mode}.")
-        if len(sample.cameras) < len(names) or (self._wishes.get("send_state") and not sample.state):
+        cameras = {
+            key: name for key, name in zip(libero_cameras(context.benchmark, sample), names, strict=False) if key
+        }
+        if len(cameras) < len(names) or (self._wishes.get("send_state") and not sample.state):
             raise QuickrollError("This server needs more than it would get. Drop --env.camera_name and --env.obs_type.")
-        if any(shape[:2] != (LIBERO_SIZE, LIBERO_SIZE) for shape in sample.cameras.values()):
+        protocol = "openvla" if self._wishes.get("env_seed") == 0 else "openpi"
+        if context.benchmark.experiment().get("protocol") != protocol:
             context.notify(
                 warning(
-                    f"vla-eval renders LIBERO at {LIBERO_SIZE} pixels. To match it, pass "
-                    f"--env.observation_height={LIBERO_SIZE} --env.observation_width={LIBERO_SIZE}."
+                    "vla-eval runs LIBERO with 256-pixel frames, 220 steps on libero_spatial and its own sequence of "
+                    f"fixtures, and this run does not. To compare with its scores, pass --env.protocol={protocol}."
                 )
             )
-        return dict(zip(sample.cameras, names, strict=False))
+        return cameras
 
     def act(self, turns: Sequence[Turn]) -> list[Array]:
         (turn,) = turns
@@ -98,14 +106,23 @@ class VlaEvalPolicy(Policy):
         if is_first:
             turn.memory["conversation"] = self._server.patiently(lambda: Conversation(self._server))
             self._open.add(turn.memory["conversation"])
+            if _followed(turn.memory["conversation"].wishes) != _followed(self._wishes):
+                raise QuickrollError(
+                    f"The policy server at {self._server.address} now asks for other observations than at the start of "
+                    "the run, so it holds another model. Start the first one again, or choose another --output_dir."
+                )
         conversation: Conversation = turn.memory["conversation"]
         try:
             if is_first:
                 about = {"name": task.text, "suite": task.group, "task_id": task.id, "episode_idx": turn.job.index}
                 conversation.tell("episode_start", {"task": about})
             reply = conversation.ask("observation", self._request(turn.observations[-1], task.text), "action")
+        except TimeoutError:
+            raise self._server.unanswered(turn.job.key) from None
         except LOST as error:  # What it kept of the episode is gone, so that must start again.
+            self._server.note_loss()
             raise self._server.error(f"the server was lost in the middle of the episode ({error})") from None
+        self._server.note_answer()
         chunk = as_chunk(reply.get("actions", reply.get("action")), self._action_size)
         if len(chunk) > 1:
             raise CallError(f"the server gave {len(chunk)} actions for one step. Set its chunk_size")
