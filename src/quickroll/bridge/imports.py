@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.families import family_of
 from quickroll.core.patching import patched
 
 # LeRobot imports every family, and each of these that is installed, which is most of its start-up time.
 OPTIONAL_LIBRARIES = ("transformers", "peft", "diffusers", "datasets", "scipy", "wallx_deps")
-SELF_CONTAINED_FAMILIES = ("act", "diffusion", "tdmpc", "vqbet")
 ASKED_ABOUT = ("xvla", "cosmos3")  # Whatever the policy, LeRobot looks whether it is one of these.
 
 several_families = False  # Set by a command that will load more than one.
@@ -33,7 +33,7 @@ def import_lerobot(only_family: str | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
-            if process_is_ours and not several_families and only_family in SELF_CONTAINED_FAMILIES and not _plugins():
+            if process_is_ours and not several_families and family_of(only_family).self_contained and not _plugins():
                 _import_only(only_family)
             importlib.import_module("lerobot.policies")
             _register_plugins()

@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from quickroll.bridge.configs import PLUGIN_FLAG, policy_config
 from quickroll.bridge.imports import import_lerobot, load_plugin
 from quickroll.core.errors import QuickrollError
+from quickroll.core.families import family_of
 from quickroll.core.files import file_hash, read_at_most
 from quickroll.core.policy import LoadContext, Policy, PolicySource
 from quickroll.core.records import Sample
@@ -31,8 +32,6 @@ NOT_IN_EXPERIMENT = {
     *("device", "push_to_hub", "repo_id", "private", "tags", "license", "pretrained_path", "pretrained_revision"),
     *("trust_remote_code", "checkpoint_force_download"),
 }
-# The families that LeRobot evaluates straight from their makers' files, with the flags of the path and the revision.
-FOREIGN_FLAGS = {"groot": ("base_model_path", ""), "molmoact2": ("checkpoint_path", "checkpoint_revision")}
 SIDE_FILES = re.compile(r"token|vocab|merges|template|processor_config|stat(s|istics)|embodiment|recipe|\.model$")
 NAMES_A_FOLDER = re.compile(r"tokenizer|(model|encoder|processor)_(name|id)|vlm_base")
 ACCELERATORS = ("cuda", "mps", "xpu")
@@ -76,7 +75,7 @@ class Checkpoint(PolicySource):
         foreign_family: str = "",
     ) -> "Checkpoint":
         overrides = dict(flags)
-        revision_flag = FOREIGN_FLAGS[foreign_family][1] if foreign_family else "pretrained_revision"
+        _, revision_flag = family_of(foreign_family).makers_flags or ("", "pretrained_revision")
         revision = decode_value(str | None, overrides.pop(revision_flag, None), f"--policy.{revision_flag}") or "main"
         plugin = overrides.pop(PLUGIN_FLAG, None)
         origin = {}
@@ -110,7 +109,7 @@ class Checkpoint(PolicySource):
 
     @property
     def foreign_flag(self) -> str:
-        return FOREIGN_FLAGS[self.foreign_family][0] if self.foreign_family else ""
+        return (family_of(self.foreign_family).makers_flags or ("",))[0]
 
     def _require_named_files(self) -> None:
         """A copy or a download that was cut short has some of its files, each of them whole."""

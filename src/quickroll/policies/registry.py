@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from quickroll.core.errors import QuickrollError, unknown, unknown_flag
+from quickroll.core.families import family_of
 from quickroll.core.policy import PolicySource
 from quickroll.core.simulation import Benchmark
-from quickroll.policies.checkpoint import FOREIGN_FLAGS, Checkpoint
+from quickroll.policies.checkpoint import Checkpoint
 from quickroll.policies.entry import EntrySource
 from quickroll.policies.scripted import ScriptedSource
 from quickroll.settings.decoding import decode_value
@@ -27,9 +28,9 @@ def open_policy(
         return EntrySource(flags, rename_map)
     if path or saved_path:
         return Checkpoint.find(str(path or saved_path), flags, rename_map, pinned_commit)
-    if kind in FOREIGN_FLAGS:
-        if not (path := _pop_text(flags, FOREIGN_FLAGS[kind][0])):
-            raise QuickrollError(f"--policy.type={kind} needs its weights: --policy.{FOREIGN_FLAGS[kind][0]}=PATH.")
+    if makers_flags := family_of(kind).makers_flags:
+        if not (path := _pop_text(flags, makers_flags[0])):
+            raise QuickrollError(f"--policy.type={kind} needs its weights: --policy.{makers_flags[0]}=PATH.")
         return Checkpoint.find(path, flags, rename_map, pinned_commit, kind)
     if kind in ("expert", "random"):
         if extra := sorted(flags.keys() - {"device", "use_amp", "trust_remote_code"}):

@@ -10,33 +10,51 @@ from typing import Any
 import numpy as np
 import torch
 
+from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError
+from quickroll.core.families import FAMILIES, family_of
 from quickroll.core.notices import Notice, Notify
 from quickroll.core.patching import patched
 from quickroll.core.policy import Turn
 from quickroll.core.records import Array, Job, Needs
 from quickroll.core.timing import timed
-from quickroll.policies.lerobot.families import Family
-from quickroll.policies.lerobot.model import Model
+from quickroll.policies.lerobot.model import Model, is_lerobots
 from quickroll.policies.lerobot.noise import RowNoise, UnbatchableError, global_state, same_state, set_global_state
 from quickroll.policies.lerobot.plain import NO_ROOM_FOR_ONE, ModelPolicy
 
 ELEMENTWISE_STEPS = ("UnnormalizerProcessorStep", "DeviceProcessorStep")
 
 
+def why_not_chunked(model: Model) -> str | None:
+    family = family_of(model.config.type)
+    if family.step_by_step and family.step_by_step_if(model.config):
+        return family.step_by_step
+    if model.config.type not in FAMILIES or not is_lerobots(model.policy):
+        return f"{type(model.policy).__name__} is not a family that quickroll knows"
+    for step in model.steps:
+        if not is_lerobots(step):
+            return f"its processor {type(step).__name__} may keep state"
+    relative = any(type(step).__name__ == "RelativeActionsProcessorStep" and step.enabled for step in model.steps)
+    if (relative or getattr(model.config, "use_relative_actions", False)) and not lerobot().holds_chunk_anchor:
+        return "its actions are relative to each step's state"
+    if getattr(model.config, "per_episode_seed", False):
+        return "it keeps a generator of its own"
+    return None
+
+
 class ChunkedPolicy(ModelPolicy):
-    def __init__(self, model: Model, family: Family, cameras: tuple[str, ...], notify: Notify) -> None:
+    def __init__(self, model: Model, cameras: tuple[str, ...], notify: Notify) -> None:
         super().__init__(model)
-        self.needs = Needs(cameras=cameras, history=model.config.n_obs_steps if family.reads_history else 1)
+        self.family = family_of(model.config.type)
+        self.needs = Needs(cameras=cameras, history=model.config.n_obs_steps if self.family.reads_history else 1)
         self.ensembles = getattr(model.config, "temporal_ensemble_coeff", None) is not None
         self.padded_sizes: Sequence[int] = ()  # If set, a batch is filled up to the next of these.
         self.draws_noise = True
-        self._family = family
         self._finishes_at_once = all(map(_is_elementwise, (*model.postprocessor.steps, *model.env_postprocessor.steps)))
         self._notify = notify
 
     def batch_key(self, job: Job) -> Hashable:
-        return job.task.text if self._family.batches == "one prompt" else None
+        return job.task.text if self.family.batches == "one prompt" else None
 
     def act(self, turns: Sequence[Turn]) -> list[Array]:
         chunks: list[Array] = []
@@ -57,7 +75,7 @@ class ChunkedPolicy(ModelPolicy):
         return chunks
 
     def time_a_batch(self, turns: Sequence[Turn]) -> float | None:
-        if self._family.batches == "never" or self.compiled:
+        if self.family.batches == "never" or self.compiled:
             return None
         start = time.perf_counter()
         try:
@@ -90,7 +108,7 @@ class ChunkedPolicy(ModelPolicy):
                 self._queue().append(torch.empty(0))  # With an action in its queue, it only notes the observation.
                 self.model.policy.select_action(batch)
             first = self.model.select_action(latest)
-            if not self._family.hides_its_queue:
+            if not self.family.hides_its_queue:
                 return torch.stack([first, *self._queue()], dim=1)
             rest = [self.model.select_action(latest) for _ in range(self.model.config.n_action_steps - 1)]
             self.model.policy.reset()  # What it streamed from cannot be copied for an episode that goes step by step.

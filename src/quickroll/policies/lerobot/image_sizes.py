@@ -2,27 +2,18 @@
 
 from typing import Any
 
+from quickroll.core.families import family_of
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.made_up import MadeUpEpisode
-
-# The families that take a frame as it comes, with their settings for resizing and cropping it. The others resize.
-AS_IT_COMES = {
-    "act": ("", ""),
-    "tdmpc": ("", ""),
-    "gaussian_actor": ("", ""),
-    "vqbet": ("", "crop_shape"),
-    "diffusion": ("resize_shape", "crop_shape"),
-    "multi_task_dit": ("image_resize_shape", "image_crop_shape"),
-}
 
 type Size = tuple[int, ...]
 
 
 def size_warning(model: Model, benchmark: Benchmark, sample: Sample) -> str | None:
     config = model.config
-    resize, crop = AS_IT_COMES.get(config.type, (None, ""))
+    resize, crop = family_of(config.type).resize_and_crop or (None, "")
     if resize is None or getattr(config, resize, None):
         return None
     batch = model.prepare([model.observe(MadeUpEpisode(sample, 0).observation(0))], [sample.task.text])

@@ -15,6 +15,7 @@ from quickroll.core.policy import LoadContext, Policy, PolicySource
 from quickroll.policies.checkpoint import experiment_settings
 from quickroll.policies.lerobot.kept import Parts
 from quickroll.policies.lerobot.loading import make_ready, with_rename_map
+from quickroll.policies.lerobot.model import is_lerobots
 
 
 class InMemorySource(PolicySource):
@@ -31,7 +32,7 @@ class InMemorySource(PolicySource):
         saved = (getattr(step, "rename_map", None) for step in self._preprocessor.steps)
         self._rename_map: dict[str, str] = next(filter(None, saved), {})
         self._steps = [*self._preprocessor.steps, *self._postprocessor.steps]
-        self._own_steps = [step for step in self._steps if not type(step).__module__.startswith("lerobot.")]
+        self._own_steps = [step for step in self._steps if not is_lerobots(step)]
         if silent := [step for step in self._own_steps if not step.get_config() and not step.state_dict()]:
             self.unverifiable = f"its processor {type(silent[0]).__name__} has no get_config"
 

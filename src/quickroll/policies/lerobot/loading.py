@@ -12,13 +12,13 @@ from lerobot.processor import NormalizerProcessorStep, RenameObservationsProcess
 from quickroll.bridge import imports
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.families import family_of
 from quickroll.core.notices import Notice, Notify, warning
 from quickroll.core.patching import patched
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.machine.heap import keep_freed_memory
-from quickroll.policies.lerobot.families import CHUNKED
 from quickroll.policies.lerobot.image_sizes import size_warning
 from quickroll.policies.lerobot.kept import Parts, kept_or_read
 from quickroll.policies.lerobot.model import Model
@@ -171,9 +171,10 @@ def _read_lerobots(checkpoint: "Checkpoint", config: Any, env: Any) -> Parts:
     config.pretrained_path, config.pretrained_revision = checkpoint.folder, None
     if getattr(config, "pretrained_backbone_weights", None):
         config.pretrained_backbone_weights = None  # It would download weights only to overwrite them.
+    family = family_of(config.type)
     with (
         requiring_all_weights(checkpoint.base or checkpoint.folder, config.type),
-        NoRandomStart() if config.type in CHUNKED else contextlib.nullcontext(),  # Another may keep unsaved weights.
+        NoRandomStart() if family.saves_all_weights else contextlib.nullcontext(),
         _adapter_on_local_base(checkpoint),
     ):
         policy = make_policy(cfg=config, env_cfg=env, rename_map=ANY_MAP)
@@ -181,7 +182,7 @@ def _read_lerobots(checkpoint: "Checkpoint", config: Any, env: Any) -> Parts:
         require_adapter_weights(policy, checkpoint.folder)
         policy = policy.get_base_model()  # The adapter's layers are inside it.
 
-    if checkpoint.preprocessor_steps is None and config.type != "groot":
+    if checkpoint.preprocessor_steps is None and not family.finds_own_statistics:
         features = [*config.input_features, *config.output_features]
         statistics = statistics_in_weights(checkpoint.base or checkpoint.folder, features)
         preprocessor, postprocessor = make_pre_post_processors(config, dataset_stats=statistics)

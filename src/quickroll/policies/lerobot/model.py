@@ -63,6 +63,10 @@ class Model:
         return lerobot().actions(np.array((result.float() if result.dtype == torch.bfloat16 else result).numpy()))
 
 
+def is_lerobots(instance: object) -> bool:
+    return type(instance).__module__.startswith("lerobot.")
+
+
 def to_batch(rows: Sequence[Staged], texts: Sequence[str]) -> dict[str, Any]:
     batch: dict[str, Any] = {}
     for key in filter(is_camera, rows[0]):

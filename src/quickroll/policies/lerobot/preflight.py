@@ -7,15 +7,15 @@ import numpy as np
 import torch
 
 from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.families import family_of
 from quickroll.core.notices import warning
 from quickroll.core.observations import PROMPT
 from quickroll.core.patching import patched
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Array, Sample
 from quickroll.policies.lerobot.batch_size import choose_batch_size
-from quickroll.policies.lerobot.chunked import ChunkedPolicy
+from quickroll.policies.lerobot.chunked import ChunkedPolicy, why_not_chunked
 from quickroll.policies.lerobot.cpu_layers import faster_layers
-from quickroll.policies.lerobot.families import CHUNKED, Family, why_not_chunked
 from quickroll.policies.lerobot.kept import structure
 from quickroll.policies.lerobot.memory import remembered
 from quickroll.policies.lerobot.model import Model
@@ -28,12 +28,6 @@ ROUNDING = 0.05  # Of the spread of the actions. Mixed-up rows or noise differ b
 LAST_PLACES = 4  # Of the coarsest number type that the network computes in.
 FINEST = 1e-3  # Float32 leaves this much after a sampler's many steps.
 TF32_EPSILON = 2**-10
-SAMPLING_STEPS = {
-    "diffusion": "diffusion.num_inference_steps",
-    "smolvla": "config.num_steps",
-    "pi0": "config.num_inference_steps",
-    "pi05": "config.num_inference_steps",
-}
 FINDINGS = ("path", "batch_size", "padded_sizes", "draws_noise")
 QUEUES = ("_queues", "_action_queue", "temporal_ensembler")  # What the chunked path itself keeps or fills.
 
@@ -66,9 +60,8 @@ def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...],
 
 
 def _chunked(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> ChunkedPolicy:
-    family = CHUNKED[model.config.type]
-    cameras = tuple(sample.cameras) if family.reads_undeclared_cameras else declared_cameras
-    return ChunkedPolicy(model, family, cameras, context.notify)
+    reads_all = family_of(model.config.type).reads_undeclared_cameras
+    return ChunkedPolicy(model, tuple(sample.cameras) if reads_all else declared_cameras, context.notify)
 
 
 def _shortcuts(model: Model) -> contextlib.AbstractContextManager[None]:
@@ -77,7 +70,7 @@ def _shortcuts(model: Model) -> contextlib.AbstractContextManager[None]:
 
 def _few_sampling_steps(model: Model) -> contextlib.AbstractContextManager[Any]:
     """The checks are of queues, history and noise, which two steps of a sampler try as well as a hundred."""
-    owner, _, name = SAMPLING_STEPS.get(model.config.type, "").partition(".")
+    owner, _, name = family_of(model.config.type).sampling_steps.partition(".")
     if not owner or getattr(model.config, "compile_model", False):  # It would be compiled again.
         return contextlib.nullcontext()
     return patched(getattr(model.policy, owner), **{name: 2})
@@ -88,7 +81,6 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
     if reason := why_not_chunked(model):
         return _step_by_step(model, sample, reason)
 
-    family = CHUNKED[model.config.type]
     plain = PlainPolicy(model, tuple(sample.cameras), "")
     chunked = _chunked(model, sample, declared_cameras, context)
     calls = 2 if chunked.needs.history > 1 or chunked.ensembles else 1  # The first to read a real history or ensemble.
@@ -105,14 +97,14 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
     memory: dict[str, Any] = {}
     expected = made_up.play(plain, len(actions), memory)
     # One chunk cannot show what the next would read, however long ago it was seen.
-    if kept := [name for name in remembered(memory["model"]) if name not in (*QUEUES, *family.harmless_state)]:
+    if kept := [name for name in remembered(memory["model"]) if name not in (*QUEUES, *chunked.family.harmless_state)]:
         return PlainPolicy(model, tuple(sample.cameras), f"it remembers across chunks (in {kept[0]})")
     exact = model.device.type == "cpu"
     if not (np.array_equal(actions, expected) if exact else _close(actions, expected, precision(model))):
         return PlainPolicy(model, tuple(sample.cameras), "its chunks differed from that in the start-up check")
 
     chunked.actions_per_call = len(actions) // calls
-    chunked.path = _set_up_batching(chunked, family, sample, context)
+    chunked.path = _set_up_batching(chunked, sample, context)
     chunked.borrowed.enter_context(_shortcuts(model))
     return chunked
 
@@ -127,15 +119,16 @@ def _first_line(error: Exception) -> str:
     return describe(error).partition("\n")[0][:200]
 
 
-def _set_up_batching(policy: ChunkedPolicy, family: Family, sample: Sample, context: LoadContext) -> str:
+def _set_up_batching(policy: ChunkedPolicy, sample: Sample, context: LoadContext) -> str:
     """Says why, if it runs one row at a time."""
-    if family.batches == "never" or (family.batches == "one prompt" and PROMPT in sample.state):
+    batches = policy.family.batches
+    if batches == "never" or (batches == "one prompt" and PROMPT in sample.state):
         return "at batch size 1, since its family does not batch soundly"
     limit = min(context.batch_size or (1 if policy.device == "cpu" else context.workers), context.workers)
     if limit == 1:
         return "at batch size 1"
 
-    other_text = sample.task.text if family.batches == "one prompt" else f"{sample.task.text} and then wait"
+    other_text = sample.task.text if batches == "one prompt" else f"{sample.task.text} and then wait"
     pair = [MadeUpEpisode(sample, seed=1), MadeUpEpisode(sample, seed=2, text=other_text)]
     turns = first_turns(policy, pair)
     alone = np.array(policy.act(turns))

@@ -8,18 +8,17 @@ import torch
 
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError
+from quickroll.core.families import family_of
 from quickroll.core.policy import Turn
 from quickroll.core.records import Array, Needs
 from quickroll.core.timing import timed
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.plain import NO_ROOM_FOR_ONE, ModelPolicy
 
-ONLY_IN_REAL_TIME = ("smolvla", "pi0", "pi05", "pi0_fast", "evo1", "molmoact2")  # Their `select_action` refuses it.
-
 
 def runs_in_real_time(config: Any, latency: int) -> bool:
     settings = getattr(config, "rtc_config", None)
-    return bool(settings and settings.enabled and (latency or config.type in ONLY_IN_REAL_TIME))
+    return bool(settings and settings.enabled and (latency or family_of(config.type).refuses_rtc_in_select_action))
 
 
 class RealTimePolicy(ModelPolicy):

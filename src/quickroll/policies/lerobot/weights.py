@@ -10,9 +10,9 @@ from safetensors import safe_open
 from torch.overrides import TorchFunctionMode
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.families import family_of
 from quickroll.core.patching import patched
 
-SILENT_FAMILIES = ("pi0", "pi05", "pi0_fast")  # Their loaders swallow every exception.
 COMPILED = "_orig_mod."
 OLD_STATISTICS_PREFIXES = ("normalize_inputs", "normalize_targets", "unnormalize_outputs")
 RANDOM_STARTS = ("normal_", "uniform_", "kaiming_uniform_")  # By name, since transformers wraps `torch.nn.init`.
@@ -55,7 +55,7 @@ def requiring_all_weights(folder: Path, family: str) -> Iterator[None]:
     for module, names in missing.items():
         if untrained := _untrained(module, sorted(names)):
             problems.append(f"{len(untrained)} tensors are not in the file, such as {untrained[0]}.")
-    if family in SILENT_FAMILIES and not missing:
+    if family_of(family).swallows_load_errors and not missing:
         problems.append("LeRobot could not read model.safetensors.")
     if problems:
         raise QuickrollError(
