@@ -5,9 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from quickroll.core.families import FAMILIES
 from quickroll.settings import notation
 
-PATH_FLAGS = ("policy.path", "policy.pretrained_path", "policy.base_model_path", "policy.checkpoint_path")
+PATH_FLAGS = (
+    "policy.path",
+    "policy.pretrained_path",
+    *(f"policy.{family.makers_flags[0]}" for family in FAMILIES.values() if family.makers_flags),
+)
 SAYS_ENOUGH_ALONE = ("checkpoint", "policy", "benchmark", "run", "method")
 
 

@@ -8,26 +8,19 @@ from typing import Any
 import torch
 
 from quickroll.bridge.configs import encode
+from quickroll.core.families import family_of
 from quickroll.core.policy import LoadContext
 from quickroll.machine.hardware import GIGABYTE, free_gigabytes
 from quickroll.machine.heap import give_back_freed_memory
 
 type Parts = tuple[Any, Any, Any]  # A policy, its preprocessor and its postprocessor.
 
-# What these families read from their config at each call or reset, and build nothing from.
-READ_AS_IT_RUNS = {
-    "act": ("n_action_steps",),
-    "diffusion": ("n_action_steps",),
-    "smolvla": ("n_action_steps", "num_steps"),
-    "pi0": ("n_action_steps", "num_inference_steps"),
-    "pi05": ("n_action_steps", "num_inference_steps"),
-}
 ROOM = 4  # Another network is loaded beside the kept ones if this many like it would fit.
 
 
 def structure(config: Any) -> str:
     """The settings from which a network is built."""
-    ignored = {*READ_AS_IT_RUNS.get(config.type, ()), "use_amp", "pretrained_path", "pretrained_backbone_weights"}
+    ignored = {*family_of(config.type).read_as_it_runs, "use_amp", "pretrained_path", "pretrained_backbone_weights"}
     return json.dumps([config.type, {k: v for k, v in encode(config).items() if k not in ignored}], default=str)
 
 
@@ -42,7 +35,7 @@ def kept_or_read(
         give_back_freed_memory()
     key = weights, (key, structure(config))
     if key in networks:
-        for name in (*READ_AS_IT_RUNS.get(config.type, ()), "use_amp"):
+        for name in (*family_of(config.type).read_as_it_runs, "use_amp"):
             setattr(networks[key][0].config, name, getattr(config, name))
         return networks[key]
     while networks and _free_gigabytes(torch.device(config.device)) < ROOM * gigabytes:
