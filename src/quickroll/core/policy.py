@@ -125,6 +125,7 @@ class LoadContext:
     wanted_later: frozenset[str] = frozenset()  # These three are as in `ModelOptions`.
     logs: Path | None = None
     timeout: float | None = None
+    renderer_gigabytes: float = 0  # What the renderers are yet to take of the memory of the model's card.
 
 
 class PolicySource(ABC):
