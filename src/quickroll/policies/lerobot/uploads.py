@@ -31,24 +31,25 @@ def frames_may_go_ahead(model: Model) -> bool:
 
 class Uploads:
     def __init__(self, device: torch.device) -> None:
-        self._device = device
         self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        self.device: torch.device = self._stream.device  # With its index: "cuda" means another card on another thread.
 
     def start(self, observation: Staged) -> Staged:
         """On any thread. A frame that finds no room waits on the CPU, for the call that can shrink its batch."""
+        torch.cuda.set_device(self.device)  # A new thread is on card 0, where pinning would open a context.
         staged = dict(observation)
         with torch.cuda.stream(self._stream), contextlib.suppress(torch.OutOfMemoryError):
             for key in filter(is_camera, observation):
-                staged[key] = frame_tensor(observation[key]).pin_memory().to(self._device, non_blocking=True)
+                staged[key] = frame_tensor(observation[key]).pin_memory().to(self.device, non_blocking=True)
         return staged
 
     def finish(self, observations: Iterable[Staged]) -> None:
         """On the thread that is about to read them."""
-        reading = torch.cuda.current_stream(self._device)
+        reading = torch.cuda.current_stream(self.device)
         reading.wait_stream(self._stream)
         for observation in observations:
             for key in filter(is_camera, observation):
                 if isinstance(observation[key], torch.Tensor):
                     observation[key].record_stream(reading)
                 else:
-                    observation[key] = frame_tensor(observation[key]).to(self._device)
+                    observation[key] = frame_tensor(observation[key]).to(self.device)
