@@ -1,10 +1,33 @@
-"""Settings that make each family small."""
+"""Settings that make each family small, and a way to load one."""
+
+import contextlib
 
 import pytest
 import torch
 
+from quickroll.benchmarks.registry import open_benchmark
+from quickroll.core.policy import LoadContext
+from quickroll.core.records import Job
+from quickroll.engine.scene import Scene
+from quickroll.policies.registry import open_policy
 from tests.support import backbones, backbones_0_7
 from tests.support.reference import ON_0_6
+from tests.support.runs import Notes
+
+
+@pytest.fixture
+def load():
+    """Loads a checkpoint for the toy benchmark, and gives the policy, a sample and what the user was told."""
+    with contextlib.ExitStack() as loaded:
+
+        def load(path, batch_size=0, **flags):
+            benchmark, notes = open_benchmark({"type": "toy", "text": "go"}), Notes()
+            sample = Scene(benchmark).sample(Job(benchmark.tasks()[0], 0, 0))
+            source = open_policy({"path": path, "device": "cpu"} | flags, {}, benchmark)
+            policy = source.load(LoadContext(benchmark, lambda: sample, 8, batch_size, 1, notes.notice))
+            return loaded.enter_context(contextlib.closing(policy)), sample, notes
+
+        yield load
 
 
 @pytest.fixture

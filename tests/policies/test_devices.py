@@ -11,7 +11,7 @@ import tests.support.plugin.toy  # noqa: F401
 from quickroll import QuickrollError
 from quickroll.policies.checkpoint import best_device
 from quickroll.policies.lerobot.model import to_batch
-from quickroll.policies.lerobot.preflight import _close, precision
+from quickroll.policies.lerobot.rehearsal import close, precision
 from quickroll.policies.lerobot.uploads import Uploads, frames_may_go_ahead
 from tests.support.reference import assert_equals_reference
 from tests.support.runs import contents, evaluate_noting, toy_run
@@ -40,7 +40,9 @@ def test_frames_reach_the_card_asked_for_also_when_it_was_full(monkeypatch):
         return frame
 
     reading = SimpleNamespace(wait_stream=lambda stream: events.append(("waits for", stream)))
-    monkeypatch.setattr("torch.cuda.Stream", lambda device: f"copies to {device}")
+    copying = SimpleNamespace(device=torch.device("meta", 1))  # Made while the second card was the current one.
+    monkeypatch.setattr("torch.cuda.Stream", lambda device: copying)
+    monkeypatch.setattr("torch.cuda.set_device", lambda device: events.append(("card", device.index)))
     monkeypatch.setattr("torch.cuda.stream", lambda stream: contextlib.nullcontext(events.append(("on", stream))))
     monkeypatch.setattr("torch.cuda.current_stream", lambda device: reading)
     monkeypatch.setattr("torch.Tensor.pin_memory", pin)
@@ -52,7 +54,7 @@ def test_frames_reach_the_card_asked_for_also_when_it_was_full(monkeypatch):
     uploads.finish(rows)
     frames = to_batch(rows, ["", ""])["observation.image"]
     assert (frames.device.type, frames.shape, frames.dtype) == ("meta", (2, 3, 4, 6), torch.float32)
-    assert events == [("on", "copies to meta")] * 2 + [("waits for", "copies to meta"), ("kept for", reading)]
+    assert events == [("card", 1), ("on", copying)] * 2 + [("waits for", copying), ("kept for", reading)]
 
 
 def test_a_device_is_used_if_it_is_here(monkeypatch, own_checkpoint):
@@ -74,9 +76,9 @@ def test_the_checks_tolerance_follows_the_number_type():
     assert tolerance(torch.float32) < tolerance(torch.float32, "cuda") < tolerance(torch.bfloat16)
     nearly_still = torch.linspace(1, 1.02, 50)[:, None]
     rounded, exact = nearly_still.bfloat16().float().numpy(), nearly_still.numpy()
-    assert _close(rounded, exact, tolerance(torch.bfloat16))
-    assert not _close(rounded, exact, tolerance(torch.float32))
-    assert not _close(exact * 1.1, exact, tolerance(torch.bfloat16))
+    assert close(rounded, exact, tolerance(torch.bfloat16))
+    assert not close(rounded, exact, tolerance(torch.float32))
+    assert not close(exact * 1.1, exact, tolerance(torch.bfloat16))
 
 
 def test_no_room_on_the_plain_path_stops_the_run_with_the_way_out(checkpoint, monkeypatch):

@@ -1,3 +1,4 @@
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,16 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.gpu import measure_use
-from quickroll.benchmarks.registry import open_benchmark
-from quickroll.core.policy import LoadContext
-from quickroll.core.records import Job
-from quickroll.engine.scene import Scene
+from quickroll.machine.hardware import GIGABYTE
 from quickroll.policies.lerobot.batch_size import choose_batch_size
 from quickroll.policies.lerobot.model import to_batch
 from quickroll.policies.lerobot.noise import CPU, Noise, RowNoise
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
-from quickroll.policies.registry import open_policy
-from tests.support.runs import Notes
 
 DRAWS = [
     lambda rows, size, device: torch.randn(rows, size, device=device),
@@ -50,15 +46,11 @@ def test_frames_become_the_floats_that_lerobot_makes():
 
 
 @pytest.fixture
-def diffusion(checkpoint):
+def diffusion(checkpoint, load):
     """A loaded policy that batches up to 8, and some episodes to try it on."""
-    benchmark, notes = open_benchmark({"type": "toy"}), Notes()
-    sample = Scene(benchmark).sample(Job(benchmark.tasks()[0], 0, 0))
-    source = open_policy({"path": checkpoint("diffusion", "toy"), "device": "cpu"}, {}, benchmark)
-    policy = source.load(LoadContext(benchmark, lambda: sample, 8, 8, 1, notes.notice))
+    policy, sample, notes = load(checkpoint("diffusion", "toy"), batch_size=8)
     episodes = [MadeUpEpisode(sample, seed) for seed in range(7)]
-    yield policy, episodes, np.array([episode.play(policy, calls=1) for episode in episodes]), notes
-    policy.close()
+    return policy, episodes, np.array([episode.play(policy, calls=1) for episode in episodes]), notes
 
 
 def test_running_out_of_memory_shrinks_the_batch_and_keeps_the_noise(diffusion):
@@ -94,6 +86,29 @@ def test_the_measured_batch_size_is_the_largest_whose_rows_come_free(diffusion, 
     )
     choose_batch_size(policy, episodes[0], limit=8, measure=True)
     assert policy.batch_size == chosen
+
+
+def test_the_probe_holds_back_the_memory_that_the_renderers_will_take(diffusion, monkeypatch):
+    """The card has 8 units of memory. A row needs one, and a unit is a millionth of a gigabyte."""
+    policy, episodes, _, _ = diffusion
+    monkeypatch.setattr("quickroll.policies.lerobot.batch_size.best_batch_size", max)
+    held, empty = weakref.WeakSet(), torch.empty
+
+    def allocate(*size, **options):
+        tensor = empty(*size, **options)
+        if tensor.dtype == torch.uint8:
+            held.add(tensor)
+        return tensor
+
+    def card(module, inputs):
+        if len(inputs[0]) + sum(round(len(tensor) / GIGABYTE * 1e6) for tensor in held) > 8:
+            raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(torch, "empty", allocate)
+    policy.model.policy.diffusion.unet.register_forward_pre_hook(card)
+    for renderers, fits in ((0, 8), (3, 4), (8, 1)):
+        choose_batch_size(policy, episodes[0], limit=8, measure=True, renderer_gigabytes=renderers / 1e6)
+        assert (policy.batch_size, len(held)) == (fits, 0)
 
 
 def test_on_an_accelerator_batches_are_padded_to_a_few_sizes(diffusion):

@@ -36,16 +36,30 @@ class Family:
     refuses_rtc_in_select_action: bool = False
     sampling_steps: str = ""  # Where the policy holds the number of its sampler's steps.
 
+    # Work that can be left out
+    # For a sampler that takes masked cameras and a padded prompt as pi0's does, the part that has its `embed_image`.
+    masked_prefix: str = ""
+    unread_layers: tuple[str, ...] = ()  # Patterns for the names of modules whose output no action depends on.
+    context_layers: tuple[str, ...] = ()  # Likewise for those that get the same tensor at each step of the sampler.
+
 
 def _stepwise(reason: str, **facts: Any) -> Family:
     return Family(step_by_step=reason, saves_all_weights=False, **facts)
 
 
+def _after_last_keys(language_model: str) -> tuple[str, ...]:
+    """An action expert reads only the keys and values of each layer, so the rest of the last layer is for nothing."""
+    return tuple(f"{language_model}.layers.LAST.{part}" for part in ("self_attn.q_proj", "self_attn.o_proj", "mlp"))
+
+
+_DIT_CONTEXT = ("*.transformer_blocks.*.attn1.to_[kv]",)
 _PI = Family(
     swallows_load_errors=True,
     read_as_it_runs=("n_action_steps", "num_inference_steps"),
     refuses_rtc_in_select_action=True,
     sampling_steps="config.num_inference_steps",
+    masked_prefix="paligemma_with_expert",
+    unread_layers=_after_last_keys("*.paligemma.model.language_model"),
 )
 
 FAMILIES = {
@@ -68,6 +82,8 @@ FAMILIES = {
         read_as_it_runs=("n_action_steps", "num_steps"),
         refuses_rtc_in_select_action=True,
         sampling_steps="config.num_steps",
+        masked_prefix="vlm_with_expert",
+        unread_layers=_after_last_keys("*.vlm.model.text_model"),
     ),
     "pi0": _PI,
     "pi05": _PI,
@@ -78,6 +94,8 @@ FAMILIES = {
         finds_own_statistics=True,
         reads_undeclared_cameras=True,
         batches="one prompt",
+        unread_layers=("*.backbone.model.lm_head",),
+        context_layers=_DIT_CONTEXT,
     ),
     "molmoact2": Family(
         makers_flags=("checkpoint_path", "checkpoint_revision"),
@@ -111,7 +129,8 @@ FAMILIES = {
     ),
     **dict.fromkeys(("cosmos3_edge", "cosmos3_nano"), Family(harmless_state=("last_predicted_latents",))),
     **dict.fromkeys(("longwam", "praxis"), _stepwise("it remembers the frames of earlier chunks")),
-    **dict.fromkeys(("dm05", "eo1", "fineart_vla", "lawam", "vla_jepa", "wall_oss_05", "wall_x"), Family()),
+    **dict.fromkeys(("lawam", "vla_jepa"), Family(context_layers=_DIT_CONTEXT)),
+    **dict.fromkeys(("dm05", "eo1", "fineart_vla", "wall_oss_05", "wall_x"), Family()),
 }
 
 

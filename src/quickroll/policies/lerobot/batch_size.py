@@ -1,30 +1,54 @@
 """The batch size on an accelerator."""
 
+import contextlib
+import math
 import time
+from collections.abc import Iterator
 
 import torch
 
 from quickroll.core.batch_sizes import batch_ladder, best_batch_size
+from quickroll.machine.hardware import GIGABYTE
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
 
 
-def choose_batch_size(policy: ChunkedPolicy, made_up: MadeUpEpisode, limit: int, measure: bool) -> None:
-    """cuDNN tunes itself and `compile_model` compiles for each new size, so only a few are ever used."""
-    policy.batch_size = limit
-    policy.padded_sizes = [1, limit] if policy.compiled else batch_ladder(limit)
-    if not measure or policy.compiled:
+def padded_sizes(policy: ChunkedPolicy, limit: int) -> list[int]:
+    """cuDNN tunes itself for each new size, and `compile_model` may compile for minutes, so only a few are used."""
+    if policy.compiled:
+        return sorted({1, *(math.ceil(limit * quarters / 4) for quarters in (1, 2, 3, 4))})
+    return batch_ladder(limit)
+
+
+def choose_batch_size(
+    policy: ChunkedPolicy, made_up: MadeUpEpisode, limit: int, measure: bool, renderer_gigabytes: float = 0
+) -> None:
+    """A compiled policy is called at each size even if nothing is measured, so that no episode waits for it."""
+    policy.batch_size, policy.padded_sizes = limit, padded_sizes(policy, limit)
+    if not (measure or policy.compiled):
         return
     latencies: dict[int, float] = {}
-    for size in policy.padded_sizes:
-        try:
-            for _ in range(2):  # The first call at a size pays for the tuning.
+    with contextlib.suppress(torch.OutOfMemoryError), holding_back(renderer_gigabytes, policy.model.device):
+        for size in policy.padded_sizes:
+            # The first call at a size pays for the tuning, and the second records a compiled policy's CUDA graph.
+            for _ in range(3 if policy.compiled else 2):
                 turns = first_turns(policy, [made_up]) * size
                 start = time.perf_counter()
                 policy.act_at_once(turns)
-                latencies[size] = time.perf_counter() - start
-        except torch.OutOfMemoryError:
-            break
-        if best_batch_size(latencies) * 4 <= size:
-            break
-    policy.batch_size = best_batch_size(latencies) if latencies else 1
+                seconds = time.perf_counter() - start
+            latencies[size] = seconds
+            if measure and best_batch_size(latencies) * 4 <= size:
+                break
+    policy.batch_size = best_batch_size(latencies) if measure and latencies else max(latencies, default=1)
+    if policy.device in ("cuda", "xpu"):  # PyTorch keeps what it has freed, and OpenGL could not have it.
+        torch.get_device_module(policy.device).empty_cache()
+
+
+@contextlib.contextmanager
+def holding_back(gigabytes: float, device: torch.device) -> Iterator[None]:
+    """The renderers take their memory at their first frame, which is after the probe."""
+    reserve = torch.empty(int(gigabytes * GIGABYTE), dtype=torch.uint8, device=device)
+    try:
+        yield
+    finally:
+        del reserve

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 import time
 from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
@@ -19,8 +20,16 @@ from quickroll.core.policy import Turn
 from quickroll.core.records import Array, Job, Needs
 from quickroll.core.timing import timed
 from quickroll.policies.lerobot.model import Model, is_lerobots
-from quickroll.policies.lerobot.noise import RowNoise, UnbatchableError, global_state, same_state, set_global_state
+from quickroll.policies.lerobot.noise import (
+    Draw,
+    RowNoise,
+    UnbatchableError,
+    global_state,
+    same_state,
+    set_global_state,
+)
 from quickroll.policies.lerobot.plain import NO_ROOM_FOR_ONE, ModelPolicy
+from quickroll.policies.lerobot.shortcuts import Shortcut
 
 ELEMENTWISE_STEPS = ("UnnormalizerProcessorStep", "DeviceProcessorStep")
 
@@ -50,6 +59,9 @@ class ChunkedPolicy(ModelPolicy):
         self.ensembles = getattr(model.config, "temporal_ensemble_coeff", None) is not None
         self.padded_sizes: Sequence[int] = ()  # If set, a batch is filled up to the next of these.
         self.draws_noise = True
+        self.passed_noise: Draw | None = None  # If set, it is drawn here, and `select_action` gets it as `noise=`.
+        self.compiled_for: set[int] = set()  # Batch sizes.
+        self.shortcuts: tuple[Shortcut, ...] = ()
         self._finishes_at_once = all(map(_is_elementwise, (*model.postprocessor.steps, *model.env_postprocessor.steps)))
         self._notify = notify
 
@@ -63,14 +75,15 @@ class ChunkedPolicy(ModelPolicy):
             try:
                 chunks += self.act_at_once(batch)
             except UnbatchableError as error:
-                self.batch_size = 1
-                self._notify(
-                    Notice(f"Going on at batch size 1, to keep each episode's noise its own: {error}.", "speed")
-                )
+                if self.batch_size > 1:
+                    text = f"Going on at batch size 1, to keep each episode's noise its own: {error}."
+                    self._notify(Notice(text, "speed"))
+                self.batch_size, self.passed_noise = 1, None
             except torch.OutOfMemoryError:
                 if len(batch) == 1:
                     raise QuickrollError(NO_ROOM_FOR_ONE) from None
-                self.batch_size = self._padded(len(batch)) // 2
+                failed = self._padded(len(batch))
+                self.batch_size = max((size for size in self.padded_sizes if size < failed), default=failed // 2)
                 self._notify(Notice(f"The GPU ran out of memory. Going on at batch size {self.batch_size}.", "speed"))
         return chunks
 
@@ -88,13 +101,28 @@ class ChunkedPolicy(ModelPolicy):
         """Leaves the episodes as they were if it fails."""
         filler = [Turn(turns[0].job, turns[0].observations) for _ in range(self._padded(len(turns)) - len(turns))]
         rows = [*turns, *filler]
-        with self._own_noise(rows), self._own_ensemblers(rows), self.model.running():
-            return list(self._finish(self._plan(rows))[: len(turns)])
+        if self.compiled and len(rows) not in self.compiled_for:
+            self.compiled_for.add(len(rows))
+            self._notify(Notice(f"Compiling the policy for batch size {len(rows)}.", "speed"))
+        with self._own_noise(rows) as noise, self._own_ensemblers(rows), self.model.running():
+            return list(self._finish(self._plan(rows, **noise))[: len(turns)])
+
+    def only_draw(self, turn: Turn) -> Draw | None:
+        """How a call draws its noise, if it draws just once and `select_action` has an argument for the result."""
+        if "noise" not in inspect.signature(self.model.policy.select_action).parameters:
+            return None
+        noise = self.noise(turn)
+        try:
+            with noise.as_global(), RowNoise([noise]) as by_row, self.model.running():
+                self._plan([turn])
+        except UnbatchableError:
+            return None
+        return by_row.draws[0] if len(by_row.draws) == 1 else None
 
     def _padded(self, rows: int) -> int:
         return min((size for size in self.padded_sizes if rows <= size <= self.batch_size), default=rows)
 
-    def _plan(self, rows: Sequence[Turn]) -> torch.Tensor:
+    def _plan(self, rows: Sequence[Turn], **noise: torch.Tensor) -> torch.Tensor:
         texts = [row.job.task.text for row in rows]
         self.model.start_episode()  # First, or relative actions would keep the last call's state as their anchor.
         with timed(self.seconds, "preprocessing"):
@@ -107,7 +135,7 @@ class ChunkedPolicy(ModelPolicy):
             for batch in earlier:
                 self._queue().append(torch.empty(0))  # With an action in its queue, it only notes the observation.
                 self.model.policy.select_action(batch)
-            first = self.model.select_action(latest)
+            first = self.model.select_action(latest, **noise)
             if not self.family.hides_its_queue:
                 return torch.stack([first, *self._queue()], dim=1)
             rest = [self.model.select_action(latest) for _ in range(self.model.config.n_action_steps - 1)]
@@ -128,17 +156,23 @@ class ChunkedPolicy(ModelPolicy):
         return queue
 
     @contextlib.contextmanager
-    def _own_noise(self, rows: Sequence[Turn]) -> Iterator[None]:
+    def _own_noise(self, rows: Sequence[Turn]) -> Iterator[dict[str, torch.Tensor]]:
+        """Yields further arguments for `select_action`."""
         noises = [self.noise(row) for row in rows]
-        if len(rows) == 1 or self.compiled:  # Nothing can step into a compiled graph to draw by row.
+        # Nothing can step into a compiled graph to draw by row.
+        if not self.passed_noise and (len(rows) == 1 or self.compiled):
             with noises[0].as_global():
-                yield
+                yield {}
             return
         before = global_state(self.model.device)
         by_row = RowNoise(noises)
-        with by_row if self.draws_noise else contextlib.nullcontext():
-            yield
-        if not same_state(before, global_state(self.model.device)):
+        if self.passed_noise:
+            yield {"noise": by_row.draw(self.passed_noise)}
+        else:
+            with by_row if self.draws_noise else contextlib.nullcontext():
+                yield {}
+        # The compiler may draw as it tunes its kernels. The start-up check has seen that the policy itself does not.
+        if not self.compiled and not same_state(before, global_state(self.model.device)):
             set_global_state(self.model.device, before)
             raise UnbatchableError("it uses a random operation that cannot be split by row")
         by_row.commit()

@@ -34,6 +34,10 @@ class Model:
         return torch.device(self.config.device)
 
     @property
+    def compiled(self) -> bool:
+        return bool(getattr(self.config, "compile_model", False))
+
+    @property
     def steps(self) -> list[Any]:
         pipelines = (self.env_preprocessor, self.preprocessor, self.postprocessor, self.env_postprocessor)
         return [step for pipeline in pipelines for step in pipeline.steps]
@@ -49,9 +53,9 @@ class Model:
     def prepare(self, rows: Sequence[Staged], texts: Sequence[str]) -> Any:
         return self.preprocessor(self.env_preprocessor(to_batch(rows, texts)))
 
-    def select_action(self, batch: Any) -> torch.Tensor:
+    def select_action(self, batch: Any, **options: Any) -> torch.Tensor:
         with torch.inference_mode():
-            action: torch.Tensor = lerobot().action_in(self.policy.select_action(batch))
+            action: torch.Tensor = lerobot().action_in(self.policy.select_action(batch, **options))
         return action
 
     def finish(self, actions: torch.Tensor) -> Array:

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import random
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -66,11 +66,20 @@ class Noise:
             set_global_state(self._device, borrowed)
 
 
+class Draw(NamedTuple):
+    """A call of a random function, with the shape of one row of its result."""
+
+    function: Callable[..., torch.Tensor]
+    row_shape: tuple[int, ...]
+    options: dict[str, Any]
+
+
 class RowNoise(TorchFunctionMode):
     """Draws each row of a batch's noise from that row's episode."""
 
     def __init__(self, noises: Sequence[Noise]) -> None:
         super().__init__()
+        self.draws: list[Draw] = []
         self._noises = noises
         self._generators: dict[int, list[torch.Generator]] = {}
 
@@ -81,8 +90,14 @@ class RowNoise(TorchFunctionMode):
         draw, shape, options = _DRAWS[func](args, {name: kwargs[name] for name in kwargs.keys() - {"generator"}})
         if not shape or shape[0] != len(self._noises):
             raise UnbatchableError(f"it draws noise of shape {tuple(shape)}")
-        generators = self._generators_on(torch.device(options.get("device") or CPU))
-        return torch.cat([draw(size=(1, *shape[1:]), generator=generator, **options) for generator in generators])
+        self.draws.append(Draw(draw, tuple(shape[1:]), options))
+        return self.draw(self.draws[-1])
+
+    def draw(self, draw: Draw) -> torch.Tensor:
+        generators = self._generators_on(torch.device(draw.options.get("device") or CPU))
+        return torch.cat(
+            [draw.function(size=(1, *draw.row_shape), generator=own, **draw.options) for own in generators]
+        )
 
     def commit(self) -> None:
         """Advance the episodes, once the whole call has worked."""
@@ -97,29 +112,29 @@ class RowNoise(TorchFunctionMode):
         return self._generators[place]
 
 
-type _Draw = tuple[Callable[..., torch.Tensor], Sequence[int], dict[str, Any]]
+type _Call = tuple[Callable[..., torch.Tensor], Sequence[int], dict[str, Any]]
 
 
-def _sized(draw: Callable[..., torch.Tensor]) -> Callable[[Any, dict[str, Any]], _Draw]:
-    def read(args: Any, options: dict[str, Any]) -> _Draw:
+def _sized(draw: Callable[..., torch.Tensor]) -> Callable[[Any, dict[str, Any]], _Call]:
+    def read(args: Any, options: dict[str, Any]) -> _Call:
         shape = options.pop("size") if "size" in options else args if isinstance(args[0], int) else args[0]
         return draw, shape, options
 
     return read
 
 
-def _like(draw: Callable[..., torch.Tensor]) -> Callable[[Any, dict[str, Any]], _Draw]:
+def _like(draw: Callable[..., torch.Tensor]) -> Callable[[Any, dict[str, Any]], _Call]:
     return lambda args, options: (draw, args[0].shape, {"dtype": args[0].dtype, "device": args[0].device} | options)
 
 
-def _normal(args: Any, options: dict[str, Any]) -> _Draw:
+def _normal(args: Any, options: dict[str, Any]) -> _Call:
     options = dict(zip(("mean", "std", "size"), args, strict=False)) | options
     if "size" not in options:
         raise UnbatchableError("it draws from a distribution of its own")
     return torch.normal, options.pop("size"), options
 
 
-_DRAWS: dict[Any, Callable[[Any, dict[str, Any]], _Draw]] = {
+_DRAWS: dict[Any, Callable[[Any, dict[str, Any]], _Call]] = {
     torch.randn: _sized(torch.randn),
     torch.rand: _sized(torch.rand),
     torch.randn_like: _like(torch.randn),

@@ -25,8 +25,10 @@ class ModelPolicy(Policy):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
-        self.device, self.card = model.device.type, model.device.index or 0
-        self.compiled = bool(getattr(model.config, "compile_model", False))
+        self.device = model.device.type
+        if self.device == "cuda":  # `evaluation_settings` has made the model's card the current one.
+            self.card = torch.cuda.current_device()
+        self.compiled = model.compiled
         self._uploads = Uploads(model.device) if self.device == "cuda" and frames_may_go_ahead(model) else None
 
     def stage(self, observation: Observation) -> Staged:

@@ -1,6 +1,7 @@
 """Choosing how to run a policy, and checking the choice against plain `select_action`."""
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,32 +9,35 @@ import torch
 
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.families import family_of
-from quickroll.core.notices import warning
+from quickroll.core.notices import Notice, warning
 from quickroll.core.observations import PROMPT
 from quickroll.core.patching import patched
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Array, Sample
-from quickroll.policies.lerobot.batch_size import choose_batch_size
+from quickroll.policies.lerobot.batch_size import choose_batch_size, padded_sizes
 from quickroll.policies.lerobot.chunked import ChunkedPolicy, why_not_chunked
-from quickroll.policies.lerobot.cpu_layers import faster_layers
 from quickroll.policies.lerobot.kept import structure
 from quickroll.policies.lerobot.memory import remembered
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.noise import Noise, UnbatchableError, same_state
 from quickroll.policies.lerobot.plain import PlainPolicy
 from quickroll.policies.lerobot.real_time import RealTimePolicy, runs_in_real_time
+from quickroll.policies.lerobot.rehearsal import Rehearsal, close, precision
+from quickroll.policies.lerobot.shortcuts import SHORTCUTS, encoding_equal_frames_once, taking
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
 
-ROUNDING = 0.05  # Of the spread of the actions. Mixed-up rows or noise differ by about the whole of it.
-LAST_PLACES = 4  # Of the coarsest number type that the network computes in.
-FINEST = 1e-3  # Float32 leaves this much after a sampler's many steps.
-TF32_EPSILON = 2**-10
-FINDINGS = ("path", "batch_size", "padded_sizes", "draws_noise")
+FINDINGS = ("path", "batch_size", "padded_sizes", "draws_noise", "passed_noise", "compiled_for", "shortcuts")
+COMPILING = (
+    "compile_model is on, so PyTorch compiles the policy for each new shape of its input, which can take minutes. "
+    "--policy.compile_model=false starts sooner."
+)
 QUEUES = ("_queues", "_action_queue", "temporal_ensembler")  # What the chunked path itself keeps or fills.
 
 
 def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> Policy:
     """A session checks each kind of network once. Other weights, or fewer actions of a chunk, take the same path."""
+    if model.compiled:
+        context.notify(Notice(COMPILING, "speed"))
     if runs_in_real_time(model.config, context.latency):
         real_time = RealTimePolicy(model, tuple(sample.cameras), context.latency)
         with _few_sampling_steps(model):
@@ -42,21 +46,36 @@ def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...],
     horizon = hasattr(model.config, "horizon") and model.config.n_action_steps  # It may cut a chunk short.
     shapes = str(sample.cameras), str({key: value.shape for key, value in sample.state.items()})
     kind = type(model.policy), *map(type, model.steps), structure(model.config), model.config.use_amp, horizon
-    key = kind, shapes, declared_cameras, context.workers, context.batch_size
+    key = kind, shapes, declared_cameras, context.workers, context.batch_size, context.renderer_gigabytes
     if key in context.memo and not why_not_chunked(model):
         known = _chunked(model, sample, declared_cameras, context)
         vars(known).update(context.memo[key])
-        known.borrowed.enter_context(_shortcuts(model))
+        known.borrowed.enter_context(taking(known.shortcuts, model))
         return known
-    with _few_sampling_steps(model):
+    with _quickly(model):
         policy = _checked_path(model, sample, declared_cameras, context)
     if isinstance(policy, ChunkedPolicy):
-        if policy.device != "cpu" and policy.batch_size > 1:
-            choose_batch_size(policy, MadeUpEpisode(sample, seed=1), policy.batch_size, measure=not context.batch_size)
-        batching = policy.path or f"in batches of up to {policy.batch_size}"
-        policy.path = f"in chunks, {batching}; the start-up check matched plain select_action"
+        policy.compiled = model.compiled
+        with contextlib.ExitStack() as shortcuts:
+            shortcuts.enter_context(taking(policy.shortcuts, model))
+            _finish_setting_up(policy, sample, context)
+            policy.borrowed.push(shortcuts.pop_all())
         context.memo[key] = {name: getattr(policy, name) for name in (*FINDINGS, *["actions_per_call"] * bool(horizon))}
     return policy
+
+
+def _finish_setting_up(policy: ChunkedPolicy, sample: Sample, context: LoadContext) -> None:
+    made_up = MadeUpEpisode(sample, seed=1)
+    if policy.compiled:  # So far it has only run uncompiled.
+        _require_usable(made_up.play(policy, calls=1), sample)
+    with _few_sampling_steps(policy.model):
+        one_at_a_time = _set_up_batching(policy, sample, context)
+    if policy.device != "cpu" and policy.batch_size > 1:
+        choose_batch_size(policy, made_up, policy.batch_size, not context.batch_size, context.renderer_gigabytes)
+    batching = one_at_a_time or f"in batches of up to {policy.batch_size}"
+    names = [shortcut.name for shortcut in policy.shortcuts] + ["noise as an argument"] * bool(policy.passed_noise)
+    shortcuts = f". Shortcuts in use: {', '.join(names)}" if names else ""
+    policy.path = f"in chunks, {batching}; the start-up check matched plain select_action{shortcuts}"
 
 
 def _chunked(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> ChunkedPolicy:
@@ -64,29 +83,38 @@ def _chunked(model: Model, sample: Sample, declared_cameras: tuple[str, ...], co
     return ChunkedPolicy(model, tuple(sample.cameras) if reads_all else declared_cameras, context.notify)
 
 
-def _shortcuts(model: Model) -> contextlib.AbstractContextManager[None]:
-    return faster_layers(model.policy) if model.device.type == "cpu" else contextlib.nullcontext()
+@contextlib.contextmanager
+def _quickly(model: Model) -> Iterator[None]:
+    """The paths are compared uncompiled, or else each would be compiled for minutes."""
+    with (
+        torch.compiler.set_stance("force_eager") if model.compiled else contextlib.nullcontext(),
+        _few_sampling_steps(model, uncompiled=True),
+        encoding_equal_frames_once(model),
+    ):
+        yield
 
 
-def _few_sampling_steps(model: Model) -> contextlib.AbstractContextManager[Any]:
+def _few_sampling_steps(model: Model, uncompiled: bool = False) -> contextlib.AbstractContextManager[Any]:
     """The checks are of queues, history and noise, which two steps of a sampler try as well as a hundred."""
     owner, _, name = family_of(model.config.type).sampling_steps.partition(".")
-    if not owner or getattr(model.config, "compile_model", False):  # It would be compiled again.
+    if not owner or (model.compiled and not uncompiled):  # It would be compiled again.
         return contextlib.nullcontext()
     return patched(getattr(model.policy, owner), **{name: 2})
 
 
 def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> Policy:
-    made_up = MadeUpEpisode(sample, seed=0)
     if reason := why_not_chunked(model):
         return _step_by_step(model, sample, reason)
 
+    made_up = MadeUpEpisode(sample, seed=0)
     plain = PlainPolicy(model, tuple(sample.cameras), "")
     chunked = _chunked(model, sample, declared_cameras, context)
-    calls = 2 if chunked.needs.history > 1 or chunked.ensembles else 1  # The first to read a real history or ensemble.
+    chunked.compiled = False  # For as long as this check lasts.
+    rehearsal = Rehearsal(chunked, made_up, context.notify)
+    suitable = [shortcut for shortcut in SHORTCUTS if shortcut.suits_compiled or not model.compiled]
+    exact = tuple(shortcut for shortcut in suitable if not shortcut.changes_rounding)
     try:
-        with _shortcuts(model):
-            actions = made_up.play(chunked, calls)
+        actions = rehearsal.play(exact if rehearsal.passes(exact, _is_finite) else ())
     except QuickrollError:
         raise
     except Exception as error:  # If the fault is not the fast path's, the plain one meets it too.
@@ -99,13 +127,26 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
     # One chunk cannot show what the next would read, however long ago it was seen.
     if kept := [name for name in remembered(memory["model"]) if name not in (*QUEUES, *chunked.family.harmless_state)]:
         return PlainPolicy(model, tuple(sample.cameras), f"it remembers across chunks (in {kept[0]})")
-    exact = model.device.type == "cpu"
-    if not (np.array_equal(actions, expected) if exact else _close(actions, expected, precision(model))):
-        return PlainPolicy(model, tuple(sample.cameras), "its chunks differed from that in the start-up check")
 
-    chunked.actions_per_call = len(actions) // calls
-    chunked.path = _set_up_batching(chunked, sample, context)
-    chunked.borrowed.enter_context(_shortcuts(model))
+    def is_close(given: Array) -> bool:
+        return close(given, expected, precision(model))
+
+    def is_same(given: Array) -> bool:
+        return np.array_equal(given, expected) if chunked.device == "cpu" else is_close(given)
+
+    if rehearsal.passes(exact, is_same):
+        proven = exact
+    elif rehearsal.passes((), is_same):
+        proven = rehearsal.extend((), exact, is_same)
+    else:
+        return PlainPolicy(model, tuple(sample.cameras), "its chunks differed from that in the start-up check")
+    if chunked.device != "cpu" or context.batch_size > 1:  # Batches change the rounding here anyway.
+        if chunked.family.batches != "never":
+            rehearsal.pass_noise_if_equal(proven)
+        if chunked.family.masked_prefix:
+            proven = rehearsal.extend(proven, [one for one in suitable if one.changes_rounding], is_close)
+    chunked.shortcuts = rehearsal.that_saved_work(proven)
+    chunked.actions_per_call = len(actions) // rehearsal.calls
     return chunked
 
 
@@ -134,7 +175,9 @@ def _set_up_batching(policy: ChunkedPolicy, sample: Sample, context: LoadContext
     alone = np.array(policy.act(turns))
     policy.draws_noise = not same_state(policy.noise(turns[0]).state, Noise(1, policy.model.device).state)
     policy.batch_size = limit
-    if policy.compiled and policy.draws_noise:
+    if policy.compiled and policy.device != "cpu":
+        policy.padded_sizes = padded_sizes(policy, limit)
+    if policy.compiled and policy.draws_noise and not policy.passed_noise:
         context.notify(
             warning(
                 "a compiled policy draws one noise for a whole batch, so its episodes do not repeat exactly. "
@@ -145,7 +188,7 @@ def _set_up_batching(policy: ChunkedPolicy, sample: Sample, context: LoadContext
     else:
         try:
             together = np.array(policy.act_at_once(first_turns(policy, pair)))
-            problem = None if _close(together, alone, precision(policy.model)) else "it differed"
+            problem = None if close(together, alone, precision(policy.model)) else "it differed"
         except (UnbatchableError, torch.OutOfMemoryError, RuntimeError, ValueError) as error:
             problem = _first_line(error)
         if problem:
@@ -154,27 +197,8 @@ def _set_up_batching(policy: ChunkedPolicy, sample: Sample, context: LoadContext
     return ""
 
 
-def precision(model: Model) -> float:
-    """The share of an action that rounding alone may change."""
-    types = {weights.dtype for weights in model.policy.parameters() if weights.is_floating_point()}
-    if model.config.use_amp:
-        types.add(torch.get_autocast_dtype(model.device.type))
-    epsilons = [torch.finfo(kind).eps for kind in types]
-    if model.device.type != "cpu":  # Several families turn autocast on by themselves, and cuDNN has its own TF32.
-        epsilons.append(torch.finfo(torch.bfloat16).eps if _may_autocast(model) else TF32_EPSILON)
-    return max([FINEST, *(LAST_PLACES * epsilon for epsilon in epsilons)])
-
-
-def _may_autocast(model: Model) -> bool:
-    settings = vars(model.config).items()
-    return any("bf16" in name if value is True else "bfloat16" in str(value) for name, value in settings)
-
-
-def _close(actions: Array, expected: Array, precision: float) -> bool:
-    if actions.shape != expected.shape:
-        return False
-    spread = np.ptp(expected.reshape(-1, expected.shape[-1]), axis=0).max()
-    return bool(np.abs(actions - expected).max() <= ROUNDING * spread + precision * np.abs(expected).max())
+def _is_finite(actions: Array) -> bool:
+    return bool(np.isfinite(actions).all())
 
 
 def _require_usable(actions: Array, sample: Sample) -> None:
@@ -183,7 +207,7 @@ def _require_usable(actions: Array, sample: Sample) -> None:
             f"The policy's actions have size {actions.shape[-1]}, and the simulator takes {sample.action_size}. "
             "Check that the checkpoint was trained for this --env.type."
         )
-    if not np.isfinite(actions).all():
+    if not _is_finite(actions):
         raise QuickrollError(
             "The policy gives NaN or infinite actions. "
             "Check its weights and normalisation statistics, and try --policy.use_amp=false."

@@ -1,0 +1,147 @@
+"""Work that is left out of a call, with tiny networks that have a masked camera and a padded prompt."""
+
+import contextlib
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+import tests.support.plugin.toy  # noqa: F401
+from quickroll.core.patching import patched
+from quickroll.policies.lerobot import preflight
+from quickroll.policies.lerobot.batch_size import choose_batch_size
+from quickroll.policies.lerobot.plain import PlainPolicy
+from quickroll.policies.lerobot.shortcuts import SHORTCUTS, Shortcut, encoding_equal_frames_once
+from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from tests.support.reference import assert_equals_reference, needs_0_7
+from tests.support.runs import evaluate_noting
+
+TOY = {"type": "toy", "task": "a", "text": "go"}
+MASKED = {"empty_cameras": 1}
+PADDED = {"smolvla": MASKED | {"pad_language_to": "max_length"}, "pi0": MASKED, "pi05": MASKED}
+
+
+@pytest.fixture
+def small(checkpoint, small_settings):
+    return lambda family, **more: checkpoint(family, "toy", **small_settings(family) | PADDED.get(family, {}) | more)
+
+
+def episodes(sample):
+    texts = ["go", "go a good deal further than that", "go on"]
+    return [MadeUpEpisode(sample, seed, text) for seed, text in enumerate(texts, 3)]
+
+
+def counted(work):
+    with FlopCounterMode(display=False) as counter:
+        actions = np.asarray(work())
+    return actions, counter.get_total_flops()
+
+
+def first_chunks_without_shortcuts(policy, sample):
+    policy.close()
+    plain = PlainPolicy(policy.model, tuple(sample.cameras), "")
+    return counted(lambda: [episode.play(plain, policy.actions_per_call) for episode in episodes(sample)])
+
+
+@pytest.mark.parametrize(
+    ("family", "expected"),
+    [
+        *((family, ["no unread layers", "no encoding of masked cameras"]) for family in PADDED),
+        ("groot", ["no unread layers", "one projection of the context"]),
+    ],
+)
+def test_at_batch_size_1_a_call_does_less_work_and_changes_no_bit(family, expected, small, load):
+    policy, sample, _ = load(small(family))
+    assert policy.path.endswith(f"Shortcuts in use: no repeated eval(), {', '.join(expected)}")
+    actions, work = counted(lambda: policy.act(first_turns(policy, episodes(sample))))
+    plain_actions, plain_work = first_chunks_without_shortcuts(policy, sample)
+    np.testing.assert_array_equal(actions, plain_actions)
+    assert work < 0.98 * plain_work
+    assert not any({"forward", "eval", "sample_actions"} & vars(part).keys() for part in policy.model.policy.modules())
+
+
+def test_pi05_with_a_masked_camera_equals_the_reference(small):
+    path = small("pi05")
+    run, notes = evaluate_noting(path, TOY, n_episodes=1, use_async_envs=False)
+    assert "no encoding of masked cameras" in notes
+    assert_equals_reference(run.episodes[0], path, TOY | {"type": "toy_in_lerobot"})
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"), [*((family, {}) for family in PADDED), ("smolvla", {"add_image_special_tokens": True})]
+)
+def test_in_a_batch_masked_tokens_are_dropped_and_only_the_rounding_changes(family, settings, small, load):
+    policy, sample, _ = load(small(family, **settings), batch_size=3)
+    assert "in batches of up to 3" in policy.path
+    assert "no masked tokens" in policy.path
+    actions, work = counted(lambda: policy.act(first_turns(policy, episodes(sample))))
+    plain_actions, plain_work = first_chunks_without_shortcuts(policy, sample)
+    np.testing.assert_allclose(actions, plain_actions, atol=2e-6)
+    assert work < 0.8 * plain_work
+
+
+@pytest.mark.parametrize("fault", [lambda out: out + 1e-4, lambda out: out * torch.nan, lambda out: out[9]])
+def test_a_shortcut_that_fails_the_check_is_left_out_and_the_others_stay(fault, small, load, monkeypatch):
+    def faulty(model, saved):
+        layer, usual = model.policy.model.action_out_proj, model.policy.model.action_out_proj.forward
+        saved()
+        yield patched(layer, forward=lambda inputs: fault(usual(inputs)))
+
+    monkeypatch.setattr(preflight, "SHORTCUTS", (Shortcut("a bad idea", faulty), *SHORTCUTS))
+    policy, sample, notes = load(small("smolvla"))
+    assert 'The shortcut "a bad idea" failed the start-up check' in notes
+    assert "a bad idea" not in policy.path
+    assert "no encoding of masked cameras" in policy.path
+    actions = policy.act(first_turns(policy, episodes(sample)))
+    np.testing.assert_array_equal(actions, first_chunks_without_shortcuts(policy, sample)[0])
+
+
+def test_the_check_encodes_a_frame_again_if_one_bit_of_it_differs(small, load):
+    policy, _, _ = load(small("smolvla"))
+    policy.close()
+    holder, frame = policy.model.policy.model.vlm_with_expert, torch.rand(1, 3, 64, 64)
+    other = frame.clone()
+    other[0, 0, 0, 0] = torch.nextafter(other[0, 0, 0, 0], torch.tensor(2.0))
+    with encoding_equal_frames_once(policy.model), torch.no_grad():
+        work = [counted(lambda shown=shown: holder.embed_image(shown))[1] for shown in (frame, frame.clone(), other)]
+    assert work[0] == work[2] > work[1] == 0
+
+
+@needs_0_7
+@pytest.mark.parametrize(("family", "is_passed"), [("pi05", True), ("groot", True), ("evo1", False)])
+def test_noise_is_passed_as_an_argument_only_if_it_equals_what_would_be_drawn(family, is_passed, small, load):
+    """EVO-1 takes the argument, but it scales the noise that it draws itself."""
+    policy, sample, _ = load(small(family), batch_size=3)
+    assert ("noise as an argument" in policy.path) == is_passed
+
+    def two_chunks():
+        turns = first_turns(policy, [MadeUpEpisode(sample, seed) for seed in range(3)])
+        return np.array([policy.act(turns), policy.act(turns)])
+
+    passed = two_chunks()
+    policy.passed_noise = None
+    np.testing.assert_array_equal(passed, two_chunks())
+    assert policy.batch_size == 3
+    assert not np.array_equal(*passed)
+
+
+@needs_0_7
+@pytest.mark.parametrize("really", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_compiled_pi05_gives_each_row_its_own_noise_pads_little_and_says_that_it_compiles(really, small, load):
+    path = small("pi05")
+    plain, sample, _ = load(path)
+    made_up = [MadeUpEpisode(sample, seed) for seed in range(8)]
+    alone = np.array(plain.act(first_turns(plain, made_up)))
+    with contextlib.nullcontext() if really else torch.compiler.set_stance("force_eager"):
+        policy, _, notes = load(path, batch_size=8, compile_model=True, compile_mode="default")
+        choose_batch_size(policy, made_up[0], limit=8, measure=False)  # As on an accelerator.
+        told = len(notes.notices)
+        for rows in range(1, 9):
+            np.testing.assert_allclose(policy.act(first_turns(policy, made_up[:rows])), alone[:rows], atol=1e-4)
+    assert policy.path.endswith("no masked tokens, noise as an argument")
+    assert policy.compiled_for == {1, 2, 4, 6, 8}
+    assert "can take minutes" in notes
+    assert "Compiling the policy for batch size 6" in notes
+    assert "one noise for a whole batch" not in notes
+    assert len(notes.notices) == told
