@@ -14,8 +14,9 @@ from quickroll.policies.lerobot.batch_size import choose_batch_size
 from quickroll.policies.lerobot.plain import PlainPolicy
 from quickroll.policies.lerobot.shortcuts import SHORTCUTS, Shortcut, encoding_equal_frames_once
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from tests.support.processes import cli
 from tests.support.reference import assert_equals_reference, needs_0_7
-from tests.support.runs import evaluate_noting
+from tests.support.runs import contents, evaluate_noting
 
 TOY = {"type": "toy", "task": "a", "text": "go"}
 MASKED = {"empty_cameras": 1}
@@ -145,3 +146,14 @@ def test_a_compiled_pi05_gives_each_row_its_own_noise_pads_little_and_says_that_
     assert "Compiling the policy for batch size 6" in notes
     assert "one noise for a whole batch" not in notes
     assert len(notes.notices) == told
+
+
+def test_the_command_imports_only_the_family_that_it_runs(small):
+    """It must give the episodes that it gives with the whole of LeRobot imported, as it is in this process."""
+    path = small("smolvla")
+    flags = [f"--env.{name}={value}" for name, value in TOY.items()] + ["--eval.n_episodes=1", "--eval.video=none"]
+    printed = cli("eval", f"--policy.path={path}", *flags, "--output_dir=out", env={"PYTHONVERBOSE": "1"})
+    assert "import 'lerobot.policies.smolvla.modeling_smolvla'" in printed
+    assert "import 'lerobot.policies.groot" not in printed
+    assert "import 'peft'" not in printed
+    assert contents("out") == contents(evaluate_noting(path, TOY, n_episodes=1, use_async_envs=False)[0])

@@ -33,8 +33,9 @@ def import_lerobot(only_family: str | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
-            if process_is_ours and not several_families and family_of(only_family).self_contained and not _plugins():
-                _import_only(only_family)
+            libraries = family_of(only_family).libraries
+            if process_is_ours and not several_families and libraries is not None and not _plugins():
+                _import_only(only_family, libraries)
             importlib.import_module("lerobot.policies")
             _register_plugins()
     finally:
@@ -44,10 +45,10 @@ def import_lerobot(only_family: str | None = None) -> None:
             gc.enable()
 
 
-def _import_only(family: str | None) -> None:
+def _import_only(family: str | None, libraries: tuple[str, ...]) -> None:
     from lerobot.utils import import_utils
 
-    switches: dict[str, Any] = {f"_{name}_available": False for name in OPTIONAL_LIBRARIES}
+    switches: dict[str, Any] = {f"_{name}_available": False for name in OPTIONAL_LIBRARIES if name not in libraries}
     with patched(import_utils, **switches):
         _import_lazily("lerobot.policies")
         for needed in ("factory", *ASKED_ABOUT):

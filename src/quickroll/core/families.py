@@ -15,7 +15,7 @@ class Family:
 
     # Loading
     makers_flags: tuple[str, str] | None = None  # The flags of the path and the revision of its makers' own files.
-    self_contained: bool = False  # It needs none of LeRobot's optional libraries at import.
+    libraries: tuple[str, ...] | None = None  # Which of LeRobot's optional ones it needs at import, if that is known.
     saves_all_weights: bool = True  # It is known to keep none of its random initial weights.
     swallows_load_errors: bool = False
     finds_own_statistics: bool = False  # Without saved processors, it reads them from its makers' files.
@@ -54,6 +54,7 @@ def _after_last_keys(language_model: str) -> tuple[str, ...]:
 
 _DIT_CONTEXT = ("*.transformer_blocks.*.attn1.to_[kv]",)
 _PI = Family(
+    libraries=("transformers",),
     swallows_load_errors=True,
     read_as_it_runs=("n_action_steps", "num_inference_steps"),
     refuses_rtc_in_select_action=True,
@@ -63,9 +64,9 @@ _PI = Family(
 )
 
 FAMILIES = {
-    "act": Family(self_contained=True, read_as_it_runs=("n_action_steps",), resize_and_crop=("", "")),
+    "act": Family(libraries=(), read_as_it_runs=("n_action_steps",), resize_and_crop=("", "")),
     "diffusion": Family(
-        self_contained=True,
+        libraries=(),
         read_as_it_runs=("n_action_steps",),
         reads_history=True,
         resize_and_crop=("resize_shape", "crop_shape"),
@@ -75,10 +76,11 @@ FAMILIES = {
     "multi_task_dit": Family(
         reads_history=True, resize_and_crop=("image_resize_shape", "image_crop_shape"), cuts_chunk_at_horizon=True
     ),
-    "vqbet": Family(self_contained=True, reads_history=True, resize_and_crop=("", "crop_shape"), batches="never"),
-    "tdmpc": _stepwise("it plans on from its last plan", self_contained=True, resize_and_crop=("", "")),
+    "vqbet": Family(libraries=(), reads_history=True, resize_and_crop=("", "crop_shape"), batches="never"),
+    "tdmpc": _stepwise("it plans on from its last plan", libraries=(), resize_and_crop=("", "")),
     "gaussian_actor": _stepwise("it acts on every observation", resize_and_crop=("", "")),
     "smolvla": Family(
+        libraries=("transformers",),
         read_as_it_runs=("n_action_steps", "num_steps"),
         refuses_rtc_in_select_action=True,
         sampling_steps="config.num_steps",

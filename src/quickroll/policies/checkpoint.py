@@ -28,6 +28,7 @@ PREPROCESSOR = "policy_preprocessor.json"
 POSTPROCESSOR = "policy_postprocessor.json"
 ADAPTER = "adapter_config.json"
 BASIC_STEPS = {"rename_observations_processor", "to_batch_processor", "device_processor", "normalizer_processor"}
+LANGUAGE_MODEL_STEPS = {"tokenizer_processor", "relative_actions_processor"}
 NOT_IN_EXPERIMENT = {
     *("device", "push_to_hub", "repo_id", "private", "tags", "license", "pretrained_path", "pretrained_revision"),
     *("trust_remote_code", "checkpoint_force_download"),
@@ -216,7 +217,10 @@ class Checkpoint(PolicySource):
 
     def lerobot_config(self) -> Any:
         steps = {step.get("registry_name") for step in self.preprocessor_steps or []}
-        import_lerobot(only_family=self.name if steps <= BASIC_STEPS and not (self.base or self.plugin) else None)
+        steps = {step for step in steps - BASIC_STEPS if not str(step).startswith(f"{self.name}_")}
+        if "transformers" in (family_of(self.name).libraries or ()):
+            steps -= LANGUAGE_MODEL_STEPS
+        import_lerobot(only_family=self.name if not steps and not (self.base or self.plugin) else None)
         load_plugin(self.plugin)
         saved = self.saved if "device" in self.overrides else self.saved | {"device": best_device(self.device)}
         if "device" in self.overrides and not _is_here(self.device):
