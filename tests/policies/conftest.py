@@ -1,6 +1,8 @@
 """Settings that make each family small, and a way to load one."""
 
 import contextlib
+import json
+import shutil
 
 import pytest
 import torch
@@ -13,6 +15,16 @@ from quickroll.policies.registry import open_policy
 from tests.support import backbones, backbones_0_7
 from tests.support.reference import ON_0_6
 from tests.support.runs import Notes
+
+
+@pytest.fixture
+def xvla_for_libero(checkpoint, small_settings, tmp_path):
+    """Without its own steps for frames, since LeRobot's processors for LIBERO already normalise them."""
+    path = shutil.copytree(checkpoint("xvla", "libero", **small_settings("xvla")), tmp_path / "xvla")
+    saved = json.loads((path / "policy_preprocessor.json").read_text())
+    saved["steps"] = [step for step in saved["steps"] if not step["registry_name"].startswith("xvla_image")]
+    (path / "policy_preprocessor.json").write_text(json.dumps(saved))
+    return path
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import random
 import shlex
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from quickroll import QuickrollError
 from quickroll.policies.registry import open_policy
 from quickroll.settings.flags import parse_arguments, section
 from tests.support.processes import cli
+from tests.support.reference import needs_0_7
 from tests.support.runs import contents, evaluate_noting
 
 TOY = {"type": "toy", "task": "a"}
@@ -328,3 +330,91 @@ def test_a_fault_of_the_fast_path_is_told(own_checkpoint, monkeypatch):
     assert result.complete
     assert "slower than it could be: it goes step by step, because its chunks failed" in notes
     assert "ZeroDivisionError" in notes
+
+
+def empty_the_normalisers(folder, **changes):
+    """As lerobot/pi05_libero_base has them: no features, and no file of statistics."""
+
+    def empty(pipeline):
+        for step in pipeline["steps"]:
+            if "normalizer" in step["registry_name"]:
+                step["config"] |= {"features": {}} | changes
+                step.pop("state_file", None)
+
+    for name in ("policy_preprocessor.json", "policy_postprocessor.json"):
+        edit_json(folder / name, empty)
+
+
+def test_a_normaliser_without_features_is_warned_of_if_it_should_have_normalised(own_checkpoint):
+    assert "Warning" not in run(own_checkpoint)[1]
+    empty_the_normalisers(own_checkpoint)
+    result, notes = run(own_checkpoint)
+    assert result.complete
+    assert "Warning: the checkpoint should normalise observation.state by MEAN_STD and action by MEAN_STD" in notes
+    empty_the_normalisers(own_checkpoint, norm_map=dict.fromkeys(("VISUAL", "STATE", "ACTION"), "IDENTITY"))
+    assert "Warning" not in run(own_checkpoint)[1]
+
+
+@pytest.mark.usefixtures("libero_assets")
+def test_xvla_on_libero_is_warned_of_relative_control_and_of_nothing_else(xvla_for_libero):
+    empty_the_normalisers(xvla_for_libero, norm_map={"ACTION": "MEAN_STD"})
+    libero = {"type": "libero", "task": "libero_spatial", "task_ids": [0], "episode_length": 1}
+    libero |= {"observation_height": 64, "observation_width": 64}
+
+    def warnings(**flags):
+        notes = run(xvla_for_libero, libero | flags, n_episodes=1)[1]
+        return [notice for notice in notes.notices if notice.startswith("Warning")]
+
+    (relative,) = warnings()
+    assert relative.endswith("Pass --env.control_mode=absolute.")
+    assert warnings(control_mode="absolute") == []
+
+
+def test_averaged_weights_beside_the_scored_ones_are_pointed_out(own_checkpoint):
+    step = Path("my run/checkpoints/000100").absolute()
+    shutil.copytree(own_checkpoint, step / "pretrained_model")
+    assert "EMA" not in run(step)[1]
+    shutil.copytree(own_checkpoint, step / "pretrained_model_ema")
+    edit_tensors(step / "pretrained_model_ema/model.safetensors", lambda t: {k: v * 1.01 for k, v in t.items()})
+    raw, notes = run(step, output_dir="raw")
+    (flag,) = shlex.split(next(notice for notice in notes.notices if "EMA" in notice).partition("pass ")[2][:-1])
+    averaged, notes = run(flag.removeprefix("--policy.path="))
+    assert "EMA" not in notes
+    assert contents(averaged) != contents(raw)
+
+
+@needs_0_7
+def test_a_distributed_checkpoint_gets_the_command_that_converts_it(own_checkpoint):
+    import torch.distributed.checkpoint as dcp
+    from lerobot.scripts.lerobot_convert_dcp import main as convert
+
+    expected = contents(run(own_checkpoint)[0])
+    weights = own_checkpoint / "model.safetensors"
+    dcp.save({"model": load_file(weights)}, checkpoint_id=own_checkpoint / "pytorch_model_fsdp_0", no_dist=True)
+    assert open_policy({"path": own_checkpoint}, {}, None).name == "act"  # It may be saved in both forms.
+    weights.unlink()
+    with pytest.raises(QuickrollError, match=r"distributed \(DCP\) checkpoint") as refusal:
+        run(own_checkpoint)
+    with patch("sys.argv", shlex.split(str(refusal.value).split("`")[1])), patch("logging.root.handlers", []):
+        convert()
+    assert contents(run(own_checkpoint, output_dir="converted")[0]) == expected
+
+
+def test_a_config_without_a_type_takes_it_from_the_flag(own_checkpoint):
+    usual, _ = run(own_checkpoint)
+    with pytest.raises(QuickrollError, match=r"type is 'act'\. Drop --policy\.type=diffusion"):
+        run({"path": own_checkpoint, "type": "diffusion"})
+    edit_json(own_checkpoint / "config.json", lambda config: config.pop("type"))
+    with pytest.raises(QuickrollError, match=r"Say which it is, as in --policy\.type"):
+        run(own_checkpoint)
+    for flag in ("path", "pretrained_path"):
+        given = {flag: own_checkpoint, "type": " ACT"}
+        assert contents(run(given, output_dir=flag)[0]) == contents(usual)
+        assert run(given)[0].output_dir == usual.output_dir
+    with pytest.raises(QuickrollError, match=r"does not load as --policy\.type=diffusion"):
+        run({"path": own_checkpoint, "type": "diffusion"})
+
+    (own_checkpoint / "config.json").write_text('{"action_dim": 32, "paligemma_variant": "gemma_2b"}')
+    for kind, advice in (("pi05", "Convert it"), ("groot", "--policy.base_model_path")):
+        with pytest.raises(QuickrollError, match=f"it is not LeRobot's.*{advice}"):
+            run({"path": own_checkpoint, "type": kind})

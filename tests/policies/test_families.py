@@ -60,6 +60,7 @@ VARIANTS = {
     "g05 with relative actions": ({"use_relative_actions": True}, "in chunks"),
     "fastwam with its video": ({"return_predicted_video": True}, "in chunks"),
 }
+FALSE_ALARMS = ("failed the start-up check", "lists no features", "control_mode", "moving average")
 LIBERO = {"type": "libero", "task": "libero_spatial", "task_ids": [0], "episode_length": 6}
 LIBERO |= {"observation_height": 64, "observation_width": 64}
 
@@ -69,6 +70,7 @@ def assert_takes_path_and_equals_reference(words, path=None, flags=None, roundin
     exact, _ = evaluate_noting(policy, TOY, output_dir="exact", n_episodes=2, workers=3)
     batched, notes = evaluate_noting(policy, TOY, output_dir="batched", n_episodes=2, workers=3, batch_size=3)
     assert words in notes, notes.notices
+    assert not any(alarm in notes for alarm in FALSE_ALARMS), notes.notices
     for episode in (exact.episodes[0], exact.episodes[3]):
         assert_equals_reference(episode, path, STOCK, flags)
     for one, other in zip(exact.episodes, batched.episodes, strict=True):
@@ -146,12 +148,8 @@ def test_praxis_goes_step_by_step_and_equals_the_reference(checkpoint, small_set
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("libero_assets")
-def test_xvla_equals_the_reference_on_libero(checkpoint, small_settings):
-    """LeRobot gives it LIBERO's processors on any benchmark, and those already normalise the frames."""
-    path = checkpoint("xvla", "libero", **small_settings("xvla"))
-    saved = json.loads((path / "policy_preprocessor.json").read_text())
-    saved["steps"] = [step for step in saved["steps"] if not step["registry_name"].startswith("xvla_image")]
-    (path / "policy_preprocessor.json").write_text(json.dumps(saved))
+def test_xvla_equals_the_reference_on_libero(xvla_for_libero):
+    path = xvla_for_libero
     run, notes = evaluate_noting(path, LIBERO, n_episodes=1)
     assert "in chunks" in notes
     assert_equals_reference(run.episodes[0], path, LIBERO)

@@ -25,6 +25,8 @@ class Family:
     reads_history: bool = False  # Its last `n_obs_steps` observations.
     reads_undeclared_cameras: bool = False
     resize_and_crop: tuple[str, str] | None = None  # Its settings for these, if it otherwise takes a frame as it comes.
+    may_lack_statistics: bool = False  # It is trained on raw values, whatever its config says of normalisation.
+    poses_on_libero: bool = False  # There LeRobot gives it a state of its own, and its actions are absolute poses.
 
     # How it is run
     step_by_step: str = ""  # Why it cannot be asked for a whole chunk at once, if it cannot.
@@ -90,7 +92,7 @@ FAMILIES = {
     "pi0": _PI,
     "pi05": _PI,
     "pi0_fast": Family(swallows_load_errors=True, batches="never", refuses_rtc_in_select_action=True),
-    "xvla": Family(reads_undeclared_cameras=True),
+    "xvla": Family(reads_undeclared_cameras=True, may_lack_statistics=True, poses_on_libero=True),
     "groot": Family(
         makers_flags=("base_model_path", ""),
         finds_own_statistics=True,

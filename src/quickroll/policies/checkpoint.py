@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -62,6 +63,7 @@ class Checkpoint(PolicySource):
     plugin: str | None = None
     hub_origin: dict[str, str] = field(default_factory=dict)
     foreign_family: str = ""  # If set, the folder is not LeRobot's, and the flags are the whole config.
+    given_type: str = ""  # From --policy.type, for a config.json that names none.
     hashed: str = ""  # Its `content` when it was planned, which is what its episodes are stored under.
 
     replicas = "automatic"
@@ -74,6 +76,7 @@ class Checkpoint(PolicySource):
         rename_map: dict[str, str],
         pinned_commit: Callable[[str, str], str | None],
         foreign_family: str = "",
+        given_type: str = "",
     ) -> "Checkpoint":
         overrides = dict(flags)
         _, revision_flag = family_of(foreign_family).makers_flags or ("", "pretrained_revision")
@@ -85,21 +88,23 @@ class Checkpoint(PolicySource):
             origin = {"repository": path, "revision": revision, "commit": folder.name}
         else:
             folder = hub.local_folder(path)
-        return cls(folder, overrides, rename_map, _adapter_base(folder), plugin, origin, foreign_family)
+        return cls(folder, overrides, rename_map, _adapter_base(folder), plugin, origin, foreign_family, given_type)
 
     def __post_init__(self) -> None:
         self.saved: dict[str, Any] = (
             {"type": self.foreign_family} if self.foreign_family else read_json(self.folder / "config.json")
         )
-        if "type" not in self.saved:
-            raise QuickrollError(f"{self.folder / 'config.json'} names no policy 'type', so it is not LeRobot's.")
+        self._type_is_given = "type" not in self.saved
+        if self._type_is_given:
+            self._require_given_type()
+            self.saved["type"] = self.given_type
         self.name = str(self.saved["type"])
         if self.base:
             self.saved["use_peft"] = True
         weights = [path for path in self.files() if path.suffix == ".safetensors"]
         for folder in filter(None, (self.folder, self.base)):
             if not any("model" in path.name for path in weights if path.parent == folder):
-                raise QuickrollError(f"{folder} has no weights (model.safetensors). Copy or download it again.")
+                raise _no_weights(folder)
         for path in weights:
             _require_whole(path)
         self._require_named_files()
@@ -111,6 +116,21 @@ class Checkpoint(PolicySource):
     @property
     def foreign_flag(self) -> str:
         return (family_of(self.foreign_family).makers_flags or ("",))[0]
+
+    def _require_given_type(self) -> None:
+        config = self.folder / "config.json"
+        if "input_features" not in self.saved:
+            makers_flags = family_of(self.given_type).makers_flags
+            advice = (
+                f"For its makers' own files, pass the folder as --policy.{makers_flags[0]} and not as --policy.path."
+                if makers_flags
+                else "Convert it to a LeRobot checkpoint, or run it with --policy.entry or on a policy server."
+            )
+            raise QuickrollError(
+                f"{config} names no policy 'type' and no 'input_features', so it is not LeRobot's. {advice}"
+            )
+        if not self.given_type:
+            raise QuickrollError(f"{config} names no policy 'type'. Say which it is, as in --policy.type=diffusion.")
 
     def _require_named_files(self) -> None:
         """A copy or a download that was cut short has some of its files, each of them whole."""
@@ -227,15 +247,32 @@ class Checkpoint(PolicySource):
             raise QuickrollError(
                 f"--policy.device={self.device} is not available here. Use --policy.device={best_device()}."
             )
-        return policy_config(
-            saved, self.overrides | ({self.foreign_flag: str(self.folder)} if self.foreign_flag else {})
-        )
+        overrides = self.overrides | ({self.foreign_flag: str(self.folder)} if self.foreign_flag else {})
+        try:
+            return policy_config(saved, overrides)
+        except QuickrollError as error:
+            if not self._type_is_given:
+                raise
+            raise QuickrollError(
+                f"{self.folder / 'config.json'} names no policy 'type', and it does not load as --policy.type="
+                f"{self.name}, so check that flag first. {error}"
+            ) from None
 
     def load(self, context: LoadContext) -> Policy:
         config = self.lerobot_config()
         from quickroll.policies.lerobot.loading import load_checkpoint
 
         return load_checkpoint(self, config, context)
+
+
+def _no_weights(folder: Path) -> QuickrollError:
+    """A distributed checkpoint's index is a pickle, so it is left to LeRobot's own command."""
+    if any(folder.glob("*/*.distcp")):
+        return QuickrollError(
+            f"{folder} holds its weights only as a distributed (DCP) checkpoint. Convert it with LeRobot 0.7's "
+            f"`lerobot-convert-dcp --checkpoint_dir={shlex.quote(str(folder))}`, then run the same command again."
+        )
+    return QuickrollError(f"{folder} has no weights (model.safetensors). Copy or download it again.")
 
 
 def _steps_in(path: Path) -> list[dict[str, Any]]:

@@ -12,6 +12,8 @@ from quickroll.policies.entry import EntrySource
 from quickroll.policies.scripted import ScriptedSource
 from quickroll.settings.decoding import decode_value
 
+NEED_NO_CHECKPOINT = ("expert", "random", "python", "remote")
+
 
 def open_policy(
     flags: Mapping[str, Any],
@@ -22,12 +24,15 @@ def open_policy(
     flags = dict(flags)
     kind, path, saved_path = (_pop_text(flags, name) for name in ("type", "path", "pretrained_path"))
     kind = (kind or ("python" if "entry" in flags and not path else "")).lower()
-    if path is not None and kind:
+    if path is not None and kind in NEED_NO_CHECKPOINT:
         raise QuickrollError("Give --policy.path or --policy.type, not both. A checkpoint knows its own type.")
     if kind == "python":
         return EntrySource(flags, rename_map)
     if path or saved_path:
-        return Checkpoint.find(str(path or saved_path), flags, rename_map, pinned_commit)
+        checkpoint = Checkpoint.find(str(path or saved_path), flags, rename_map, pinned_commit, given_type=kind)
+        if path and kind not in ("", checkpoint.name):
+            raise QuickrollError(f"The checkpoint's type is '{checkpoint.name}'. Drop --policy.type={kind}.")
+        return checkpoint
     if makers_flags := family_of(kind).makers_flags:
         if not (path := _pop_text(flags, makers_flags[0])):
             raise QuickrollError(f"--policy.type={kind} needs its weights: --policy.{makers_flags[0]}=PATH.")
@@ -44,7 +49,7 @@ def open_policy(
         return RemoteSource(flags, rename_map)
     advice = "Pass --policy.path=CHECKPOINT, or --policy.type=expert, random, python or remote."
     if kind:
-        raise unknown("policy type without a checkpoint", kind, ("expert", "random", "python", "remote"), advice)
+        raise unknown("policy type without a checkpoint", kind, NEED_NO_CHECKPOINT, advice)
     if flags:
         raise unknown_flag("policy.", next(iter(flags)), ["path", "type"], advice)
     raise QuickrollError(f"No policy is given. {advice}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shlex
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +47,14 @@ def load_checkpoint(checkpoint: "Checkpoint", config: Any, context: LoadContext)
             warning(
                 f"--rename_map replaces the map that the checkpoint was trained with, "
                 f"{json.dumps(checkpoint.saved_rename_map)}. Drop the flag to keep that one."
+            )
+        )
+    averaged = checkpoint.folder.with_name(f"{checkpoint.folder.name}_ema")
+    if checkpoint.folder.name == "pretrained_model" and (averaged / "config.json").is_file():
+        context.notify(
+            warning(
+                "these are the raw weights of a training run that also saved their moving average (EMA), which often "
+                f"scores higher. To score that, pass --policy.path={shlex.quote(str(averaged))}."
             )
         )
 
@@ -107,7 +116,8 @@ def make_ready(
         pipelines = around.preprocessor, preprocessor, postprocessor, around.postprocessor
         model = Model(network.eval(), around.observe, *pipelines)
         wiring.check_cameras(context.notify)
-        wiring.check_statistics(model)
+        wiring.check_statistics(model, context.notify)
+        wiring.check_control_mode(context.notify)
         try:
             if misfit := size_warning(model, context.benchmark, sample):
                 context.notify(warning(misfit))

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.families import family_of
 from quickroll.core.notices import Notice, Notify, warning
 from quickroll.core.observations import feature_name
 from quickroll.core.records import Sample
@@ -19,6 +20,7 @@ NEEDED_STATISTICS = {
     "QUANTILES": ("q01", "q99"),
     "QUANTILE10": ("q10", "q90"),
 }
+STATE = "observation.state"
 
 
 class Wiring:
@@ -28,6 +30,9 @@ class Wiring:
         self._config = config
         self._rename_map = rename_map
         self._sample = sample
+        self._family = family_of(config.type)
+        self._acts_in_poses = self._family.poses_on_libero and bool(around.postprocessor.steps)
+        self._control_mode = getattr(around.config, "control_mode", None)
         batch = around.batch(MadeUpEpisode(sample, 0).observation(0), sample.task.text)
         shapes = {name: tuple(value.shape[1:]) for name, value in batch.items() if hasattr(value, "shape")}
         self._cameras = {name: rename_map.get(name, name) for name in shapes if name.startswith("observation.image")}
@@ -60,8 +65,18 @@ class Wiring:
                 warning(f"the policy expects {', '.join(missing)} and does not get it, which can lower its score.{fix}")
             )
 
-    def check_statistics(self, model: Model) -> None:
+    def check_control_mode(self, notify: Notify) -> None:
+        if self._acts_in_poses and self._control_mode == "relative":
+            notify(
+                warning(
+                    "this policy's actions are absolute poses, but LIBERO is in relative control and takes them for "
+                    "movements, so it will score about 0%. Pass --env.control_mode=absolute."
+                )
+            )
+
+    def check_statistics(self, model: Model, notify: Notify) -> None:
         """LeRobot passes a feature with no statistics through as it is, without a word."""
+        left_raw = []
         for pipeline, kind in ((model.preprocessor, "Normalizer"), (model.postprocessor, "Unnormalizer")):
             for step in pipeline.steps:
                 if type(step).__name__ == f"{kind}ProcessorStep":
@@ -69,10 +84,33 @@ class Wiring:
                     only = step.normalize_observation_keys or step.features
                     for name in step.features.keys() & offered & {*only, "action"}:
                         _require_statistics(step, name)
+                    if not step.features:
+                        left_raw += self._left_raw(step, STATE if kind == "Normalizer" else "action")
+        if left_raw and not self._family.may_lack_statistics:
+            notify(
+                warning(
+                    f"the checkpoint should normalise {' and '.join(left_raw)}, but its normaliser lists no features "
+                    '("features": {}), so the values pass through as they are. Base models such as '
+                    "lerobot/pi05_libero_base are saved so, and score about 0%. Use a fine-tuned checkpoint, or save "
+                    "the processors again with the training data's statistics."
+                )
+            )
+
+    def _left_raw(self, step: Any, name: str) -> list[str]:
+        """LeRobot unnormalises an action that has statistics even if it is not among the step's features."""
+        feature = (self._config.input_features | self._config.output_features).get(name)
+        mode = _mode(step.norm_map or self._config.normalization_mapping, feature)
+        is_handled = name == "action" and step.norm_map and name in step._tensor_stats
+        return [f"{name} by {mode}"] if mode in NEEDED_STATISTICS and not is_handled else []
 
     def misfits(self) -> list[str]:
         """Declared sizes that differ from the benchmark's. Policies that pad may work all the same."""
         declared = {name: feature for name, feature in self._config.input_features.items() if len(feature.shape) == 1}
+        if (
+            self._acts_in_poses
+            and _mode(self._config.normalization_mapping, declared.get(STATE)) not in NEEDED_STATISTICS
+        ):
+            declared.pop(STATE, None)  # Its size is the data set's, and the policy pads the one that LeRobot builds.
         problems = [f"it reads {name}, which the benchmark does not give" for name in declared.keys() - self._shapes]
         for name in declared.keys() & self._shapes:
             size, given = declared[name].shape[0], math.prod(self._shapes[name])
@@ -81,13 +119,18 @@ class Wiring:
         return problems
 
 
+def _mode(modes: Mapping[Any, Any], feature: Any) -> str:
+    """The name of the way in which a feature is normalised, such as "MEAN_STD"."""
+    return str(getattr(feature and modes.get(feature.type), "name", "IDENTITY"))
+
+
 def _require_statistics(step: Any, name: str) -> None:
-    mode = step.norm_map.get(step.features[name].type)
-    for statistic in NEEDED_STATISTICS.get(getattr(mode, "name", ""), ()):
+    mode = _mode(step.norm_map, step.features[name])
+    for statistic in NEEDED_STATISTICS.get(mode, ()):
         value = step._tensor_stats.get(name, {}).get(statistic)
         if value is None or not value.isfinite().all():
             raise QuickrollError(
-                f"The checkpoint normalises {name} by {mode.name}, but has no '{statistic}' statistics for it. "
+                f"The checkpoint normalises {name} by {mode}, but has no '{statistic}' statistics for it. "
                 "Save its processors again with the training data's statistics (make_pre_post_processors(config, "
                 "dataset_stats=…)). A base model has to be fine-tuned first."
             )

@@ -1,0 +1,149 @@
+"""One call of pi0.5 with and without the shortcuts: python -m bench.shortcuts [--dtype=float32] [--layers=6].
+
+The network has the sizes of the published checkpoint for LIBERO: two cameras and an empty one, 200 text tokens and
+10 steps of the sampler. It is untrained and not compiled, and all matrices of one shape are the same tensor, so that
+every layer fits in a few gigabytes. The figures are CPU time on one thread, and the operations that PyTorch counts.
+"""
+
+import argparse
+import contextlib
+import copy
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
+from lerobot.configs import FeatureType, PolicyFeature
+from lerobot.policies import make_policy_config, make_pre_post_processors
+from lerobot.policies.pi05 import modeling_pi05
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
+from torch.nn.modules.module import register_module_parameter_registration_hook
+from torch.utils.flop_counter import FlopCounterMode
+from transformers import PreTrainedTokenizerFast
+
+from bench.standins import Toy
+from quickroll.core.patching import patched
+from quickroll.core.policy import LoadContext
+from quickroll.core.records import Job
+from quickroll.engine.scene import Scene
+from quickroll.policies.lerobot.in_memory import InMemorySource
+from quickroll.policies.lerobot.shortcuts import taking
+from quickroll.policies.lerobot.weights import NoRandomStart
+from quickroll.policies.made_up import MadeUpEpisode, first_turns
+
+PROMPT = "pick up the black bowl between the plate and the ramekin and place it on the plate"
+AXES = 8  # As many as LIBERO's state, which pi0.5 writes into its prompt.
+
+
+def save_tokenizer(folder: str) -> str:
+    """PaliGemma's needs a login. Like it, this one has a token for a word, for a digit and for a space before one."""
+    tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(["<pad>", *" 0123456789"])}, "<pad>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r" ?[A-Za-z]+|."), "isolated")
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>").save_pretrained(folder)
+    return folder
+
+
+@contextlib.contextmanager
+def sharing_matrices() -> Iterator[None]:
+    shared: dict[torch.Size, torch.nn.Parameter] = {}
+
+    def share(module: Any, name: str, weights: torch.nn.Parameter) -> torch.nn.Parameter:
+        return shared.setdefault(weights.shape, weights) if weights.ndim > 1 else weights
+
+    with register_module_parameter_registration_hook(share), NoRandomStart():
+        yield
+
+
+def build(dtype: str, layers: int, tokenizer: str) -> InMemorySource:
+    cameras = {f"observation.images.view{n}": PolicyFeature(FeatureType.VISUAL, (3, 256, 256)) for n in range(2)}
+    config = make_policy_config(
+        "pi05",
+        input_features=cameras | {"observation.state": PolicyFeature(FeatureType.STATE, (AXES,))},
+        output_features={"action": PolicyFeature(FeatureType.ACTION, (AXES,))},
+        normalization_mapping={},
+        empty_cameras=1,
+        n_action_steps=10,
+        dtype=getattr(torch, dtype),
+        device="cpu",
+        text_tokenizer_name=tokenizer,
+    )
+    sizes, paligemma = modeling_pi05.get_gemma_config, modeling_pi05.PaliGemmaForConditionalGenerationWithPiGemma
+
+    def gemma(variant: str) -> Any:
+        shallow = copy.copy(sizes(variant))
+        shallow.depth = layers
+        return shallow
+
+    def with_vision_in_proportion(config: Any) -> Any:
+        config.vision_config.num_hidden_layers = layers * 3 // 2
+        return paligemma(config=config)
+
+    smaller = {"get_gemma_config": gemma, "PaliGemmaForConditionalGenerationWithPiGemma": with_vision_in_proportion}
+    with patched(modeling_pi05, **smaller), sharing_matrices():
+        policy = modeling_pi05.PI05Policy(config)
+    torch.manual_seed(0)
+    for weights in policy.parameters():
+        if weights.ndim > 1:
+            torch.nn.init.normal_(weights, std=0.02)
+    return InMemorySource(policy, *make_pre_post_processors(config), {})
+
+
+def cpu_seconds(call: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.process_time()
+    actions = np.array(call())
+    return time.process_time() - start, actions
+
+
+def teraflops(call: Callable[[], Any]) -> float:
+    with FlopCounterMode(display=False) as counter:
+        call()
+    return counter.get_total_flops() / 1e12
+
+
+def compare(source: InMemorySource, rows: int, repeats: int) -> None:
+    toy = Toy("a", text=PROMPT, axes=AXES, cameras=2, size=256)
+    sample = Scene(toy).sample(Job(toy.tasks()[0], 0, 0))
+    episodes = [MadeUpEpisode(sample, seed) for seed in range(rows)]
+    policy: Any = source.load(LoadContext(toy, lambda: sample, rows, rows, 1, lambda notice: None))
+    print(f"\nBatch size {rows}: it runs {policy.path}.", flush=True)
+    policy.close()  # This takes the shortcuts off, so that the two paths can take turns.
+
+    def plain() -> Any:
+        return policy.act(first_turns(policy, episodes))
+
+    def shortened() -> Any:
+        with taking(policy.shortcuts, policy.model):
+            return plain()
+
+    plain_work, work = teraflops(plain), teraflops(shortened)
+    gains = []
+    for _ in range(repeats):
+        (plain_seconds, expected), (seconds, actions) = cpu_seconds(plain), cpu_seconds(shortened)
+        gains.append(plain_seconds / seconds)
+        print(f"  plain {plain_seconds:.1f} s, with the shortcuts {seconds:.1f} s", flush=True)
+    gap = np.abs(actions - expected).max()
+    agreement = f"within {gap:.0e}, over a range of {np.ptp(expected):.1f}" if gap else "equal bit for bit"
+    print(f"  plain {plain_work:.2f} TFLOP, with the shortcuts {work:.2f} TFLOP")
+    print(
+        f"  {plain_work / work:.2f}× by count and {median(gains):.2f}× by time; the actions are {agreement}", flush=True
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.shortcuts", description=__doc__)
+    parser.add_argument("--dtype", choices=["bfloat16", "float32"], default="bfloat16")
+    parser.add_argument("--layers", type=int, default=18, help="of the language model; the other parts follow")
+    parser.add_argument("--repeats", type=int, default=2)
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as folder:
+        source = build(options.dtype, options.layers, save_tokenizer(folder))
+    for rows in (1, 2):
+        compare(source, rows, options.repeats)
+
+
+if __name__ == "__main__":
+    main()
