@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.families import family_of
 from quickroll.core.patching import patched
 
 # LeRobot imports every family, and each of these that is installed, which is most of its start-up time.
 OPTIONAL_LIBRARIES = ("transformers", "peft", "diffusers", "datasets", "scipy", "wallx_deps")
-SELF_CONTAINED_FAMILIES = ("act", "diffusion", "tdmpc", "vqbet")
 ASKED_ABOUT = ("xvla", "cosmos3")  # Whatever the policy, LeRobot looks whether it is one of these.
 
 several_families = False  # Set by a command that will load more than one.
@@ -33,8 +33,9 @@ def import_lerobot(only_family: str | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
-            if process_is_ours and not several_families and only_family in SELF_CONTAINED_FAMILIES and not _plugins():
-                _import_only(only_family)
+            libraries = family_of(only_family).libraries
+            if process_is_ours and not several_families and libraries is not None and not _plugins():
+                _import_only(only_family, libraries)
             importlib.import_module("lerobot.policies")
             _register_plugins()
     finally:
@@ -44,10 +45,10 @@ def import_lerobot(only_family: str | None = None) -> None:
             gc.enable()
 
 
-def _import_only(family: str | None) -> None:
+def _import_only(family: str | None, libraries: tuple[str, ...]) -> None:
     from lerobot.utils import import_utils
 
-    switches: dict[str, Any] = {f"_{name}_available": False for name in OPTIONAL_LIBRARIES}
+    switches: dict[str, Any] = {f"_{name}_available": False for name in OPTIONAL_LIBRARIES if name not in libraries}
     with patched(import_utils, **switches):
         _import_lazily("lerobot.policies")
         for needed in ("factory", *ASKED_ABOUT):
