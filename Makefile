@@ -25,7 +25,7 @@ demo: .venv/.demo
 		--eval.n_episodes=10 --eval.n_videos=2 --output_dir=outputs/demo
 	@echo "Watch:   outputs/demo/videos/pick-place-v3_0/eval_episode_0.mp4"
 
-test: lint
+test: lint .guests/.installed
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
 # The tests that compare with stock LeRobot, and whole runs of the command, on the version before the newest.
@@ -36,7 +36,7 @@ test-previous: .venv/.dev .venv-previous/.installed
 test-extras: .venv/.dev
 	scripts/try_extras
 
-test-slow: .venv/.dev
+test-slow: .venv/.dev .guests/.installed
 	$(BIN)/pytest -m slow $(ARGS)
 
 lint: .venv/.dev
@@ -50,6 +50,10 @@ bench: .venv/.dev
 
 .venv/.%: pyproject.toml scripts/setup
 	scripts/setup $*
+	@touch $@
+
+.guests/.installed: scripts/setup | .venv/.dev
+	scripts/setup guests
 	@touch $@
 
 .venv-previous/.installed: pyproject.toml scripts/setup scripts/lowest_versions.py | .venv/.dev

@@ -55,8 +55,15 @@ class Variant(Task):
     scene: str = ""  # If set, variants with the same one share a simulator.
 
 
+@dataclass(frozen=True)
+class Staged(Task):
+    """A task that shares its simulator with the other tasks of its scene."""
+
+    scene: str
+
+
 def scene_of(task: Task) -> str:
-    return task.scene if isinstance(task, Variant) and task.scene else task.name
+    return task.scene if isinstance(task, Variant | Staged) and task.scene else task.name
 
 
 class Step(NamedTuple):

@@ -5,7 +5,7 @@ import json
 import zlib
 from functools import lru_cache
 
-from quickroll.core.records import Task, Variant
+from quickroll.core.records import Staged, Task, Variant
 
 MAX_BYTES = 500_000_000  # A million tasks.
 
@@ -21,4 +21,4 @@ def unpack(text: str) -> list[Task]:
         listed = json.loads(zlib.decompressobj().decompress(base64.b64decode(text), MAX_BYTES))
     except zlib.error as error:
         raise ValueError(error) from None
-    return [(Variant if "perturbation" in fields else Task)(**fields) for fields in listed]
+    return [(Variant if "perturbation" in one else Staged if "scene" in one else Task)(**one) for one in listed]

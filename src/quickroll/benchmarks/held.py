@@ -1,0 +1,102 @@
+"""A simulator whose own code runs either in the worker or in another Python, which `--env.python` names.
+
+That code lives in `guest/inside`, and its methods take and return plain data.
+"""
+
+import contextlib
+import pkgutil
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from quickroll.core.errors import CallError, ProcessLostError
+from quickroll.core.experiment import installed_versions
+from quickroll.core.records import Array, Observation, Step, Task
+from quickroll.core.traits import Sensing, Varying
+from quickroll.guest.process import Guest, guest_command, guest_versions
+
+PYTHON_FLAG = "--env.python"
+
+_guests: dict[str, Guest] = {}  # A guest outlives its scenes, so that its imports are paid for once.
+
+
+class Held:
+    """The object that `factory`, written as `module:name`, makes. A guest holds one such object at a time."""
+
+    def __init__(self, python: str | None, factory: str, /, **arguments: Any) -> None:
+        self._python = python
+        if not python:
+            self._object = pkgutil.resolve_name(factory)(**arguments)
+            return
+        if python not in _guests or not _guests[python].close.alive:
+            _guests[python] = Guest(guest_command(python, PYTHON_FLAG))
+        self._guest = _guests[python]
+        try:
+            self._guest.hold(factory, **arguments)
+        except ProcessLostError as error:
+            raise CallError(str(error)) from None
+
+    def call(self, method: str, /, **arguments: Any) -> Any:
+        if not self._python:
+            return getattr(self._object, method)(**arguments)
+        try:
+            return self._guest.call(method, **arguments)
+        except ProcessLostError as error:  # It costs the episode one attempt, as a worker's death does.
+            raise CallError(str(error)) from None
+
+    def close(self) -> None:
+        if not self._python or self._guest.close.alive:
+            with contextlib.suppress(CallError):
+                self.call("close")
+
+
+class HeldSimulator(Sensing, Varying):
+    """Forwards each call to a held object with methods of the same names.
+
+    Its `reset` returns "cameras", "low", "high" and "fps", and may add "sensors" and "prompt". Its `step` returns
+    "reward", "success" and "done", and may add "measures" and "prompt", so that a step is one round trip.
+    """
+
+    def __init__(self, held: Held) -> None:
+        self._held = held
+        self._latest: Mapping[str, Any] = {}
+
+    def reset(self, index: int, seed: int) -> None:
+        said = self._latest = self._held.call("reset", index=index, seed=seed)
+        self.cameras = {key: tuple(shape) for key, shape in said["cameras"].items()}
+        self.sensors = {key: tuple(shape) for key, shape in said.get("sensors", {}).items()}
+        self.action_bounds, self.fps = (said["low"], said["high"]), said["fps"]
+
+    def step(self, action: Array) -> Step:
+        said = self._latest = self._held.call("step", action=action)
+        return Step(float(said["reward"]), bool(said["success"]), bool(said["done"]))
+
+    def state(self) -> Observation:
+        return dict(self._held.call("state"))
+
+    def render(self, camera: str) -> Array:
+        frame: Array = self._held.call("render", camera=camera)
+        return frame
+
+    def measures(self) -> dict[str, float]:
+        return dict(self._latest.get("measures", {}))
+
+    def prompt(self) -> str | None:
+        return self._latest.get("prompt")
+
+    def expert_action(self) -> Array:
+        action: Array = self._held.call("expert_action")
+        return action
+
+    def vary(self, task: Task) -> None:
+        self._held.call("vary", task=asdict(task))
+
+    def close(self) -> None:
+        self._held.close()
+
+
+def versions_in(python: str | None, packages: Iterable[str]) -> dict[str, str]:
+    """The versions of those `packages` that the simulator's Python has."""
+    if not python:
+        return installed_versions(packages)
+    return guest_versions(guest_command(python, PYTHON_FLAG), list(packages))
