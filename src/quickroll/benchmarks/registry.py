@@ -1,5 +1,7 @@
 """From `--env.*` flags to a benchmark."""
 
+from quickroll.core.traits import traits_of
+from quickroll.benchmarks.calvin.benchmark import Calvin
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -29,6 +31,7 @@ BUILT_IN: dict[str, type[Benchmark]] = {
     "libero_pro": LiberoPro,
     "pusht": PushT,
     "aloha": Aloha,
+    "calvin": Calvin,
 }
 REAL_ROBOT = "gym_manipulator"
 
@@ -77,6 +80,9 @@ def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False) ->
     if isinstance(benchmark, MirroredBenchmark):
         benchmark = _under_its_protocol(benchmark, own_flags)
     missing = [package for package in benchmark.packages if package not in benchmark.versions()]
+    if missing and (advice := traits_of(benchmark).how_to_install):
+        where = f"`{python}`" if (python := own_flags.get("python")) else "this Python"
+        raise QuickrollError(f"The {name} simulator is not installed in {where}, which lacks {missing[0]}. {advice}")
     if missing and name in BUILT_IN:
         raise not_installed(f"The {name} simulator", name.partition("_")[0])
     if missing:

@@ -1,5 +1,6 @@
 """What quickroll's own benchmarks and simulators can tell it beyond the public interface."""
 
+from quickroll.core.renderer import Renderer
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +26,9 @@ class Traits:
     fetched_tasks: str = ""  # A description of its tasks, if listing them needs a download.
     fetch: Callable[[Sequence[Task]], None] = lambda tasks: None  # Downloads what only these tasks need.
     details: Callable[[], dict[str, Any]] = field(default=dict)  # Parts of the experiment that older folders lack.
+    how_to_install: str = ""  # In sentences, if quickroll has no extra that installs it.
+    # If it does not draw through MuJoCo. It takes --eval.render_device, a resumed run's renderer, and the card.
+    choose_renderer: Callable[[str, str | None, int], Renderer] | None = None
 
 
 class WithTraits(ABC):

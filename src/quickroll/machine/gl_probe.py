@@ -1,4 +1,6 @@
-"""Run as a script: make an OpenGL context as MuJoCo would, and print what renders."""
+"""Run as a script: make an OpenGL context as MuJoCo would, and print what renders. Guests use its functions too."""
+
+from __future__ import annotations
 
 import ctypes
 import json
@@ -8,6 +10,7 @@ from typing import Any, NamedTuple
 
 EGL_CUDA_DEVICE_NV = 0x323A
 EGL_EXTENSIONS = 0x3055
+MOST_DEVICES = 64
 
 
 class EglDevice(NamedTuple):
@@ -24,16 +27,23 @@ def choose_egl_device(devices: list[EglDevice], wanted: str, cuda_index: int) ->
     return min(range(len(devices)), key=unsuitability, default=0)
 
 
-def _egl_devices() -> list[EglDevice]:
-    from mujoco.egl import egl_ext
+def is_software(renderer: str) -> bool:
+    return any(word in renderer.lower() for word in ("llvmpipe", "softpipe", "software"))
+
+
+def egl_devices() -> list[EglDevice]:
+    find = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)(("eglGetProcAddress", ctypes.CDLL("libEGL.so.1")))
 
     def function(name: str, *signature: Any) -> Any:
-        return ctypes.CFUNCTYPE(*signature)(egl_ext.eglGetProcAddress(name))
+        return ctypes.CFUNCTYPE(*signature)(find(name.encode()))
 
     query_string = function("eglQueryDeviceStringEXT", ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int)
     query_number = function("eglQueryDeviceAttribEXT", ctypes.c_uint, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
+    query_devices = function("eglQueryDevicesEXT", ctypes.c_uint, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+    handles, found = (ctypes.c_void_p * MOST_DEVICES)(), ctypes.c_int()
+    query_devices(MOST_DEVICES, handles, ctypes.byref(found))
     devices = []
-    for handle in egl_ext.eglQueryDevicesEXT():
+    for handle in handles[: found.value]:
         extensions = query_string(handle, EGL_EXTENSIONS) or b""
         index = ctypes.c_ssize_t()
         is_cuda = b"EGL_NV_device_cuda" in extensions and query_number(handle, EGL_CUDA_DEVICE_NV, ctypes.byref(index))
@@ -48,15 +58,14 @@ def main() -> None:
     egl_device = None
     if os.environ["MUJOCO_GL"] == "egl":
         chosen = os.environ.get("MUJOCO_EGL_DEVICE_ID") or choose_egl_device(
-            _egl_devices(), sys.argv[1], int(sys.argv[2])
+            egl_devices(), sys.argv[1], int(sys.argv[2])
         )
         egl_device = int(chosen)
         os.environ["MUJOCO_EGL_DEVICE_ID"] = str(egl_device)
     context = mujoco.GLContext(64, 64)
     context.make_current()
     renderer, vendor = (GL.glGetString(name).decode() for name in (GL.GL_RENDERER, GL.GL_VENDOR))
-    software = any(word in renderer.lower() for word in ("llvmpipe", "softpipe", "software"))
-    print(json.dumps({"software": software, "vendor": vendor, "egl_device": egl_device}))
+    print(json.dumps({"software": is_software(renderer), "vendor": vendor, "egl_device": egl_device}))
     context.free()
 
 

@@ -62,13 +62,17 @@ class Host:
         if not benchmark.uses_opengl:
             return NO_RENDERER
         card = source.card if source and self._shards == 1 and gpu_at(source.card) else 0
-        renderer = self._choose_renderer(device, stored, card)
+        choose = self._chooser(benchmark)
+        renderer = choose(device, stored, card)
         if renderer.on_gpu and device == "auto" and not stored and source and (gpu := gpu_at(card)):
             sharing = -(-self._shards // len(visible_gpus()))
             if not renderers_that_fit(gpu.gigabytes / sharing, source.gigabytes):
                 with contextlib.suppress(QuickrollError):  # The sizes are guesses, so the GPU is worth a try.
-                    return self._choose_renderer("cpu")
+                    return choose("cpu", None, 0)
         return renderer
+
+    def _chooser(self, benchmark: Benchmark) -> Callable[[str, str | None, int], Renderer]:
+        return traits_of(benchmark).choose_renderer or self._choose_renderer
 
     def sample(self, work: Work, job: Job, notify: Notify = lambda notice: None) -> Sample:
         with self._warmed_up(work, lambda _: [job], notify) as engine:
@@ -156,14 +160,15 @@ class Host:
             # The software renderer would start a thread for each core, in each worker.
             "LP_NUM_THREADS": os.environ.get("LP_NUM_THREADS", str(max(2, self.cores // workers))),
         }
-        renderers = (self._renderer_on(self._allotment.card_of(worker), work.renderer) for worker in range(workers))
+        renderers = (self._renderer_on(self._allotment.card_of(worker), work) for worker in range(workers))
         return PoolEngine(work.benchmark, [shared | one.environment for one in renderers], options.timeout_s)
 
-    def _renderer_on(self, card: int | None, usual: Renderer) -> Renderer:
+    def _renderer_on(self, card: int | None, work: Work) -> Renderer:
         """The same kind of renderer on another card. A card that would draw otherwise leaves it to the usual one."""
+        usual = work.renderer
         if card is None or card == usual.card or not usual.on_gpu:
             return usual
-        there = self._choose_renderer("gpu", usual.name, card)
+        there = self._chooser(work.benchmark)("gpu", usual.name, card)
         return there if there.name == usual.name else usual
 
     def _close_engine(self) -> None:

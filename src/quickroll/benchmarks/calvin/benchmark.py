@@ -1,0 +1,113 @@
+"""CALVIN's flags, tasks and score."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from quickroll.benchmarks.calvin import installed
+from quickroll.benchmarks.calvin.chains import SENTENCES, chains
+from quickroll.benchmarks.calvin.simulator import CalvinSimulator
+from quickroll.core.errors import QuickrollError
+from quickroll.core.records import Staged, Task
+from quickroll.core.renderer import Renderer
+from quickroll.core.scoring import Scoring
+from quickroll.core.simulation import Benchmark, Simulator
+from quickroll.core.traits import Traits, WithTraits
+from quickroll.guest.inside.calvin.player import FPS, LENGTH, SUBTASK_STEPS, solved
+from quickroll.settings.flags import comma_list
+
+GROUP = "calvin_D"
+SUBTASKS = 5
+CHAIN_NUMBERS = re.compile(r"(?:chain[ _-]?)?(\d{1,9})(?: ?- ?(\d{1,9}))?")
+HOW_TO_INSTALL = (
+    "It has no package, so install it by its authors' instructions (https://github.com/mees/calvin#computer--quick-start). "
+    "If it is in another environment, pass --env.python=PATH/TO/bin/python."
+)
+LIT_CHAINS = "185 of the 1,000 chains start with the LED lit and ask to turn it off"
+ON_THE_FIXED_VERSION = (
+    f"CALVIN's simulator is calvin_env {installed.FIXED}, in which one press turns off an LED that starts lit. In "
+    f"{installed.PINNED}, which mees/calvin pins, it takes two, so scores from that version can be lower: {LIT_CHAINS}."
+)
+ON_THE_PINNED_VERSION = (
+    f"in calvin_env {installed.PINNED}, which mees/calvin pins, the first press does not turn off an LED that starts "
+    f"lit. {LIT_CHAINS}, so the score can be lower than on {installed.FIXED}, the main branch of mees/calvin_env, which "
+    "fixes that. Compare only with scores from the same version."
+)
+ON_ANOTHER_VERSION = (
+    f"this copy of calvin_env is neither {installed.PINNED}, which mees/calvin pins, nor {installed.FIXED}, the main "
+    "branch of mees/calvin_env: its code, configuration or meshes differ from both. Its scores may not compare with "
+    f"published ones. Check whether it has the later one's fix of the button: {LIT_CHAINS}."
+)
+WITH_TINY_RENDERER = (
+    "CALVIN's data set was drawn with EGL, and TinyRenderer's frames differ from those in 97% of their pixels. Users "
+    "report much lower scores with it. Drop --env.renderer=tiny for a score that compares with published ones."
+)
+
+
+@dataclass(frozen=True)
+class Calvin(Benchmark, WithTraits):
+    """Each chain is a task with one episode."""
+
+    task: str = GROUP
+    python: str | None = None
+    control_mode: Literal["relative", "absolute"] = "relative"
+    renderer: Literal["egl", "tiny"] = "egl"
+
+    packages = ("calvin_env", "pybullet")
+    not_in_experiment = ("task", "python")
+    uses_opengl = True
+    has_expert = True
+    worker_gigabytes = 0.7
+
+    def tasks(self) -> list[Task]:
+        every = self.catalog()
+        return [every[number] for number in sorted({*self._numbers(len(every))})]
+
+    def catalog(self) -> list[Task]:
+        texts = (", then ".join(SENTENCES[name] for name in chain.subtasks) for chain in chains())
+        return [
+            Staged(f"chain_{number}", GROUP, number, text, SUBTASKS * SUBTASK_STEPS, GROUP, init_states=1)
+            for number, text in enumerate(texts)
+        ]
+
+    def simulator(self, task: Task) -> Simulator:
+        return CalvinSimulator(task, self.python, self.renderer == "egl", self.control_mode == "absolute")
+
+    def scoring(self) -> Scoring:
+        return Scoring(LENGTH, {LENGTH: (0, SUBTASKS)}, [solved(number + 1) for number in range(SUBTASKS)])
+
+    def versions(self) -> dict[str, str]:
+        return dict(installed.versions(self.python))
+
+    def traits(self) -> Traits:
+        return Traits(
+            fps=FPS,
+            usual_episodes=1,
+            path=ON_THE_FIXED_VERSION if self.versions().get("calvin_env") == installed.FIXED else "",
+            how_to_install=HOW_TO_INSTALL,
+            choose_renderer=self._choose_renderer,
+        )
+
+    def notices(self) -> list[str]:
+        on_versions = {installed.FIXED: [], installed.PINNED: [ON_THE_PINNED_VERSION]}
+        on_version = on_versions.get(self.versions()["calvin_env"], [ON_ANOTHER_VERSION])
+        return on_version + [WITH_TINY_RENDERER] * (self.renderer == "tiny")
+
+    def _choose_renderer(self, device: str, stored: str | None, card: int) -> Renderer:
+        if self.renderer == "egl":
+            return installed.egl_renderer(self.python, device, stored, card)
+        if device == "gpu":
+            raise QuickrollError("--env.renderer=tiny draws on the CPU. Drop it, or drop --eval.render_device=gpu.")
+        return installed.TINY_RENDERER
+
+    def _numbers(self, total: int) -> list[int]:
+        numbers: list[int] = []
+        for word in comma_list(self.task.lower()) or [GROUP.lower()]:
+            match = CHAIN_NUMBERS.fullmatch(f"0-{total - 1}" if word == GROUP.lower() else word)
+            if not match or not int(match[1]) <= int(match[2] or match[1]) < total:
+                raise QuickrollError(
+                    f"CALVIN has no chain '{word[:80]}'. --env.task takes numbers from 0 to {total - 1} and spans of "
+                    f"them, as in 4,13,30-39. Leave it out to run all, and add --eval.sample=100 for a fair sample."
+                )
+            numbers += range(int(match[1]), int(match[2] or match[1]) + 1)
+        return numbers
