@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from quickroll.api.runs import Run
+from quickroll.benchmarks.gym.objects import InMemory
 from quickroll.bridge.versions import installed_version, version_warning
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.limits import require_range
@@ -35,7 +36,7 @@ KEYWORDS = (*JobSettings.__dataclass_fields__, "config_path", "eval", "ray", "sl
 
 def evaluate(
     policy: Any = None,
-    env: str | Mapping[str, Any] | None = None,
+    env: Any = None,
     *,
     task: str | None = None,
     preprocessor: Any = None,
@@ -48,7 +49,8 @@ def evaluate(
         policy: A checkpoint's folder or Hub repository; "expert" or "random"; a mapping of `--policy.*`
             flags; a function from an observation to actions; a `Policy`; or a LeRobot policy in memory, with its
             `preprocessor` and `postprocessor`.
-        env: A benchmark's name, or a mapping of `--env.*` flags.
+        env: A benchmark's name; a mapping of `--env.*` flags; a function that makes a Gymnasium environment; or a
+            `Benchmark`. Such a function or `Benchmark` can also be the mapping's "entry".
         task: Short for `env={"task": ...}`.
         **settings: Any `--eval.*` flag by its last name (`n_episodes=10`); `seed`, `output_dir`, `job_name`,
             `rename_map`, `config_path`, `tf32`, `trust_remote_code` and `backend`; and `eval`, `ray`, `slurm` and
@@ -89,7 +91,7 @@ class Session:
     def evaluate(
         self,
         policy: Any = None,
-        env: str | Mapping[str, Any] | None = None,
+        env: Any = None,
         *,
         task: str | None = None,
         preprocessor: Any = None,
@@ -161,7 +163,15 @@ def _is_lerobots(policy: Any) -> bool:
 def _read_settings(policy: Any, env: Any, task: str | None, settings: Mapping[str, Any]) -> Settings:
     if isinstance(policy, str | os.PathLike):
         policy = {"type" if policy in POLICY_TYPES else "path": os.fspath(policy)}
-    flags = flatten({"policy": policy, "env": {"type": env} if isinstance(env, str) else env})
+    if env is not None and not isinstance(env, Mapping):
+        env = {"type" if isinstance(env, str) else "entry": env}
+    if env and not isinstance(env.get("entry") or "", str):
+        env = {**env, "entry": InMemory.of(env["entry"])}
+        if settings.get("backend") == "slurm":
+            raise QuickrollError(
+                "An environment in memory cannot go to SLURM. Name it, as in {'entry': 'FILE.py:NAME'}."
+            )
+    flags = flatten({"policy": policy, "env": env})
     flags |= flatten({"env.task": task})
     for name, value in settings.items():
         if name not in (*KEYWORDS, *EvalSettings.__dataclass_fields__):

@@ -15,7 +15,7 @@ from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.experiment import installed_versions
 from quickroll.core.patching import patched
-from quickroll.core.records import Task
+from quickroll.core.records import FRAMES, SHORTCUTS, Task
 from quickroll.core.simulation import Benchmark, Simulator
 from quickroll.core.traits import Traits, WithTraits
 from quickroll.settings.flags import comma_list
@@ -25,6 +25,14 @@ SIMULATOR_PACKAGES = ("mujoco", "robosuite", "sapien", "isaaclab")
 NOT_IN_EXPERIMENT = {
     *("type", "task_ids", "max_parallel_tasks", "disable_env_checker", "features", "features_map"),
     *("trust_remote_code", "use_native_batch", "server"),
+}
+DEPARTURES = {  # Of LeRobot's integrations from their papers' protocols.
+    "robomme": "LeRobot drops RoboMME's demonstration video, stops at 300 steps where the paper allows 1,300, and "
+    "repeats one layout.",
+    "robocasa": "LeRobot runs RoboCasa365, where most papers use RoboCasa v0.2, and its actions have the base first, "
+    "where RoboCasa's have the arm first.",
+    "robotwin": "RoboTwin 2.0 keeps only the seeds that its planner solves, and LeRobot runs every seed.",
+    "vlabench": "LeRobot builds a VLABench scene before it applies the seed, so its episodes do not repeat.",
 }
 
 
@@ -101,12 +109,16 @@ class GeneralBenchmark(Benchmark, WithTraits):
         providers = metadata.packages_distributions().get(home, [])
         return installed_versions([*providers, kind, f"gym_{kind}", *SIMULATOR_PACKAGES])
 
+    def notices(self) -> list[str]:
+        departure = DEPARTURES.get(self.flags["type"])
+        return [f"this score cannot be compared with the benchmark's paper. {departure}"] if departure else []
+
     def lerobot_flags(self) -> dict[str, Any] | None:
         return None if self.flags["type"] in HUB_TYPES else self.flags
 
     def traits(self) -> Traits:
-        where = " on its server" if self._served else ""
-        path = f"{self.flags['type']} runs{where} through the general adapter, which renders every step."
+        where = "on its server, which renders every step" if self._served else "with frames on demand"
+        path = f"{self.flags['type']} runs through the general adapter, {where}."
         return Traits(
             path=path,
             is_lerobots_own=True,
@@ -125,4 +137,6 @@ class GeneralBenchmark(Benchmark, WithTraits):
 
         # A Hub environment may start a whole application, which cannot be done twice in a process.
         rebuild = self._served or not getattr(config, "hub_path", None)
-        return GeneralSimulator(build, task, config.fps, rebuild, self._served and lerobot().counts_resets(config))
+        offered = frozenset() if self._served else SHORTCUTS if rebuild else frozenset({FRAMES})
+        counts_resets = self._served and lerobot().counts_resets(config)
+        return GeneralSimulator(build, task, config.fps, offered, rebuild, counts_resets)

@@ -7,21 +7,26 @@ from typing import Any
 
 import numpy as np
 
+from quickroll.benchmarks.seeding import seed_caveats
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError
 from quickroll.core.observations import is_camera, with_prompt
-from quickroll.core.records import Array, Observation, Step, Task
-from quickroll.core.simulation import Simulator
+from quickroll.core.records import FRAMES, REUSE, Array, Observation, Shortcuts, Step, Task
+from quickroll.core.traits import Abridging
+from quickroll.guest.inside.shutter import Shutter
 
 # Where LeRobot's wrappers keep the number of their start state, which they do not take from the seed.
 START_STATE_ATTRIBUTES = ("init_state_id",)
 
 
-class GeneralSimulator(Simulator):
+class GeneralSimulator(Abridging):
     """With `counts_resets`, start state i is reached by i + 1 resets, as a server offers no other way."""
 
-    def __init__(self, build: Callable[[], Any], task: Task, fps: float, rebuild: bool, counts_resets: bool) -> None:
-        self.fps = fps
+    def __init__(
+        self, build: Callable[[], Any], task: Task, fps: float, offered: Shortcuts, rebuild: bool, counts_resets: bool
+    ) -> None:
+        self.fps, self.offered = fps, offered
+        self._shutter = Shutter()
         self._build = build
         self._task = task
         self._rebuild = rebuild
@@ -31,9 +36,16 @@ class GeneralSimulator(Simulator):
         self._metrics: dict[str, Any] = {}
 
     def reset(self, index: int, seed: int) -> None:
+        self._is_used = self._env is not None and REUSE in self.allowed
+        self._shutter.reset(lambda: self._reset(index, seed), self.frames)
+
+    def taken(self) -> Shortcuts:
+        return frozenset([FRAMES] * self._shutter.has_skipped + [REUSE] * self._is_used)
+
+    def _reset(self, index: int, seed: int) -> None:
         from lerobot.utils.random_utils import set_seed
 
-        if self._resets > index if self._counts_resets else self._rebuild:  # A new one remembers no earlier episode.
+        if self._resets > index if self._counts_resets else self._rebuild and not self._is_used:
             self.close()
         set_seed(seed)
         if self._env is None:
@@ -69,7 +81,9 @@ class GeneralSimulator(Simulator):
             inner.step = step
 
     def step(self, action: Array) -> Step:
-        observation, reward, terminated, truncated, info = self._env.step(action[None])
+        observation, reward, terminated, truncated, info = self._shutter.step(
+            lambda: self._env.step(action[None]), self.frames
+        )
         self._keep(observation)
         self._steps += 1
         done = bool(terminated[0] or truncated[0])
@@ -80,7 +94,7 @@ class GeneralSimulator(Simulator):
         if not self._has_flag and (done or self._steps == self._task.max_steps):
             raise QuickrollError(
                 "The benchmark never reported 'is_success' in a step's info, so it has no success rate. "
-                "Make its environment set info['is_success']."
+                "Make its environment set info['is_success'], or score it by its return with --env.type=gym."
             )
         return Step(float(reward[0]), flag is not None and bool(_to_numpy(flag).any()), done)
 
@@ -104,21 +118,7 @@ class GeneralSimulator(Simulator):
         return super().picture(seen)
 
     def caveats(self, seed: int) -> list[str]:
-        if self._counts_resets:
-            return []
-        starts = []
-        for index in (0, 1, 0):
-            self.reset(index, seed + index)
-            starts.append(self._observation)
-        first, second, first_again = starts
-        if not _same(first, first_again):
-            return [
-                "this benchmark's seed does not fix its episodes. "
-                "The score is a fair sample, but another run, a resume or a replay gets other episodes."
-            ]
-        if _same(first, second):
-            return ["episodes with different seeds start alike here, so the score says little of other starts."]
-        return []
+        return [] if self._counts_resets else seed_caveats(self, seed)
 
     def close(self) -> None:
         if self._env is not None:
@@ -136,7 +136,3 @@ class GeneralSimulator(Simulator):
 
 def _to_numpy(value: Any) -> Array:
     return np.asarray(value.cpu() if hasattr(value, "cpu") else value)
-
-
-def _same(first: Observation, second: Observation) -> bool:
-    return all(np.array_equal(first[key], second[key]) for key in first)

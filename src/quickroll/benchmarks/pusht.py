@@ -21,7 +21,7 @@ class PushT(MirroredBenchmark):
     task: str = "PushT-v0"
     fps: int = 10
     episode_length: int = 300
-    obs_type: Literal["pixels_agent_pos", "environment_state_agent_pos", "pixels"] = "pixels_agent_pos"
+    obs_type: Literal["pixels_agent_pos", "environment_state_agent_pos", "pixels", "state"] = "pixels_agent_pos"
     visualization_width: int = 384
     visualization_height: int = 384
     observation_width: int = 384  # LeRobot declares this size and does not pass it on: frames are 96×96.
@@ -101,6 +101,9 @@ class PushTSimulator(Simulator):
         return np.array(self._observation["agent_pos"], np.float32)
 
     def state(self) -> Observation:
+        if self._flags.obs_type == "state":  # The agent's position, and the block's position and angle.
+            block = self._env.block
+            return {"agent_pos": np.array([*self._env.agent.position, *block.position, block.angle % (2 * np.pi)])}
         return {key: value for key, value in self._observation.items() if key in self._flags.obs_type}
 
     def _draw_once(self) -> Any:

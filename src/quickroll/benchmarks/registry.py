@@ -9,6 +9,8 @@ from typing import Any
 
 from quickroll.benchmarks.aloha import Aloha
 from quickroll.benchmarks.general import GeneralBenchmark
+from quickroll.benchmarks.gym.benchmark import Gym
+from quickroll.benchmarks.gym.opening import open_gym
 from quickroll.benchmarks.lerobot_fields import MirroredBenchmark
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.libero_plus.benchmark import LiberoPlus
@@ -16,7 +18,7 @@ from quickroll.benchmarks.libero_pro.benchmark import LiberoPro
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.benchmarks.pusht import PushT
 from quickroll.bridge.configs import HUB_TYPES, PLUGIN_FLAG, encode, env_config, env_types, is_served
-from quickroll.bridge.imports import import_lerobot, load_plugin
+from quickroll.bridge.imports import import_lerobot, load_plugin, shipped_env_types
 from quickroll.core.errors import QuickrollError, describe, not_installed, unknown
 from quickroll.core.simulation import Benchmark
 from quickroll.settings.decoding import NULLS, decode, decode_value
@@ -29,6 +31,7 @@ BUILT_IN: dict[str, type[Benchmark]] = {
     "libero_pro": LiberoPro,
     "pusht": PushT,
     "aloha": Aloha,
+    "gym": Gym,
 }
 REAL_ROBOT = "gym_manipulator"
 
@@ -58,7 +61,8 @@ def benchmark_class(name: str) -> type[Benchmark]:
 
 
 def benchmark_name(flags: Mapping[str, Any]) -> str:
-    name = str(decode_value(str, flags.get("type") or ("hub" if "hub_path" in flags else ""), "--env.type")).strip()
+    implied = "hub" if "hub_path" in flags else "gym" if "entry" in flags else ""
+    name = str(decode_value(str, flags.get("type") or implied, "--env.type")).strip()
     if not name:
         raise QuickrollError("Name a benchmark, as in --env.type=metaworld. `quickroll list` shows them.")
     return name.lower() if name.lower() in fast_path_names() else name
@@ -73,11 +77,11 @@ def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False) ->
         trust_remote_code |= decode_value(bool, flags.pop("trust_remote_code", False), "--env.trust_remote_code")
         return GeneralBenchmark(flags=_with_known_type({**flags, "type": name}), trust_remote_code=trust_remote_code)
     own_flags = {key: value for key, value in flags.items() if key not in ("type", "max_parallel_tasks")}
-    benchmark = decode(benchmark_class(name), own_flags, "env.")
+    benchmark = open_gym(own_flags) if name == "gym" else decode(benchmark_class(name), own_flags, "env.")
     if isinstance(benchmark, MirroredBenchmark):
         benchmark = _under_its_protocol(benchmark, own_flags)
     missing = [package for package in benchmark.packages if package not in benchmark.versions()]
-    if missing and name in BUILT_IN:
+    if missing and name in BUILT_IN and name != "gym":
         raise not_installed(f"The {name} simulator", name.partition("_")[0])
     if missing:
         raise QuickrollError(f"The benchmark '{name}' needs these packages: pip install {' '.join(missing)}")
@@ -91,14 +95,23 @@ def _under_its_protocol(benchmark: MirroredBenchmark, flags: Mapping[str, Any]) 
 
 
 def _with_known_type(flags: dict[str, Any]) -> dict[str, Any]:
+    if not flags.get(PLUGIN_FLAG) and (shipped := shipped_env_types()) is not None:
+        _require_known(flags["type"].lower(), [*shipped, *HUB_TYPES])
     import_lerobot()
     load_plugin(flags.get(PLUGIN_FLAG))
     known = [*BUILT_IN, *general_names()]
     if flags["type"] not in known:
         flags["type"] = flags["type"].lower()
-    if flags["type"] not in known:
-        raise unknown("benchmark", flags["type"], [*fast_path_names(), *general_names()])
+    _require_known(flags["type"], known)
     return flags
+
+
+def _require_known(name: str, lerobots: list[str]) -> None:
+    if name not in (known := {*fast_path_names(), *lerobots} - {REAL_ROBOT}):
+        raise QuickrollError(
+            f"{unknown('benchmark', name, known)}\nFor any Gymnasium environment, pass --env.type=gym --env.task=ID. "
+            "For your own, pass --env.entry=FILE.py:NAME."
+        )
 
 
 def default_flags(flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import ast
 import gc
 import importlib
 import json
+import re
 import sys
 import warnings
 from functools import cache
@@ -90,6 +91,14 @@ def _register_plugins() -> None:
 
     if not process_is_ours or _plugins():  # Looking for them takes a quarter of a second.
         register_third_party_plugins()
+
+
+def shipped_env_types() -> list[str] | None:
+    """LeRobot's environment types, without the seconds that importing it takes. None if a plugin may add others."""
+    if "lerobot.envs" in sys.modules or _plugins():
+        return None
+    source = (package_folder("lerobot") / "envs/configs.py").read_text("utf-8")
+    return re.findall(r'register_subclass\((?:name=)?"(\w+)"', source)
 
 
 def load_plugin(package: str | None) -> None:

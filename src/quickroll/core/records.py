@@ -12,10 +12,14 @@ type Array = NDArray[Any]
 type Observation = dict[str, Array]  # Gymnasium's nested keys, joined by "/": "pixels/top", "agent_pos".
 type Key = tuple[str, int]  # A task's name and an episode's index.
 type VideoMode = Literal["seen", "full", "none"]
+type Shortcuts = frozenset[str]
 
 VIDEO_SIZE = 320  # The longest side, in pixels.
 VIDEO_FPS = 20
 PROGRESS = "progress"  # The measure of how much of its goal an episode reached.
+# The shortcuts on someone else's environment: not drawing unread frames, and keeping it from one episode to the next.
+FRAMES, REUSE = "frames", "reuse"
+SHORTCUTS = frozenset({FRAMES, REUSE})
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,7 @@ class Job:
     latency: int = 0  # Steps.
     film_only_failure: bool = False
     success_at_end: bool = False  # Only the last step's success counts.
+    forgo: Shortcuts = frozenset()
 
     @property
     def key(self) -> Key:
@@ -108,6 +113,8 @@ class Outcome:
     warnings: tuple[str, ...] = ()  # That its simulator logged.
     symptoms: tuple[str, ...] = ()  # What looks wrong about the actions of an episode that failed.
     blameless: bool = False  # The error was not this episode's fault.
+    shortcuts: Shortcuts = frozenset()  # Those that it took.
+    refuted: Shortcuts = frozenset()  # Those that its check found to change episodes.
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from quickroll.core.records import Array, Task
+from quickroll.core.records import FRAMES, Array, Shortcuts, Task
 from quickroll.core.simulation import Benchmark, Simulator
+
+type Frames = Literal["drawn", "stale", "blank"]
 
 
 @dataclass(frozen=True)
@@ -66,12 +68,24 @@ class Sensing(Simulator):
         return []
 
 
-class Forewarned(Simulator):
-    """A simulator that draws its frames inside `step`, and so has to know beforehand whether they are wanted."""
+class Abridging(Simulator):
+    """A simulator of someone else's environment. Its shortcuts may change an episode, so the worker checks them."""
+
+    offered: Shortcuts
+    allowed: Shortcuts = frozenset()
+    frames: Frames = "drawn"  # What the environment gets for its pictures in the next reset or step.
+
+    def allow(self, shortcuts: Shortcuts) -> None:
+        """Comes before a reset."""
+        self.allowed = shortcuts & self.offered
+        self.expect("stale")
+
+    def expect(self, frames: Frames) -> None:
+        self.frames = frames if FRAMES in self.allowed else "drawn"
 
     @abstractmethod
-    def expect_reading(self, wanted: bool) -> None:
-        """Say whether a policy will read the cameras after the next step."""
+    def taken(self) -> Shortcuts:
+        """The shortcuts that it has taken since the latest reset, and in it."""
 
 
 def full_picture(simulator: Simulator, camera: str | None) -> Array | None:

@@ -13,7 +13,7 @@ from quickroll.core.records import Array, Job, Needs, Observation, Outcome
 from quickroll.core.scoring import SUCCESS_ONCE
 from quickroll.core.simulation import Simulator
 from quickroll.core.timing import timed
-from quickroll.core.traits import Forewarned
+from quickroll.core.traits import Abridging
 from quickroll.engine.measures import Measures
 from quickroll.engine.video_recorder import VideoRecorder
 
@@ -28,8 +28,15 @@ class BadActionsError(Exception):
         self.blameless = blameless
 
 
-def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float], heartbeat: Heartbeat) -> Playing:
-    """Play the episode that `simulator` has just been reset to."""
+def play(
+    simulator: Simulator,
+    job: Job,
+    needs: Needs,
+    seconds: dict[str, float],
+    heartbeat: Heartbeat,
+    witness: Callable[[int, Observation], None] = lambda steps, observation: None,
+) -> Playing:
+    """Play the episode that `simulator` has just been reset to. `witness` is shown what the policy reads."""
     choose = _in_worker_driver(simulator, job, needs)
     history: deque[Observation] = deque(maxlen=needs.history)
     video = VideoRecorder(
@@ -57,6 +64,7 @@ def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float]
                     frames = {camera: simulator.render(camera) for camera in needs.cameras}
                     observation = frames | simulator.state()
                 observation = observation if prompt is None else with_prompt(observation, prompt)
+                witness(len(actions), observation)
                 # The first observation stands in for the steps before the episode.
                 history.extend([observation] * (1 if history else needs.history))
             video.offer(len(actions), {key: frame for key, frame in frames.items() if is_camera(key)})
@@ -69,8 +77,9 @@ def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float]
                 restart = False
             under_way.append(chunk.popleft())
             actions.append(under_way.popleft())
-            if isinstance(simulator, Forewarned):
-                simulator.expect_reading(is_read() and bool(needs.cameras))
+            if isinstance(simulator, Abridging):
+                is_wanted = (is_read() and needs.cameras) or video.wants(len(actions), len(actions) == limit)
+                simulator.expect("drawn" if is_wanted else "stale")
             with timed(seconds, "physics"):
                 step = simulator.step(actions[-1].copy())
                 measures.note(len(actions), simulator.measures())
@@ -96,8 +105,9 @@ def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float]
         None,
         kept,
         tuple(measures.rises),
+        shortcuts=simulator.taken() if isinstance(simulator, Abridging) else frozenset(),
     )
-    if video.put_off and not success:
+    if video.put_off and not (success and job.film_only_failure):
         with timed(seconds, "video"):
             outcome = replace(outcome, video=(yield from _filmed_again(simulator, outcome, heartbeat)))
     return outcome
@@ -106,12 +116,12 @@ def play(simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float]
 def _filmed_again(
     simulator: Simulator, first: Outcome, heartbeat: Heartbeat
 ) -> Generator[Question, Array | Abort, bytes | None]:
-    """Replay a failed episode to film it. Returns None if the replay differs, since no fault here may cost it."""
+    """Replay an episode to film it. Returns None if the replay differs, since no fault here may cost it."""
     job = replace(first.job, actions=first.actions, latency=0, film_only_failure=False)
     with suppress(Exception):
         simulator.reset(job.index, job.seed)
         again = yield from play(simulator, job, Needs(), {}, heartbeat)
-        if not again.success and np.array_equal(again.rewards, first.rewards, equal_nan=True):
+        if again.success == first.success and np.array_equal(again.rewards, first.rewards, equal_nan=True):
             return again.video
     return None
 

@@ -121,7 +121,8 @@ class PoolEngine(Engine):
         seconds = 0.0
         for worker in self.workers:
             with contextlib.suppress(psutil.Error):
-                seconds += sum(psutil.Process(worker.process.pid).cpu_times()[:2])
+                own = psutil.Process(worker.process.pid)
+                seconds += sum(sum(one.cpu_times()[:2]) for one in (own, *own.children(recursive=True)))
         return seconds
 
     def _next_batch(self, replica: Policy, room: Room, slots: range) -> list[tuple[WorkerHandle, Turn]]:

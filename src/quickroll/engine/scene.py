@@ -8,10 +8,11 @@ from typing import cast
 
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.notices import warning
-from quickroll.core.records import Job, Key, Needs, Outcome, Sample, Task, scene_of
+from quickroll.core.records import SHORTCUTS, Job, Key, Needs, Outcome, Sample, Shortcuts, Task, scene_of
 from quickroll.core.simulation import SIMULATOR_LOG, Benchmark, Simulator
 from quickroll.core.timing import timed
-from quickroll.core.traits import Sensing, Varying
+from quickroll.core.traits import Abridging, Sensing, Varying
+from quickroll.engine.audit import Audit, Auditor
 from quickroll.engine.episode import BadActionsError, Heartbeat, Playing, play
 from quickroll.machine.heap import give_back_freed_memory
 
@@ -31,15 +32,16 @@ class Scene:
         self._benchmark = benchmark
         self._built: tuple[Task, Simulator] | None = None
         self._swept = time.monotonic()
-        self._ready_for: tuple[Key, int] | None = None
+        self._ready_for: tuple[Key, int, Shortcuts] | None = None
+        self._auditor = Auditor()
 
     def set_up(self, job: Job) -> Simulator:
         """A simulator at the job's first step. Doing this ahead of `begin` saves it the time."""
         simulator = self._simulator(job)
-        if self._ready_for != (job.key, job.seed):
+        if self._ready_for != (job.key, job.seed, job.forgo):
             self._ready_for = None
             simulator.reset(job.index, job.seed)
-            self._ready_for = job.key, job.seed
+            self._ready_for = job.key, job.seed, job.forgo
         return simulator
 
     def sample(self, job: Job) -> Sample:
@@ -65,7 +67,7 @@ class Scene:
                         self._simulator(job)
                     simulator = self.set_up(job)
                 self._ready_for = None
-                outcome = yield from play(simulator, job, needs, seconds, heartbeat)
+                outcome = yield from self._play(simulator, job, needs, seconds, heartbeat)
             first_frame = seconds.pop("first_frame", 0)
             if changes_scene:  # That frame has set the renderer up.
                 seconds["scene"] += first_frame
@@ -78,6 +80,16 @@ class Scene:
         except Exception as error:
             self.close()
             return Outcome(job, error=describe(error))
+
+    def _play(
+        self, simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float], heartbeat: Heartbeat
+    ) -> Playing:
+        if not isinstance(simulator, Abridging):
+            return (yield from play(simulator, job, needs, seconds, heartbeat))
+        audit = Audit(simulator, needs, heartbeat)
+        outcome = yield from play(simulator, job, needs, seconds, heartbeat, audit.witness)
+        with timed(seconds, "physics"):
+            return replace(outcome, refuted=self._auditor.refuted(outcome, audit))
 
     def close(self) -> None:
         built, self._built, self._ready_for = self._built, None, None
@@ -96,4 +108,6 @@ class Scene:
         elif self._built[0].name != job.task.name:
             cast(Varying, self._built[1]).vary(job.task)
             self._built = job.task, self._built[1]
+        if isinstance(self._built[1], Abridging):
+            self._built[1].allow(SHORTCUTS - job.forgo)
         return self._built[1]

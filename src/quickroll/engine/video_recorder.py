@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from quickroll.core.records import Array, Job
 from quickroll.core.simulation import Simulator
 from quickroll.core.timing import timed
-from quickroll.core.traits import Sketching, full_picture
+from quickroll.core.traits import Abridging, Sketching, full_picture
 from quickroll.engine.video_encoder import VideoEncoder
 
 BLIND_FRAMES_PER_SECOND = 4
@@ -23,8 +23,10 @@ class VideoRecorder:
         self._size = job.video_size
         self._camera: str | None = None  # The video stays with the first camera that the policy reads.
         self._only_what_is_seen = job.video == "seen" and policy_sees
-        # Most of these would be thrown away, so frames of their own are drawn only once the episode has failed.
-        self.put_off = job.film_only_failure and job.video != "none" and not self._only_what_is_seen
+        # Such a video is made afterwards, from the episode's actions: most of a failure's would be thrown away, and
+        # drawing may disturb someone else's environment.
+        is_delicate = isinstance(simulator, Abridging) and bool(simulator.allowed) and job.actions is None
+        self.put_off = (job.film_only_failure or is_delicate) and job.video != "none" and not self._only_what_is_seen
         self._encoder = None if job.video == "none" or self.put_off else VideoEncoder(simulator.fps, job.video_size)
         self._held: list[tuple[Array, int]] = []  # Not encoded until it is known that they are wanted.
         self._room = MOST_HELD_BYTES if job.film_only_failure else 0
@@ -33,6 +35,10 @@ class VideoRecorder:
             simulator.fps, min(job.video_fps, BLIND_FRAMES_PER_SECOND) if blind else job.video_fps
         )
         self._next = 0
+
+    def wants(self, step: int, is_last: bool) -> bool:
+        """Whether it will take a frame of its own after this many steps."""
+        return self._encoder is not None and (is_last or (step >= self._next and not self._only_what_is_seen))
 
     def offer(self, step: int, seen: Mapping[str, Array]) -> None:
         self._camera = self._camera or next(iter(seen), None)

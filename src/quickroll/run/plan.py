@@ -8,7 +8,7 @@ from pathlib import Path
 from quickroll.core.experiment import Experiment
 from quickroll.core.notices import Notice, warning
 from quickroll.core.policy import ModelOptions, PolicySource
-from quickroll.core.records import Job, Key, Task, VideoMode
+from quickroll.core.records import SHORTCUTS, Job, Key, Task, VideoMode
 from quickroll.core.renderer import Renderer
 from quickroll.core.request import Request
 from quickroll.core.sampling import Order
@@ -94,6 +94,5 @@ class Plan:
         only_failure = options.video == "failures" or index >= options.n_videos
         filming = options.video_size, options.video_fps
         at_end = self.request.scoring.success_at == "last step"
-        return Job(
-            task, index, self.settings.job.seed + index, video, None, *filming, self.latency, only_failure, at_end
-        )
+        seed, forgo = self.settings.job.seed + index, frozenset() if options.env_shortcuts else SHORTCUTS
+        return Job(task, index, seed, video, None, *filming, self.latency, only_failure, at_end, forgo)

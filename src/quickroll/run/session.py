@@ -73,9 +73,9 @@ class Session:
         finally:
             self._began = None
 
-    def _run(self, plan: Plan, progress: Progress, to_come: Sequence[Plan]) -> Summary:
+    def _run(self, plan: Plan, progress: Progress, to_come: Sequence[Plan], again: bool = False) -> Summary:
         began, self._began = self._began or time.time(), None
-        with open_ledger(plan, progress, began) as ledger:
+        with open_ledger(plan, progress, began, again) as ledger:
             if ledger.to_run:
                 backend = self._backend(plan.settings)
                 work = plan.work(ledger.total - ledger.finished, to_come)
@@ -84,7 +84,8 @@ class Session:
                 return summary
             else:
                 ledger.begin(None)
-            return ledger.conclude()
+            summary = ledger.conclude()
+        return self._run(plan, progress, to_come, again=True) if ledger.must_start_over else summary
 
     def _backend(self, settings: Settings) -> Host | Cluster:
         if settings.job.backend != "ray" or (self._cluster and self._cluster.address != settings.ray.address):

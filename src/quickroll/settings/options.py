@@ -42,6 +42,7 @@ class EvalSettings:
     batch_size: int = 0
     threads: int = 0
     use_async_envs: bool = True
+    env_shortcuts: bool = True
     video: Literal["seen", "full", "failures", "none"] = "seen"
     n_videos: int = 10
     video_size: int = VIDEO_SIZE

@@ -14,7 +14,7 @@ import numpy as np
 from quickroll.core.errors import QuickrollError
 from quickroll.core.files import cannot_write
 from quickroll.core.notices import Notice
-from quickroll.core.records import Array, Key, Outcome
+from quickroll.core.records import Array, Key, Outcome, Shortcuts
 from quickroll.core.request import Request
 from quickroll.core.scoring import Scoring
 from quickroll.core.wording import encodable
@@ -69,6 +69,9 @@ class Score(NamedTuple):
     @property
     def measures(self) -> dict[str, float]:
         return self.extra("measures") or {}
+
+    def took(self, shortcuts: Shortcuts) -> bool:
+        return bool(shortcuts) and not shortcuts.isdisjoint(self.extra("shortcuts") or ())
 
 
 def score_of(outcome: Outcome, store: Path) -> Score:
@@ -203,6 +206,13 @@ class Store:
             for table in ("facts", "commands", "usage", "episodes WHERE error IS NOT NULL"):
                 database.execute(f"DELETE FROM {table}")
 
+    def withdraw(self, refuted: Shortcuts) -> None:
+        """Make room for the episodes that replace those which took a shortcut that has been found to change them."""
+        keys = [key for key, score in self.scores() if score.took(refuted)] if refuted else []
+        with self._errors_explained(), self._database as database:
+            for table in ("episodes", "extras"):
+                database.executemany(f"DELETE FROM {table} WHERE task = ? AND episode = ?", keys)
+
     def commit(self, usage: Mapping[str, Any], episodes: Sequence[tuple[Outcome, str | None]] = ()) -> None:
         """Each outcome with the path of its video. They are on disk when this returns."""
         with self._errors_explained(), self._database as database:
@@ -221,7 +231,10 @@ class Store:
         values, unfinished = ", ".join("?" * len(row)), KEEP_FINISHED.format("?", "?")
         self._database.execute(f"REPLACE INTO episodes SELECT {values} WHERE {unfinished}", (*row, *key))
         extras: dict[str, Any] = {"measures": outcome.measures, "progress": outcome.progress}
-        extras |= {"video_bytes": len(outcome.video) if video and outcome.video else 0}
+        extras |= {
+            "shortcuts": sorted(outcome.shortcuts),
+            "video_bytes": len(outcome.video) if video and outcome.video else 0,
+        }
         if extras := {name: value for name, value in extras.items() if value}:
             self._database.execute("INSERT OR IGNORE INTO extras VALUES (?, ?, ?)", (*key, json.dumps(extras)))
 

@@ -9,7 +9,7 @@ from typing import Any
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import Differences, Experiment, as_run, differences, list_differences
 from quickroll.core.notices import Notice
-from quickroll.core.records import Array, Key, Task
+from quickroll.core.records import Array, Key, Shortcuts, Task
 from quickroll.core.request import Request, Shard, shard_name
 from quickroll.core.timing import time_covered
 from quickroll.store.database import Command, Score, Store
@@ -74,6 +74,11 @@ class StoredRun:
     def request(self) -> Request:
         return self.latest.request
 
+    @property
+    def refuted(self) -> Shortcuts:
+        """The shortcuts that were found to change this run's episodes. An episode that took one does not count."""
+        return frozenset(name for command in self.commands for name in command.usage.get("refuted", ()))
+
     def lacks(self, request: Request) -> bool:
         return bool(request.lacking(self.finished))
 
@@ -121,6 +126,9 @@ def read_folders(folders: Sequence[Path], episodes: bool = True) -> StoredRun:
                 (part.finished if score.error is None else part.errors)[key] = score
         if part.commands:
             parts.append(part)
+    refuted = frozenset[str]().union(*(part.refuted for part in parts))
+    for part in parts if refuted else ():
+        part.finished = {key: score for key, score in part.finished.items() if not score.took(refuted)}
     for part in sorted(parts, key=lambda part: (not part.finished, -part.commands[-1].started)):
         found = differences(run.experiment, part.experiment) if run.facts else {}
         if run.facts and part.folder != run.stores[0].parent:  # Within a folder, each was checked as it came in.

@@ -27,5 +27,6 @@ def merge(folders: Sequence[Path], output_dir: Path | None = None) -> Summary:
                         video = score.video and (target / score.video).resolve()
                         if video and video.is_relative_to((target / "videos").resolve()) and not video.exists():
                             copy_video(path.parent, str(score.video), video)
+                merged.withdraw(run.refuted)
                 merged.absorb(path)
     return write_views(Summary(open_run(target)))

@@ -12,13 +12,14 @@ from quickroll.core.files import write_whole
 from quickroll.core.limits import MAX_PARALLEL, require_range
 from quickroll.core.notices import warning
 from quickroll.core.progress import Progress
-from quickroll.core.records import VIDEO_FPS, VIDEO_SIZE, Job, Key, Needs, Outcome, Task
+from quickroll.core.records import SHORTCUTS, VIDEO_FPS, VIDEO_SIZE, Job, Key, Needs, Outcome, Task
 from quickroll.engine.schedule import Schedule
 from quickroll.engine.video_recorder import steps_a_frame
 from quickroll.policies.scripted import GivenSource, InWorkerPolicy
+from quickroll.run.resuming import code_flags
 from quickroll.run.session import Session
 from quickroll.run.work import Work
-from quickroll.settings.flags import comma_list
+from quickroll.settings.flags import comma_list, flatten
 from quickroll.settings.options import EvalSettings, require_video_shape
 from quickroll.store.folder import StoredRun, open_run
 from quickroll.store.ownership import require_no_foreign_results
@@ -79,6 +80,11 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
     if not total:
         return replays
     flags = {name: value for name, value in run.request.env_flags.items() if name != "trust_remote_code"}
+    if (named := code_flags(flatten({"env": flags}))) and not selection.trust_remote_code:
+        raise QuickrollError(
+            f"The environment of the run in {run.folder} is code that --{named[0]} names. "
+            "If you trust it, replay the run with --trust_remote_code."
+        )
     benchmark = open_benchmark(flags, selection.trust_remote_code)  # A folder gives no consent.
     stored = run.experiment["simulator"]
     then = {name: version for name, version in stored.items() if name != "renderer"}
@@ -126,7 +132,9 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
 
 def stored_job(run: StoredRun, task: Task, index: int) -> Job:
     """The job that plays a stored episode again."""
-    return Job(task, index, run.finished[task.name, index].seed, success_at_end="success_at" in run.experiment)
+    score = run.finished[task.name, index]
+    forgo = run.refuted if score.took(SHORTCUTS) else SHORTCUTS
+    return Job(task, index, score.seed, success_at_end="success_at" in run.experiment, forgo=forgo)
 
 
 def mismatch(run: StoredRun, outcome: Outcome) -> str | None:

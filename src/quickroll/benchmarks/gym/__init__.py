@@ -1,0 +1,1 @@
+"""Any Gymnasium environment, and any `Benchmark` that is in no package."""

@@ -1,0 +1,78 @@
+"""A `Benchmark` that `--env.entry` names or that `evaluate` is given. Each process loads it for itself."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from quickroll.benchmarks.gym.benchmark import UNVERIFIABLE
+from quickroll.benchmarks.gym.objects import InMemory
+from quickroll.core.records import Task
+from quickroll.core.scoring import Scoring
+from quickroll.core.simulation import Benchmark, Simulator
+from quickroll.core.traits import Traits, WithTraits, traits_of
+from quickroll.guest.inside.entries import Entry, imported
+from quickroll.settings.decoding import decode
+
+
+def loaded(origin: Entry | InMemory) -> Any:
+    if isinstance(origin, InMemory):
+        return origin.load()
+    with imported(origin) as thing:
+        return thing
+
+
+def is_benchmark(thing: Any) -> bool:
+    return issubclass(thing if isinstance(thing, type) else type(thing), Benchmark)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Given(Benchmark, WithTraits):
+    entry: str
+    origin: Entry | InMemory
+    flags: dict[str, Any]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_own"}
+
+    @cached_property
+    def _own(self) -> Benchmark:
+        thing = loaded(self.origin)
+        if isinstance(thing, type):
+            return decode(thing, self.flags, "env.")  # type: ignore[no-any-return]
+        typed = decode(type(thing), self.flags, "env.") if self.flags else thing
+        return replace(thing, **{name: getattr(typed, name) for name in self.flags})  # type: ignore[no-any-return]
+
+    packages = property(lambda self: self._own.packages)  # type: ignore[assignment]
+    uses_opengl = property(lambda self: self._own.uses_opengl)  # type: ignore[assignment]
+    has_expert = property(lambda self: self._own.has_expert)  # type: ignore[assignment]
+    worker_gigabytes = property(lambda self: self._own.worker_gigabytes)  # type: ignore[assignment]
+
+    def tasks(self) -> list[Task]:
+        return self._own.tasks()
+
+    def simulator(self, task: Task) -> Simulator:
+        return self._own.simulator(task)
+
+    def catalog(self) -> list[Task]:
+        return self._own.catalog()
+
+    def experiment(self) -> dict[str, Any]:
+        return self._own.experiment() | {"entry": str(self.entry)}
+
+    def scoring(self) -> Scoring:
+        return self._own.scoring()
+
+    def versions(self) -> dict[str, str]:
+        return self._own.versions()
+
+    def notices(self) -> list[str]:
+        return self._own.notices()
+
+    def prepare(self) -> None:
+        self._own.prepare()
+
+    def lerobot_flags(self) -> dict[str, Any] | None:
+        return self._own.lerobot_flags()
+
+    def traits(self) -> Traits:
+        return replace(traits_of(self._own), unverifiable=UNVERIFIABLE)

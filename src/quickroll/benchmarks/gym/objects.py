@@ -1,0 +1,51 @@
+"""A function or a `Benchmark` that `evaluate` is given as an object, on its way to the workers."""
+
+import pickle
+from typing import Any, Self
+
+from quickroll.core.errors import QuickrollError, describe
+
+IN_MEMORY = "<in memory>"
+
+
+class InMemory(str):
+    """It passes among the flags as its name, which is all that a run folder keeps of it."""
+
+    pickled: bytes
+
+    @classmethod
+    def of(cls, thing: Any) -> Self:
+        if hasattr(thing, "step") and not isinstance(thing, type):
+            raise QuickrollError(
+                "Each worker needs an environment of its own. Pass a function that makes one, "
+                "as in env=lambda: gymnasium.make('Pendulum-v1')."
+            )
+        named = getattr(thing, "func", thing)  # A partial's.
+        text = cls(f"{IN_MEMORY}:{getattr(named, '__qualname__', type(named).__qualname__)}")
+        text.pickled = sendable(thing)
+        return text
+
+    def __eq__(self, other: object) -> bool:
+        """A session keeps its simulators for an equal benchmark, and two functions may have one name."""
+        return str(self) == str(other) and getattr(other, "pickled", self.pickled) == self.pickled
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+    def load(self) -> Any:
+        return pickle.loads(self.pickled)
+
+
+def sendable(thing: Any) -> bytes:
+    """With the code of whatever a script or a notebook defined."""
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(thing))
+    except Exception as error:
+        raise QuickrollError(
+            f"The environment cannot be sent to the workers: {describe(error)}. Let it create what it needs when it is "
+            "called, or put it in a file and pass env={'entry': 'FILE.py:NAME'}."
+        ) from None
