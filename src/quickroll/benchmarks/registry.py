@@ -1,7 +1,5 @@
 """From `--env.*` flags to a benchmark."""
 
-from quickroll.core.traits import traits_of
-from quickroll.benchmarks.calvin.benchmark import Calvin
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -10,6 +8,7 @@ from importlib import metadata
 from typing import Any
 
 from quickroll.benchmarks.aloha import Aloha
+from quickroll.benchmarks.calvin.benchmark import Calvin
 from quickroll.benchmarks.general import GeneralBenchmark
 from quickroll.benchmarks.gym.benchmark import Gym
 from quickroll.benchmarks.gym.opening import open_gym
@@ -23,6 +22,7 @@ from quickroll.bridge.configs import HUB_TYPES, PLUGIN_FLAG, encode, env_config,
 from quickroll.bridge.imports import import_lerobot, load_plugin, shipped_env_types
 from quickroll.core.errors import QuickrollError, describe, not_installed, unknown
 from quickroll.core.simulation import Benchmark
+from quickroll.core.traits import traits_of
 from quickroll.settings.decoding import NULLS, decode, decode_value
 
 ENTRY_POINT_GROUP = "quickroll.benchmarks"

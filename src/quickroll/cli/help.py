@@ -131,7 +131,9 @@ Every other flag is one of `quickroll eval`. Each cell is a run folder in --outp
   quickroll list [BENCHMARK]""",
     "doctor": """Check the install, the renderer, each simulator, and a small policy on the GPU if there is one.
 
-  quickroll doctor""",
+  quickroll doctor [--env.type=NAME --env.python=PATH]
+
+With --env.* flags it checks that benchmark alone, with its versions and its renderer.""",
 }
 
 

@@ -1,12 +1,12 @@
 """What quickroll's own benchmarks and simulators can tell it beyond the public interface."""
 
-from quickroll.core.renderer import Renderer
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from quickroll.core.records import FRAMES, Array, Shortcuts, Task
+from quickroll.core.renderer import Renderer
 from quickroll.core.simulation import Benchmark, Simulator
 
 type Frames = Literal["drawn", "stale", "blank"]

@@ -23,7 +23,14 @@ from quickroll.guest.inside.wire import Wire
 from quickroll.machine.children import USERS_PATH, describe_exit, kill_child, last_lines
 
 ROOT = Path(__file__).parents[1]
-SENT = ("core/errors.py", "core/patching.py", "core/user_policy.py", "machine/lifeline.py", "machine/gl_probe.py", "guest/inside/**/*.py")
+SENT = (
+    "core/errors.py",
+    "core/patching.py",
+    "core/user_policy.py",
+    "machine/lifeline.py",
+    "machine/gl_probe.py",
+    "guest/inside/**/*.py",
+)
 PUBLIC = "from quickroll.core.errors import QuickrollError\nfrom quickroll.core.user_policy import Policy\n"
 # One line, since some launchers take no other. It reads no further than the text that it is sent.
 FIRST_LINE = (

@@ -1,21 +1,22 @@
 """Checking the install."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from packaging.version import Version
 
 from quickroll.benchmarks.libero.benchmark import mujoco_warnings
 from quickroll.benchmarks.libero.files import has_assets
-from quickroll.benchmarks.registry import BUILT_IN, benchmark_class, fast_path_names
+from quickroll.benchmarks.registry import BUILT_IN, benchmark_class, benchmark_name, fast_path_names, open_benchmark
 from quickroll.bridge.versions import version_warning
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.experiment import installed_versions
 from quickroll.core.progress import Progress
 from quickroll.core.records import Job, Task
 from quickroll.core.renderer import NO_RENDERER, Renderer
+from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
 from quickroll.machine.gpus import visible_gpus
 from quickroll.machine.hardware import free_gigabytes, usable_cores
@@ -44,9 +45,7 @@ def examine() -> Iterator[Finding]:
     if "mujoco" in versions:
         try:
             renderer = choose_renderer()
-            wasted = bool(visible_gpus()) and not renderer.on_gpu
-            advice = "; the GPU is not rendering, so check the driver's EGL libraries" if wasted else ""
-            yield Finding("warning" if wasted else "ok", "renderer", renderer.name + advice)
+            yield _check_renderer(renderer)
         except QuickrollError as error:
             renderer = None
             yield Finding("failed", "renderer", str(error))
@@ -55,20 +54,40 @@ def examine() -> Iterator[Finding]:
         name for name in fast_path_names() if name not in BUILT_IN or not traits_of(BUILT_IN[name]()).fetched_tasks
     ):
         try:
-            finding = _try_benchmark(name, renderer)
+            findings = list(_try_benchmark(name, benchmark_class(name)(), renderer))
         except Exception as error:
-            finding = Finding("failed", name, describe(error))
-        working += [name] * (finding.verdict == "ok" and name in BUILT_IN)
-        yield finding
+            findings = [Finding("failed", name, describe(error))]
+        working += [name] * (findings[-1].verdict == "ok" and name in BUILT_IN)
+        yield from findings
     try:
         yield _try_policy(working[0], renderer) if working else Finding("absent", "policy", "needs a simulator")
     except Exception as error:
         yield Finding("failed", "policy", describe(error))
 
 
+def examine_benchmark(flags: Mapping[str, Any]) -> Iterator[Finding]:
+    """Check the one benchmark that these `--env.*` flags name, which may be in another Python."""
+    name = benchmark_name(flags)
+    try:
+        benchmark = open_benchmark(flags)
+        yield Finding("ok", "versions", ", ".join(map(" ".join, benchmark.versions().items())) or "none are recorded")
+        yield from (Finding("warning", name, notice) for notice in benchmark.notices())
+        needs_usual = benchmark.uses_opengl and not traits_of(benchmark).choose_renderer
+        yield from _try_benchmark(name, benchmark, choose_renderer() if needs_usual else NO_RENDERER)
+    except Exception as error:
+        yield Finding("failed", name, describe(error))
+
+
+def _renderer_for(benchmark: Benchmark, usual: Renderer | None) -> Renderer | None:
+    if not benchmark.uses_opengl:
+        return NO_RENDERER
+    choose = traits_of(benchmark).choose_renderer
+    return choose("auto", None, 0) if choose else usual
+
+
 def _try_policy(name: str, renderer: Renderer | None) -> Finding:
     benchmark = benchmark_class(name)()
-    renderer = renderer if renderer and benchmark.uses_opengl else NO_RENDERER
+    renderer = _renderer_for(benchmark, renderer) or NO_RENDERER
     fast, plain = run_both_ways(benchmark, renderer)
     where = f"a small ACT on {fast.device}, on {name} with renderer {renderer.name}"
     if problem := disagreement(fast, plain):
@@ -104,20 +123,26 @@ def _check_lerobot(version: str) -> Finding:
     return Finding("warning" if warning else "ok", "lerobot", warning or version)
 
 
-def _try_benchmark(name: str, renderer: Renderer | None) -> Finding:
-    benchmark = benchmark_class(name)()
+def _try_benchmark(name: str, benchmark: Benchmark, usual: Renderer | None) -> Iterator[Finding]:
     versions = benchmark.versions()
     if missing := [package for package in benchmark.packages if package not in versions]:
-        return Finding("absent", name, f"needs {', '.join(missing)}")
-    if name == "libero" and not has_assets():
-        return Finding("warning", name, "not tried, since its assets are not here; the first run downloads them")
-    if renderer is None and benchmark.uses_opengl:
-        return Finding("failed", name, "needs a renderer")
-    task, start = replace(benchmark.catalog()[0], max_steps=TRIAL_STEPS), time.monotonic()
-    work = Work(
-        benchmark, renderer if renderer and benchmark.uses_opengl else NO_RENDERER, ScriptedSource("random"), [task], 1
-    )
-    jobs = [Job(task, 0, 0, "seen")]
-    with Session(Progress()) as session, session.host.loaded(work, lambda _: jobs) as running:
-        running.play(jobs)
-    return Finding("ok", name, f"built, stepped and filmed {task.name[:40]} in {time.monotonic() - start:.1f} s")
+        elsewhere = f"; to check another Python, pass --env.type={name} --env.python=PATH"
+        yield Finding("absent", name, f"needs {', '.join(missing)}{elsewhere * hasattr(benchmark, 'python')}")
+    elif name == "libero" and not has_assets():
+        yield Finding("warning", name, "not tried, since its assets are not here; the first run downloads them")
+    elif (renderer := _renderer_for(benchmark, usual)) is None:
+        yield Finding("failed", name, "needs a renderer")
+    else:
+        if renderer not in (usual, NO_RENDERER):
+            yield _check_renderer(renderer, f" for {name}")
+        task, start = replace(benchmark.catalog()[0], max_steps=TRIAL_STEPS), time.monotonic()
+        work, jobs = Work(benchmark, renderer, ScriptedSource("random"), [task], 1), [Job(task, 0, 0, "seen")]
+        with Session(Progress()) as session, session.host.loaded(work, lambda _: jobs) as running:
+            running.play(jobs)
+        yield Finding("ok", name, f"built, stepped and filmed {task.name[:40]} in {time.monotonic() - start:.1f} s")
+
+
+def _check_renderer(renderer: Renderer, whose: str = "") -> Finding:
+    wasted = bool(visible_gpus()) and not renderer.on_gpu
+    advice = "; the GPU is not rendering, so check the driver's EGL or Vulkan libraries" if wasted else ""
+    return Finding("warning" if wasted else "ok", "renderer", renderer.name + whose + advice)

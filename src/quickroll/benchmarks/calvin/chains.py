@@ -70,7 +70,12 @@ class Start(NamedTuple):
             ON_THE_SHELF.get(self.blue_block, spots[self.red_block == "table"]),
             ON_THE_SHELF.get(self.pink_block, spots[1]),
         )
-        joints = SLIDER_LEFT * (self.slider == "left"), DRAWER_OPEN * (self.drawer == "open"), 0, SWITCH_ON * self.lightbulb
+        joints = (
+            SLIDER_LEFT * (self.slider == "left"),
+            DRAWER_OPEN * (self.drawer == "open"),
+            0,
+            SWITCH_ON * self.lightbulb,
+        )
         blocks = [(*place, 0, 0, generator.uniform(*YAWS)) for place in places]
         return np.concatenate([joints, (self.lightbulb, self.led), *blocks])
 
@@ -89,4 +94,6 @@ def chains() -> tuple[Chain, ...]:
 def _read(line: str) -> Chain:
     start, subtasks = line.split(":")
     led, lightbulb, slider, drawer, red, blue, pink, grasped = start.split()
-    return Chain(Start(int(led), int(lightbulb), slider, drawer, red, blue, pink, int(grasped)), tuple(subtasks.split()))
+    return Chain(
+        Start(int(led), int(lightbulb), slider, drawer, red, blue, pink, int(grasped)), tuple(subtasks.split())
+    )

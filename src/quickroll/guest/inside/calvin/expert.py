@@ -64,11 +64,19 @@ def _plan(subtask: str, robot: Any, scene: Any) -> list[Waypoint]:
         return [Waypoint(-0.12, -0.12, z, CLOSED) for z in (SAFE_HEIGHT, 0.465, 0.52, 0.465)]
     if subtask in ("open_drawer", "close_drawer"):
         y, pull = -0.215 - drawer, -0.17 if words[0] == "open" else 0.17
-        return [Waypoint(0.18, y, SAFE_HEIGHT, CLOSED), Waypoint(0.18, y, 0.355, CLOSED), Waypoint(0.18, y + pull, 0.355, CLOSED)]
+        return [
+            Waypoint(0.18, y, SAFE_HEIGHT, CLOSED),
+            Waypoint(0.18, y, 0.355, CLOSED),
+            Waypoint(0.18, y + pull, 0.355, CLOSED),
+        ]
     if words[:2] == ["move", "slider"]:
         sign = -1 if words[2] == "left" else 1
         x = 0.04 - slider - 0.045 * sign
-        return [Waypoint(x, -0.1, 0.55, CLOSED), Waypoint(x, 0.0, 0.55, CLOSED), Waypoint(x + 0.21 * sign, 0.0, 0.55, CLOSED)]
+        return [
+            Waypoint(x, -0.1, 0.55, CLOSED),
+            Waypoint(x, 0.0, 0.55, CLOSED),
+            Waypoint(x + 0.21 * sign, 0.0, 0.55, CLOSED),
+        ]
     if subtask == "place_in_drawer":
         y = -0.05 - drawer
         return [Waypoint(0.18, y, SAFE_HEIGHT, CLOSED), Waypoint(0.18, y, 0.4, CLOSED), Waypoint(0.18, y, 0.4, OPEN)]
@@ -82,7 +90,11 @@ def _plan_for_a_block(verb: str, side: str, pose: Any) -> list[Waypoint]:
     sign = -1 if side == "left" else 1
     if verb == "push":
         behind = x - 0.07 * sign
-        return [Waypoint(behind, y, SAFE_HEIGHT, CLOSED), Waypoint(behind, y, z, CLOSED), Waypoint(x + 0.12 * sign, y, z, CLOSED)]
+        return [
+            Waypoint(behind, y, SAFE_HEIGHT, CLOSED),
+            Waypoint(behind, y, z, CLOSED),
+            Waypoint(x + 0.12 * sign, y, z, CLOSED),
+        ]
     yaw = pose[5] % pi
     grasp = [Waypoint(x, y, SAFE_HEIGHT, OPEN, yaw), Waypoint(x, y, z, OPEN, yaw), Waypoint(x, y, z, CLOSED, yaw)]
     if verb == "lift":
