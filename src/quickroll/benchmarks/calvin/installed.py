@@ -14,7 +14,7 @@ PROBES = "quickroll.guest.inside.calvin.probes"
 LIBRARIES = ("pybullet", "numpy", "scipy")  # SciPy does the task oracle's rotations.
 PINNED, FIXED = "1431a46", "797142c"
 # Every copy calls itself 0.0.1, and may have been edited, so its files say which it is.
-COMMITS = {"AAAA": PINNED, "BBBB": FIXED}
+COMMITS = {"75641f8b2f": PINNED, "7fd02930ae": FIXED}
 TINY_RENDERER = Renderer(f"tiny ({SOFTWARE})")
 EGL_ADVICE = (
     "Install EGL (Debian, Ubuntu: apt install libegl1 libgl1 libgl1-mesa-dri). A container needs "

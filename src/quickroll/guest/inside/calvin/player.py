@@ -28,6 +28,7 @@ class ChainPlayer:
 
     def __init__(self, use_egl: bool, is_absolute: bool) -> None:
         self._world, self._is_absolute = World(use_egl), is_absolute
+        self._expert: Expert | None = None
 
     def choose(self, robot: Any, scene: Any, subtasks: list[str], sentences: list[str]) -> None:
         self._start, self._subtasks, self._sentences = (robot, scene), subtasks, sentences
@@ -90,4 +91,4 @@ class ChainPlayer:
     def _begin_subtask(self) -> None:
         self._world.begin_subtask()
         self._steps = 0
-        self._expert: Expert | None = None
+        self._expert = None
