@@ -38,14 +38,14 @@ class Given(Benchmark, WithTraits):
     def _own(self) -> Benchmark:
         thing = loaded(self.origin)
         if isinstance(thing, type):
-            return decode(thing, self.flags, "env.")  # type: ignore[no-any-return]
+            return decode(thing, self.flags, "env.")
         typed = decode(type(thing), self.flags, "env.") if self.flags else thing
         return replace(thing, **{name: getattr(typed, name) for name in self.flags})  # type: ignore[no-any-return]
 
-    packages = property(lambda self: self._own.packages)  # type: ignore[assignment]
-    uses_opengl = property(lambda self: self._own.uses_opengl)  # type: ignore[assignment]
-    has_expert = property(lambda self: self._own.has_expert)  # type: ignore[assignment]
-    worker_gigabytes = property(lambda self: self._own.worker_gigabytes)  # type: ignore[assignment]
+    packages = property(lambda self: self._own.packages)
+    uses_opengl = property(lambda self: self._own.uses_opengl)
+    has_expert = property(lambda self: self._own.has_expert)
+    worker_gigabytes = property(lambda self: self._own.worker_gigabytes)
 
     def tasks(self) -> list[Task]:
         return self._own.tasks()
