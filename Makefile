@@ -17,7 +17,7 @@ LIBRARY_TESTS := tests/benchmarks/test_published.py tests/machine \
 # Tests start hundreds of processes, and each would compile its imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-previous test-extras test-slow lint bench
+.PHONY: demo test test-previous test-extras test-slow test-calvin lint bench
 
 demo: .venv/.demo
 	$(BIN)/quickroll eval --policy.type=expert --env.type=metaworld \
@@ -38,6 +38,12 @@ test-extras: .venv/.dev
 
 test-slow: .venv/.dev .guests/.installed
 	$(BIN)/pytest -m slow $(ARGS)
+
+# CALVIN_PYTHON has calvin_env and calvin_agent. CALVIN_DATASET, if given, is a data set whose configuration the
+# authors' loop then takes. ARGS="-m slow" repeats their search for the 1,000 chains.
+test-calvin: .venv/.dev
+	$(if $(CALVIN_PYTHON),,$(error Name the Python that has CALVIN: make test-calvin CALVIN_PYTHON=PATH/TO/bin/python))
+	$(BIN)/pytest tests/benchmarks/test_calvin_installed.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -15,6 +15,7 @@ SHAPES: dict[str, tuple[dict[str, tuple[int, int, int]], int, list[float], float
         [0] * 7,
         0.1,
     ),
+    "calvin": ({"observation.images.static": (3, 200, 200)}, 15, [0] * 7, 0.3),
     "pusht": ({"observation.image": (3, 96, 96)}, 2, [256, 256], 100),
     "toy": ({"observation.images.view0": (3, 48, 48)}, 2, [0, 0], 0.3),
     "aloha": ({"observation.images.top": (3, 480, 640)}, 14, [0, -0.96, 1.16, 0, -0.3, 0, 0.5] * 2, 0.05),
