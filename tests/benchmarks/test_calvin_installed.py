@@ -46,7 +46,9 @@ def test_a_chain_equals_the_authors_loop_on_a_new_environment(numbers, control_m
     assert [episode.task_id for episode in run.episodes] == list(numbers)
     for episode in run.episodes:
         chain = as_theirs(episode.task_id)
-        (theirs,) = ask_authors(PYTHON, "play", chains=[chain], policy=policy, use_egl=renderer == "egl", dataset=DATASET)
+        (theirs,) = ask_authors(
+            PYTHON, "play", chains=[chain], policy=policy, use_egl=renderer == "egl", dataset=DATASET
+        )
         assert episode.measures["average length"] == theirs["length"] > 0
         np.testing.assert_array_equal(episode.actions, theirs["actions"])
 
@@ -65,7 +67,7 @@ def test_shards_and_a_resumed_run_give_the_episodes_of_one_run_and_replay_films_
         expert(f"shard{shard}", "1,4,13", shard_id=shard, num_shards=2)
     cli("merge", "shard0", "shard1", "--output_dir=merged")
     assert contents("merged") == contents(whole)
-    cli("replay", "whole", "--task=chain_1", "--video_fps=1", f"--env.python={PYTHON}")
+    cli("replay", "whole", "--task=chain_1", "--video_fps=1", "--trust_remote_code")
     assert [path.parent.name for path in whole.output_dir.glob("videos/*/*.mp4")] == ["calvin_D_1"]
     with pytest.raises(quickroll.QuickrollError, match="renderer"):
         evaluate_noting({"type": "expert"}, ENV | {"task": "4", "renderer": "tiny"}, output_dir="whole")

@@ -95,6 +95,15 @@ class HeldSimulator(Sensing, Varying):
         self._held.close()
 
 
+def guests_cpu() -> float:
+    """The CPU seconds that this process's living guests have used."""
+    seconds = 0.0
+    for guest in _guests.values():
+        with contextlib.suppress(ProcessLostError):
+            seconds += guest.run("time:process_time") if guest.close.alive else 0
+    return seconds
+
+
 def versions_in(python: str | None, packages: Iterable[str]) -> dict[str, str]:
     """The versions of those `packages` that the simulator's Python has."""
     if not python:

@@ -20,7 +20,8 @@ GROUP = "calvin_D"
 SUBTASKS = 5
 CHAIN_NUMBERS = re.compile(r"(?:chain[ _-]?)?(\d{1,9})(?: ?- ?(\d{1,9}))?")
 HOW_TO_INSTALL = (
-    "It has no package, so install it by its authors' instructions (https://github.com/mees/calvin#computer--quick-start). "
+    "It has no package, so install it by its authors' instructions: "
+    "https://github.com/mees/calvin#computer--quick-start\n"
     "If it is in another environment, pass --env.python=PATH/TO/bin/python."
 )
 LIT_CHAINS = "185 of the 1,000 chains start with the LED lit and ask to turn it off"
@@ -30,8 +31,8 @@ ON_THE_FIXED_VERSION = (
 )
 ON_THE_PINNED_VERSION = (
     f"in calvin_env {installed.PINNED}, which mees/calvin pins, the first press does not turn off an LED that starts "
-    f"lit. {LIT_CHAINS}, so the score can be lower than on {installed.FIXED}, the main branch of mees/calvin_env, which "
-    "fixes that. Compare only with scores from the same version."
+    f"lit. {LIT_CHAINS}, so the score can be lower than on {installed.FIXED}, the main branch of mees/calvin_env, "
+    "which fixes that. Compare only with scores from the same version."
 )
 ON_ANOTHER_VERSION = (
     f"this copy of calvin_env is neither {installed.PINNED}, which mees/calvin pins, nor {installed.FIXED}, the main "
@@ -46,7 +47,17 @@ WITH_TINY_RENDERER = (
 
 @dataclass(frozen=True)
 class Calvin(Benchmark, WithTraits):
-    """Each chain is a task with one episode."""
+    """CALVIN's 1,000 chains of five subtasks in scene D. Each chain is a task with one episode.
+
+    Attributes:
+        task: The chains to run, as numbers and spans such as 4,13,30-39. The default is all of them. For a fair
+            sample of the 1,000, use --eval.sample=N instead.
+        python: The Python that has calvin_env, as a path or a command such as 'conda run -n calvin_venv python'. The
+            default is quickroll's own.
+        control_mode: Whether an action is a change of the hand's target (relative) or the target itself (absolute).
+        renderer: egl draws frames as in CALVIN's data set. tiny is pybullet's TinyRenderer, which needs no OpenGL, but
+            draws other pixels, on which trained policies are reported to score much lower.
+    """
 
     task: str = GROUP
     python: str | None = None
