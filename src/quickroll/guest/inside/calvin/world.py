@@ -32,11 +32,7 @@ class World:
         self._env: Any = None
 
     def start(self, robot: Any, scene: Any) -> None:
-        """Build a new environment, since nothing less forgets the last chain.
-
-        After `reset` alone, the blocks end up millimetres elsewhere. After `load`, EGL draws shadows that a new
-        environment does not have.
-        """
+        """Build a new environment. After a `reset` of a used one, the blocks end up millimetres elsewhere."""
         self.close()
         if self._module.p.isConnected():
             raise QuickrollError(
@@ -51,6 +47,7 @@ class World:
         env.reset(robot_obs=robot, scene_obs=scene)
         self._info = env.get_info()
         self._drawn: dict[str, Any] = {}
+        self._has_drawn = False
 
     def begin_subtask(self) -> None:
         self._info_at_start = self._info
@@ -76,6 +73,10 @@ class World:
         if camera not in self._drawn:
             bullet = self._module.p
             with patched(bullet, getCameraImage=partial(bullet.getCameraImage, flags=bullet.ER_NO_SEGMENTATION_MASK)):
+                if not self._has_drawn:
+                    # EGL's first two frames have no shadows. The authors' reset draws those, and no policy sees them.
+                    self._env.get_camera_obs()
+                    self._has_drawn = True
                 colours, depth = self._env.cameras[CAMERAS.index(camera)].render()
             self._drawn[camera] = np.ascontiguousarray(colours, np.uint8), np.asarray(depth, np.float32)
         frames: tuple[Any, Any] = self._drawn[camera]
