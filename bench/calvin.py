@@ -10,13 +10,15 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import quickroll
 from bench.calvin_loop import Watchful
 from bench.standins import ROOT
 from quickroll.benchmarks.calvin.chains import SENTENCES, chains
+from quickroll.core.records import Array
 from quickroll.guest.process import Guest, guest_command
 
 TARGETS = {10: 7, 1: 1.1}  # By actions a call.
@@ -57,7 +59,7 @@ def cpu_seconds() -> Iterator[Callable[[], float]]:
     spent = used() - before
 
 
-def run_ours(python: str, numbers: list[int], chunk: int, *flags: str) -> tuple[float, int]:
+def run_ours(python: str, numbers: list[int], chunk: int, *flags: str) -> tuple[float, list[Array]]:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "quickroll", "eval", "--env.type=calvin", f"--env.python={python}", *flags]
         command += [f"--env.task={','.join(map(str, numbers))}", "--eval.workers=1", f"--output_dir={folder}"]
@@ -66,14 +68,14 @@ def run_ours(python: str, numbers: list[int], chunk: int, *flags: str) -> tuple[
             done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"{shlex.join(command)} failed:\n{done.stderr}")
-        return seconds(), sum(len(episode.actions) for episode in quickroll.load(Path(folder)).episodes)
+        return seconds(), [episode.actions for episode in quickroll.load(folder).episodes]
 
 
-def run_theirs(python: str, numbers: list[int], chunk: int) -> tuple[float, int]:
+def run_theirs(python: str, numbers: list[int], chunk: int) -> tuple[float, list[Array]]:
     policy = {"subtasks": SUBTASKS, "chunk": chunk}
     with cpu_seconds() as seconds:
         results = ask_authors(python, "play", chains=list(map(as_theirs, numbers)), policy=policy)
-    return seconds(), sum(len(result["actions"]) for result in results)
+    return seconds(), [result["actions"] for result in results]
 
 
 def main() -> None:
@@ -87,8 +89,11 @@ def main() -> None:
     starts = run_ours(python, [0], 1, "--eval.max_episode_steps=1")[0], run_theirs(python, [], 1)[0]
     print(f"Start-up in CPU seconds: quickroll {starts[0]:.1f}, the authors' loop {starts[1]:.1f}", flush=True)
     for chunk in options.actions_a_call:
-        runs = run_ours(python, numbers, chunk), run_theirs(python, numbers, chunk)
-        print(f"\n{len(numbers)} chains, {chunk} a call")
+        ours, theirs = run_ours(python, numbers, chunk), run_theirs(python, numbers, chunk)
+        if not np.array_equal(ours[1][0], theirs[1][0]):
+            sys.exit("The first chain differs from the authors' loop.")
+        runs = [(seconds, sum(map(len, actions))) for seconds, actions in (ours, theirs)]
+        print(f"\n{len(numbers)} chains, {chunk} a call; the first chain is equal in both")
         for name, (seconds, steps) in zip(("quickroll", "the authors' loop"), runs, strict=True):
             print(f"  {name:18} {seconds:7.1f} CPU s for {steps} steps")
         # The authors' reset keeps traces of the chain before, so their later chains take other numbers of steps.

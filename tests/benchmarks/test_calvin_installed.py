@@ -36,7 +36,7 @@ def test_the_chains_are_those_that_the_authors_search_finds():
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize(
     ("numbers", "control_mode", "renderer", "chunk"),
-    [((4, 6), "relative", "egl", 10), ((12,), "absolute", "egl", 7), ((1,), "relative", "tiny", 1)],
+    [((4, 6), "relative", "egl", 10), ((1,), "absolute", "egl", 7), ((16,), "relative", "tiny", 3)],
 )
 def test_a_chain_equals_the_authors_loop_on_a_new_environment(numbers, control_mode, renderer, chunk):
     """The policy's actions depend on every frame, depth, state, sentence and reset. Ours plays on a used worker."""
