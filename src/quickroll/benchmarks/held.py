@@ -14,6 +14,7 @@ from quickroll.core.experiment import installed_versions
 from quickroll.core.records import Array, Observation, Step, Task
 from quickroll.core.traits import Sensing, Varying
 from quickroll.guest.process import Guest, guest_command, guest_versions
+from quickroll.machine.children import tree_cpu_seconds
 
 PYTHON_FLAG = "--env.python"
 
@@ -100,3 +101,8 @@ def versions_in(python: str | None, packages: Iterable[str]) -> dict[str, str]:
     if not python:
         return installed_versions(packages)
     return guest_versions(guest_command(python, PYTHON_FLAG), list(packages))
+
+
+def guests_cpu_seconds() -> float:
+    """The CPU time of this process's simulators in other Pythons."""
+    return sum(tree_cpu_seconds(guest.pid) for guest in _guests.values())

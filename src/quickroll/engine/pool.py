@@ -1,12 +1,9 @@
 """An engine of worker processes around the replicas of one policy."""
 
-import contextlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-
-import psutil
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.notices import warning
@@ -19,6 +16,7 @@ from quickroll.engine.messages import Fatal, SetUp
 from quickroll.engine.schedule import JobQueue
 from quickroll.engine.supervisor import Room, Supervisor
 from quickroll.engine.worker_handle import WorkerHandle, WorkerLostError
+from quickroll.machine.children import tree_cpu_seconds
 
 FIRST_PATIENCE_SECONDS = 10  # For the other workers to start.
 
@@ -118,12 +116,7 @@ class PoolEngine(Engine):
             worker.close()
 
     def simulators_cpu(self) -> float:
-        seconds = 0.0
-        for worker in self.workers:
-            with contextlib.suppress(psutil.Error):
-                own = psutil.Process(worker.process.pid)
-                seconds += sum(sum(one.cpu_times()[:2]) for one in (own, *own.children(recursive=True)))
-        return seconds
+        return sum(tree_cpu_seconds(worker.process.pid) for worker in self.workers)
 
     def _next_batch(self, replica: Policy, room: Room, slots: range) -> list[tuple[WorkerHandle, Turn]]:
         if replica.device != "cpu":

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
+from quickroll.benchmarks.held import guests_cpu_seconds
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.policy import Abort
 from quickroll.core.records import Array, Observation, Outcome
@@ -54,7 +55,7 @@ class Worker:
                 self._parent.send(Outcome(message.job, error=describe(error)))
 
     def _play(self, message: Play) -> None:
-        cpu = time.process_time()
+        cpu = time.process_time() + guests_cpu_seconds()
         playing = self._scene.begin(message.job, message.needs, self._heartbeat)
         try:
             question = next(playing)
@@ -62,7 +63,8 @@ class Worker:
                 question = playing.send(self._ask(*question))
         except StopIteration as end:
             outcome = end.value
-        self._parent.send(replace(outcome, seconds=outcome.seconds | {"cpu": time.process_time() - cpu}))
+        cpu = max(0, time.process_time() + guests_cpu_seconds() - cpu)  # A guest may have died.
+        self._parent.send(replace(outcome, seconds=outcome.seconds | {"cpu": cpu}))
 
     def _ask(self, history: Sequence[Observation], restart: bool) -> Array | Abort:
         self._parent.send(Waiting(self._frames.write(history), restart))

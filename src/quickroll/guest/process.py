@@ -91,6 +91,7 @@ class Guest:
                 stderr=self._log,
                 process_group=0,
             )
+            self.pid = self._process.pid
             self.close = weakref.finalize(self, _end, self._process, ours, self._log)
             self._wire = Wire(self._accepted(door))
             with contextlib.suppress(OSError):  # The first reply finds out why.

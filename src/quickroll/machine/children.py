@@ -123,3 +123,11 @@ def last_lines(log: IO[bytes], count: int = 8) -> str:
     size = os.fstat(log.fileno()).st_size
     tail = os.pread(log.fileno(), 4000, max(0, size - 4000)).decode(errors="replace")
     return "\n".join(line[:300] for line in tail.strip().splitlines()[-count:])
+
+
+def tree_cpu_seconds(pid: int) -> float:
+    """Of a process and those that it started. It is zero if the process has ended."""
+    with contextlib.suppress(psutil.Error):
+        root = psutil.Process(pid)
+        return float(sum(sum(member.cpu_times()[:2]) for member in (root, *root.children(recursive=True))))
+    return 0.0

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from quickroll.core.errors import QuickrollError
+from quickroll.core.errors import CallError, QuickrollError
 from quickroll.guest.inside.blame import described
 from quickroll.machine.children import describe_exit, kill_child, last_lines, start_child
 from quickroll.machine.lifeline import die_with_parent
@@ -51,6 +51,8 @@ def _answer(benchmark: "Gym") -> dict[str, Any] | str:
             held.close()
         except QuickrollError as error:
             return str(error)
+        except CallError as error:  # A guest has described it already.
+            return f"The environment {name} does not start: {error}"
         except (Exception, SystemExit) as error:
             return f"The environment {name} does not start: {described(error)}"
     return found

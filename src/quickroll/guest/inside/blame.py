@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import traceback
+from pathlib import Path
 
 from quickroll.core.errors import describe
 
 whole_tracebacks = False  # Set in a guest, where no debugger can be attached.
-_QUICKROLL = ("<quickroll", "<frozen", os.path.dirname(globals().get("__file__", "<quickroll/")))  # noqa: PTH120
+_QUICKROLL = ("<quickroll", "<frozen", str(Path(globals().get("__file__", "<quickroll/a/b/c")).parents[2]) + os.sep)
 
 
 def described(error: BaseException) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import time
 from typing import Any
@@ -164,6 +165,8 @@ class GymEnv:
         env, self._env = self._env, None
         if hasattr(env, "close"):
             env.close()
+            del env
+            gc.collect()  # If it were collected later, it could take the next one's physics or renderer with it.
 
 
 def _numbers(info: Any) -> dict[str, Any]:

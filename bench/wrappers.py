@@ -1,0 +1,17 @@
+"""LeRobot's own LIBERO and Meta-World under other names, so that they go through quickroll's general adapter."""
+
+from dataclasses import dataclass
+
+from lerobot.envs.configs import EnvConfig, LiberoEnv, MetaworldEnv
+
+
+@EnvConfig.register_subclass("lerobot_libero")
+@dataclass
+class Libero(LiberoEnv):
+    pass
+
+
+@EnvConfig.register_subclass("lerobot_metaworld")
+@dataclass
+class MetaWorld(MetaworldEnv):
+    pass
