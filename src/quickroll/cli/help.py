@@ -41,7 +41,9 @@ Run
 Execution (may change when a run is resumed)
   --eval.workers=0          simulators; 0 fits the cores and the memory
   --eval.batch_size=0       rows in a forward pass, with simulators to fill them; 0 is 1 on a CPU, measured on a GPU
-  --eval.threads=0          PyTorch's; 0 is the run's stored number, else OMP_NUM_THREADS, else the cores
+  --eval.replicas=0         copies of the model; 0 is one on each GPU, or on each core where that is faster
+  --eval.threads=0          PyTorch's, in each replica; 0 is the run's stored number, else OMP_NUM_THREADS, else
+                            the replica's share of the cores
   --eval.use_async_envs=false   all in one process, for a debugger
   --eval.video=seen         seen (the frames that the policy saw), full, failures or none
   --eval.n_videos=10        for each task, failures first
@@ -130,7 +132,9 @@ Every other flag is one of `quickroll eval`. Each cell is a run folder in --outp
   quickroll list [BENCHMARK]""",
     "doctor": """Check the install, the renderer, each simulator, and a small policy on the GPU if there is one.
 
-  quickroll doctor""",
+  quickroll doctor [--json]
+
+  --json   also try each way of running a policy on this machine's devices, and print a report to send back""",
 }
 
 

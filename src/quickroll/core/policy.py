@@ -147,6 +147,11 @@ class PolicySource(ABC):
         index = self.device.partition("cuda:")[2]
         return int(index) if index.isdecimal() else 0
 
+    @property
+    def is_pinned_to_a_card(self) -> bool:
+        """Whether the user named one card, as in `--policy.device=cuda:1`."""
+        return ":" in self.device
+
     def on_its_own_card(self) -> "PolicySource":
         """The same policy, for a process that sees only the card that it should run on."""
         return self

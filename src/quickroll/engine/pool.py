@@ -20,17 +20,17 @@ from quickroll.engine.schedule import JobQueue
 from quickroll.engine.supervisor import Room, Supervisor
 from quickroll.engine.worker_handle import WorkerHandle, WorkerLostError
 
-FIRST_PATIENCE_SECONDS = 10  # For the other workers to start.
+FIRST_PATIENCE_SECONDS = 10  # How long the first batch on a CPU waits for the other workers to start.
 
 
 class PoolEngine(Engine):
     def __init__(self, benchmark: Benchmark, environments: Sequence[Mapping[str, str]], timeout: float) -> None:
-        """There is a worker for each of `environments`, which are variables such as the card to render on."""
+        """Each of `environments` holds one worker's environment variables, such as the card that it renders on."""
         super().__init__(benchmark, timeout)
         self.size = len(environments)
         self.workers: list[WorkerHandle] = []
         self._environments = environments
-        self._folder = Path.cwd()  # A policy may change it.
+        self._folder = Path.cwd()  # Read now, since a policy may change the working folder.
         self._trials: Sequence[Job] = []
         self._sample: Sample | None = None
 
@@ -102,14 +102,15 @@ class PoolEngine(Engine):
         )
         supervisor = start(Supervisor(self.workers, self._spawn, replicas, queue, rooms).run)
         try:
-            for serve in others:
-                start(serve)
+            servers = list(map(start, others))
             first()
         finally:
             close_rooms()
             supervisor.join(10)
         if failures:
             raise failures[0]
+        for server in servers:  # One may still be answering a worker that died, and the next run reuses its replica.
+            server.join(self._timeout)
 
     def close(self) -> None:
         for worker in self.workers:

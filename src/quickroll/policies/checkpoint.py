@@ -219,8 +219,12 @@ class Checkpoint(PolicySource):
                 "would be stored as those of the old weights. Run the command again, on a copy if training goes on."
             )
 
+    @property
+    def is_pinned_to_a_card(self) -> bool:
+        return "device" in self.overrides and super().is_pinned_to_a_card  # A saved one is only where it was trained.
+
     def on_its_own_card(self) -> "Checkpoint":
-        return replace(self, overrides=self.overrides | {"device": "cuda"})
+        return replace(self, overrides=self.overrides | {"device": "cuda"}) if self.is_pinned_to_a_card else self
 
     def locating_flags(self) -> dict[str, str]:
         return {} if self.hub_origin else {self.foreign_flag or "path": str(self.folder)}

@@ -1,4 +1,4 @@
-"""How many simulators fit. Every way of running asks here."""
+"""How many simulators fit a machine's cores, memory and cards. Every backend uses this one rule."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ RENDERER_GIGABYTES = 0.6  # A guess at one OpenGL context on a GPU, for when non
 
 @dataclass(frozen=True)
 class Share:
-    """What one engine has of its machine."""
+    """The part of a machine that one engine may use."""
 
     cores: int
     gigabytes: float
-    card_gigabytes: float | None  # By the card's size and not by what is free, so that a command repeats.
+    card_gigabytes: float | None  # The card's size, not its free memory, so that a command repeats.
     cards: int = 1
 
     @classmethod
@@ -42,7 +42,7 @@ def count_workers(
     source: PolicySource,
     replicas: int = 1,
 ) -> int:
-    """One for each core, or for each row of the batches that the user asks for, as far as the memory goes."""
+    """Choose a worker for each core, or for each row of the batches asked for, as far as the memory allows."""
     if options.workers and options.use_async_envs:
         return options.workers
     traits = traits_of(benchmark)
@@ -50,7 +50,8 @@ def count_workers(
         return 1
     rows = replicas * (options.batch_size if source.batches else 0)
     wanted = max(share.cores if options.use_async_envs else 1, rows)
-    limits = [wanted, int(USABLE_MEMORY * (share.gigabytes - source.gigabytes) / benchmark.worker_gigabytes)]
+    free = share.gigabytes - share.cards * source.gigabytes  # Each card's model is loaded through the main memory.
+    limits = [wanted, int(USABLE_MEMORY * free / benchmark.worker_gigabytes)]
     if renderer.on_gpu and share.card_gigabytes:
         models = source.gigabytes * -(-replicas // share.cards)
         limits.append(share.cards * renderers_that_fit(share.card_gigabytes, models))

@@ -24,7 +24,7 @@ from quickroll.machine.rendering import choose_renderer
 from quickroll.run.batch_advice import BatchAdviser
 from quickroll.run.capacity import Share, count_workers, renderers_that_fit
 from quickroll.run.meter import LocalMeter, Meter
-from quickroll.run.replicas.allotment import Allotment, allot_cards
+from quickroll.run.replicas.allotment import Allotment, allot_cards, own_card
 from quickroll.run.replicas.loading import Replicas
 from quickroll.run.work import Work
 
@@ -46,13 +46,14 @@ class Running(NamedTuple):
 
 class Host:
     def __init__(self, cores: int = 0, shards: int = 1) -> None:
-        """`shards` is how many will share this machine."""
+        """`shards` is the number of shards that will share this machine's cores and cards."""
         self.scenes: dict[Hashable, Task] = {}
         self.cores, self._shards = cores or max(1, usable_cores() // shards), shards
         self._choose_renderer = cache(choose_renderer)
         self._replicas = Replicas(self.cores)
         self._engine: Engine | None = None
         self._allotment = Allotment()
+        self._renderers: list[Renderer] = []  # One for each worker.
         self._made_for: tuple[Any, ...] = ()
         self._most_episodes = 0
 
@@ -78,9 +79,10 @@ class Host:
     def loaded(
         self, work: Work, first_jobs: Callable[[int], Sequence[Job]], notify: Notify = lambda notice: None
     ) -> Iterator[Running]:
-        """The workers build their first scenes while the policy loads."""
+        """Start the workers and load the policy. The workers build their first scenes meanwhile."""
         with self._warmed_up(work, first_jobs, notify) as engine, engine.watchdog.running():
-            context = LoadContext(work.benchmark, engine.sample, engine.size, notify=notify, **work.model._asdict())
+            options = work.model._asdict() | {"renderer_gigabytes": self._renderer_gigabytes(work.source)}
+            context = LoadContext(work.benchmark, engine.sample, engine.size, notify=notify, **options)
             asked = work.options.replicas if work.options.use_async_envs else 1
             with contextlib.ExitStack() as opened:
                 with engine.watchdog.watching():
@@ -90,6 +92,11 @@ class Host:
                 for notice in engine.sample().notices:
                     notify(notice)
                 yield Running(engine, replicas, own)
+
+    def _renderer_gigabytes(self, source: PolicySource) -> float:
+        """Count the OpenGL contexts that are yet to open. A worker that has played an episode has its own already."""
+        to_open = [one.card for worker, one in enumerate(self._renderers) if one.on_gpu and worker not in self.scenes]
+        return self._allotment.renderer_gigabytes(to_open, own_card(source, visible_gpus()))
 
     def run(
         self, work: Work, queue: JobQueue, notify: Notify, begin: Callable[[Meter], None] = lambda meter: None
@@ -119,15 +126,11 @@ class Host:
     def _engine_for(self, work: Work) -> Engine:
         options, traits = work.options, traits_of(work.benchmark)
         traits.fetch(work.tasks)
-        wanted = type(work.benchmark), traits.served, work.renderer, work.source.replicas, work.source.device
-        wanted += (
-            options.workers,
-            options.replicas,
-            options.batch_size,
-            options.use_async_envs,
-            options.timeout_s,
-            Path.cwd(),
-        )  # type: ignore[assignment]
+        wanted = (
+            *(type(work.benchmark), traits.served, work.renderer, Path.cwd()),
+            *(work.source.replicas, work.source.device, work.source.is_pinned_to_a_card),
+            *(options.workers, options.replicas, options.batch_size, options.use_async_envs, options.timeout_s),
+        )
         if self._engine and (wanted != self._made_for or self._engine.size == self._most_episodes < work.episodes):
             self._close_engine()
         if self._engine is None or self._engine.benchmark != work.benchmark:
@@ -140,14 +143,16 @@ class Host:
         return self._engine
 
     def _new_engine(self, work: Work) -> Engine:
-        options, most = work.options, min(work.episodes, work.options.workers or work.episodes)
-        allotment = allot_cards(work.source, options.replicas, visible_gpus(), most, free_gigabytes())
+        options, source = work.options, work.source
+        alone = traits_of(work.benchmark).served and not options.workers
+        most = 1 if alone else min(work.episodes, options.workers or work.episodes)  # Each replica needs a worker.
+        allotment = allot_cards(source, options.replicas, visible_gpus(), most, free_gigabytes())
         self._allotment = allotment if options.use_async_envs else Allotment()
         share = Share.whole(self._allotment.cards or [work.renderer.card], self.cores)
-        replicas = max(self._allotment.replicas, options.replicas * (work.source.replicas != "never"))
-        workers = min(
-            work.episodes, count_workers(share, work.benchmark, work.renderer, options, work.source, replicas)
-        )
+        can_copy = options.use_async_envs and source.replicas != "never"
+        replicas = max(self._allotment.replicas, options.replicas * can_copy)
+        workers = min(work.episodes, count_workers(share, work.benchmark, work.renderer, options, source, replicas))
+        self._renderers = [self._renderer_on(self._allotment.card_of(slot), work.renderer) for slot in range(workers)]
         if not options.use_async_envs:
             return InlineEngine(work.benchmark, work.renderer.environment, workers, options.timeout_s)
         shared = {
@@ -156,15 +161,16 @@ class Host:
             # The software renderer would start a thread for each core, in each worker.
             "LP_NUM_THREADS": os.environ.get("LP_NUM_THREADS", str(max(2, self.cores // workers))),
         }
-        renderers = (self._renderer_on(self._allotment.card_of(worker), work.renderer) for worker in range(workers))
-        return PoolEngine(work.benchmark, [shared | one.environment for one in renderers], options.timeout_s)
+        return PoolEngine(work.benchmark, [shared | one.environment for one in self._renderers], options.timeout_s)
 
     def _renderer_on(self, card: int | None, usual: Renderer) -> Renderer:
-        """The same kind of renderer on another card. A card that would draw otherwise leaves it to the usual one."""
+        """Return the same kind of renderer on `card`, or the usual one if that card cannot draw the same frames."""
         if card is None or card == usual.card or not usual.on_gpu:
             return usual
-        there = self._choose_renderer("gpu", usual.name, card)
-        return there if there.name == usual.name else usual
+        with contextlib.suppress(QuickrollError):
+            if (there := self._choose_renderer("gpu", usual.name, card)).name == usual.name:
+                return there
+        return usual
 
     def _close_engine(self) -> None:
         engine, self._engine = self._engine, None

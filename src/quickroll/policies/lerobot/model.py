@@ -44,6 +44,8 @@ class Model:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
+        # A new thread, such as a forked replica's, adopts `set_num_threads` only once something asks for the number.
+        torch.get_num_threads()
         with torch.no_grad(), torch.autocast(self.device.type) if self.config.use_amp else contextlib.nullcontext():
             yield
 

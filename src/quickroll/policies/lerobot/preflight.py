@@ -46,7 +46,7 @@ def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...],
     horizon = hasattr(model.config, "horizon") and model.config.n_action_steps  # It may cut a chunk short.
     shapes = str(sample.cameras), str({key: value.shape for key, value in sample.state.items()})
     kind = type(model.policy), *map(type, model.steps), structure(model.config), model.config.use_amp, horizon
-    key = kind, shapes, declared_cameras, context.workers, context.batch_size, context.renderer_gigabytes
+    key = kind, shapes, declared_cameras, context.workers, context.batch_size
     if key in context.memo and not why_not_chunked(model):
         known = _chunked(model, sample, declared_cameras, context)
         vars(known).update(context.memo[key])

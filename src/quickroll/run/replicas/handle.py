@@ -4,6 +4,7 @@ import contextlib
 import os
 import socket
 import tempfile
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -24,6 +25,7 @@ from quickroll.run.replicas.program import Answers, Call, Load, Loaded, Server
 class ReplicaProcess:
     def __init__(self, start: Callable[[list[int], Any], Child]) -> None:
         self.frames, self._log = Frames(new_memory()), tempfile.TemporaryFile()  # noqa: SIM115
+        self._closing = threading.RLock()  # A stop closes it while another thread may be waiting for its answer.
         ours, theirs = socket.socketpair()
         with theirs:
             self.child = start([theirs.fileno(), self.frames.descriptor], self._log)
@@ -31,13 +33,13 @@ class ReplicaProcess:
 
     @classmethod
     def fresh(cls, environment: Mapping[str, str | None], folder: Path) -> "ReplicaProcess":
-        """A new interpreter, which loads the policy for itself."""
+        """Start a new interpreter, which will load the policy for itself."""
         module = "quickroll.run.replicas.program"
         return cls(lambda shared, log: start_child(module, list(map(str, shared)), environment, log, shared, folder))
 
     @classmethod
     def forked(cls, policy: Policy, notices: "Relay") -> "ReplicaProcess":
-        """A copy of this process, which shares the pages of the loaded weights with it."""
+        """Fork a copy of this process, which shares the memory pages of the loaded weights with it."""
 
         def serve(connection: int, frames: int) -> None:
             parent = Connection(connection)
@@ -47,8 +49,9 @@ class ReplicaProcess:
         return cls(lambda shared, log: fork_child(lambda: serve(*shared), log, shared))
 
     @property
-    def is_closed(self) -> bool:
-        return self._connection.closed
+    def is_alive(self) -> bool:
+        """Whether an idle replica still runs. It sends nothing unasked, so anything to read is the end of its pipe."""
+        return not (self._connection.closed or self._connection.poll())
 
     def send(self, message: object) -> None:
         with contextlib.suppress(OSError):  # `receive` finds out why.
@@ -59,8 +62,9 @@ class ReplicaProcess:
             while isinstance(message := self._connection.recv(), Notice):
                 notify(message)
         except (EOFError, OSError):
-            said = last_lines(self._log) if not self.is_closed else ""
-            self.close()
+            with self._closing:
+                said = "" if self._log.closed else last_lines(self._log)
+                self.close()
             ending = describe_exit(self.child.returncode or 0)
             raise ProcessLostError(f"A replica of the policy {ending}.\n{said}".strip()) from None
         if isinstance(message, Fatal):
@@ -71,11 +75,12 @@ class ReplicaProcess:
         self.send(Load(source, replace(context, sample=None, notify=None, memo={})))  # type: ignore[arg-type]
 
     def close(self) -> None:
-        if not self.is_closed:
-            kill_child(self.child)
-            self._connection.close()
-            os.close(self.frames.descriptor)
-            self._log.close()
+        with self._closing:
+            if not self._connection.closed:
+                kill_child(self.child)
+                self._connection.close()
+                os.close(self.frames.descriptor)
+                self._log.close()
 
 
 class Relay:
@@ -89,7 +94,7 @@ class Relay:
 
 
 class Replica(PolicyElsewhere):
-    """`restart` gives a process that has the policy loaded, in place of one that died."""
+    """A policy in a `ReplicaProcess`. If that dies, `restart` returns a new one that has the policy loaded."""
 
     def __init__(
         self, process: ReplicaProcess, loaded: Loaded, restart: Callable[[], ReplicaProcess], notify: Notify
@@ -109,3 +114,5 @@ class Replica(PolicyElsewhere):
 
     def revive(self) -> None:
         self.process = self._restart()
+        if self._is_closed:  # The run was stopped meanwhile.
+            self.process.close()

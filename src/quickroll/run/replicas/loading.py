@@ -5,8 +5,9 @@ import sys
 import time
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from quickroll.core.notices import Notice
 from quickroll.core.policy import LoadContext, Policy, PolicySource
@@ -14,11 +15,20 @@ from quickroll.core.wording import count
 from quickroll.machine.gpus import visible_gpus
 from quickroll.machine.hardware import free_gigabytes
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
-from quickroll.run.replicas.allotment import QUICKEST_WORTH_FORKING, Allotment, cpu_replicas
+from quickroll.run.replicas.allotment import Allotment, cpu_replicas
 from quickroll.run.replicas.handle import Relay, Replica, ReplicaProcess
 from quickroll.run.replicas.program import Loaded
 
+QUICKEST_WORTH_FORKING = 0.003  # Seconds of a call. Handing a quicker one to another process costs too much.
 SURELY_SLOW_GIGABYTES = 1.5  # Such a model needs no trial, which would take seconds.
+
+
+class Place(NamedTuple):
+    """A replica's process is kept for a later run that has the same place."""
+
+    number: int
+    card: int | None
+    folder: Path
 
 
 class Replicas:
@@ -27,77 +37,97 @@ class Replicas:
     def __init__(self, cores: int) -> None:
         self._cores = cores
         self._memo: dict[Hashable, Any] = {}
-        self._processes: dict[tuple[int, int | None], ReplicaProcess] = {}  # By place and card.
+        self._processes: dict[Place, ReplicaProcess] = {}
 
     @contextlib.contextmanager
     def loaded(
         self, source: PolicySource, context: LoadContext, allotment: Allotment, asked: int
     ) -> Iterator[tuple[list[Policy], Policy | None]]:
-        """Gives the replicas, and the policy itself if it is loaded in this process."""
+        """Yield the replicas, and the policy itself if it is loaded in this process."""
         with contextlib.ExitStack() as opened:
+            own, replicas = None, list[Policy]()
             if allotment == Allotment():
                 self.close_processes()
                 relay = Relay(context.notify)
                 own = source.load(replace(context, notify=relay, memo=self._memo))
                 opened.callback(own.close)
-                replicas = self._forks(own, relay, source, context, asked) or [own]
+                forks, choice = self._count_forks(own, source, context, asked)
+                for _ in range(forks):
+                    replicas.append(opened.enter_context(contextlib.closing(_forked(own, relay))))
+                replicas = replicas or [own]
             else:
                 self._memo.clear()
-                own, replicas = None, self._fresh(source, context, allotment)
-            for replica in (replica for replica in replicas if replica is not own):
-                opened.callback(replica.close)
-            context.notify(Notice(f"{source.name} runs {replicas[0].path}."))
-            if len(replicas) > 1:
-                cards = f", on cards {', '.join(map(str, dict.fromkeys(allotment.cards)))}" if allotment.cards else ""
-                how = "as asked" if asked else "chosen for this machine; --eval.replicas overrides that"
-                context.notify(Notice(f"It runs as {count(len(replicas), 'replica')}{cards} ({how})."))
-            elif asked > 1 and source.replicas == "never":
-                context.notify(Notice("--eval.replicas has no effect on this kind of policy.", "speed"))
+                replicas, choice = self._fresh(source, context, allotment), [_on_cards(allotment, asked)]
+                for replica in replicas:
+                    opened.callback(replica.close)
+            for path in dict.fromkeys(replica.path for replica in replicas):  # Cards may differ in their batch size.
+                context.notify(Notice(f"{source.name} runs {path}."))
+            for notice in choice + [_fewer_than_asked(source, context, asked, len(replicas))] * (asked > len(replicas)):
+                context.notify(notice)
             yield replicas, own
 
-    def _forks(self, own: Policy, relay: Relay, source: PolicySource, context: LoadContext, asked: int) -> list[Policy]:
+    def _count_forks(
+        self, own: Policy, source: PolicySource, context: LoadContext, asked: int
+    ) -> tuple[int, list[Notice]]:
+        """Decide how many copies of a loaded policy to fork, and say why. With none, it runs in this process."""
         if source.replicas != "automatic" or own.device != "cpu" or sys.platform != "linux":
-            return []
-        wanted = cpu_replicas(asked, self._cores, context.threads, context.workers, source, free_gigabytes())
-        if wanted == 1 or not (asked or source.gigabytes > SURELY_SLOW_GIGABYTES or _is_slow(own, context)):
-            return []
+            return 0, []
+        replicas = cpu_replicas(asked, self._cores, context.threads, context.workers, source, free_gigabytes())
+        leaves_cores_idle = 2 * replicas * context.threads <= self._cores
+        needs_trial = (leaves_cores_idle or (replicas > 1 and not asked)) and source.gigabytes <= SURELY_SLOW_GIGABYTES
+        is_quick = needs_trial and _time_a_call(own, context) < QUICKEST_WORTH_FORKING
+        if is_quick and not asked:
+            return 0, [Notice("It runs in this process, since a trial call was too quick to gain from replicas.")]
+        threads = count(context.threads, "thread")
+        notices = [Notice(f"It runs as {replicas} replicas with {threads} each, {_how(asked)}.")] * (replicas > 1)
+        if leaves_cores_idle and not is_quick:
+            notices.append(self._idle_cores(replicas, context, asked))
+        return replicas if replicas > 1 else 0, notices
 
-        def fork() -> ReplicaProcess:
-            return ReplicaProcess.forked(own, relay)
-
-        replicas = [Replica(fork(), Loaded.of(own), fork, context.notify) for _ in range(wanted)]
-        for replica in replicas:
-            replica.borrowed.callback(lambda replica=replica: replica.process.close())  # type: ignore[misc]
-        return list(replicas)
+    def _idle_cores(self, replicas: int, context: LoadContext, asked: int) -> Notice:
+        if replicas == context.workers:
+            reason = f"the run has {count(replicas, 'worker')}, and each replica needs one"
+        elif asked:
+            reason = f"the flags allow {count(replicas, 'replica')}"
+        else:
+            reason = "the free memory holds no more replicas"
+        return Notice(
+            f"The model uses only {replicas * context.threads} of the {self._cores} cores, because {reason}. "
+            f"--eval.threads={self._cores // replicas} lets it use the rest, and changes the actions' rounding.",
+            "speed",
+        )
 
     def _fresh(self, source: PolicySource, context: LoadContext, allotment: Allotment) -> list[Policy]:
-        places = [(place, allotment.card_of(place)) for place in range(allotment.replicas)]
+        """Start a new interpreter for each replica, since CUDA does not survive a fork."""
+        places = [Place(number, allotment.card_of(number), Path.cwd()) for number in range(allotment.replicas)]
         for place in self._processes.keys() - set(places):
             self._processes.pop(place).close()
         context = replace(context, workers=-(-context.workers // len(places)))
-        folder, source = Path.cwd(), source.on_its_own_card() if allotment.cards else source
+        source = source.on_its_own_card() if allotment.cards else source
 
-        def start(place: tuple[int, int | None]) -> ReplicaProcess:
-            if place not in self._processes or self._processes[place].is_closed:
-                card = {} if place[1] is None else {"CUDA_VISIBLE_DEVICES": visible_gpus()[place[1]].uuid}
-                self._processes[place] = ReplicaProcess.fresh(card, folder)
+        def start(place: Place) -> ReplicaProcess:
+            if place in self._processes and not self._processes[place].is_alive:
+                self._processes.pop(place).close()
+            if place not in self._processes:
+                card = {} if place.card is None else {"CUDA_VISIBLE_DEVICES": visible_gpus()[place.card].uuid}
+                self._processes[place] = ReplicaProcess.fresh(card, place.folder)
             self._processes[place].begin_loading(source, context)
             return self._processes[place]
 
-        def replica(place: tuple[int, int | None], process: ReplicaProcess) -> Policy:
-            def revive() -> ReplicaProcess:
-                (again := start(place)).send(context.sample())
-                again.receive(lambda notice: None)
-                return again
-
-            made = Replica(process, process.receive(context.notify), revive, context.notify)
-            made.card = place[1] or 0
-            return made
+        def restart(place: Place) -> ReplicaProcess:
+            process = start(place)
+            process.send(context.sample())
+            process.receive(lambda notice: None)
+            return process
 
         processes = list(map(start, places))  # They all load at once.
         for process in processes:
             process.send(context.sample())
-        return list(map(replica, places, processes))
+        replicas: list[Policy] = []
+        for place, process in zip(places, processes, strict=True):
+            replicas.append(Replica(process, process.receive(context.notify), partial(restart, place), context.notify))
+            replicas[-1].card = place.card or 0
+        return replicas
 
     def close_processes(self) -> None:
         while self._processes:
@@ -108,9 +138,36 @@ class Replicas:
         self._memo.clear()
 
 
-def _is_slow(policy: Policy, context: LoadContext) -> bool:
-    """The trial: whether a call takes long enough for replicas to be faster."""
-    turns, start = first_turns(policy, [MadeUpEpisode(context.sample(), seed=0)]), time.perf_counter()
+def _forked(own: Policy, relay: Relay) -> Replica:
+    fork = partial(ReplicaProcess.forked, own, relay)
+    replica = Replica(fork(), Loaded.of(own), fork, relay)
+    replica.borrowed.callback(lambda: replica.process.close())
+    return replica
+
+
+def _time_a_call(policy: Policy, context: LoadContext) -> float:
+    """Return the CPU seconds of one call. Wall time would count the wait for workers that are building scenes."""
+    turns, start = first_turns(policy, [MadeUpEpisode(context.sample(), seed=0)]), time.thread_time()
     policy.answers(turns)
     policy.seconds.clear()
-    return time.perf_counter() - start > QUICKEST_WORTH_FORKING
+    return time.thread_time() - start
+
+
+def _how(asked: int) -> str:
+    return "as --eval.replicas asks" if asked else "chosen for this machine (--eval.replicas=N overrides that)"
+
+
+def _on_cards(allotment: Allotment, asked: int) -> Notice:
+    cards = list(dict.fromkeys(map(str, allotment.cards)))
+    where = f" on GPU{'s' * (len(cards) > 1)} {', '.join(cards)}" if cards else ""
+    return Notice(f"It runs as {count(allotment.replicas, 'replica')}{where}, {_how(asked)}.")
+
+
+def _fewer_than_asked(source: PolicySource, context: LoadContext, asked: int, replicas: int) -> Notice:
+    if source.replicas == "never":
+        reason = "only a checkpoint or a --policy.entry can be copied into other processes"
+    elif replicas == context.workers:
+        reason = f"each needs a worker, and the run has {count(replicas, 'worker')}"
+    else:
+        reason = "replicas need Linux, and a CPU or NVIDIA GPUs"
+    return Notice(f"--eval.replicas={asked} gives {count(replicas, 'replica')} here, because {reason}.", "speed")

@@ -22,7 +22,7 @@ class Load(NamedTuple):
     """The parent sends the `Sample` next. The answer is `Loaded`, and notices may come before any answer."""
 
     source: PolicySource
-    context: LoadContext  # Its callables and its memo are the replica's to fill in.
+    context: LoadContext  # The replica fills in its `sample`, `notify` and `memo`.
 
 
 class Loaded(NamedTuple):
@@ -74,7 +74,7 @@ class Server:
         self._policy = message.source.load(
             replace(message.context, sample=sample, notify=self._parent.send, memo=self._memo)
         )
-        sample()
+        sample()  # Takes it off the pipe, if the policy did not ask for it.
         self._cpu = time.process_time()
         return Loaded.of(self._policy)
 
@@ -101,7 +101,7 @@ class Server:
 if __name__ == "__main__":
     die_with_parent()
     imports.process_is_ours = imports.several_families = True
-    # Under this name, so that its messages are of the classes that the parent knows.
+    # Imported under its real name, because the parent cannot unpickle messages whose classes are in `__main__`.
     from quickroll.run.replicas import program
 
     program.Server(Connection(int(sys.argv[1])), Frames(int(sys.argv[2]))).serve()
