@@ -4,6 +4,8 @@ A mirror starts the workers without waiting for PyTorch to import, and takes the
 A test holds each to its original.
 """
 
+import re
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal
 
@@ -31,6 +33,10 @@ class MirroredBenchmark(Benchmark, WithTraits):
         """The `fps` flag has no effect, so the rate is the field's default."""
         return Traits(fps=type(self).fps, shares_a_process=True)
 
+    def implied_flags(self) -> Mapping[str, Any]:
+        """The flags that its protocol sets. The registry applies those that the user has not given."""
+        return {}
+
     def lerobot_flags(self) -> dict[str, Any]:
         return {"type": self.lerobot_type} | {name: value for name, value in asdict(self).items() if value is not None}
 
@@ -41,9 +47,12 @@ def gym_task(env_type: str, name: str, instruction: str | None, max_steps: int) 
 
 
 def match_name(typed: str, names: list[str], kind: str, advice: str = "") -> str:
-    """The name that was meant, whatever its letter case and whether it has hyphens or underscores."""
-    spellings = {name.lower().replace("_", "-"): name for name in names}
+    """The name that was meant, whatever its letter case and whether it has hyphens, underscores or spaces."""
     try:
-        return spellings[typed.lower().replace("_", "-").replace(" ", "-")]
+        return {_plain(name): name for name in names}[_plain(typed)]
     except KeyError:
         raise unknown(kind, typed, names, advice) from None
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "-", name.lower())

@@ -13,7 +13,9 @@ from quickroll.core.families import family_of
 type Experiment = dict[str, Any]
 type Differences = dict[str, tuple[Any, Any]]
 
-DETAILS = "details"  # Folders that were written before these were recorded have none, and go by the rest.
+DETAILS = "details"
+# Dotted names that older folders did not record. Such a name can differ only between experiments that both have it.
+NOT_IN_OLDER_FOLDERS = {DETAILS, "simulator.pygame", "policy.named_files"}
 
 
 def canonical(data: Any) -> Any:
@@ -41,11 +43,19 @@ def differences(first: Mapping[str, Any], second: Mapping[str, Any], prefix: str
     found: Differences = {}
     for name in sorted({*first, *second}):
         one, other = first.get(name), second.get(name)
+        if f"{prefix}{name}" in NOT_IN_OLDER_FOLDERS and None in (one, other):
+            continue
         if isinstance(one, dict) and isinstance(other, dict):
             found |= differences(one, other, f"{prefix}{name}.")
-        elif one != other and json.dumps(one) != json.dumps(other) and f"{prefix}{name}" != DETAILS:
+        elif not _same(one, other):
             found[f"{prefix}{name}"] = (one, other)
     return found
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Older folders hold the number 3 for a policy's argument that was the text "3"."""
+    spelt = [value if isinstance(value, str) else json.dumps(value) for value in (one, other)]
+    return bool(one == other or (spelt[0] == spelt[1] and None not in (one, other)))
 
 
 def describe_differences(first: Mapping[str, Any], second: Mapping[str, Any], labels: tuple[str, str]) -> str:

@@ -99,7 +99,12 @@ class EntrySource(PolicySource):
         else:
             hints = entries.parameters(list(self._entry))
         for name in (name for name in self._flags if name not in hints and "**" not in hints):
-            raise unknown_flag("policy.", name, hints, "Only a class takes flags: the arguments of its __init__.")
+            raise unknown_flag(
+                "policy.",
+                name,
+                hints,
+                "Only a subclass of quickroll.Policy, or another class, takes flags: the arguments of its __init__.",
+            )
         decoded = {
             name: decode_value(TYPES.get(hints.get(name, ""), Any), value, f"--policy.{name}")
             for name, value in self._flags.items()
@@ -136,11 +141,8 @@ class EntrySource(PolicySource):
 
 def _hash_of_named(value: Any) -> str | None:
     """Of the file that a flag names, or of the weights in the folder that it names."""
-    if (
-        not isinstance(value, str)
-        or not value.strip(".")
-        or not os.path.exists(path := Path(os.path.expanduser(value)))
-    ):
+    path = Path(os.path.expanduser(str(value)))  # noqa: PTH111 (Path's own methods raise for some texts.)
+    if not isinstance(value, str) or not value.strip(".") or not os.path.exists(path):  # noqa: PTH110
         return None
     files = (
         [path] if path.is_file() else sorted(one for one in path.glob("*") if one.suffix in WEIGHTS and one.is_file())

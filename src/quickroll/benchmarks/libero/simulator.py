@@ -1,7 +1,6 @@
 """One LIBERO task."""
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,25 +12,26 @@ from scipy.spatial.transform import Rotation
 from quickroll.benchmarks.libero import files
 from quickroll.benchmarks.libero.compiled_step import CompiledStep
 from quickroll.benchmarks.libero.goal import Goal
-from quickroll.benchmarks.libero.packages import ControlEnv, MjSim, RandomizationError
+from quickroll.benchmarks.libero.packages import ControlEnv, MjSim
+from quickroll.benchmarks.libero.placement import Placement
 from quickroll.benchmarks.libero.scene import load_scene
+from quickroll.benchmarks.libero.segments import segments
 from quickroll.benchmarks.libero.shutter import Shutter
 from quickroll.benchmarks.mujoco_model import FORWARD_IS_IDEMPOTENT, PristineModel
 from quickroll.benchmarks.mujoco_painter import Painter, View
+from quickroll.benchmarks.mujoco_sensors import Sensors
 from quickroll.core.errors import describe
 from quickroll.core.patching import patched
 from quickroll.core.records import Array, Observation, Step
 from quickroll.core.simulation import SIMULATOR_LOG
-from quickroll.core.traits import Sketching
+from quickroll.core.traits import Sensing, Sketching
 
 if TYPE_CHECKING:
     from quickroll.benchmarks.libero.benchmark import Libero
 
 type Advance = Callable[[Array], tuple[float, bool]]
 
-SETTLING_STEPS = 10
 NO_MOTION = np.array([0, 0, 0, 0, 0, 0, -1.0])
-PLACEMENT_ATTEMPTS = 100
 TRIAL_ACTIONS = np.array(
     [[0.3, -0.6, -0.9, 0.2, -0.4, 0.7, 1], [-1, 0.8, -1, -0.9, 0.5, 0.1, 1], [0.1, 0.2, 0.6, 0, 0, 0, -1]], np.float32
 )
@@ -39,7 +39,7 @@ TRIAL_ACTIONS = np.array(
 _trusted: dict[tuple[int, str], bool] = {}  # Whether the compiled step passed its trial, by control rate and mode.
 
 
-class LiberoSimulator(Sketching):
+class LiberoSimulator(Sketching, Sensing):
     def __init__(self, flags: "Libero", problem: Path, start_states: Path, **arena: Any) -> None:
         self.fps = flags.fps
         self.action_bounds = np.full(7, -1.0), np.full(7, 1.0)
@@ -71,7 +71,7 @@ class LiberoSimulator(Sketching):
             )
         self._env = env = self._wrapper.env
         self._goal = Goal(env)
-        self._initializers = list(env.object_property_initializers)
+        self._placement = Placement(env, flags.hard_reset)
         if flags.hard_reset:
             env.sim.reset = self._renew
 
@@ -85,6 +85,8 @@ class LiberoSimulator(Sketching):
         self.cameras = dict.fromkeys(self._views, (flags.observation_height, flags.observation_width, 3))
         self._painter = Painter(model, flags.observation_width, flags.observation_height, self._textures, options)
         self._shutter = Shutter(env, self._views.values())
+        self._sensors = Sensors(self._painter, self._views, lambda: segments(env), is_mirrored=True)
+        self.sensors = self._sensors.shapes
 
         settings = flags.fps, flags.control_mode
         if settings not in _trusted:
@@ -120,7 +122,7 @@ class LiberoSimulator(Sketching):
 
     def reset(self, index: int, seed: int) -> None:
         self._lay_out(index, seed)
-        for _ in range(SETTLING_STEPS):
+        for _ in range(self._flags.num_steps_wait):
             self._advance(NO_MOTION)
         self._use_control_mode()
 
@@ -130,25 +132,13 @@ class LiberoSimulator(Sketching):
     def _lay_out(self, index: int, seed: int) -> None:
         gripper = self._env.robots[0].gripper
         gripper.current_action = np.zeros(gripper.dof)
-        self._env.seed(seed)
         with _without_constraints(self._compiled.model) if FORWARD_IS_IDEMPOTENT else contextlib.nullcontext():
-            self._place_objects()
+            if self._flags.fixture_seed is None:
+                self._placement.reset_seeded(seed)
+            else:  # The sequence starts again where the init states do.
+                self._placement.reset_in_sequence(self._flags.fixture_seed, index % files.INIT_STATES)
         if self._start_states is not None:
             self._wrapper.set_init_state(self._start_states[index % len(self._start_states)])
-
-    def _place_objects(self) -> None:
-        """LIBERO's own loop swallows every exception, Ctrl-C too."""
-        for attempt in itertools.count(1):
-            if self._flags.hard_reset:
-                # Each hard reset adds to this list, and each entry draws a number before the fixtures are
-                # placed. LeRobot has filled it twice before its first episode.
-                self._env.object_property_initializers = self._initializers * (2 + attempt)
-            try:
-                self._env.reset()
-                return
-            except RandomizationError:
-                if attempt == PLACEMENT_ATTEMPTS:
-                    raise
 
     def _renew(self) -> None:
         model, data = self._compiled.restore(), self._env.sim.data._data
@@ -183,7 +173,10 @@ class LiberoSimulator(Sketching):
         return {**self._shutter.state, "robot_state/eef/mat": self._env.robots[0].controller.ee_ori_mat}
 
     def render(self, camera: str) -> Array:
-        return self._painter.paint(self._views[camera])
+        return self._sensors.read(camera) if camera in self.sensors else self._painter.paint(self._views[camera])
+
+    def segment_names(self) -> list[str]:
+        return self._sensors.segments.names
 
     def picture(self, seen: Mapping[str, Array]) -> Array | None:
         frame = super().picture(seen)

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from quickroll.benchmarks.libero import files
-from quickroll.benchmarks.libero.benchmark import INIT_STATES, SUITE_STEPS
 from quickroll.benchmarks.libero.definitions import Definition
 from quickroll.benchmarks.libero.perturbed import SUITES, PerturbedLibero
-from quickroll.benchmarks.libero.published import PublishedFiles, Repository, ZippedAssets
+from quickroll.benchmarks.libero.published import PublishedFiles
+from quickroll.benchmarks.libero.publishers import DataSet, Repository, ZippedAssets
 from quickroll.benchmarks.libero_plus.changes import Changes
 from quickroll.benchmarks.libero_plus.scenery import Scenery
 from quickroll.core.errors import QuickrollError
@@ -49,9 +49,8 @@ class LiberoPlus(PerturbedLibero):
         return replace(super().traits(), usual_episodes=1, fetched_tasks=suites, fetch=self._fetch)
 
     def published(self) -> PublishedFiles:
-        repository = Repository("sylvestf/LIBERO-plus", COMMIT, most_singly=100)
-        assets = ZippedAssets("Sylvest/LIBERO-plus", ASSETS_REVISION, "assets.zip")
-        return PublishedFiles("LIBERO-plus", self.files, repository, assets)
+        assets = ZippedAssets(DataSet("Sylvest/LIBERO-plus", ASSETS_REVISION), "assets.zip")
+        return PublishedFiles("LIBERO-plus", self.files, Repository("sylvestf/LIBERO-plus", COMMIT), assets)
 
     def experiment(self) -> dict[str, Any]:
         return super().experiment() | {"revision": COMMIT[:7]}
@@ -70,13 +69,13 @@ class LiberoPlus(PerturbedLibero):
         return self._worded(super().catalog())
 
     def _suite(self, suite: str) -> list[Task]:
-        steps, tasks = self.episode_length or SUITE_STEPS[suite], list[Task]()
+        steps, tasks = self._step_limit(suite), list[Task]()
         for task_id, (name, kind, difficulty) in enumerate(
             _classification(self.published().path(CLASSIFICATION))[suite]
         ):
             changes = Changes.of(name)
             text, scene = files.task_text(changes.base.partition("/")[2]), "" if changes.problem_file else changes.base
-            starts = self._count(1 if changes.start_states_file else INIT_STATES)
+            starts = self._count(1 if changes.start_states_file else files.INIT_STATES)
             tasks.append(
                 Variant(name, suite, task_id, text, steps, changes.base, kind, difficulty, scene, init_states=starts)
             )
