@@ -15,7 +15,7 @@ import quickroll
 from bench.limit import ONE_THREAD
 from bench.process import measure
 from bench.stock import StockRun, run_stock
-from bench.workloads import FOLDER, WORKLOADS, Workload
+from bench.workloads import FOLDER, TARGET_SHARE, WORKLOADS, Workload
 from quickroll.machine.hardware import usable_cores
 from quickroll.store.folder import open_run
 from quickroll.views.usage import add_up
@@ -63,10 +63,14 @@ def run_row(workload: Workload, options: argparse.Namespace) -> bool:
     running = usage.running
     print(f"\n{workload.name}: {workload.tasks} × {workload.episodes} episodes, {workload.actions_per_call} a call")
     print(f"  quickroll        {ours.seconds:7.1f} s {ours.gigabytes:5.2f} GB, of which {running:.1f} s once started")
-    if workload.episodes > 1:  # The limit takes the building of a scene for start-up, and here that is the work.
+    if workload.most_gigabytes:
+        print(f"  memory target    {workload.most_gigabytes:15.2f} GB at most")
+    # With one episode a task the work is the building of scenes, which the limit takes for start-up.
+    if workload.episodes > 1 and not options.no_limit:
         work = unavoidable_work(workload, folder)
         limit = sum(work.values()) / usable_cores()
-        print(f"  limit            {limit:7.1f} s, so {limit / running:.0%} of the limit once started")
+        target = f" (target: {TARGET_SHARE:.0%})" * (workload.benchmark != "pusht")  # Its targets are speed-ups.
+        print(f"  limit            {limit:7.1f} s, so {limit / running:.0%} of the limit once started{target}")
         print(f"  its CPU seconds  {', '.join(f'{kind} {seconds:.1f}' for kind, seconds in work.items())}", flush=True)
     if options.no_stock:
         return True
@@ -76,7 +80,7 @@ def run_row(workload: Workload, options: argparse.Namespace) -> bool:
     print(
         f"  stock, its best  {stock.cost.seconds:7.1f} s {stock.cost.gigabytes:5.2f} GB at batch {stock.batch_size}, "
         f"measured {stock.measured_at}\n"
-        f"  speed-up         {stock.cost.seconds / ours.seconds:7.1f}× (target for the full row: {workload.target}×)\n"
+        f"  speed-up         {stock.cost.seconds / ours.seconds:7.2f}× (target for the full row: {workload.target}×)\n"
         f"  results {verdict}",
         flush=True,
     )
@@ -91,6 +95,7 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"from {', '.join(WORKLOADS)}; or all")
     parser.add_argument("--quick", action="store_true", help="one task and two episodes, cut short where stock allows")
     parser.add_argument("--no-stock", action="store_true", help="only quickroll and the limit")
+    parser.add_argument("--no-limit", action="store_true", help="skip the measurement of the hardware's limit")
     parser.add_argument("--no-defaults", action="store_true", help="skip stock with its default flags")
     parser.add_argument("--reuse-stock", action="store_true", help="take stock's figures from an earlier run here")
     parser.add_argument("--stock-batch-size", type=int, default=0, help="skip the search for stock's best")

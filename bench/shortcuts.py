@@ -35,6 +35,7 @@ from quickroll.policies.lerobot.weights import NoRandomStart
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
 
 PROMPT = "pick up the black bowl between the plate and the ramekin and place it on the plate"
+TARGETS = {1: 1.1, 2: 1.5}  # Speed-ups, by batch size.
 AXES = 8  # As many as LIBERO's state, which pi0.5 writes into its prompt.
 
 
@@ -127,9 +128,10 @@ def compare(source: InMemorySource, rows: int, repeats: int) -> None:
     gap = np.abs(actions - expected).max()
     agreement = f"within {gap:.0e}, over a range of {np.ptp(expected):.1f}" if gap else "equal bit for bit"
     print(f"  plain {plain_work:.2f} TFLOP, with the shortcuts {work:.2f} TFLOP")
-    print(
-        f"  {plain_work / work:.2f}× by count and {median(gains):.2f}× by time; the actions are {agreement}", flush=True
-    )
+    print(f"  {plain_work / work:.2f}× by count and {median(gains):.2f}× by time (target: {TARGETS[rows]}×)")
+    print(f"  the actions are {agreement}", flush=True)
+    if gap and rows == 1:
+        raise SystemExit("At batch size 1 the shortcuts must change no bit.")
 
 
 def main() -> None:
@@ -141,7 +143,7 @@ def main() -> None:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         source = build(options.dtype, options.layers, save_tokenizer(folder))
-    for rows in (1, 2):
+    for rows in TARGETS:
         compare(source, rows, options.repeats)
 
 

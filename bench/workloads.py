@@ -12,6 +12,13 @@ FOLDER = Path(".bench")
 BATCHED = ("eval", "--eval.batch_size=10")  # As stock at its best.
 PUBLISHED_SIZE = {"down_dims": (512, 1024, 2048)}
 SHARDED = ("parallel", "--num-shards=2")
+TARGET_SHARE = 0.9  # Of the hardware's limit.
+# The peak memory of each row on 2 cores with one model process. With replicas it may be 1.5 times as much.
+ONE_MODEL_GIGABYTES = {
+    **{"metaworld-50-long": 1.7, "metaworld-10": 1.8, "metaworld-1": 1.7, "smolvla": 3.7},
+    **{"libero-50": 2.6, "libero-10": 2.5, "libero-1": 2.3, "libero-plus-10": 2.8, "libero-plus": 2.6},
+    **{"pusht": 1.0, "pusht-batched": 1.3, "pusht-large": 2.4, "pusht-sharded": 1.6},
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,10 @@ class Workload:
     target: float  # Speed-up over stock's best.
     ours: tuple[str, ...] = ("eval",)  # With no flags, quickroll runs on its defaults, videos and all.
     large: bool = False
+
+    @property
+    def most_gigabytes(self) -> float | None:
+        return 1.5 * ONE_MODEL_GIGABYTES[self.name] if self.name in ONE_MODEL_GIGABYTES else None
 
     def quick(self) -> "Workload":
         steps = self.steps if self.benchmark == "metaworld" else min(self.steps, 40)  # Stock's is fixed.
@@ -95,9 +106,9 @@ WORKLOADS = {
         Workload("libero-plus", "libero_plus", "act", 20, tasks=200, episodes=1, steps=20, target=10),
         Workload("libero-plus-10", "libero_plus", "act", 20, tasks=10, episodes=1, steps=20, target=1),
         Workload("libero-pro", "libero_pro", "act", 50, tasks=2, episodes=2, steps=150, target=1),
-        Workload("pusht", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1),
-        Workload("pusht-batched", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1.3, ours=BATCHED),
-        Workload("pusht-large", "pusht", "diffusion", 8, 1, episodes=10, steps=40, target=1, ours=BATCHED, large=True),
+        Workload("pusht", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1.3),
+        Workload("pusht-batched", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1.8, ours=BATCHED),
+        Workload("pusht-large", "pusht", "diffusion", 8, 1, 10, steps=80, target=1.2, ours=BATCHED, large=True),
         Workload("pusht-sharded", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1, ours=SHARDED),
         Workload("smolvla", "metaworld", "smolvla", 50, tasks=1, episodes=2, steps=500, target=1.2),
     ]

@@ -82,6 +82,29 @@ def test_in_a_batch_masked_tokens_are_dropped_and_only_the_rounding_changes(fami
     assert work < 0.8 * plain_work
 
 
+def test_wide_convolutions_become_products_only_in_batches(small, load, monkeypatch):
+    monkeypatch.setattr("quickroll.policies.lerobot.cpu_layers.WIDE", 50_000)
+    path = small("diffusion", num_inference_steps=2)
+    assert "wide convolutions" not in load(path)[0].path
+    policy, sample, _ = load(path, batch_size=3)
+    assert "wide convolutions as products" in policy.path
+    actions = policy.act(first_turns(policy, episodes(sample)))
+    np.testing.assert_allclose(actions, first_chunks_without_shortcuts(policy, sample)[0], atol=1e-4)
+
+
+def test_a_shortcut_that_changes_more_than_the_rounding_is_left_out_of_batches(small, load, monkeypatch):
+    def blind(model, saved):
+        saved()
+        yield patched(model.policy.model.action_head, forward=lambda inputs: inputs[..., :2])
+
+    monkeypatch.setattr(preflight, "SHORTCUTS", (*SHORTCUTS, Shortcut("a bad idea", blind, changes_rounding=True)))
+    policy, sample, notes = load(small("act"), batch_size=3)
+    assert 'The shortcut "a bad idea" failed the start-up check' in notes
+    assert "in batches of up to 3" in policy.path
+    actions = policy.act(first_turns(policy, episodes(sample)))
+    np.testing.assert_allclose(actions, first_chunks_without_shortcuts(policy, sample)[0], atol=1e-5)
+
+
 @pytest.mark.parametrize("fault", [lambda out: out + 1e-4, lambda out: out * torch.nan, lambda out: out[9]])
 def test_a_shortcut_that_fails_the_check_is_left_out_and_the_others_stay(fault, small, load, monkeypatch):
     def faulty(model, saved):

@@ -1,6 +1,7 @@
 """The guarantees of looking and stopping early, by seeded simulation."""
 
 import heapq
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -118,20 +119,24 @@ def uneven_rates(tasks, chance):
     return {task.name: 1 / (1 + np.exp(-effects[task.perturbation] - effects[task.base])) for task in tasks}
 
 
-def test_10030_tasks_of_one_episode_have_an_estimate_within_10_points_after_400():
-    tasks, chance = ManyToys().tasks(), np.random.default_rng(0)
-    order, ended = Order(tasks, 0), []
+@pytest.mark.parametrize(
+    ("count", "own_scenes", "episodes", "scene_seconds", "after"),
+    [(10_030, False, 1, 0.5, 400), (10_030, True, 1, 3, 400), (3000, True, 3, 0.5, 500), (3000, True, 3, 10, 1100)],
+)
+def test_thousands_of_tasks_have_an_estimate_within_10_points_early(count, own_scenes, episodes, scene_seconds, after):
+    """An episode takes 10 s, and half of them succeed, which gives the widest interval."""
+    tasks = [replace(task, scene=task.name) if own_scenes else task for task in ManyToys(count=count).tasks()]
+    order, chance, ended, scenes = Order(tasks, 0), np.random.default_rng(0), [], {}
     schedule = Schedule(
-        dict.fromkeys(tasks, range(1)), lambda task, i: Job(task, i, 0), ended.append, block=order.block
+        dict.fromkeys(tasks, range(episodes)), lambda task, i: Job(task, i, 0), ended.append, block=order.block
     )
-    sample, scenes = FairSample(order.block(task.name, 0) for task in tasks), {}
-    while len(ended) < 400:
-        for worker, job in [(worker, schedule.take(worker)) for worker in range(8)]:
+    sample = FairSample(order.block(task.name, index) for task in tasks for index in range(episodes))
+    while len(ended) < after:
+        for worker, job in [(worker, schedule.take(worker)) for worker in range(4)]:
             is_new, scenes[worker] = scenes.get(worker) != job.task.scene, job.task.scene
-            schedule.finish(
-                worker, Outcome(job, seconds={"episode": 10.5, "scene": 0.5} if is_new else {"episode": 10})
-            )
-            list(sample.add(order.block(job.task.name, 0), float(chance.random() < 0.5)))
+            seconds = {"episode": 10 + scene_seconds, "scene": scene_seconds} if is_new else {"episode": 10}
+            schedule.finish(worker, Outcome(job, seconds=seconds))
+            list(sample.add(order.block(job.task.name, job.index), float(chance.random() < 0.5)))
     estimate = sample.final_score()
     assert max(estimate.high - estimate.value, estimate.value - estimate.low) <= 0.10
 

@@ -26,26 +26,38 @@ def choice(machine, model, worker, episodes=2000):
     return choose(Measurements(machine, model, worker, 40, episodes, 300))
 
 
-def test_a_laptop_runs_one_shard_in_the_memory_it_has():
+def test_a_laptop_runs_one_model_in_the_memory_it_has():
     chosen = choice(Machine(8, 7), ON_CPU, SOFTWARE)
-    assert (chosen.shards, chosen.workers, chosen.batch_size, chosen.render_device) == (1, 3, 1, "cpu")
+    assert (chosen.replicas, chosen.workers, chosen.batch_size, chosen.render_device) == (1, 3, 1, "cpu")
 
 
 def test_16_cores_and_an_h100_batch_on_one_model():
     chosen = choice(Machine(16, 128, [80]), ON_GPU, EITHER)
-    assert (chosen.shards, chosen.render_device) == (1, "gpu")
+    assert (chosen.replicas, chosen.render_device) == (1, "gpu")
     assert chosen.workers >= 16
     assert chosen.batch_size >= 8
 
 
-def test_8_gpus_get_a_shard_each():
-    assert choice(Machine(128, 1000, [80] * 8), ON_GPU, EITHER, episodes=20_000).shards == 8
+@pytest.mark.parametrize(("copied_as", "shards", "replicas"), [("replica", 1, 8), ("shard", 8, 1)])
+def test_8_gpus_get_a_replica_each_or_else_a_shard(copied_as, shards, replicas):
+    chosen = choice(Machine(128, 1000, [80] * 8), replace(ON_GPU, copied_as=copied_as), EITHER, episodes=20_000)
+    assert (chosen.shards, chosen.replicas) == (shards, replicas)
 
 
-def test_a_gpu_that_one_process_cannot_keep_busy_gets_more_shards():
+def test_a_cpu_gets_a_fork_a_core_where_whole_copies_would_not_fit():
+    large = ModelCost("cpu", 7, 0, 20, 50, {1: 4}, {1: 4}, copied_as="forked replica")
+    cheap = WorkerCost(0.2, 1, 0.01, 0.001, {"cpu": 0.002})
+    chosen = choice(Machine(8, 24), large, cheap)
+    assert (chosen.shards, chosen.replicas, chosen.workers) == (1, 8, 8)
+    assert choice(Machine(8, 24), replace(large, copied_as="replica"), cheap).replicas == 3
+    quick = replace(large, actions_per_call=1, latency={1: 0.002}, cpu_seconds={1: 0.002})
+    assert choice(Machine(8, 24), quick, cheap).replicas == 1
+
+
+def test_a_gpu_that_one_process_cannot_keep_busy_gets_more_replicas():
     step_by_step = replace(ON_GPU, actions_per_call=1, latency={1: 0.02}, cpu_seconds={1: 0.02})
-    assert choice(Machine(32, 256, [80]), step_by_step, EITHER).shards == 1
-    assert choice(Machine(32, 256, [80]), replace(step_by_step, gpu_busy=0.3), EITHER).shards > 1
+    assert choice(Machine(32, 256, [80]), step_by_step, EITHER).replicas == 1
+    assert choice(Machine(32, 256, [80]), replace(step_by_step, gpu_busy=0.3), EITHER).replicas > 1
 
 
 def test_a_4_core_container_ignores_its_hosts_192(monkeypatch):
@@ -55,7 +67,7 @@ def test_a_4_core_container_ignores_its_hosts_192(monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(192)))
     monkeypatch.setattr("joblib.externals.loky.backend.context._cpu_count_cgroup", lambda _: 4)
     chosen = choice(Machine(usable_cores(), 64), ON_CPU, SOFTWARE)
-    assert (usable_cores(), chosen.shards) == (4, 1)
+    assert (usable_cores(), chosen.replicas) == (4, 1)
     assert 3 <= chosen.workers <= 8
 
 
@@ -86,9 +98,9 @@ def test_a_batch_that_would_be_twice_as_fast_is_named(alone, trial, told, monkey
 def test_a_choice_always_fits_the_machine(cores, gigabytes, gpus, episodes):
     model = ON_GPU if gpus else ON_CPU
     chosen = choice(Machine(cores, gigabytes, [24] * gpus), model, EITHER if gpus else SOFTWARE, episodes)
-    memory = chosen.shards * (model.gigabytes + chosen.workers * SOFTWARE.gigabytes)
-    assert memory <= gigabytes or (chosen.shards, chosen.workers) == (1, 1)
-    assert chosen.batch_size <= chosen.workers <= episodes
+    memory = chosen.replicas * model.gigabytes + chosen.workers * SOFTWARE.gigabytes
+    assert memory <= gigabytes or (chosen.replicas, chosen.workers) == (1, 1)
+    assert chosen.batch_size * chosen.replicas <= chosen.workers <= episodes
 
 
 def test_autotune_measures_and_prints_a_command_that_runs(own_checkpoint):
@@ -98,6 +110,8 @@ def test_autotune_measures_and_prints_a_command_that_runs(own_checkpoint):
     )
     assert result["measurements"]["model"]["actions_per_call"] == 4
     assert result["measurements"]["worker"]["step_seconds"] >= 0.01
+    assert result["measurements"]["model"]["copied_as"] == "forked replica"
+    assert f"--eval.replicas={result['choice']['replicas']}" in result["command"]
     assert not Path("outputs").exists()
     assert "4/4" in cli(*shlex.split(result["command"])[1:])
     assert "Bottleneck" in cli("autotune", "policy.type=expert", "env.type=toy")

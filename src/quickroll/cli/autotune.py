@@ -13,7 +13,7 @@ from quickroll.core.wording import count
 from quickroll.run.session import Session
 from quickroll.settings.flags import to_arguments
 from quickroll.settings.options import Settings
-from quickroll.tools.autotune.choice import Choice, Measurements, choose
+from quickroll.tools.autotune.choice import Choice, Measurements, choose, flags_of
 from quickroll.tools.autotune.measuring import measure
 
 
@@ -30,13 +30,14 @@ def run(arguments: list[str]) -> int:
     choice = choose(measured)
 
     tuned = settings.flags_without("eval.shard_id", "eval.num_shards")
-    tuned |= {"eval.workers": choice.workers, "eval.batch_size": choice.batch_size}
+    tuned |= flags_of(choice, measured, plan.threads)
     if plan.benchmark.uses_opengl and (choice.render_device == "gpu") != plan.renderer.on_gpu:
         tuned["eval.render_device"] = choice.render_device
     start = ["eval"] if choice.shards == 1 else ["parallel", f"--num-shards={choice.shards}"]
     command = shlex.join(["quickroll", *start, *to_arguments(tuned)])
     if as_json:
-        print(json.dumps({"measurements": asdict(measured), "choice": asdict(choice), "command": command}, indent=2))
+        found = {"measurements": asdict(measured), "choice": asdict(choice)}
+        print(json.dumps(found | {"flags": flags_of(choice, measured, plan.threads), "command": command}, indent=2))
     else:
         print(f"{_describe(measured, choice)}\n\n{command}")
     return 0
@@ -47,6 +48,7 @@ def _describe(measured: Measurements, choice: Choice) -> str:
     gpus = ", ".join(f"{size:.0f} GB" for size in machine.gpu_gigabytes) or "none"
     latency = ", ".join(f"{size}: {1000 * seconds:.0f} ms" for size, seconds in model.latency.items())
     render = ", ".join(f"{1000 * seconds:.0f} ms on the {on.upper()}" for on, seconds in worker.render_seconds.items())
+    copies = f"shards: {choice.shards}, workers in each" if choice.shards > 1 else f"replicas: {choice.replicas}, workers"
     model_line = (
         f"on {model.device}, {model.gigabytes:.1f} GB of RAM and {model.gpu_gigabytes:.1f} GB of GPU memory, "
         f"{model.actions_per_call} actions a call\n            latency by batch size: {latency}"
@@ -57,7 +59,7 @@ Model       {"runs inside the workers" if model.device == "none" else model_line
 Worker      {worker.gigabytes:.1f} GB, build {worker.build_seconds:.1f} s, reset {1000 * worker.reset_seconds:.0f} ms, \
 step {1000 * worker.step_seconds:.1f} ms, render {render}
 Bottleneck  {choice.bottleneck}
-Use         shards: {choice.shards}, workers in each: {choice.workers}, batch size: {choice.batch_size}, \
+Use         {copies}: {choice.workers}, batch size: {choice.batch_size}, \
 renderer: {choice.render_device}
 Expect      {format_duration(choice.seconds)} for {count(measured.episodes, "episode")} run to their step limit; \
 successes end sooner"""

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import pairwise
 from typing import Protocol
 
 from quickroll.core.records import Job, Key, Outcome, Task, scene_of
@@ -34,8 +35,11 @@ class JobQueue(Protocol):
 class Rounds:
     """How far each round goes: in as many growing steps as the measured cost of a change of scene allows."""
 
-    def __init__(self, last_end: int, episodes_a_scene: float) -> None:
-        self._last_end, self._episodes_a_scene = last_end, episodes_a_scene
+    def __init__(self, last_end: int, episodes: int, scenes: int) -> None:
+        """`scenes` counts those with several episodes, since no round can come back to any other."""
+        self._last_end, self._to_play = last_end, episodes
+        most = 1 + math.ceil(math.log(max(1, last_end), SLOWEST_GROWTH))
+        self._returns = [self._returns_with(rounds, scenes) for rounds in range(1, most + 1)]
         self._playing = self._building = 0.0
         self._episodes = self._builds = 0
 
@@ -47,11 +51,20 @@ class Rounds:
 
     def end(self, number: int) -> int:
         """The first block that is not in this round."""
-        rounds = 1 + math.ceil(math.log(max(1, self._last_end), SLOWEST_GROWTH))
+        rounds = len(self._returns)
         if self._building:
-            scene_seconds = self._episodes_a_scene * max(0, self._playing) / self._episodes
-            rounds = min(rounds, 1 + int(SCENE_BUDGET * scene_seconds / (self._building / self._builds)))
+            budget = SCENE_BUDGET * self._to_play * max(0, self._playing) / self._episodes
+            while self._returns[rounds - 1] * self._building / self._builds > budget:
+                rounds -= 1
+        return self._end(number, rounds)
+
+    def _end(self, number: int, rounds: int) -> int:
         return max(number + 1, round(self._last_end ** min(1, (number + 1) / rounds)))
+
+    def _returns_with(self, rounds: int, scenes: int) -> float:
+        """Each round but the last leaves scenes to come back to, and no more of them than it has episodes."""
+        ends = [0, *(self._end(number, rounds) for number in range(rounds - 1))]
+        return sum(min(scenes, (end - start) * self._to_play / self._last_end) for start, end in pairwise(ends))
 
 
 class Schedule:
@@ -82,7 +95,7 @@ class Schedule:
         self._unvisited = self._by_scene()
         sizes = [sum(len(self._waiting[task]) for task in tasks) for tasks in self._unvisited.values()]
         last_end = max((block(task.name, left[-1]) + 1 for task, left in self._waiting.items()), default=0)
-        self._rounds = Rounds(last_end, sum(sizes) / (sum(size > 1 for size in sizes) or 1))
+        self._rounds = Rounds(last_end, sum(sizes), sum(size > 1 for size in sizes))
         self._withdrawn = False
 
     @property
@@ -106,8 +119,9 @@ class Schedule:
         return job
 
     def _by_scene(self) -> OrderedDict[str, deque[Task]]:
+        """In the order of the samples, so that the sample also grows during a long round."""
         scenes: OrderedDict[str, deque[Task]] = OrderedDict()
-        for task in self._waiting:
+        for task, _ in sorted(self._waiting.items(), key=lambda pair: self._block(pair[0].name, pair[1][0])):
             scenes.setdefault(scene_of(task), deque()).append(task)
         return scenes
 

@@ -26,7 +26,7 @@ from quickroll.machine.hardware import default_threads, usable_cores
 from quickroll.policies.registry import open_policy
 from quickroll.run.folders import DEFAULT_ROOT, default_folder
 from quickroll.run.plan import Plan
-from quickroll.run.replicas.allotment import cpu_threads, runs_on_cpu
+from quickroll.run.replicas.allotment import replica_cores
 from quickroll.settings import notation
 from quickroll.settings.config_file import naming_the_file
 from quickroll.settings.latency import Latency
@@ -81,8 +81,8 @@ def make_plan(settings: Settings, backend: Backend | None, source: PolicySource 
 
 def _threads(settings: Settings, source: PolicySource, request: Request, backend: Backend | None) -> int:
     cores = backend.cores if backend else usable_cores()
-    if source.replicas == "automatic" and runs_on_cpu(source, visible_gpus()) and sys.platform == "linux":
-        cores = cpu_threads(cores, request.population, settings.eval.batch_size)
+    if source.replicas == "automatic" and sys.platform == "linux":
+        cores = replica_cores(source, settings.eval, visible_gpus(), cores, request.population)
     return default_threads(cores)
 
 

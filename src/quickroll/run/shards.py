@@ -43,7 +43,7 @@ def shard_commands(plan: Plan, count: int, cores: int, gigabytes: float, gpus: S
         if backend := plan.renderer.environment.get("MUJOCO_GL"):
             environment["MUJOCO_GL"] = backend
             own_flags["eval.render_device"] = "gpu" if plan.renderer.on_gpu else "cpu"
-        if gpus:
+        if gpus and count > 1:  # A lone shard keeps every card, for its replicas.
             environment["CUDA_VISIBLE_DEVICES"] = gpus[shard_id % len(gpus)].uuid
             if backend == "egl":
                 environment["MUJOCO_EGL_DEVICE_ID"] = None  # The shard looks up its own card.

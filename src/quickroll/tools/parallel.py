@@ -61,5 +61,5 @@ def _ask_autotune(settings: Settings) -> tuple[int, dict[str, int]]:
     result = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **settings.secrets})
     if result.returncode:
         raise QuickrollError(result.stderr.rpartition(ERROR_PREFIX)[2].strip())
-    choice = json.loads(result.stdout)["choice"]
-    return choice["shards"], {"eval.workers": choice["workers"], "eval.batch_size": choice["batch_size"]}
+    advice = json.loads(result.stdout)
+    return advice["choice"]["shards"], advice["flags"]

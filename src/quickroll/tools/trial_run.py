@@ -1,20 +1,27 @@
 """Proving the fast path on this machine: a small policy on a real simulator, against the plain loop."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from quickroll.bridge.imports import import_lerobot
+from quickroll.core.notices import Notice
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
-from quickroll.core.records import Array, Job
+from quickroll.core.records import Array, Job, Sample
 from quickroll.core.renderer import Renderer
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.scripted import ScriptedSource
 from quickroll.run.session import Session
 from quickroll.run.work import Work
 from quickroll.settings.options import EvalSettings
+
+if TYPE_CHECKING:
+    from quickroll.policies.lerobot.in_memory import InMemorySource
 
 CHUNK = 5
 EPISODES = 2
@@ -28,36 +35,57 @@ class Lap:
     device: str
     steps_a_second: float
     actions: list[Array]
+    batch_size: int = 1
+    replicas: int = 1
+    notices: Sequence[str] = ()
+
+
+class Course:
+    """A few short episodes, each on a worker of its own, which any policy can run."""
+
+    def __init__(self, session: Session, benchmark: Benchmark, renderer: Renderer, episodes: int = EPISODES) -> None:
+        task = replace(benchmark.catalog()[0], max_steps=STEPS_ON_A_GPU if renderer.on_gpu else STEPS_ON_A_CPU)
+        self._host, self._jobs = session.host, [Job(task, index, index) for index in range(episodes)]
+        options = EvalSettings(workers=episodes, replicas=1)
+        self._work = Work(benchmark, renderer, ScriptedSource("random"), [task], episodes, options)
+
+    @cached_property
+    def _sample(self) -> Sample:
+        return self._host.sample(self._work, self._jobs[0])
+
+    def sources(self, family: str) -> tuple["InMemorySource", "InMemorySource"]:
+        """A small untrained policy twice: one takes the fast path, and the other the plain one."""
+        sample = self._sample
+        import_lerobot(only_family="act")
+        from quickroll.policies.lerobot.trial import fast_and_plain
+
+        return fast_and_plain(family, self._work.benchmark, sample, CHUNK)
+
+    def lap(self, source: PolicySource, batch_size: int = 0, replicas: int = 1) -> Lap:
+        options, model = replace(self._work.options, replicas=replicas), self._work.model._replace(batch_size=batch_size)
+        work, jobs, notices = self._work._replace(source=source, options=options, model=model), self._jobs, list[Notice]()
+        with self._host.loaded(work, lambda _: jobs, notices.append) as running:
+            running.play([replace(job, task=replace(job.task, max_steps=1)) for job in jobs])  # Sets the renderers up.
+            start, policy = time.perf_counter(), running.replicas[0]
+            actions = [outcome.actions for outcome in running.play(jobs)]
+            rate = sum(map(len, actions)) / (time.perf_counter() - start)
+            told = list(map(str, notices))
+            return Lap(policy.path, policy.device, rate, actions, policy.batch_size, len(running.replicas), told)
 
 
 def run_both_ways(benchmark: Benchmark, renderer: Renderer) -> tuple[Lap, Lap]:
     """The fast lap and the plain one."""
-    task = replace(benchmark.catalog()[0], max_steps=STEPS_ON_A_GPU if renderer.on_gpu else STEPS_ON_A_CPU)
-    jobs = [Job(task, index, index) for index in range(EPISODES)]
-    work = Work(benchmark, renderer, ScriptedSource("random"), [task], EPISODES, EvalSettings(workers=EPISODES))
     with Session(Progress()) as session:
-
-        def lap(source: PolicySource) -> Lap:
-            with session.host.loaded(work._replace(source=source), lambda _: jobs) as running:
-                running.play([replace(job, task=replace(task, max_steps=1)) for job in jobs])  # Sets the renderers up.
-                start, policy = time.perf_counter(), running.replicas[0]
-                actions = [outcome.actions for outcome in running.play(jobs)]
-                rate = sum(map(len, actions)) / (time.perf_counter() - start)
-                return Lap(policy.path, policy.device, rate, actions)
-
-        sample = session.host.sample(work, jobs[0])
-        import_lerobot(only_family="act")
-        from quickroll.policies.lerobot.trial import fast_and_plain
-
-        fast, plain = fast_and_plain(benchmark, sample, CHUNK)
-        return lap(fast), lap(plain)
+        course = Course(session, benchmark, renderer)
+        fast, plain = course.sources("act")
+        return course.lap(fast), course.lap(plain)
 
 
 def disagreement(fast: Lap, plain: Lap) -> str | None:
-    """On a CPU they are equal. Elsewhere each episode must be much nearer to its twin than to the other."""
+    """On a CPU at batch size 1 they are equal. Otherwise each episode must be much nearer to its twin than to another."""
     if "in chunks" not in fast.path:
         return f"it ran {fast.path}"
     ours, theirs = (np.array([actions[: CHUNKS_COMPARED * CHUNK] for actions in lap.actions]) for lap in (fast, plain))
     gap = np.abs(ours - theirs).mean()
-    allowed = 0 if fast.device == "cpu" else np.abs(ours - theirs[::-1]).mean() / 2
-    return f"its actions differ from the plain loop's by {gap:.1e}" if gap > allowed else None
+    allowed = 0 if (fast.device, fast.batch_size) == ("cpu", 1) else np.abs(ours - np.roll(theirs, 1, axis=0)).mean() / 2
+    return f"its actions differ from the plain loop's by {gap:.1e}" if not gap <= allowed else None

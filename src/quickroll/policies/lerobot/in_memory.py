@@ -4,6 +4,7 @@ import contextlib
 import copy
 import hashlib
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,10 @@ class InMemorySource(PolicySource):
         """`get_config` may leave out what a step's attributes show."""
         own = {f"{place}:{type(step).__name__}": _plain_attributes(step) for place, step in enumerate(self._own_steps)}
         return {"processors": own}
+
+    def save(self, folder: Path) -> None:
+        for part in (self._policy, self._preprocessor, self._postprocessor):
+            part.save_pretrained(folder)
 
     def load(self, context: LoadContext) -> Policy:
         return make_ready(self._policy.config, self._rename_map, self._borrow, context)

@@ -111,7 +111,7 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
     chunked = _chunked(model, sample, declared_cameras, context)
     chunked.compiled = False  # For as long as this check lasts.
     rehearsal = Rehearsal(chunked, made_up, context.notify)
-    suitable = [shortcut for shortcut in SHORTCUTS if shortcut.suits_compiled or not model.compiled]
+    suitable = [shortcut for shortcut in SHORTCUTS if shortcut.suits(model)]
     exact = tuple(shortcut for shortcut in suitable if not shortcut.changes_rounding)
     try:
         actions = rehearsal.play(exact if rehearsal.passes(exact, _is_finite) else ())
@@ -143,8 +143,7 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
     if chunked.device != "cpu" or context.batch_size > 1:  # Batches change the rounding here anyway.
         if chunked.family.batches != "never":
             rehearsal.pass_noise_if_equal(proven)
-        if chunked.family.masked_prefix:
-            proven = rehearsal.extend(proven, [one for one in suitable if one.changes_rounding], is_close)
+        proven = rehearsal.extend(proven, [one for one in suitable if one.changes_rounding], is_close)
     chunked.shortcuts = rehearsal.that_saved_work(proven)
     chunked.actions_per_call = len(actions) // rehearsal.calls
     return chunked

@@ -16,7 +16,7 @@ from torchvision.ops import FrozenBatchNorm2d
 
 from quickroll.core.families import family_of
 from quickroll.core.patching import patched
-from quickroll.policies.lerobot.cpu_layers import faster_layers
+from quickroll.policies.lerobot.cpu_layers import convolve_as_a_product, faster_layers, is_wide_convolution
 from quickroll.policies.lerobot.model import Model
 
 TOKEN_STEP = 8  # A prompt is cut to a multiple of this many tokens, which suits tensor cores.
@@ -31,6 +31,10 @@ class Shortcut(NamedTuple):
     patches: Callable[[Model, Saved], Patches]
     changes_rounding: bool = False
     suits_compiled: bool = True  # It patches nothing inside a compiled graph.
+
+    def suits(self, model: Model) -> bool:
+        """Whether it would patch anything, and may."""
+        return (self.suits_compiled or not model.compiled) and any(self.patches(model, lambda: None))
 
 
 @contextlib.contextmanager
@@ -49,6 +53,16 @@ def _cpu_layers(model: Model, saved: Saved) -> Patches:
     if model.device.type == "cpu" and kinds & {torch.nn.MaxPool2d, FrozenBatchNorm2d}:
         saved()
         yield faster_layers(model.policy)
+
+
+def _convolve_as_products(model: Model, saved: Saved) -> Patches:
+    def convolve(layer: torch.nn.Module, signals: torch.Tensor) -> torch.Tensor:
+        saved()
+        return convolve_as_a_product(layer, signals)
+
+    if model.device.type == "cpu":
+        for layer in filter(is_wide_convolution, model.policy.modules()):
+            yield patched(layer, forward=partial(convolve, layer))
 
 
 def _stay_in_eval_mode(model: Model, saved: Saved) -> Patches:
@@ -183,4 +197,5 @@ SHORTCUTS = (
     Shortcut("one projection of the context", _project_context_once, suits_compiled=False),
     Shortcut("no encoding of masked cameras", _skip_masked_frames, suits_compiled=False),
     Shortcut("no masked tokens", _drop_masked_tokens, changes_rounding=True),
+    Shortcut("wide convolutions as products", _convolve_as_products, changes_rounding=True, suits_compiled=False),
 )

@@ -1,10 +1,9 @@
-"""A small untrained ACT, for trying a machine."""
+"""A small untrained ACT or Diffusion, for trying a machine."""
 
 from typing import Any
 
 import torch
-from lerobot.policies import ACTConfig, make_pre_post_processors
-from lerobot.policies.act.modeling_act import ACTPolicy
+from lerobot.policies import get_policy_class, make_policy_config, make_pre_post_processors
 
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
@@ -13,14 +12,13 @@ from quickroll.policies.lerobot.in_memory import InMemorySource
 from quickroll.policies.lerobot.runtime import quiet
 from quickroll.policies.lerobot.surroundings import Surroundings
 
-SMALL = {"dim_model": 128, "dim_feedforward": 256, "n_heads": 4, "n_encoder_layers": 1, "use_vae": False}
+SMALL: dict[str, dict[str, Any]] = {
+    "act": {"dim_model": 128, "dim_feedforward": 256, "n_heads": 4, "n_encoder_layers": 1, "use_vae": False},
+    "diffusion": {"down_dims": (32, 64), "horizon": 16, "n_obs_steps": 2, "num_inference_steps": 4},
+}
 
 
-class StepByStepACTPolicy(ACTPolicy):  # type: ignore[misc]
-    """Not LeRobot's own class, so it takes the plain path."""
-
-
-def fast_and_plain(benchmark: Benchmark, sample: Sample, chunk: int) -> tuple[InMemorySource, InMemorySource]:
+def fast_and_plain(family: str, benchmark: Benchmark, sample: Sample, chunk: int) -> tuple[InMemorySource, InMemorySource]:
     """The same weights twice."""
     from lerobot.envs import env_to_policy_features
 
@@ -29,8 +27,9 @@ def fast_and_plain(benchmark: Benchmark, sample: Sample, chunk: int) -> tuple[In
     around.declare_features(sample)
     inputs = env_to_policy_features(around.config)
     features = {"output_features": {"action": inputs.pop("action")}, "input_features": inputs}
-    sizes = SMALL | {"chunk_size": chunk, "n_action_steps": chunk, "pretrained_backbone_weights": None}
-    config = ACTConfig(device=best_device(), normalization_mapping={}, **features, **sizes)
+    sizes = SMALL[family] | {"n_action_steps": chunk, "pretrained_backbone_weights": None}
+    sizes |= {"chunk_size": chunk} if family == "act" else {}
+    config = make_policy_config(family, device=best_device(), normalization_mapping={}, **features, **sizes)
 
     def source(policy_class: Any) -> InMemorySource:
         torch.manual_seed(0)
@@ -38,4 +37,6 @@ def fast_and_plain(benchmark: Benchmark, sample: Sample, chunk: int) -> tuple[In
             preprocessor, postprocessor = make_pre_post_processors(config)
             return InMemorySource(policy_class(config).to(config.device), preprocessor, postprocessor, {})
 
-    return source(ACTPolicy), source(StepByStepACTPolicy)
+    usual = get_policy_class(family)
+    # A class that is not LeRobot's own takes the plain path.
+    return source(usual), source(type(f"StepByStep{usual.__name__}", (usual,), {"__module__": __name__}))

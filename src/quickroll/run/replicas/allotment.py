@@ -4,14 +4,17 @@ For example, a checkpoint on a machine with four cards gets `Allotment(cards=(0,
 take descriptions of the machine and never touch the hardware.
 """
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from quickroll.core.policy import PolicySource
+from quickroll.core.policy import Policy, PolicySource
 from quickroll.machine.gpus import Gpu
 from quickroll.run.capacity import RENDERER_GIGABYTES, USABLE_MEMORY
+from quickroll.settings.options import EvalSettings
 
+QUICKEST_WORTH_FORKING = 0.003  # Seconds of a call. Handing a quicker one to another process costs too much.
 CPU_REPLICA_SHARE = 0.2  # The share of a loaded model's memory that a forked replica needs for a call's own tensors.
 
 
@@ -61,13 +64,22 @@ def allot_cards(source: PolicySource, asked: int, gpus: Sequence[Gpu], most: int
     return Allotment(tuple(cards[place % len(cards)] for place in range(replicas)), replicas)
 
 
-def cpu_threads(cores: int, episodes: int, batch_size: int) -> int:
-    """The threads of each replica of a model on a CPU: one, unless there are too few episodes to use every core.
+def replica_cores(source: PolicySource, options: EvalSettings, gpus: Sequence[Gpu], cores: int, episodes: int) -> int:
+    """The cores of each replica of a checkpoint. On a CPU that is one, unless there are too few episodes for them all.
 
-    The number of threads changes rounding, so it follows from the command and the machine alone, and never from a
-    timing or from the number of replicas or workers. A run in batches keeps its rows together, on every core.
+    The number of threads changes rounding, so at batch size 1 it never depends on a timing, or on the number of
+    replicas or workers. A run in batches keeps its rows together on every core, unless it asks for replicas.
     """
-    return cores if batch_size > 1 else max(1, cores // episodes)
+    if not runs_on_cpu(source, gpus):
+        sharing = 1 if source.is_pinned_to_a_card else len(gpus)
+    else:
+        sharing = options.replicas or 1 if options.batch_size > 1 else episodes
+    return max(1, cores // sharing)
+
+
+def can_fork(source: PolicySource, loaded: Policy) -> bool:
+    """CUDA does not survive a fork, nor do macOS's system libraries, and a user's own code may not."""
+    return source.replicas == "automatic" and loaded.device == "cpu" and sys.platform == "linux"
 
 
 def cpu_replicas(

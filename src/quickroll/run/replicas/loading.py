@@ -1,7 +1,6 @@
 """Loading a policy as one or more replicas."""
 
 import contextlib
-import sys
 import time
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -15,11 +14,10 @@ from quickroll.core.wording import count
 from quickroll.machine.gpus import visible_gpus
 from quickroll.machine.hardware import free_gigabytes
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
-from quickroll.run.replicas.allotment import Allotment, cpu_replicas
+from quickroll.run.replicas.allotment import QUICKEST_WORTH_FORKING, Allotment, can_fork, cpu_replicas
 from quickroll.run.replicas.handle import Relay, Replica, ReplicaProcess
 from quickroll.run.replicas.program import Loaded
 
-QUICKEST_WORTH_FORKING = 0.003  # Seconds of a call. Handing a quicker one to another process costs too much.
 SURELY_SLOW_GIGABYTES = 1.5  # Such a model needs no trial, which would take seconds.
 
 
@@ -70,9 +68,10 @@ class Replicas:
         self, own: Policy, source: PolicySource, context: LoadContext, asked: int
     ) -> tuple[int, list[Notice]]:
         """Decide how many copies of a loaded policy to fork, and say why. With none, it runs in this process."""
-        if source.replicas != "automatic" or own.device != "cpu" or sys.platform != "linux":
+        if not can_fork(source, own):
             return 0, []
-        replicas = cpu_replicas(asked, self._cores, context.threads, context.workers, source, free_gigabytes())
+        fed = context.workers if asked else context.workers // own.batch_size  # Each must be able to fill its batch.
+        replicas = cpu_replicas(asked, self._cores, context.threads, fed, source, free_gigabytes())
         leaves_cores_idle = 2 * replicas * context.threads <= self._cores
         needs_trial = (leaves_cores_idle or (replicas > 1 and not asked)) and source.gigabytes <= SURELY_SLOW_GIGABYTES
         is_quick = needs_trial and _time_a_call(own, context) < QUICKEST_WORTH_FORKING
@@ -81,12 +80,12 @@ class Replicas:
         threads = count(context.threads, "thread")
         notices = [Notice(f"It runs as {replicas} replicas with {threads} each, {_how(asked)}.")] * (replicas > 1)
         if leaves_cores_idle and not is_quick:
-            notices.append(self._idle_cores(replicas, context, asked))
+            notices.append(self._idle_cores(replicas, fed, context, asked))
         return replicas if replicas > 1 else 0, notices
 
-    def _idle_cores(self, replicas: int, context: LoadContext, asked: int) -> Notice:
-        if replicas == context.workers:
-            reason = f"the run has {count(replicas, 'worker')}, and each replica needs one"
+    def _idle_cores(self, replicas: int, fed: int, context: LoadContext, asked: int) -> Notice:
+        if replicas >= fed:
+            reason = f"the run has {count(context.workers, 'worker')}, and each replica needs its own"
         elif asked:
             reason = f"the flags allow {count(replicas, 'replica')}"
         else:

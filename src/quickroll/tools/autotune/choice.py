@@ -1,16 +1,18 @@
-"""The choice of shards, workers, batch size and renderer, as a pure function of the measurements."""
+"""The choice of replicas, workers, batch size and renderer, as a pure function of the measurements."""
 
 import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 from quickroll.core.batch_sizes import batch_ladder
 from quickroll.core.limits import MAX_PARALLEL
 from quickroll.run.capacity import RENDERER_GIGABYTES, USABLE_MEMORY, renderers_that_fit
+from quickroll.run.replicas.allotment import CPU_REPLICA_SHARE, QUICKEST_WORTH_FORKING
 
 WORKERS_PER_CORE = 4
-MOST_SHARDS_PER_GPU = 4
+MOST_COPIES_PER_GPU = 4
 NEARLY_AS_FAST = 1.03
 WORTH_ROUNDING = 1.1  # On a CPU, batch size 1 equals lerobot-eval bit for bit, so a batch has to gain this much.
 
@@ -33,6 +35,8 @@ class ModelCost:
     cpu_seconds: dict[int, float]
     gpu_busy: float = 1.0  # The share of a call in which the GPU works.
     concurrency: int = 1
+    # How a second copy of it is had. A policy that cannot have replicas is copied with the whole command, as a shard.
+    copied_as: Literal["forked replica", "replica", "shard"] = "replica"
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,8 @@ class Measurements:
 @dataclass(frozen=True)
 class Choice:
     shards: int
-    workers: int  # In each shard.
+    replicas: int  # In each shard, as are the workers.
+    workers: int
     batch_size: int
     render_device: str
     seconds: float
@@ -78,7 +83,17 @@ def choose(measured: Measurements) -> Choice:
     if measured.model.device == "cpu" and min(choice.seconds for choice in exact) <= WORTH_ROUNDING * fastest:
         choices, fastest = exact, min(choice.seconds for choice in exact)
     good = [choice for choice in choices if choice.seconds <= NEARLY_AS_FAST * fastest]
-    return min(good, key=lambda choice: (choice.shards, choice.workers, choice.seconds))
+    return min(good, key=lambda choice: (choice.shards * choice.replicas, choice.workers, choice.seconds))
+
+
+def flags_of(choice: Choice, measured: Measurements, threads: int) -> dict[str, int]:
+    """`threads` is the number that the model was measured with."""
+    flags = {"eval.workers": choice.workers, "eval.batch_size": choice.batch_size}
+    if measured.model.copied_as != "shard":
+        flags["eval.replicas"] = choice.replicas
+    if measured.model.copied_as == "forked replica" and choice.batch_size > 1:  # A batch changes their default.
+        flags["eval.threads"] = threads
+    return flags
 
 
 def _render_device(measured: Measurements) -> str:
@@ -90,27 +105,33 @@ def _render_device(measured: Measurements) -> str:
 
 
 def _set_ups(measured: Measurements, render_device: str) -> Iterator[tuple[int, int, int]]:
+    """Yield the copies of the model, the workers of each copy and the batch size."""
     machine, model, worker = measured.machine, measured.model, measured.worker
     gpus = len(machine.gpu_gigabytes)
     if gpus and (model.device == "cuda" or render_device == "gpu"):
-        shard_counts = [min(gpus * each, measured.episodes) for each in range(1, MOST_SHARDS_PER_GPU + 1)]
+        counts = [min(gpus * each, measured.episodes) for each in range(1, MOST_COPIES_PER_GPU + 1)]
     else:
-        shard_counts = batch_ladder(min(machine.cores, measured.episodes)) if model.device == "cpu" else [1]
-    for shards in shard_counts:
-        share = max(1, machine.cores // shards)
-        most = min(WORKERS_PER_CORE * share, math.ceil(measured.episodes / shards), MAX_PARALLEL)
+        counts = []
+    if model.device == "cpu" and model.latency[1] >= QUICKEST_WORTH_FORKING:
+        counts += batch_ladder(min(machine.cores, measured.episodes))
+    is_forked = model.copied_as == "forked replica"
+    cards = 1 if is_forked else max(1, gpus)  # Forked replicas have no card, so all their workers render on one.
+    for copies in counts or [1]:
+        share = max(1, machine.cores // copies)
+        most = min(WORKERS_PER_CORE * share, measured.episodes // copies, MAX_PARALLEL // copies)
+        models = 1 + (copies - 1) * (CPU_REPLICA_SHARE if is_forked else 1)
         for workers, batch_size in itertools.product({*batch_ladder(most), min(share, most)}, model.latency):
-            memory = shards * (model.gigabytes + workers * worker.gigabytes)
-            sharing = math.ceil(shards / max(1, gpus))
+            memory = models * model.gigabytes + copies * workers * worker.gigabytes
+            sharing = math.ceil(copies / cards)
             card = min(machine.gpu_gigabytes) / sharing if gpus else math.inf
             fits_gpu = model.gpu_gigabytes <= USABLE_MEMORY * card
             if gpus and render_device == "gpu":
                 fits_gpu = workers <= renderers_that_fit(card, model.gpu_gigabytes, worker.gpu_gigabytes)
             if batch_size <= workers and memory <= USABLE_MEMORY * machine.gigabytes and fits_gpu:
-                yield shards, workers, batch_size
+                yield copies, workers, batch_size
 
 
-def predict(measured: Measurements, shards: int, workers: int, batch_size: int, render_device: str) -> Choice:
+def predict(measured: Measurements, copies: int, workers: int, batch_size: int, render_device: str) -> Choice:
     """A run lasts as long as its busiest part needs: the cores, the model, or one worker's own episodes."""
     machine, model, worker = measured.machine, measured.model, measured.worker
     calls = math.ceil(measured.steps / model.actions_per_call)
@@ -119,8 +140,8 @@ def predict(measured: Measurements, shards: int, workers: int, batch_size: int, 
     physics = worker.reset_seconds + measured.steps * worker.step_seconds
     latency, model_cpu = model.latency[batch_size], model.cpu_seconds[batch_size]
     if model.device == "cpu":
-        latency = max(latency, model_cpu / max(1, machine.cores // shards))
-    servers: float = shards * model.concurrency
+        latency = max(latency, model_cpu / max(1, machine.cores // copies))
+    servers: float = copies * model.concurrency
     if model.device == "cuda":
         servers = min(servers, max(1, len(machine.gpu_gigabytes)) / model.gpu_busy)
 
@@ -130,11 +151,12 @@ def predict(measured: Measurements, shards: int, workers: int, batch_size: int, 
         "physics": measured.episodes * physics,
         "model": batches * model_cpu,
     }
-    builds = (max(measured.tasks * shards, shards * workers) - 1) * worker.build_seconds
-    overhead = builds + (shards - 1) * model.load_seconds
+    shards = copies if model.copied_as == "shard" else 1
+    builds = (max(measured.tasks * shards, copies * workers) - 1) * worker.build_seconds
+    overhead = builds + (model.copied_as != "forked replica") * (copies - 1) * model.load_seconds
     idle_while_loading = (machine.cores - 1) * model.load_seconds - worker.build_seconds
     waits = 2 if batch_size > 1 else 1  # A full batch needs a second one gathering while it runs.
-    rounds = math.ceil(measured.episodes / (shards * workers))
+    rounds = math.ceil(measured.episodes / (copies * workers))
     limits = {
         max(work, key=lambda part: work[part]) + " on the CPU": sum(work.values()) / machine.cores,
         "the model": batches * latency / servers,
@@ -144,4 +166,5 @@ def predict(measured: Measurements, shards: int, workers: int, batch_size: int, 
     startup = (
         max(model.load_seconds, worker.build_seconds) + max(0, overhead - max(0, idle_while_loading)) / machine.cores
     )
-    return Choice(shards, workers, batch_size, render_device, startup + limits[bottleneck], bottleneck)
+    replicas, seconds = copies // shards, startup + limits[bottleneck]
+    return Choice(shards, replicas, replicas * workers, batch_size, render_device, seconds, bottleneck)

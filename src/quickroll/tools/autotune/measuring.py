@@ -24,6 +24,7 @@ from quickroll.policies.scripted import GivenSource, ScriptedSource
 from quickroll.run.capacity import RENDERER_GIGABYTES
 from quickroll.run.host import Running
 from quickroll.run.plan import Plan
+from quickroll.run.replicas.allotment import can_fork
 from quickroll.run.session import Session
 from quickroll.store.folder import stored_facts
 from quickroll.tools.autotune.choice import Machine, Measurements, ModelCost, WorkerCost
@@ -103,7 +104,8 @@ def _measure_model(plan: Plan, sample: Sample, machine: Machine, progress: Progr
     load_seconds = time.monotonic() - start
     with contextlib.closing(policy):
         if policy.needs.driver != "policy":
-            return ModelCost("none", 0.1, 0, load_seconds, 1, {1: 0}, {1: 0}), Replayer(policy.needs, None)
+            nothing = ModelCost("none", 0.1, 0, load_seconds, 1, {1: 0}, {1: 0}, copied_as="shard")
+            return nothing, Replayer(policy.needs, None)
         made_up = MadeUpEpisode(sample, seed=0)
         chunk = made_up.play(policy, calls=1)
         latency, cpu_seconds = {}, {}
@@ -122,6 +124,10 @@ def _measure_model(plan: Plan, sample: Sample, machine: Machine, progress: Progr
         gigabytes = psutil.Process().memory_info().rss / GIGABYTE
         costs = max(0, _gpu_gigabytes(plan) - gpu_before), load_seconds, len(chunk), latency, cpu_seconds
         model = ModelCost(policy.device, gigabytes, *costs, max(0.05, mean(busy or [1])), policy.concurrency)
+        if plan.source.replicas == "never":
+            model = replace(model, copied_as="shard")
+        elif can_fork(plan.source, policy):
+            model = replace(model, copied_as="forked replica")
         return model, Replayer(policy.needs, chunk)
 
 

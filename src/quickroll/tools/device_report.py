@@ -1,0 +1,93 @@
+"""`quickroll doctor --json`: each way of running a policy on this machine's devices, against the plain loop."""
+
+import platform
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from quickroll.benchmarks.registry import BUILT_IN
+from quickroll.core.errors import describe
+from quickroll.core.experiment import installed_versions
+from quickroll.core.policy import PolicySource
+from quickroll.core.progress import Progress
+from quickroll.core.simulation import Benchmark
+from quickroll.machine.gpus import visible_gpus
+from quickroll.machine.hardware import free_gigabytes, usable_cores
+from quickroll.policies.checkpoint import Checkpoint
+from quickroll.run.session import Session
+from quickroll.tools.doctor import Finding
+from quickroll.tools.trial_run import Course, Lap, disagreement
+
+PACKAGES = ("quickroll", "lerobot", "torch", "gymnasium", "mujoco", "numpy")
+
+
+class Way(NamedTuple):
+    name: str
+    family: str
+    batch_size: int = 1
+    replicas: int = 1
+
+
+def device_report(findings: Sequence[Finding]) -> dict[str, Any]:
+    """The ways are tried on the first built-in simulator that the findings show to work."""
+    working = next((one.subject for one in findings if one.verdict == "ok" and one.subject in BUILT_IN), None)
+    return {
+        "system": platform.platform(),
+        "versions": installed_versions(PACKAGES) | {"python": platform.python_version()},
+        "cores": usable_cores(),
+        "free_gigabytes": round(free_gigabytes(), 1),
+        "gpus": [{"name": gpu.name, "gigabytes": round(gpu.gigabytes, 1)} for gpu in visible_gpus()],
+        "findings": list(map(asdict, findings)),
+        "benchmark": working,
+        "paths": list(try_each_way(BUILT_IN[working]())) if working else [],
+    }
+
+
+def try_each_way(benchmark: Benchmark) -> Iterator[dict[str, Any]]:
+    """A way that fails is reported, and the others are still tried."""
+    replicas = max(2, len(visible_gpus()))
+    ways = [
+        Way("chunks", "act"),
+        Way("batches", "act", batch_size=replicas),
+        Way("batches with each episode's own noise", "diffusion", batch_size=replicas),
+        Way("replicas", "act", replicas=replicas),
+    ]
+    with tempfile.TemporaryDirectory() as folder, Session(Progress()) as session:
+        course = Course(session, benchmark, session.host.renderer(benchmark), episodes=replicas)
+
+        @cache
+        def saved_and_plain(family: str) -> tuple[PolicySource, Lap]:
+            fast, plain = course.sources(family)
+            fast.save(Path(folder, family))  # Only a checkpoint can be loaded in other processes.
+            return Checkpoint(Path(folder, family), {}, {}), course.lap(plain, batch_size=1)
+
+        for way in ways:
+            try:
+                saved, plain = saved_and_plain(way.family)
+                lap = course.lap(saved, way.batch_size, way.replicas)
+                figures, problem = _figures(lap, plain), disagreement(lap, plain) or _shortfall(lap, way)
+            except Exception as error:
+                figures, problem = {}, describe(error)
+            yield {"name": way.name, "policy": way.family, "agrees": problem is None, "problem": problem} | figures
+
+
+def _figures(lap: Lap, plain: Lap) -> dict[str, Any]:
+    return {
+        "device": lap.device,
+        "path": lap.path,
+        "batch_size": lap.batch_size,
+        "replicas": lap.replicas,
+        "steps_a_second": round(lap.steps_a_second, 1),
+        "plain_steps_a_second": round(plain.steps_a_second, 1),
+        "notices": list(lap.notices),
+    }
+
+
+def _shortfall(lap: Lap, way: Way) -> str | None:
+    """A run falls back to a simpler way without failing, and that one would agree."""
+    if lap.batch_size < way.batch_size:
+        return f"it ran {lap.path}"
+    return f"only {lap.replicas} of {way.replicas} replicas ran" if lap.replicas < way.replicas else None
