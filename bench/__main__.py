@@ -66,7 +66,7 @@ def run_row(workload: Workload, options: argparse.Namespace) -> bool:
     if workload.most_gigabytes:
         print(f"  memory target    {workload.most_gigabytes:15.2f} GB at most")
     # With one episode a task the work is the building of scenes, which the limit takes for start-up.
-    if workload.episodes > 1 and not options.no_limit:
+    if workload.episodes > 1 and not (options.no_limit or workload.general):
         work = unavoidable_work(workload, folder)
         limit = sum(work.values()) / usable_cores()
         target = f" (target: {TARGET_SHARE:.0%})" * (workload.benchmark != "pusht")  # Its targets are speed-ups.

@@ -12,6 +12,7 @@ FOLDER = Path(".bench")
 BATCHED = ("eval", "--eval.batch_size=10")  # As stock at its best.
 PUBLISHED_SIZE = {"down_dims": (512, 1024, 2048)}
 SHARDED = ("parallel", "--num-shards=2")
+WRAPPERS = "--env.discover_packages_path=bench.wrappers"
 TARGET_SHARE = 0.9  # Of the hardware's limit.
 # The peak memory of each row on 2 cores with one model process. With replicas it may be 1.5 times as much.
 ONE_MODEL_GIGABYTES = {
@@ -33,6 +34,7 @@ class Workload:
     target: float  # Speed-up over stock's best.
     ours: tuple[str, ...] = ("eval",)  # With no flags, quickroll runs on its defaults, videos and all.
     large: bool = False
+    general: bool = False  # quickroll runs LeRobot's own wrapper through its general adapter.
 
     @property
     def most_gigabytes(self) -> float | None:
@@ -54,7 +56,7 @@ class Workload:
             "libero": ["--env.task=libero_spatial", f"--env.task_ids={list(range(self.tasks))}", length],
             "pusht": [length],
         }
-        benchmark = self.benchmark
+        benchmark, is_general = self.benchmark, self.general and not for_stock
         if benchmark == "libero_plus":
             own = ["--env.task=libero_spatial", f"--env.task_ids={_plus_ids(self.tasks)}", length]
             selection[benchmark] = own + [f"--env.files={forks.PLUS}"] * (not for_stock)
@@ -65,7 +67,7 @@ class Workload:
         return [
             f"--policy.path={checkpoint}",
             f"--policy.n_action_steps={self.actions_per_call}",
-            f"--env.type={benchmark}",
+            *([f"--env.type=lerobot_{benchmark}", WRAPPERS] if is_general else [f"--env.type={benchmark}"]),
             *selection[benchmark],
             f"--eval.n_episodes={self.episodes}",
         ]
@@ -106,6 +108,8 @@ WORKLOADS = {
         Workload("libero-plus", "libero_plus", "act", 20, tasks=200, episodes=1, steps=20, target=10),
         Workload("libero-plus-10", "libero_plus", "act", 20, tasks=10, episodes=1, steps=20, target=1),
         Workload("libero-pro", "libero_pro", "act", 50, tasks=2, episodes=2, steps=150, target=1),
+        Workload("general-metaworld", "metaworld", "act", 50, tasks=1, episodes=10, steps=500, target=12, general=True),
+        Workload("general-libero", "libero", "act", 50, tasks=1, episodes=10, steps=280, target=6, general=True),
         Workload("pusht", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1.3),
         Workload("pusht-batched", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1.8, ours=BATCHED),
         Workload("pusht-large", "pusht", "diffusion", 8, 1, 10, steps=80, target=1.2, ours=BATCHED, large=True),

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -204,11 +205,12 @@ def test_a_mistake_is_named(env, words):
 def test_a_guest_is_filmed_sharded_and_replayed():
     env = ["--env.type=gym", "--env.task=pybullet_envs:ReacherBulletEnv-v0", f"--env.python={guest_python('py38')}"]
     flags = ["--policy.type=random", *env, "--env.episode_length=3", "--eval.n_episodes=2", "--output_dir=out"]
-    cli("parallel", "--num-shards=2", *flags, "--eval.n_videos=1")
-    assert len(list(Path("out/videos").rglob("*.mp4"))) == 1
-    assert "--trust_remote_code" in cli("replay", "out", "--episodes=1", status=2)
-    cli("replay", "out", "--episodes=1", "--trust_remote_code")
-    assert len(list(Path("out").rglob("*.mp4"))) == 2
+    cli("parallel", "--num-shards=2", *flags)
+    assert len(list(Path("out/videos").rglob("*.mp4"))) == 2
+    shutil.rmtree("out/videos")
+    assert "--trust_remote_code" in cli("replay", "out", "--index=1", status=2)
+    cli("replay", "out", "--index=1", "--trust_remote_code")
+    assert len(list(Path("out").rglob("*.mp4"))) == 1
 
 
 @pytest.mark.parametrize("fault", ["dies", "hangs"])

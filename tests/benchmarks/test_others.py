@@ -5,7 +5,7 @@ import quickroll
 import tests.support.plugin.drifter  # noqa: F401
 from quickroll import QuickrollError
 from tests.support import reference
-from tests.support.processes import cli
+from tests.support.processes import cli, stored
 from tests.support.runs import evaluate_noting
 
 SLIDER = {"type": "slider", "discover_packages_path": "tests.support.plugin"}
@@ -78,3 +78,18 @@ def test_a_hub_environment_runs_from_the_cache_with_consent(consent, tmp_path):
     output = cli("eval", *flags, *consent, env={"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"})
     assert "2/2 episodes" in output
     assert "does not fix" in output
+
+
+@reference.needs_0_7
+@pytest.mark.parametrize(
+    "flags",
+    [{"type": "metaworld", "task": "reach-v3"}, {"type": "libero", "task": "libero_object", "task_ids": [0]}],
+    ids=["metaworld", "libero"],
+)
+def test_lerobots_own_wrappers_skip_frames_and_equal_the_reference(flags, checkpoint, libero_assets):
+    path = checkpoint("act", flags["type"], n_action_steps=4)
+    general = flags | {"type": f"lerobot_{flags['type']}", "discover_packages_path": "bench.wrappers"}
+    run, notes = evaluate_noting(path, general, output_dir="out", n_episodes=2, workers=1, max_episode_steps=6)
+    assert "Every frame is drawn" not in notes
+    assert all(score.took({"frames"}) for score in stored("out").values())
+    reference.assert_equals_reference(run.episodes[1], path, flags, max_steps=6)

@@ -39,7 +39,7 @@ class Puck(gymnasium.Env):
         frame, reward = self.observe(), self.place[0]
         is_late = self.first_seed >= 1004 and self.steps > 24
         if self.habit == "rewards pixels" or (self.habit == "rewards pixels late" and is_late):
-            reward = frame[:, SIZE // 2 :].mean()
+            reward = (frame[..., 0] * np.arange(SIZE)).mean()
         if self.habit == "shares its generator":
             self.place = self.place + self.np_random.normal(0, 0.01, 2)
         return frame, reward, False, self.steps == 30, {"is_success": self.place[0] > 0.2}

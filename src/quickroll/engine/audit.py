@@ -18,7 +18,7 @@ from quickroll.core.traits import Abridging, Frames
 from quickroll.engine.episode import Heartbeat
 from quickroll.engine.measures import Measures
 
-EVERY = 20  # Episodes of a worker, besides the first of each kind on each task.
+FIRST_GAP, LONGEST_GAP = 3, 20  # A worker's episodes between two checks, besides the first of each kind on each task.
 FEWEST_STEPS = 20  # Of the short check of a task's first episode.
 RANDOM_DRAWS = 4
 
@@ -32,7 +32,7 @@ class Auditor:
 
     def __init__(self) -> None:
         self._checked: set[tuple[str, str]] = set()  # A task, and a kind of episode.
-        self._unchecked = 0
+        self._unchecked, self._gap = 0, FIRST_GAP
 
     def refuted(self, outcome: Outcome, audit: "Audit") -> Shortcuts:
         """Check the episode if it is due, and return the shortcuts that change it."""
@@ -43,9 +43,11 @@ class Auditor:
         kinds = {"used" if REUSE in outcome.shortcuts else "new", *["success"] * outcome.success}
         fresh = {kind for kind in kinds if (outcome.job.task.name, kind) not in self._checked}
         self._unchecked += 1
-        if not fresh and self._unchecked < EVERY:
+        is_due = self._unchecked >= self._gap
+        if not fresh and not is_due:
             return frozenset()
-        is_short = fresh == {"new"} and self._unchecked < EVERY
+        is_short = fresh == {"new"} and not is_due
+        self._gap = min(2 * self._gap, LONGEST_GAP) if is_due else self._gap
         self._unchecked *= is_short
         self._checked |= {(outcome.job.task.name, kind) for kind in fresh}
         if found := audit.refuted(outcome, is_short):

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from lerobot.envs.configs import EnvConfig, LiberoEnv, MetaworldEnv
+from lerobot.envs.configs import EnvConfig, LiberoEnvConfig, MetaworldEnvConfig
 
 
 @EnvConfig.register_subclass("lerobot_libero")
 @dataclass
-class Libero(LiberoEnv):
+class Libero(LiberoEnvConfig):
     pass
 
 
 @EnvConfig.register_subclass("lerobot_metaworld")
 @dataclass
-class MetaWorld(MetaworldEnv):
+class MetaWorld(MetaworldEnvConfig):
     pass
