@@ -14,6 +14,7 @@ from quickroll.core.experiment import installed_versions
 from quickroll.core.records import Array, Observation, Step, Task
 from quickroll.core.traits import Sensing, Varying
 from quickroll.guest.process import Guest, guest_command, guest_versions
+from quickroll.machine.children import tree_cpu_seconds
 
 PYTHON_FLAG = "--env.python"
 
@@ -95,17 +96,13 @@ class HeldSimulator(Sensing, Varying):
         self._held.close()
 
 
-def guests_cpu() -> float:
-    """The CPU seconds that this process's living guests have used."""
-    seconds = 0.0
-    for guest in _guests.values():
-        with contextlib.suppress(ProcessLostError):
-            seconds += guest.run("time:process_time") if guest.close.alive else 0
-    return seconds
-
-
 def versions_in(python: str | None, packages: Iterable[str]) -> dict[str, str]:
     """The versions of those `packages` that the simulator's Python has."""
     if not python:
         return installed_versions(packages)
     return guest_versions(guest_command(python, PYTHON_FLAG), list(packages))
+
+
+def guests_cpu_seconds() -> float:
+    """The CPU time of this process's simulators in other Pythons."""
+    return sum(tree_cpu_seconds(guest.pid) for guest in _guests.values())

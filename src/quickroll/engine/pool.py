@@ -1,12 +1,9 @@
 """An engine of worker processes around the replicas of one policy."""
 
-import contextlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-
-import psutil
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.notices import warning
@@ -19,18 +16,19 @@ from quickroll.engine.messages import Fatal, SetUp
 from quickroll.engine.schedule import JobQueue
 from quickroll.engine.supervisor import Room, Supervisor
 from quickroll.engine.worker_handle import WorkerHandle, WorkerLostError
+from quickroll.machine.children import tree_cpu_seconds
 
-FIRST_PATIENCE_SECONDS = 10  # For the other workers to start.
+FIRST_PATIENCE_SECONDS = 10  # How long the first batch on a CPU waits for the other workers to start.
 
 
 class PoolEngine(Engine):
     def __init__(self, benchmark: Benchmark, environments: Sequence[Mapping[str, str]], timeout: float) -> None:
-        """There is a worker for each of `environments`, which are variables such as the card to render on."""
+        """Each of `environments` holds one worker's environment variables, such as the card that it renders on."""
         super().__init__(benchmark, timeout)
         self.size = len(environments)
         self.workers: list[WorkerHandle] = []
         self._environments = environments
-        self._folder = Path.cwd()  # A policy may change it.
+        self._folder = Path.cwd()  # Read now, since a policy may change the working folder.
         self._trials: Sequence[Job] = []
         self._sample: Sample | None = None
 
@@ -102,14 +100,15 @@ class PoolEngine(Engine):
         )
         supervisor = start(Supervisor(self.workers, self._spawn, replicas, queue, rooms).run)
         try:
-            for serve in others:
-                start(serve)
+            servers = list(map(start, others))
             first()
         finally:
             close_rooms()
             supervisor.join(10)
         if failures:
             raise failures[0]
+        for server in servers:  # One may still be answering a worker that died, and the next run reuses its replica.
+            server.join(self._timeout)
 
     def close(self) -> None:
         for worker in self.workers:
@@ -118,12 +117,7 @@ class PoolEngine(Engine):
             worker.close()
 
     def simulators_cpu(self) -> float:
-        seconds = 0.0
-        for worker in self.workers:
-            with contextlib.suppress(psutil.Error):
-                own = psutil.Process(worker.process.pid)
-                seconds += sum(sum(one.cpu_times()[:2]) for one in (own, *own.children(recursive=True)))
-        return seconds
+        return sum(tree_cpu_seconds(worker.process.pid) for worker in self.workers)
 
     def _next_batch(self, replica: Policy, room: Room, slots: range) -> list[tuple[WorkerHandle, Turn]]:
         if replica.device != "cpu":
