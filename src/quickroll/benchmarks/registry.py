@@ -8,6 +8,7 @@ from importlib import metadata
 from typing import Any
 
 from quickroll.benchmarks.aloha import Aloha
+from quickroll.benchmarks.calvin.benchmark import Calvin
 from quickroll.benchmarks.general import GeneralBenchmark
 from quickroll.benchmarks.gym.benchmark import Gym
 from quickroll.benchmarks.gym.opening import open_gym
@@ -21,6 +22,7 @@ from quickroll.bridge.configs import HUB_TYPES, PLUGIN_FLAG, encode, env_config,
 from quickroll.bridge.imports import import_lerobot, load_plugin, shipped_env_types
 from quickroll.core.errors import QuickrollError, describe, not_installed, unknown
 from quickroll.core.simulation import Benchmark
+from quickroll.core.traits import traits_of
 from quickroll.settings.decoding import NULLS, decode, decode_value
 
 ENTRY_POINT_GROUP = "quickroll.benchmarks"
@@ -31,6 +33,7 @@ BUILT_IN: dict[str, type[Benchmark]] = {
     "libero_pro": LiberoPro,
     "pusht": PushT,
     "aloha": Aloha,
+    "calvin": Calvin,
     "gym": Gym,
 }
 REAL_ROBOT = "gym_manipulator"
@@ -81,6 +84,9 @@ def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False) ->
     if isinstance(benchmark, MirroredBenchmark):
         benchmark = _under_its_protocol(benchmark, own_flags)
     missing = [package for package in benchmark.packages if package not in benchmark.versions()]
+    if missing and (advice := traits_of(benchmark).how_to_install):
+        where = f"`{python}`" if (python := own_flags.get("python")) else "this Python"
+        raise QuickrollError(f"The {name} simulator is not installed in {where}, which lacks {missing[0]}. {advice}")
     if missing and name in BUILT_IN and name != "gym":
         raise not_installed(f"The {name} simulator", name.partition("_")[0])
     if missing:
