@@ -16,8 +16,10 @@ from quickroll.benchmarks.lerobot_fields import MirroredBenchmark
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.libero_plus.benchmark import LiberoPlus
 from quickroll.benchmarks.libero_pro.benchmark import LiberoPro
+from quickroll.benchmarks.maniskill import ManiSkill
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.benchmarks.pusht import PushT
+from quickroll.benchmarks.simpler.benchmark import Simpler
 from quickroll.bridge.configs import HUB_TYPES, PLUGIN_FLAG, encode, env_config, env_types, is_served
 from quickroll.bridge.imports import import_lerobot, load_plugin, shipped_env_types
 from quickroll.core.errors import QuickrollError, describe, not_installed, unknown
@@ -34,6 +36,8 @@ BUILT_IN: dict[str, type[Benchmark]] = {
     "pusht": PushT,
     "aloha": Aloha,
     "calvin": Calvin,
+    "simpler": Simpler,
+    "maniskill": ManiSkill,
     "gym": Gym,
 }
 REAL_ROBOT = "gym_manipulator"

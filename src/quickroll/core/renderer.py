@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 SOFTWARE = "software"
+VULKAN_DEVICE = "QUICKROLL_VULKAN_DEVICE"  # Tells a worker which device SAPIEN is to draw on: "cpu", or "cuda:N".
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from quickroll.core.errors import QuickrollError
 
 SUCCESS, RETURN, MAX_REWARD = "success", "return", "max reward"
 SUCCESS_ONCE = "succeeded at any step"  # A measure that is kept when success counts at the last step.
+SUCCESS_AT_END = "succeeded at the last step"
 
 
 @dataclass(frozen=True)

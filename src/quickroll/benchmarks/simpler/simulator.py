@@ -1,0 +1,40 @@
+"""The worker's side of SimplerEnv's simulator, whose own code is in `guest/inside/simpler`."""
+
+import os
+from dataclasses import asdict
+
+import numpy as np
+
+from quickroll.benchmarks.held import Held, HeldSimulator
+from quickroll.benchmarks.simpler.grids import GOOGLE_ROBOT, RAY_TRACED, cells
+from quickroll.core.records import Array, Task
+from quickroll.core.renderer import VULKAN_DEVICE
+from quickroll.core.scoring import SUCCESS_AT_END
+
+INSIDE = "quickroll.guest.inside.simpler"
+
+
+class SimplerSimulator(HeldSimulator):
+    def __init__(self, task: Task, python: str | None, may_terminate: bool, traces_rays: bool) -> None:
+        device = os.environ.get(VULKAN_DEVICE, "")
+        super().__init__(Held(python, f"{INSIDE}.player:Player", may_terminate=may_terminate, device=device))
+        self._may_terminate, self._traces_rays = may_terminate, traces_rays
+        self.vary(task)
+
+    def vary(self, task: Task) -> None:
+        self._start = cells()[task.name].start
+        start = asdict(self._start)
+        for name in () if self._traces_rays else RAY_TRACED:
+            start["arguments"].pop(name, None)
+        self._held.call("choose", start=start)
+
+    def prompt(self) -> str | None:
+        """The environment has the last word. Only a prompt that differs from the task's text may change."""
+        return None if (said := super().prompt()) == self._start.text else said
+
+    def measures(self) -> dict[str, float]:
+        return super().measures() | {SUCCESS_AT_END: float(self._latest["success"])}
+
+    def hold_action(self) -> Array:
+        gripper = 0 if self._start.robot == GOOGLE_ROBOT else 1
+        return np.array([0] * 6 + [gripper] + [0] * self._may_terminate, np.float32)
