@@ -53,7 +53,7 @@ class Simpler(Benchmark, WithTraits):
 
     Attributes:
         task: `bridge`, `visual_matching` or `variant_aggregation`; columns such as `carrot` or `vm_drawer_open`; or
-            starts by the beginning of their names or by a pattern, such as `va_coke_can/*/darker`. Separate several
+            starts by the beginning of their names or by a pattern, such as `va/coke_can/*/darker`. Separate several
             by commas.
         python: The Python in which SimplerEnv is installed, as a path or a command.
         success_at: Whether success counts at the `last step`, as in the paper, or at `any step`. The other figure is

@@ -91,8 +91,9 @@ def cells() -> dict[str, Cell]:
 
 
 def _cells(suite: str, groups: Sequence[str], path: str, starts: Sequence[Start]) -> Iterator[Cell]:
+    whole = f"{BRIDGE}/{groups[-1]}" if suite == BRIDGE else groups[-1].replace("_", "/", 1)
     for number, start in enumerate(starts):
-        yield Cell("/".join(filter(None, [groups[-1], path, str(number)])), suite, tuple(groups), start)
+        yield Cell("/".join(filter(None, [whole, path, str(number)])), suite, tuple(groups), start)
 
 
 def _bridge() -> Iterator[Cell]:
