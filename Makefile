@@ -17,7 +17,7 @@ LIBRARY_TESTS := tests/benchmarks/test_published.py tests/machine \
 # Tests start hundreds of processes, and each would compile its imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-previous test-extras test-slow test-calvin lint bench
+.PHONY: demo test test-previous test-extras test-slow test-calvin test-simpler lint bench
 
 demo: .venv/.demo
 	$(BIN)/quickroll eval --policy.type=expert --env.type=metaworld \
@@ -44,6 +44,11 @@ test-slow: .venv/.dev .guests/.installed
 test-calvin: .venv/.dev
 	$(if $(CALVIN_PYTHON),,$(error Name the Python that has CALVIN: make test-calvin CALVIN_PYTHON=PATH/TO/bin/python))
 	$(BIN)/pytest tests/benchmarks/test_calvin_installed.py $(ARGS)
+
+# SIMPLER_PYTHON has SimplerEnv, installed from a clone, whose scripts and evaluator are the reference.
+test-simpler: .venv/.dev
+	$(if $(SIMPLER_PYTHON),,$(error Name the Python that has SimplerEnv: make test-simpler SIMPLER_PYTHON=PATH/TO/bin/python))
+	$(BIN)/pytest tests/benchmarks/test_simpler_installed.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

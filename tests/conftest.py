@@ -1,10 +1,13 @@
 import os
 import shutil
+from pathlib import Path
 
 # Before PyTorch and MuJoCo are imported. Two test processes share the machine, so each takes one thread.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MUJOCO_GL", "egl")
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "RAY_USAGE_STATS_ENABLED": "0"}
+for driver in Path(__file__).parents[1].glob(".tools/lavapipe/share/vulkan/icd.d/*.json"):  # From scripts/setup.
+    os.environ.setdefault("VK_ICD_FILENAMES", str(driver))
 
 import pytest
 from hypothesis import settings

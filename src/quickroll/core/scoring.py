@@ -8,7 +8,7 @@ from quickroll.core.errors import QuickrollError
 
 SUCCESS, RETURN, MAX_REWARD = "success", "return", "max reward"
 SUCCESS_ONCE = "succeeded at any step"  # A measure that is kept when success counts at the last step.
-SUCCESS_AT_END = "succeeded at the last step"
+SUCCESS_AT_END = "succeeded at the last step"  # A measure of 0 or 1, since a truth value would mean "ever".
 
 
 @dataclass(frozen=True)

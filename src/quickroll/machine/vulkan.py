@@ -51,7 +51,7 @@ def choose_vulkan(device: str = "auto", stored: str | None = None, card: int = 0
             else:
                 usable.append(one)
     if not usable:
-        listed = reasons or ["  No driver for a device of this machine is installed."]
+        listed = reasons or ["  None is installed."]
         raise QuickrollError("\n".join(["SAPIEN draws with Vulkan, and no Vulkan driver here will do.", *listed, ADVICE]))
     best = min(usable, key=lambda one: (one.renderer_name != stored, one.software, one.vendor != NVIDIA))
     named = "cpu" if best.software else f"cuda:{card}" if best.vendor == NVIDIA else ""
@@ -93,4 +93,5 @@ def _probe(driver: str) -> list[Device] | str:
         return "it hangs"
     if probe.returncode:
         return (probe.stderr.strip().splitlines() or [f"it crashes with status {probe.returncode}"])[-1]
-    return [Device(**one, driver=driver) for one in json.loads(probe.stdout.splitlines()[-1])]
+    devices = [Device(**one, driver=driver) for one in json.loads(probe.stdout.splitlines()[-1])]
+    return devices or "it does not load, or finds no device"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from quickroll.core.records import PROGRESS
-from quickroll.core.scoring import MAX_REWARD, RETURN, SUCCESS, Scoring
+from quickroll.core.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_AT_END, Scoring
 from quickroll.stats.intervals import UNBOUNDED, Interval
 from quickroll.stats.sequential import Estimate
 from quickroll.store.database import Score
@@ -22,7 +22,7 @@ class Metric:
     @classmethod
     def named(cls, name: str, scoring: Scoring, measures: Mapping[str, float]) -> "Metric":
         """`measures` are those of any one episode, which show whether the metric is a truth value."""
-        if name in (SUCCESS, PROGRESS) or (isinstance(measures.get(name), bool) and name != scoring.headline):
+        if name in (SUCCESS, PROGRESS, SUCCESS_AT_END) or (isinstance(measures.get(name), bool) and name != scoring.headline):
             return cls(name)
         low, high = scoring.bounds.get(name, UNBOUNDED)
         return cls(name, (low, high), in_percent=False)

@@ -18,7 +18,7 @@ from quickroll.core.renderer import Renderer
 from quickroll.core.scoring import SUCCESS_AT_END, SUCCESS_ONCE, Scoring
 from quickroll.core.simulation import Benchmark, Simulator
 from quickroll.core.traits import Traits, WithTraits
-from quickroll.guest.inside.simpler.player import GRASPED
+from quickroll.guest.inside.simpler.progress import GRASPED
 from quickroll.guest.process import ask_once, guest_command
 from quickroll.machine.vulkan import choose_vulkan
 from quickroll.settings.flags import comma_list

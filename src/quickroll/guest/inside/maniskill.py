@@ -14,6 +14,7 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.patching import patched
 
 PLANNERS = "mani_skill.examples.motionplanning.panda.run"
+GRASP_KEYS = ("is_grasped", "is_cubeA_grasped", "is_obj_grasped")
 PLANNED_MODE = "pd_joint_pos"
 EXPERT_NEEDS = (
     "ManiSkill's expert is its motion planner, which crashes under NumPy 2, moves the joints to positions, and is too "
@@ -66,7 +67,8 @@ class ManiSkillTask:
         with self._unseen():
             self._observation, reward, _, _, self._info = self._env.step(parts.get("", parts))
         reported = {name: value for name, value in self._info.items() if getattr(value, "shape", None) == (1,)}
-        measures = {name: value.item() for name, value in reported.items() if name not in ("success", "elapsed_steps")}
+        measures = {name: float(value) for name, value in reported.items() if name not in ("success", "elapsed_steps")}
+        measures.update({"grasped": bool(measures.pop(name)) for name in GRASP_KEYS if name in measures})
         success = bool(self._info["success"])
         if self._env.reward_mode == "normalized_dense":
             measures["progress"] = 1.0 if success else float(np.clip(float(reward), 0, 0.99))

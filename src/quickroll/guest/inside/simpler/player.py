@@ -13,7 +13,6 @@ from quickroll.guest.inside.simpler import expert, stages
 from quickroll.guest.inside.simpler.progress import Progress
 
 CAMERA = "pixels/image"
-GRASPED = "grasped the object"
 WIDOWX = {
     "control_mode": "arm_pd_ee_target_delta_pose_align2_gripper_pd_joint_pos",
     "control_freq": 5,
@@ -28,7 +27,6 @@ GOOGLE_ROBOT = {
     "sim_freq": 513,
     "rgb_overlay_cameras": ["overhead_camera"],
 }
-NOT_MEASURES = ("success", "elapsed_steps", "episode_stats")
 
 _kept: list[Any] = []  # An empty scene. When SAPIEN's last one goes, so do the compiled shaders.
 
@@ -94,10 +92,9 @@ class Player:
             done = False
             env.advance_to_next_subtask()
         _, reward, success, _, info = env.step(np.asarray(action[:7], np.float64))
-        measures = {name: value for name, value in info.items() if name not in NOT_MEASURES}
-        if "is_src_obj_grasped" in measures:
-            measures[GRASPED] = measures.pop("is_src_obj_grasped")
-        measures["progress"] = self._progress.now(info)
+        measures = self._progress.measures(info)
+        # The authors' own figures. As numbers, an episode keeps those of its last step, as their evaluator does.
+        measures.update({name: float(value) for name, value in info["episode_stats"].items() if name not in measures})
         prompt = env.get_language_instruction()
         return {"reward": reward, "success": success, "done": done, "measures": measures, "prompt": prompt}
 
