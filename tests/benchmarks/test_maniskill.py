@@ -48,7 +48,7 @@ def test_episodes_equal_the_plain_loop_and_only_frames_that_are_read_are_drawn(i
     drawn, capture = [], Camera.capture
     monkeypatch.setattr(Camera, "capture", lambda camera: drawn.append(camera.uid) or capture(camera))
     env = {"type": "maniskill", "task": task, "episode_length": 12}
-    run = quickroll.evaluate(OnManiSkill(6), env, output_dir="run", n_episodes=2, workers=0, video="none")
+    run = quickroll.evaluate(OnManiSkill(6), env, output_dir="run", n_episodes=2, use_async_envs=False, workers=1, video="none")
     ours = drawn.count("base_camera")
     plain = sapien_loops.maniskill(task, [episode.seed for episode in run.episodes], 6, text, steps=12)
     np.testing.assert_equal(

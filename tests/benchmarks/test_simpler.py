@@ -26,7 +26,7 @@ from tests.support.guests import guest_python
 from tests.support.runs import evaluate_noting
 
 # Of the episodes that the authors' scripts run, as `bench.sapien_loops.simpler_starts` gives them.
-OFFICIAL_STARTS = "DIGEST"
+OFFICIAL_STARTS = "81e518bfaad79a04a9a9837ed2b7909b48a500a52d08e147f0ff54fa8893afc5"
 COLUMNS = {
     "bridge": {"spoon": 24, "carrot": 24, "stack": 24, "eggplant": 24},
     "visual_matching": {
@@ -95,7 +95,7 @@ def stand_in(monkeypatch):
 
 def evaluate(policy, task, steps, output_dir="run", **env):
     env = {"type": "simpler", "task": task} | env
-    return quickroll.evaluate(policy, env, output_dir=output_dir, workers=0, video="none", max_episode_steps=steps)
+    return quickroll.evaluate(policy, env, output_dir=output_dir, use_async_envs=False, workers=1, video="none", max_episode_steps=steps)
 
 
 def test_the_starts_are_the_official_ones():
@@ -144,9 +144,9 @@ def test_success_counts_at_the_last_step_unless_the_flag_says_any(stand_in, at, 
 
 def test_the_two_rules_of_success_are_never_mixed_in_one_folder(stand_in):
     policy, env = {"type": "random"}, {"type": "simpler", "task": "bridge/carrot/0"}
-    evaluate_noting(policy, env, output_dir="run", workers=0)
+    evaluate_noting(policy, env, output_dir="run", use_async_envs=False, workers=1)
     with pytest.raises(QuickrollError, match="success_at"):
-        evaluate_noting(policy, env | {"success_at": "any step"}, output_dir="run", workers=0)
+        evaluate_noting(policy, env | {"success_at": "any step"}, output_dir="run", use_async_envs=False, workers=1)
 
 
 def test_a_signal_moves_the_apple_task_on_and_the_next_one_ends_it(stand_in):

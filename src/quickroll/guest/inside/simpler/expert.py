@@ -79,7 +79,7 @@ def _put_on(env: Any, arm: Arm) -> Iterator[Any]:
     thing, goal = env.episode_source_obj, env.episode_target_obj
     axes = arm.pointing(-UP, _narrow_side(env, thing))
     yield from arm.go(thing.pose.p + 0.08 * UP, axes, 10)
-    yield from arm.go(thing.pose.p, axes, 8, 0.015)
+    yield from arm.go(thing.pose.p - 0.008 * UP, axes, 8, 0.015)
     yield from arm.grip(True, 4)
     yield from arm.go(env.tcp.pose.p + 0.1 * UP, axes, 6)
     height = (env.episode_source_obj_bbox_world[2] + env.episode_target_obj_bbox_world[2]) / 2
@@ -92,9 +92,10 @@ def _put_on(env: Any, arm: Arm) -> Iterator[Any]:
 
 def _pick(env: Any, arm: Arm) -> Iterator[Any]:
     thing, goal = getattr(env, "episode_source_obj", None) or env.obj, getattr(env, "episode_target_obj", None)
-    axes = arm.pointing(-UP, _narrow_side(env, thing))
-    yield from arm.go(thing.pose.p + 0.17 * UP, axes, 18, 0.15)
-    yield from arm.go(thing.pose.p + 0.01 * UP, axes, 14, 0.06)
+    forward = (-UP - 0.6 * OUT) / np.hypot(1, 0.6)  # Straight down is out of the arm's reach.
+    axes = arm.pointing(forward, _narrow_side(env, thing))
+    yield from arm.go(thing.pose.p - 0.15 * forward, axes, 18, 0.15)
+    yield from arm.go(thing.pose.p + 0.01 * forward, axes, 14, 0.06)
     yield from arm.grip(True, 6)
     yield from arm.go(env.tcp.pose.p + 0.15 * UP, axes, 8, 0.1)
     if goal:
@@ -103,15 +104,9 @@ def _pick(env: Any, arm: Arm) -> Iterator[Any]:
 
 
 def _drawer(env: Any, arm: Arm) -> Iterator[Any]:
-    """The handle is the part of the drawer that sticks out furthest."""
+    """The handle is in the middle of the drawer's front."""
     drawer, is_open = env.drawer_obj, env.art_obj.get_qpos()[env.joint_idx] > 0.1
-    corners = []
-    for shape in drawer.get_collision_shapes():
-        frame = (drawer.pose * shape.get_local_pose()).to_transformation_matrix()
-        corners.append(shape.geometry.vertices * shape.geometry.scale @ frame[:3, :3].T + frame[:3, 3])
-    points = np.concatenate(corners)
-    front = points[points[:, 0] > points[:, 0].max() - 0.01]
-    handle = (front.min(axis=0) + front.max(axis=0)) / 2
+    handle = max(((drawer.pose * shape.get_local_pose()).p for shape in drawer.get_collision_shapes()), key=OUT.dot)
     axes = arm.pointing((-OUT - 0.5 * UP) / np.hypot(1, 0.5), UP)
     yield from arm.grip(is_open, 1)
     yield from arm.go(handle + 0.08 * OUT + 0.04 * UP, axes, 25, 0.15)
