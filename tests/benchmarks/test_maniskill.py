@@ -1,76 +1,88 @@
-"""ManiSkill 3, on whichever Vulkan driver the machine has."""
+"""ManiSkill 3, on whichever Vulkan driver the machine has.
 
-from importlib import util
+It runs in a guest with NumPy 1, which its motion planners need. This process has loaded the system's Mesa for MuJoCo,
+and conda-forge's lavapipe does not load after that.
+"""
+
+import os
+import sys
 
 import numpy as np
 import pytest
 
 import quickroll
-from bench import sapien_loops
-from bench.sapien_speed import OnManiSkill
+from bench.sapien_speed import OnManiSkill, ask_plain
 from quickroll import QuickrollError
+from quickroll.benchmarks.held import Held
 from quickroll.benchmarks.maniskill import STEP_LIMITS, ManiSkill
-from quickroll.guest.inside import maniskill
 from quickroll.machine.vulkan import choose_vulkan
 from tests.support.guests import guest_python
 from tests.support.processes import require
 
+HERE = {"use_async_envs": False, "workers": 1, "video": "none", "output_dir": "run"}
 
-@pytest.fixture
-def installed():
-    require(util.find_spec("mani_skill"), "ManiSkill is not installed")
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
     try:
-        choose_vulkan()
+        os.environ.update(choose_vulkan().environment)
     except QuickrollError as error:
         require(False, str(error))
+    return f"env MS_ASSET_DIR={tmp_path_factory.mktemp('no_assets')} {guest_python('py312')}"
 
 
 @pytest.fixture
-def started(installed):
-    simulators = []
+def witness(python):
+    return lambda method, **given: Held(python, "tests.support.maniskill_witness:Witness").call(method, **given)
 
+
+@pytest.fixture
+def started(python):
     def start(**flags):
-        benchmark = ManiSkill(**flags)
-        simulators.append(benchmark.simulator(benchmark.tasks()[0]))
-        simulators[-1].reset(0, 0)
-        return simulators[-1]
+        benchmark = ManiSkill(python=python, **flags)
+        simulator = benchmark.simulator(benchmark.tasks()[0])
+        simulator.reset(0, 0)
+        return simulator
 
-    yield start
-    for simulator in simulators:
-        simulator.close()
+    return start
 
 
-@pytest.mark.parametrize(("task", "text"), [("PickCube-v1", "pick cube"), ("StackCube-v1", "stack cube")])
-def test_episodes_equal_the_plain_loop_and_only_frames_that_are_read_are_drawn(installed, monkeypatch, task, text):
-    """The policy's actions depend on every pixel and state value. StackCube has two cameras."""
-    from mani_skill.sensors.camera import Camera
-
-    drawn, capture = [], Camera.capture
-    monkeypatch.setattr(Camera, "capture", lambda camera: drawn.append(camera.uid) or capture(camera))
-    env = {"type": "maniskill", "task": task, "episode_length": 12}
-    run = quickroll.evaluate(OnManiSkill(6), env, output_dir="run", n_episodes=2, use_async_envs=False, workers=1, video="none")
-    ours = drawn.count("base_camera")
-    plain = sapien_loops.maniskill(task, [episode.seed for episode in run.episodes], 6, text, steps=12)
+def assert_same(run, plain):
     np.testing.assert_equal(
         [(one.actions, one.rewards, one.success) for one in run.episodes],
         [(one["actions"], one["rewards"], one["success"]) for one in plain],
     )
-    assert ours <= 2 + 2 * 2 + 1 < 24 < drawn.count("base_camera") - ours
 
 
-def test_the_motion_planner_succeeds_in_a_guest_with_numpy_1(installed):
-    env = {"type": "maniskill", "python": guest_python("py312"), "task": "pickcube", "obs_mode": "state"}
+@pytest.mark.parametrize(("task", "text"), [("PickCube-v1", "pick cube"), ("StackCube-v1", "stack cube")])
+def test_episodes_equal_the_plain_loop_and_only_frames_that_are_read_are_drawn(python, witness, task, text):
+    """The policy's actions depend on every pixel and state value. StackCube has two cameras."""
+    witness("draws")
+    env = {"type": "maniskill", "python": python, "task": task, "episode_length": 10}
+    run = quickroll.evaluate(OnManiSkill(5), env, n_episodes=2, **HERE)
+    assert 4 <= witness("draws") <= 4 + 2  # Two are drawn when the environment is built.
+    seeds = [episode.seed for episode in run.episodes]
+    assert_same(run, witness("plain_loop", task=task, seeds=seeds, chunk=5, text=text, steps=10))
+
+
+@pytest.mark.slow
+def test_whole_episodes_in_workers_equal_the_plain_loop(python):
+    run = quickroll.evaluate(OnManiSkill(10), {"type": "maniskill"}, output_dir="run", n_episodes=6, workers=2)
+    seeds = [episode.seed for episode in run.episodes]
+    assert_same(run, ask_plain(sys.executable, "maniskill", task="PickCube-v1", seeds=seeds, chunk=10, text="pick cube"))
+
+
+def test_the_motion_planner_succeeds(python):
+    env = {"type": "maniskill", "python": python, "task": "pickcube-V1", "obs_mode": "state"}
     env |= {"control_mode": "pd_joint_pos", "episode_length": 100, "success_at": "last step"}
-    run = quickroll.evaluate("expert", env, output_dir="run", n_episodes=2, workers=1, video="none")
-    assert len(run.episodes) == 2
-    for episode in run.episodes:
-        assert (episode.success, len(episode.actions), episode.rewards[0] < 0.5) == (True, 100, True)
-        assert episode.measures.items() >= {"grasped": True, "progress": 1, "succeeded at any step": True}.items()
+    (episode,) = quickroll.evaluate("expert", env, n_episodes=1, **HERE).episodes
+    assert (episode.success, len(episode.actions), episode.rewards[0] < 0.5) == (True, 100, True)
+    assert episode.measures.items() >= {"grasped": True, "progress": 1, "succeeded at any step": True}.items()
 
 
-def test_the_planner_is_refused_where_it_would_crash(started):
-    with pytest.raises(QuickrollError, match="numpy<2"):
-        started(obs_mode="state", control_mode="pd_joint_pos").expert_action()
+def test_the_planner_names_the_flags_that_it_needs(started):
+    with pytest.raises(QuickrollError, match=r"pd_joint_pos.*numpy<2"):
+        started(obs_mode="state").expert_action()
 
 
 @pytest.mark.parametrize("control_mode", ["pd_joint_pos", "pd_ee_delta_pose"])
@@ -88,8 +100,8 @@ def test_two_robots_take_one_action_and_frames_have_the_size_asked_for(started):
     assert [simulator.render(camera).shape for camera in simulator.cameras] == [(32, 48, 3)] * 3
 
 
-def test_the_listed_step_limits_are_maniskills(installed):
-    assert STEP_LIMITS.items() <= maniskill.step_limits().items()
+def test_the_listed_step_limits_are_maniskills(witness):
+    assert STEP_LIMITS.items() <= witness("step_limits").items()
 
 
 @pytest.mark.parametrize(
@@ -106,7 +118,6 @@ def test_wrong_flags_are_refused(started, flags, message):
         started(obs_mode="state", **flags)
 
 
-def test_a_task_without_its_assets_names_the_download_and_asks_nothing(installed, monkeypatch):
-    monkeypatch.setattr("mani_skill.utils.assets.is_data_source_downloaded", lambda source: False)
+def test_a_task_without_its_assets_names_the_download_and_asks_nothing(python):
     with pytest.raises(QuickrollError, match="download_asset PickSingleYCB-v1"):
-        maniskill.ManiSkillTask("PickSingleYCB-v1", {"obs_mode": "state"})
+        ManiSkill(python=python).simulator(quickroll.Task("PickSingleYCB-v1", "", 0, "", 1))

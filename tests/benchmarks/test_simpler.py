@@ -4,6 +4,7 @@ import hashlib
 import json
 import random
 from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -119,7 +120,7 @@ def test_the_last_mean_counts_no_start_twice_and_no_camera_variant(groups):
 
 def test_a_column_is_the_mean_over_variants_and_a_mean_is_over_tasks(stand_in):
     evaluate(lambda observation: np.zeros(7), "va/*/0", 1)
-    run = Summary(open_run("run"))
+    run = Summary(open_run(Path("run")))
     ours = {one.name: outcomes_in(one, [[run]], run.headline).mean for one in columns_of([run])}
 
     def share(group):
