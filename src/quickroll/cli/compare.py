@@ -12,13 +12,22 @@ from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
 from quickroll.core.experiment import list_differences
 from quickroll.core.limits import require_range
 from quickroll.core.notices import Notice
-from quickroll.core.records import PROGRESS, Key
+from quickroll.core.records import Key
 from quickroll.core.wording import count, printable
 from quickroll.settings.decoding import decode_value
 from quickroll.tools.flips import write_comparison_page
 from quickroll.views.compare.comparison import Comparison, compare
 from quickroll.views.compare.entrants import read_entrant
-from quickroll.views.compare.verdicts import as_data, figures, is_worse_by, method, other_measures, table_of, verdict
+from quickroll.views.compare.verdicts import (
+    as_data,
+    figures,
+    is_worse_by,
+    method,
+    other_measures,
+    table_of,
+    unequal_conditions,
+    verdict,
+)
 from quickroll.views.labels import distinct_parts
 
 WORSE_STATUS = 1
@@ -47,9 +56,9 @@ def run(arguments: list[str]) -> int:
             write_comparison_page(comparisons[0], page, display)
             display.notice(Notice(f"Wrote {page}"))
     if worse := [one.second.label for one in comparisons if gate is not None and is_worse_by(one, gate)]:
-        print(
-            printable(f"Failed: {', '.join(worse)} is shown to be worse by more than {gate:g} points."), file=sys.stderr
-        )
+        metric = comparisons[0].metric
+        margin = f"{gate:g} {'points' if metric.in_percent else f'in {metric.name}'}"
+        print(printable(f"Failed: {', '.join(worse)} is shown to be worse by more than {margin}."), file=sys.stderr)
         return WORSE_STATUS
     return 0 if all(comparison.complete for comparison in comparisons) else INCOMPLETE_STATUS
 
@@ -57,7 +66,7 @@ def run(arguments: list[str]) -> int:
 def _print_several(comparisons: list[Comparison]) -> None:
     entrants = [comparisons[0].first, *(comparison.second for comparison in comparisons)]
     base, *names = distinct_parts([entrant.label for entrant in entrants])
-    with_progress = any(PROGRESS in comparison.overall.measures for comparison in comparisons)
+    beside = list(dict.fromkeys(other for one in comparisons if len(one.beside) == 1 for other in one.beside))
     metric = comparisons[0].metric
     headings = [
         "Episodes",
@@ -65,7 +74,7 @@ def _print_several(comparisons: list[Comparison]) -> None:
         f"Against {base}",
         "95% interval",
         "p",
-        *["Progress"] * with_progress,
+        *(other.title for other in beside),
         "Verdict",
     ]
     table = Table(["Run"], headings)
@@ -73,16 +82,16 @@ def _print_several(comparisons: list[Comparison]) -> None:
     table.add(base, str(len(own)), metric.text(sum(own) / len(own) if own else None), bold=True)
     for name, comparison in zip(names, comparisons, strict=True):
         episodes, _, *rest = figures(comparison.overall.pairs, comparison.p_value, metric, comparison.overall.missing)
-        means = comparison.overall.measures.get(PROGRESS)
-        progress = [f"{100 * (means[1] - means[0]):+.1f}" if means else "–"] * with_progress
-        table.add(name, episodes, *rest, *progress, VERDICTS[comparison.verdict])
+        means = {other: second - first for other, (first, second) in comparison.beside.items()}
+        gaps = (other.number(means.get(other), "+") for other in beside)
+        table.add(name, episodes, *rest, *gaps, VERDICTS[comparison.verdict])
     table.show(whole=True)
-    say(f"p is {method(comparisons[0])}, corrected for the number of runs (Holm). Compare two to see their tasks.")
+    say(f"p is from {method(comparisons[0])}, corrected for the number of runs (Holm). Compare two to see each task.")
     for name, entrant in zip([base, *names], entrants, strict=True):
         if entrant.missing:
-            say(f"{name} lacks {count(len(entrant.missing), 'episode')}, by errors or a stop.")
+            say(f"{name} lacks {count(len(entrant.missing), 'episode')} that ended in an error or never ran.")
     for name, comparison in zip(names, comparisons, strict=True):
-        for note in comparison.notes:
+        for note in filter(None, [unequal_conditions(comparison), *comparison.notes]):
             say(f"With A = {base} and B = {name}: {note}")
 
 
@@ -94,13 +103,16 @@ def _print(comparison: Comparison) -> None:
     for row in rows:
         table.add(*row, bold=row is rows[-1])
     table.show()
-    say(f"{verdict(comparison)}\np is {method(comparison)}; each task's is corrected for the number of tasks (Holm).")
-    for note in filter(None, [other_measures(comparison), *comparison.notes]):
+    test = f"p is from {method(comparison)}. Each task's p is corrected for the number of tasks (Holm)."
+    for note in filter(
+        None, [verdict(comparison), unequal_conditions(comparison), test, other_measures(comparison), *comparison.notes]
+    ):
         say(note)
     for name, entrant in (("A", first), ("B", second)):
-        _print_keys(f"{name} lacks {count(len(entrant.missing), 'episode')}, by errors or a stop:", entrant.missing)
+        lacking = count(len(entrant.missing), "episode")
+        _print_keys(f"{name} lacks {lacking} that ended in an error or never ran:", entrant.missing)
     for name, keys in (("B", comparison.overall.gained), ("A", comparison.overall.lost)):
-        _print_keys(f"Only {name} succeeds in:" if comparison.metric.is_success else f"{name} does better in:", keys)
+        _print_keys(f"Only {name} succeeds in:" if comparison.counts_successes else f"{name} does better in:", keys)
     if comparison.settings is not None:
         changes = list_differences(comparison.settings, ("in A", "in B"))
         say(f"What differs:\n{changes}\n" if changes else "Their settings and versions are the same.\n")

@@ -8,6 +8,7 @@ from quickroll.core.request import shard_name
 from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
 from quickroll.views.failures import how_far, worst_first
+from quickroll.views.measure_parts import measure_breakdowns
 from quickroll.views.metrics import Metric
 from quickroll.views.pages.report import REPORT_FILE
 from quickroll.views.scores import lines_of, mean_sentences, score_and_interval, side_metrics
@@ -49,10 +50,12 @@ def print_scores(summary: Summary) -> None:
     if not lists_tasks:
         say(f"For all {len(summary.tasks):,} tasks, see the report, or `quickroll report` with --format=csv.")
     for result in worst_first(summary)[:MOST_EXPLAINED] if lists_tasks else []:
-        if story := how_far(result):
+        if story := how_far(summary, result):
             say(f"Failures of {result.label}: {story}.")
     if repeated := len(summary.tasks) - len(summary.distinct):
-        say(f"Overall counts each task once, though {count(repeated, 'row')} here repeat another group's.")
+        say(f"Some tasks are in several groups, which repeats {count(repeated, 'row')}. Overall counts each task once.")
+    if prefixes := [breakdown.metric.name for breakdown in measure_breakdowns(summary)]:
+        say(f"The report breaks the episodes down by {' and '.join(prefixes)}.")
     for remark in filter(None, [*map(str, summary.caveats), not_shown(summary)]):
         say(remark)
 
@@ -61,7 +64,7 @@ def not_shown(summary: Summary) -> str:
     if not summary.not_shown:
         return ""
     return (
-        f"The folder holds {count(summary.not_shown, 'more episode')} than these. To see all: "
+        f"The folder holds {count(summary.not_shown, 'more episode')} than are shown here. To include them, run "
         f"`quickroll status {summary.run.folder} --all`, or `quickroll report` with the same flag."
     )
 
@@ -102,7 +105,7 @@ def print_usage(summary: Summary, since: float) -> None:
 
 
 def conclude(summary: Summary, since: float) -> int:
-    """Print the end of a command that wrote results, and give its exit status."""
+    """Print the scores, the times and the paths of the results, and return the command's exit status."""
     print_scores(summary)
     print_usage(summary, since)
     folder = summary.run.folder

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 
 from quickroll.core.records import PROGRESS
+from quickroll.views.metrics import is_a_part
 from quickroll.views.summary import Summary
 from quickroll.views.tally import TaskResult, mean_measures
 
@@ -12,8 +13,12 @@ MOST_CLAUSES = 3
 
 
 def milestones(measures: dict[str, float]) -> dict[str, bool]:
-    """The measures that are truth values, under words that follow "never"."""
-    return {PHRASES.get(name, name): value for name, value in measures.items() if isinstance(value, bool)}
+    """Return the measures that are truth values, each under a phrase that can follow the word "never"."""
+    return {
+        PHRASES.get(name, name): value
+        for name, value in measures.items()
+        if isinstance(value, bool) and not is_a_part(name)
+    }
 
 
 def _where_it_stopped(measures: dict[str, float]) -> str:
@@ -25,7 +30,10 @@ def _where_it_stopped(measures: dict[str, float]) -> str:
     return ""
 
 
-def how_far(result: TaskResult) -> str:
+def how_far(summary: Summary, result: TaskResult) -> str:
+    """Describe the task's failures. A benchmark that is scored by a number says how far they got with that number."""
+    if not summary.headline.is_success:
+        return ""
     failures = [measures for score in result.tally.scores if not score.success and (measures := score.measures)]
     stops = Counter(filter(None, map(_where_it_stopped, failures)))
     clauses = [f"{number} of {len(failures)} {words}" for words, number in stops.most_common(MOST_CLAUSES)]

@@ -13,6 +13,11 @@ from quickroll.store.database import Score
 STORED_AS = {SUCCESS: "success", RETURN: "sum_reward", MAX_REWARD: "max_reward"}
 
 
+def is_a_part(measure: str) -> bool:
+    """Whether the measure is named `PREFIX/NAME`. Such measures get a breakdown of their own, and no column."""
+    return all(measure.partition("/"))
+
+
 @dataclass(frozen=True)
 class Metric:
     name: str = SUCCESS
@@ -21,14 +26,14 @@ class Metric:
 
     @classmethod
     def named(cls, name: str, scoring: Scoring, measures: Mapping[str, float]) -> "Metric":
-        """`measures` are those of any one episode, which show whether the metric is a truth value."""
+        """`measures` are those of any one episode. A metric that is a truth value there is printed in percent."""
         if name in (SUCCESS, PROGRESS) or (isinstance(measures.get(name), bool) and name != scoring.headline):
             return cls(name)
         low, high = scoring.bounds.get(name, UNBOUNDED)
         return cls(name, (low, high), in_percent=False)
 
     def of(self, score: Score | None) -> float:
-        """NaN if the episode is missing, or has no finite value."""
+        """Return the episode's value, or NaN if the episode is missing or has no finite value."""
         if score is None:
             return math.nan
         value = getattr(score, STORED_AS[self.name]) if self.name in STORED_AS else score.measures.get(self.name)
@@ -56,7 +61,7 @@ class Metric:
         return 100 if self.in_percent else 1
 
     def share(self, value: float) -> float | None:
-        """From a value to its share of the range, as the sequential statistics take it."""
+        """Map a value to between 0 and 1, as the sequential statistics need. Returns None if there are no bounds."""
         return min(1, max(0, (value - self.bounds[0]) / self.span)) if self.is_bounded and value == value else None
 
     def from_shares(self, estimate: Estimate | None) -> Estimate | None:
@@ -65,7 +70,7 @@ class Metric:
     def number(self, value: float | None, sign: str = "") -> str:
         if value is None or not math.isfinite(value):
             return "–"
-        return f"{self.scale * value:{sign}.{1 if self.in_percent else 3 if self.span <= 1 else 2}f}"
+        return f"{self.scale * value:{sign}z.{1 if self.in_percent else 3 if self.span <= 1 else 2}f}"
 
     def text(self, value: float | None) -> str:
         return (number := self.number(value)) + "%" * (self.in_percent and number != "–")

@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 from quickroll.core.records import PROGRESS
 from quickroll.views.columns import papers_means
 from quickroll.views.escaping import literally, never_a_formula
-from quickroll.views.metrics import Metric
+from quickroll.views.measure_parts import measure_breakdowns
+from quickroll.views.metrics import Metric, is_a_part
 from quickroll.views.summary import Summary
 from quickroll.views.tally import Tally
 
@@ -35,11 +36,12 @@ def lines_of(summary: Summary) -> Iterator[Line]:
 
 
 def side_metrics(summary: Summary) -> list[Metric]:
-    """The columns beside the headline: the paper's own, or else progress and another number that all episodes have."""
+    """Return the columns beside the headline: the paper's own, or else up to two numbers that all episodes have."""
     names = list(summary.request.scoring.columns)
     if not names:
         first = next(filter(None, (score.measures for score in summary.overall.scores)), {})
         numbers = [name for name in summary.overall.measures if not isinstance(first[name], bool)]
+        numbers = [name for name in numbers if name != summary.headline.name and not is_a_part(name)]
         names = sorted(numbers, key=lambda name: name != PROGRESS)[:MOST_MEASURES]
     return [summary.metric(name) for name in names if name != summary.headline.name]
 
@@ -50,7 +52,7 @@ def score_and_interval(tally: Tally, metric: Metric) -> tuple[str, str]:
 
 
 def mean_sentences(summary: Summary) -> list[str]:
-    """The benchmark's own means, in which every group counts the same."""
+    """Return a sentence for each of the benchmark's own means, in which every group counts the same."""
     metric = summary.headline
     return [
         f"{name}: {metric.text(mean.mean)} (95% interval {metric.range_text(*mean.interval)})."
@@ -64,6 +66,7 @@ def as_csv(summary: Summary) -> str:
     writer = csv.writer(output)
     names = "job_name level task_group task_id task_name task_text n_episodes n_success pc_success ci95_low ci95_high"
     measures = list(dict.fromkeys(name for result in summary.tasks for name in result.tally.measures))
+    measures = [name for name in measures if not is_a_part(name)]
     means = [f"avg_{name}" for name in ("sum_reward", "max_reward", *measures)]
     headline = [] if metric.is_success else ["headline", "headline_value", "headline_ci95_low", "headline_ci95_high"]
     writer.writerow(map(never_a_formula, [*names.split(), "n_missing", *means, *headline]))
@@ -90,5 +93,8 @@ def as_markdown(summary: Summary) -> str:
         lines.append(
             "| " + " | ".join(f"**{cell}**" if level in ("group", "overall") else cell for cell in cells) + " |"
         )
+    for kind, parts in measure_breakdowns(summary):
+        lines += ["", f"| {literally(kind.title)} | Episodes | Mean |", "| --- | ---: | ---: |"]
+        lines += [f"| {literally(part.name)} | {part.n} | {kind.text(part.mean)} |" for part in parts]
     notes = [*mean_sentences(summary), *[summary.gap] * (not summary.complete), *map(str, summary.caveats)]
     return "\n".join(lines) + "".join(f"\n\n{literally(note)}" for note in notes) + "\n"

@@ -1,10 +1,11 @@
-"""A benchmark of robustness beside the same policy's score on the unchanged tasks."""
+"""The scores on a robustness benchmark, beside the same policy's scores on the unperturbed tasks."""
 
 from typing import NamedTuple
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import differences
 from quickroll.core.records import Variant
+from quickroll.views.metrics import Metric
 from quickroll.views.summary import Summary
 from quickroll.views.tally import Tally
 
@@ -13,16 +14,15 @@ class Drop(NamedTuple):
     suite: str
     perturbation: str
     changed: Tally
-    plain: Tally  # Of the tasks that were changed.
+    plain: Tally  # The baseline's episodes of the tasks that were perturbed.
 
-    @property
-    def points(self) -> str:
-        changed, plain = self.changed.percent, self.plain.percent
-        return "–" if changed is None or plain is None else f"{changed - plain:+.1f}"
+    def difference(self, metric: Metric) -> str:
+        changed, plain = self.changed.value(metric), self.plain.value(metric)
+        return "–" if changed is None or plain is None else metric.number(changed - plain, "+")
 
 
 def drops(summary: Summary, baseline: Summary) -> list[Drop]:
-    """For each kind of change: by suite, and then over all of them."""
+    """Return a row for each perturbation and suite, and then one for that perturbation over all suites."""
     plain = {result.task.name: result for result in baseline.distinct}
     rows = []
     for kind, members in summary.parts("perturbation").items():

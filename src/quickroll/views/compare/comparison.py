@@ -1,15 +1,18 @@
 """Comparing runs on the starts that both asked for."""
 
 import math
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
 
 from quickroll.core.experiment import Differences, differences
-from quickroll.core.records import Key
+from quickroll.core.records import PROGRESS, Key
+from quickroll.core.scoring import RETURN
 from quickroll.stats.intervals import ALPHA
 from quickroll.stats.outcomes import Outcomes, TaskScores
 from quickroll.stats.paired import Pairs, holm, pair, pairs_to_detect
@@ -17,7 +20,7 @@ from quickroll.store.folder import task_differences
 from quickroll.views.compare.entrants import Entrant
 from quickroll.views.compare.pairing import Match, matches, shared_metric
 from quickroll.views.metrics import Metric
-from quickroll.views.summary import in_order
+from quickroll.views.summary import Summary, in_order
 from quickroll.views.tally import mean_measures
 
 SMALLEST_DIFFERENCE_OF_INTEREST = 0.05  # Of a success rate.
@@ -26,7 +29,7 @@ type Verdict = Literal["first", "second", "tied", "open"]  # Which is better. Mi
 
 
 class Paired:
-    """Some starts, of which only those that both sides have finished are compared."""
+    """The two sides' episodes on some starts. Only the starts that both sides have finished are compared."""
 
     def __init__(self, asked: Sequence[Match], metric: Metric, retrained: tuple[bool, bool]) -> None:
         self._asked, self._metric, self._retrained = asked, metric, retrained
@@ -61,23 +64,34 @@ class Paired:
 
     @cached_property
     def measures(self) -> dict[str, tuple[float, float]]:
-        """Each side's mean over these pairs."""
+        """Each side's mean over these pairs, of every measure that all of the episodes have."""
         first, second = (
             mean_measures(one.score.measures for match in self.matches for one in match.sides[side] if one.score)
             for side in (0, 1)
         )
         return {name: (first[name], second[name]) for name in first if name in second}
 
+    def means_of(self, metric: Metric) -> tuple[float, float] | None:
+        """Return each side's mean of another metric over these pairs, or None if some episode lacks it."""
+        first, second = (
+            [metric.of(one.score) for match in self.matches for one in match.sides[side] if one.score]
+            for side in (0, 1)
+        )
+        return (fmean(first), fmean(second)) if self.n and not math.isnan(sum(first + second)) else None
+
     @cached_property
     def extremes(self) -> tuple[Pairs, Pairs] | None:
-        """Were every missing episode to go against the second side, or for it. None if that has no limit."""
+        """The pairs if every missing episode went against the second side, and if every one went for it.
+
+        It is None if episodes are missing and the metric has no bounds.
+        """
         first, second = self.outcomes(0), self.outcomes(1)
         if (first.missing or second.missing) and not self._metric.is_bounded:
             return None
         return pair(first.at_best, second.at_worst), pair(first.at_worst, second.at_best)
 
     def pairs_needed(self) -> tuple[float, int] | None:
-        """A difference, and how many pairs would show it: the one seen, or 5 points of success if none was."""
+        """Return the difference that was seen, or else 5 points of success, and how many pairs would show it."""
         pairs, flips = self.pairs if self.n or not self.extremes else self.extremes[0], self._metric.is_success
         if pairs.repeats or not (difference := abs(pairs.difference) or SMALLEST_DIFFERENCE_OF_INTEREST * flips):
             return None
@@ -101,6 +115,26 @@ class Comparison:
     @property
     def complete(self) -> bool:
         return not (self.first.missing or self.second.missing)
+
+    @property
+    def runs(self) -> list[Summary]:
+        return [*self.first.runs, *self.second.runs]
+
+    @property
+    def has_success(self) -> bool:
+        return self.runs[0].has_success if self.runs else self.metric.name != RETURN
+
+    @property
+    def counts_successes(self) -> bool:
+        """Whether each side of every pair is a plain success or failure, and not a number or a mean over seeds."""
+        return self.metric.is_success and all(mean in (0, 1) for one in self.overall.matches for mean in one.means)
+
+    @cached_property
+    def beside(self) -> dict[Metric, tuple[float, float]]:
+        """Each side's mean of the columns of the benchmark's paper, or else of progress."""
+        names = self.runs[0].request.scoring.columns if self.runs else ()
+        metrics = [self.runs[0].metric(name) for name in names] or [Metric(PROGRESS)]
+        return {one: means for one in metrics if one != self.metric and (means := self.overall.means_of(one))}
 
 
 def compare(first: Entrant, others: Sequence[Entrant]) -> list[Comparison]:
@@ -155,6 +189,6 @@ def _comparison(first: Entrant, second: Entrant) -> Comparison:
 def _settings(first: Entrant, second: Entrant) -> Differences | None:
     if not (first.runs and second.runs):
         return None
-    one, other = (entrant.runs[0] for entrant in (first, second))
-    mine, theirs = (run.run.experiment | {"versions": run.request.versions} for run in (one, other))
-    return differences(mine, theirs) | task_differences(one.run.finished_terms(), other.run.finished_terms())
+    mine, theirs = (one.runs[0].run.experiment | {"versions": one.runs[0].request.versions} for one in (first, second))
+    terms = (dict(ChainMap(*(run.run.finished_terms() for run in one.runs))) for one in (first, second))
+    return differences(mine, theirs) | task_differences(*terms)

@@ -3,11 +3,12 @@
 import math
 from typing import Any
 
+from quickroll.core.experiment import DETAILS
 from quickroll.core.records import PROGRESS
 from quickroll.core.wording import count
 from quickroll.stats.paired import Pairs
 from quickroll.views.compare.comparison import Comparison, Paired
-from quickroll.views.metrics import Metric
+from quickroll.views.metrics import Metric, is_a_part
 from quickroll.views.summary import MOST_SINGLE_EPISODES_SHOWN, MOST_TASKS_SHOWN
 
 MOST_ROWS = 200
@@ -32,7 +33,7 @@ def as_data(comparison: Comparison) -> dict[str, Any]:
         return {
             "n_episodes": paired.n,
             "n_missing": paired.missing,
-            "n_success": paired.successes,
+            "n_success": paired.successes if comparison.has_success else None,
             **gap(paired.pairs, p_value),
             "gained": paired.gained,
             "lost": paired.lost,
@@ -49,7 +50,7 @@ def as_data(comparison: Comparison) -> dict[str, Any]:
         "per_part": {name: numbers(*result) for name, result in comparison.parts.items()},
         "per_mean": {name: gap(pairs, pairs.p_value()) for name, pairs in comparison.means.items()},
         "settings": comparison.settings,
-        "notes": comparison.notes,
+        "notes": [*comparison.notes, *filter(None, [unequal_conditions(comparison)])],
         "better": {"first": "A", "second": "B"}.get(comparison.verdict),
         "verdict": verdict(comparison),
     }
@@ -64,8 +65,8 @@ def verdict(comparison: Comparison) -> str:
             f"anywhere from {metric.number(low, '+')} to {metric.gap(high, '+')}" if overall.extremes else "anything"
         )
         return (
-            f"No verdict: with {count(missing, 'missing episode')} run, B − A could be {reach}. "
-            "Run each evaluation's command again."
+            f"No verdict. Once the {count(missing, 'missing episode')} ran, B − A could be {reach}. "
+            "Run each evaluation's command again to finish it."
         )
     however = f", however the {count(missing, 'missing episode')} would end" if low != high else ""
     if comparison.verdict != "tied":
@@ -83,12 +84,25 @@ def verdict(comparison: Comparison) -> str:
 
 
 def method(comparison: Comparison) -> str:
-    """The name of the test behind p."""
-    pairs = comparison.overall.pairs
-    if pairs.repeats:
+    """Return the name of the test that gives p."""
+    if comparison.overall.pairs.repeats:
         return "the larger of Welch's t-test across training seeds and a paired sign-flip test"
-    are_successes = comparison.metric.is_success and not ((pairs.first % 1).any() or (pairs.second % 1).any())
-    return "McNemar's exact test" if are_successes else "a paired sign-flip test"
+    return "McNemar's exact test" if comparison.counts_successes else "a paired sign-flip test"
+
+
+def unequal_conditions(comparison: Comparison) -> str:
+    """Name what differs besides the policy and the seed, since it may explain the difference in score."""
+    names = dict.fromkeys(map(_condition, comparison.settings or ()))
+    if not (shown := [name for name in names if name]):
+        return ""
+    listed = ", ".join(shown[:MOST_MEASURES]) + " and more" * (len(shown) > MOST_MEASURES)
+    return f"A and B were not evaluated under the same conditions, which may explain a gap. They differ in {listed}."
+
+
+def _condition(name: str) -> str:
+    if name.startswith("task "):
+        return "their step limits" if name.endswith(".max_steps") else "their prompts"
+    return "" if name == "seed" or name.startswith(("policy.", "versions.", DETAILS)) else name
 
 
 def is_worse_by(comparison: Comparison, points: float) -> bool:
@@ -100,18 +114,19 @@ def is_worse_by(comparison: Comparison, points: float) -> bool:
 
 
 def figures(pairs: Pairs, p_value: float, metric: Metric, missing: int = 0) -> list[str]:
-    """The episodes, both scores, their difference, its interval and p."""
+    """Return as text the number of pairs, both scores, their difference, its interval and p."""
     n = len(pairs.weights)
     episodes = f"{n} of {n + missing}" if missing else str(n)
     if not n:
         return [episodes, *["–"] * 5]
     scores = list(map(metric.text, pairs.means))
-    interval = " to ".join(metric.number(end, "+") for end in pairs.interval)
+    low, high = pairs.interval
+    interval = f"{metric.number(low, '+')} to {metric.number(high, '+')}" if math.isfinite(high - low) else "–"
     return [episodes, *scores, metric.number(pairs.difference, "+"), interval, f"{p_value:.2g}"]
 
 
 def table_of(comparison: Comparison) -> list[list[str]]:
-    """With its headings first and the overall row last. Where tasks are many, their groups and kinds stand for them."""
+    """Return the headings, the rows and then the overall row. With many tasks, the rows are their groups."""
     metric, overall, n_tasks = comparison.metric, comparison.overall, len(comparison.tasks)
     by_task = n_tasks <= (MOST_TASKS_SHOWN if overall.n > n_tasks else MOST_SINGLE_EPISODES_SHOWN)
     has_kinds = any(parts[1:] for parts in comparison.first.parts.values())
@@ -120,18 +135,27 @@ def table_of(comparison: Comparison) -> list[list[str]]:
         *(comparison.parts.items() if has_kinds or not by_task else ()),
     ]
     headings = ["Task" if by_task else "Tasks", "Episodes", "A", "B", "B − A", "95% interval", "p"]
-    headings += ["Progress"] * (PROGRESS in overall.measures)
+    beside = list(comparison.beside) if len(comparison.beside) == 1 else []
+    headings += [other.title for other in beside]
 
     def line(name: str, paired: Paired, p_value: float) -> list[str]:
-        progress = " → ".join(f"{mean:.0%}" for mean in paired.measures.get(PROGRESS, ())) or "–"
-        return [name, *figures(paired.pairs, p_value, metric, paired.missing), progress]
+        others = (_from_to(other, paired.means_of(other)) for other in beside)
+        return [name, *figures(paired.pairs, p_value, metric, paired.missing), *others]
 
     lines = [line(name, *result) for name, result in rows[:MOST_ROWS]]
     lines += [[name, *figures(pairs, pairs.p_value(), metric), "–"] for name, pairs in comparison.means.items()]
     return [headings, *(one[: len(headings)] for one in [*lines, line("overall", overall, comparison.p_value)])]
 
 
+def _from_to(metric: Metric, means: tuple[float, float] | None) -> str:
+    return " → ".join(f"{mean:.0%}" if metric.in_percent else metric.text(mean) for mean in means or ()) or "–"
+
+
 def other_measures(comparison: Comparison) -> str:
-    means = {name: both for name, both in comparison.overall.measures.items() if name != PROGRESS}
-    shown = [f"{name} {first:.3g} → {second:.3g}" for name, (first, second) in list(means.items())[:MOST_MEASURES]]
+    """Return a sentence with the means that the table has no column for."""
+    beside = comparison.beside
+    shown = [f"{one.name} {_from_to(one, means)}" for one, means in beside.items() if len(beside) > 1]
+    told = {PROGRESS, comparison.metric.name, *(one.name for one in beside)}
+    means = {name: both for name, both in comparison.overall.measures.items() if not (name in told or is_a_part(name))}
+    shown += [f"{name} {first:.3g} → {second:.3g}" for name, (first, second) in list(means.items())[:MOST_MEASURES]]
     return f"Means, from A to B: {', '.join(shown)}." if shown else ""

@@ -1,55 +1,57 @@
-"""What the HTML pages share. Each is one file that needs no network."""
+"""Filling in the pages' templates."""
 
-import base64
+import math
+from collections.abc import Iterable
 from functools import cache
-from pathlib import Path
-from typing import Any
-from urllib.parse import quote
+from typing import Any, NamedTuple, Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from quickroll.core.records import Task
 from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
-from quickroll.store.database import Score
-from quickroll.store.videos import own_video, video_path
-from quickroll.views.scores import score_and_interval
-
-MOST_EMBEDDED_BYTES = 60_000_000  # A browser reads all of a page before it shows any.
+from quickroll.stats.intervals import Interval
+from quickroll.views.metrics import Metric
+from quickroll.views.pages.sharing import without_absolute_paths
 
 
 @cache
-def _environment() -> Environment:
+def _environment(for_sharing: bool) -> Environment:
     environment = Environment(
-        loader=PackageLoader("quickroll.views.pages"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+        loader=PackageLoader("quickroll.views.pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        finalize=lambda value: without_absolute_paths(value) if for_sharing and type(value) is str else value,
     )
-    environment.filters |= {"duration": format_duration, "scored": score_and_interval, "counted": count}
+    environment.filters |= {"duration": format_duration, "counted": count}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment
 
 
-def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+def render(template: str, for_sharing: bool, **values: Any) -> str:
+    return _environment(for_sharing).get_template(template).render(values)
 
 
-def best_video(task: Task, index: int, score: Score, folder: Path) -> str | None:
-    """Its path in the folder. A replay has more frames than the run's own video."""
-    replay = video_path(task, index, "replays")
-    return replay if (folder / replay).is_file() else own_video(task, index, score, folder)
+class Scale(NamedTuple):
+    """The values at the two ends of a bar."""
 
+    low: float
+    high: float
 
-class Videos:
-    """The addresses of a page's videos: relative to the run's folder, or with the video inside while there is room."""
+    @classmethod
+    def of(cls, metric: Metric, values: Iterable[float]) -> Self:
+        """Span the metric's bounds, or the `values` if it has none."""
+        if metric.is_bounded:
+            return cls(*metric.bounds)
+        finite = list(filter(math.isfinite, values)) or [0]
+        return cls(min(finite), max(finite))
 
-    def __init__(self, embedded: bool) -> None:
-        self.embedded, self.left_out = embedded, 0
-        self._room = MOST_EMBEDDED_BYTES
+    def place(self, value: float) -> float:
+        """Return the value's distance from the low end, in percent."""
+        share = (value - self.low) / (self.high - self.low) if self.high > self.low else 0.5
+        return round(100 * min(1, max(0, share)), 1)
 
-    def address(self, folder: Path, video: str | None) -> str | None:
-        if not video or not self.embedded:
-            return video and quote(video)
-        if (size := (folder / video).stat().st_size) > self._room:
-            self.left_out += 1
-            return None
-        self._room -= size
-        return f"data:video/mp4;base64,{base64.b64encode((folder / video).read_bytes()).decode()}"
+    def bar(self, value: float | None, interval: Interval | None = None) -> list[float]:
+        """Return the place of the value, followed by those of the interval's ends if it has any."""
+        ends = interval if interval and math.isfinite(interval[1] - interval[0]) else ()
+        return [] if value is None else [self.place(one) for one in (value, *ends)]

@@ -1,71 +1,102 @@
-"""A study's page: its plot, its table, and the way to each cell's report."""
+"""A study's page: its table in every format, a plot, and a link to each cell's report."""
 
-import base64
-import io
+import itertools
 import math
-import warnings
+from collections.abc import Sequence
 from typing import Any
 
-from quickroll.views.pages.rendering import render
-from quickroll.views.table.figures import Line, PaperTable
-from quickroll.views.table.formats import figure_text, legend
+from quickroll.views.labels import label_settings
+from quickroll.views.pages.rendering import Scale, render
+from quickroll.views.table.figures import Figure, Line, PaperTable
+from quickroll.views.table.formats import as_csv, as_latex, as_markdown, figure_text, legend, side_cells, side_columns
 
 STUDY_PAGE = "study.html"
+MOST_TICKS = 7
 
 
 def study_page(title: str, table: PaperTable, verdict: str) -> str:
-    plot = f"data:image/png;base64,{base64.b64encode(_plot(table)).decode()}"
-    notes = legend(table)
-    return render("study.html", title=title, table=table, verdict=verdict, plot=plot, notes=notes, text=figure_text)
+    formats = {
+        "Markdown": as_markdown(table),
+        "LaTeX": as_latex(table),
+        "LaTeX with booktabs": as_latex(table, booktabs=True),
+        "CSV": as_csv(table),
+    }
+    return render(
+        "study.html",
+        for_sharing=True,
+        title=title,
+        table=table,
+        verdict=verdict,
+        notes=legend(table),
+        text=figure_text,
+        beside=side_columns(table),
+        side_cells=side_cells,
+        reports=_reports,
+        formats=formats,
+        plot=_plot(table),
+    )
 
 
-def _plot(table: PaperTable) -> bytes:
-    """The last column against the last varied flag that is a number, with a line for each setting of the others."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
+def _reports(line: Line) -> list[tuple[str, str]]:
+    """Return the folder of each of the row's cells, with a label that tells it from the others."""
+    entries = line.row.entries
+    labels = label_settings([(one.cell.flags if one.cell else {}) | {"seed": one.run.seed} for one in entries])
+    return [
+        (entry.run.run.folder.name, label if len(entries) > 1 else "report")
+        for entry, label in zip(entries, labels, strict=True)
+    ]
 
+
+def _plot(table: PaperTable) -> dict[str, Any] | None:
+    """Plot the last column: as curves against the last varied flag that is a number, or else as a bar for each row."""
     column = table.columns[-1]
-    rows = [row for row in table.lines if column in row.figures]
-    places = range(len(table.headings))
-    numeric = [place for place in places if all(_is_number(row.values[place]) for row in rows)]
-    across = (numeric or places)[-1]
-    ticks = list(dict.fromkeys(row.values[across] for row in rows))
-    ticks = sorted(ticks, key=float) if numeric else ticks
-    lines: dict[str, list[Line]] = {}
-    for row in sorted(rows, key=lambda row: ticks.index(row.values[across])):
-        others = (f"{table.headings[place]} {row.values[place]}" for place in places if place != across)
-        lines.setdefault(", ".join(others), []).append(row)
+    figures = {line: line.figures[column] for line in table.lines if column in line.figures}
+    if len(metrics := {figure.metric for figure in figures.values()}) != 1:
+        return None
+    metric = metrics.pop()
+    values = [value for one in figures.values() for value in (one.outcomes.mean, *one.outcomes.interval)]
+    plot = {"column": column, "metric": metric, "figures": figures}
+    numeric = [place for place in range(len(table.headings)) if all(_is_number(one.values[place]) for one in figures)]
+    if not numeric:
+        return plot | {"scale": Scale.of(metric, values), "series": None}
+    return plot | _curves(table.headings, numeric[-1], figures, _levels(values))
 
-    with rc_context({"text.parse_math": False}), warnings.catch_warnings(action="ignore"):  # Of a font's gaps.
-        figure = Figure(figsize=(8, 4.2), layout="constrained")
-        axes = figure.subplots()
-        for number, (name, members) in enumerate(lines.items()):
-            aside = 0.25 * (number - (len(lines) - 1) / 2) / len(lines)
-            points = [row.figures[column] for row in members]
-            errors = [
-                [one.metric.scale * abs(one.outcomes.mean - one.outcomes.interval[end]) for one in points]
-                for end in (0, 1)
-            ]
-            positions = [ticks.index(row.values[across]) + aside for row in members]
-            style = "o-" if numeric else "o"
-            axes.errorbar(
-                positions,
-                [one.metric.scale * one.outcomes.mean for one in points],
-                errors,
-                fmt=style,
-                capsize=3,
-                label=name[-60:],
-            )
-        slant: dict[str, Any] = {"rotation": 20, "ha": "right"} if sum(map(len, ticks)) > 60 else {}
-        axes.set_xticks(range(len(ticks)), [tick[-40:] for tick in ticks], **slant)
-        axes.set(xlabel=table.headings[across], ylabel=column[-30:])
-        axes.set_xlim(-0.5, len(ticks) - 0.5)
-        axes.spines[["top", "right"]].set_visible(False)
-        if len(lines) > 1:
-            figure.legend(frameon=False, loc="outside right upper")
-        image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=130)
-    return image.getvalue()
+
+def _curves(headings: Sequence[str], across: int, figures: dict[Line, Figure], levels: list[float]) -> dict[str, Any]:
+    """There is a curve for each setting of the other flags. Places are in percent of the plot, from its top left."""
+    ticks, scale = sorted({line.values[across] for line in figures}, key=float), Scale(levels[0], levels[-1])
+    members: dict[str, list[Line]] = {}
+    for line in sorted(figures, key=lambda line: float(line.values[across])):
+        others = (f"{name} {line.values[place]}" for place, name in enumerate(headings) if place != across)
+        members.setdefault(", ".join(others), []).append(line)
+
+    def point(line: Line, number: int) -> dict[str, Any]:
+        aside = 0.25 * (number - (len(members) - 1) / 2) / len(members)  # So that the intervals do not overlap.
+        outcomes = figures[line].outcomes
+        return {
+            "x": round(100 * (ticks.index(line.values[across]) + 0.5 + aside) / len(ticks), 2),
+            "y": [round(100 - place, 1) for place in scale.bar(outcomes.mean, outcomes.interval)],
+            "title": f"{line.label}: {figure_text(figures[line])}",
+        }
+
+    places = [(tick, 100 * (place + 0.5) / len(ticks)) for place, tick in enumerate(ticks)]
+    return {
+        "across": headings[across],
+        "ticks": places[:: math.ceil(len(ticks) / MOST_TICKS)],
+        "levels": [(level, 100 - scale.place(level)) for level in levels],
+        "series": {name: [point(line, number) for line in own] for number, (name, own) in enumerate(members.items())},
+    }
+
+
+def _levels(values: Sequence[float]) -> list[float]:
+    """Return a few round numbers that span the values."""
+    finite = list(filter(math.isfinite, values))
+    low, high = min(finite), max(finite)
+    span = high - low or abs(low) or 1
+    steps = (size * 10**power for power in itertools.count(math.floor(math.log10(span)) - 1) for size in (1, 2, 5))
+    step = next(step for step in steps if span / step <= 5)
+    first = math.floor(round(low / step, 6))
+    return [number * step for number in range(first, max(first + 1, math.ceil(round(high / step, 6))) + 1)]
 
 
 def _is_number(text: str) -> bool:

@@ -10,7 +10,7 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.records import PROGRESS
 from quickroll.views.escaping import in_latex, literally, never_a_formula
 from quickroll.views.metrics import Metric
-from quickroll.views.table.figures import Figure, PaperTable
+from quickroll.views.table.figures import Figure, Line, PaperTable
 
 TIED = "≈"
 CSV_FIELDS = (
@@ -83,9 +83,14 @@ def _test_name(figures: list[Figure]) -> str:
 
 
 def side_columns(table: PaperTable) -> list[Metric]:
-    """They are of the last column's episodes."""
+    """Return the metrics that are printed after the last column, whose episodes they are averaged over."""
     last = (line.figures.get(table.columns[-1]) for line in table.lines)
     return list(dict.fromkeys(metric for figure in last if figure for metric in figure.beside))
+
+
+def side_cells(table: PaperTable, line: Line) -> list[str]:
+    last = line.figures.get(table.columns[-1])
+    return [metric.text(last.beside.get(metric) if last else None) for metric in side_columns(table)]
 
 
 def cells(table: PaperTable, plain: Callable[[str], str], marks: Mapping[str, str]) -> list[list[str]]:
@@ -95,8 +100,7 @@ def cells(table: PaperTable, plain: Callable[[str], str], marks: Mapping[str, st
     for line in table.lines:
         figures = [line.figures.get(column) for column in table.columns]
         marked = [marks.get(one.mark if one else "", "{}").format(plain(figure_text(one))) for one in figures]
-        others = [metric.text(figures[-1].beside.get(metric) if figures[-1] else None) for metric in beside]
-        rows.append([*map(plain, line.values), *marked, *map(plain, others)])
+        rows.append([*map(plain, line.values), *marked, *map(plain, side_cells(table, line))])
     return rows
 
 

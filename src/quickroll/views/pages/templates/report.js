@@ -9,37 +9,36 @@ function make(tag, properties, ...children) {
   element.append(...children);
   return element;
 }
-const percent = share => share == null ? "–" : (100 * share).toFixed(1) + "%";
-const rate = task => task.n ? task.won / task.n : null;
-const outcome = episode => `Episode ${episode.index}: ` +
-  (episode.steps ? `${episode.kind} after ${episode.steps} steps` : episode.kind === "error" ? "error" : "not run");
+const percent = share => (100 * share).toFixed(1) + "%";
+const breakable = name => name.split(/(?<=_)/).flatMap(word => [word, make("wbr")]);
+const outcome = episode => `Episode ${episode.index}: ` + (episode.steps ?
+  `${episode.words ?? episode.kind} after ${episode.steps} step${episode.steps > 1 ? "s" : ""}` :
+  episode.kind === "error" ? "error" : "not run");
 
 // The table of tasks.
 const filters = $("#filters"), body = $("#tasks tbody"), more = $("#rest button");
-const hasProgress = !$("[data-sort=progress]").parentElement.hidden;
+const sortButtons = [...document.querySelectorAll("[data-sort]")];
 const names = new Intl.Collator(undefined, {numeric: true});
-const orders = {
-  name: (one, other) => names.compare(one.name, other.name),
-  rate: (one, other) => (rate(one) ?? -1) - (rate(other) ?? -1),
-  progress: (one, other) => (one.progress ?? -1) - (other.progress ?? -1),
-};
-let sorted = tasks, chosen = [];
+let order = {by: "0", rising: true}, chosen = [];
 
 function row(task) {
-  const bar = make("div", {className: "bar", title: `95% interval ${task.interval.join("–")}%`});
-  if (task.n) bar.append(make("i", {style: `width:${percent(rate(task))}`}),
-                         make("b", {style: `left:${task.interval[0]}%;right:${100 - task.interval[1]}%`}));
-  const cells = task.episodes.map((episode, place) => make("button", {
+  const bar = make("div", {className: "bar", title: task.interval ? `95% interval ${task.interval}` : ""});
+  const [value, low, high] = task.bar;
+  if (value != null) bar.append(make("i", {style: `width:${value}%`}));
+  if (low != null) bar.append(make("b", {style: `left:${low}%;right:${100 - high}%`}));
+  const cells = task.episodes.map(episode => make("button", {
     className: `cell ${episode.kind}${episode.video ? " filmed" : ""}`, title: outcome(episode),
-    ariaLabel: outcome(episode), tabIndex: place ? -1 : 0, onclick: () => show(task, episode),
+    style: episode.fill == null ? "" : `--level:${episode.fill}%`,
+    ariaLabel: outcome(episode), tabIndex: -1, onclick: () => show(task, episode),
   }));
   if (task.asked > cells.length) cells.push(make("small", {}, `and ${task.asked - cells.length} more`));
+  const beside = task.scores.slice(1).map((score, place) =>
+    make("td", {className: "side quiet"}, make("span", {className: "narrow"}, sortButtons[place + 2].dataset.name + " "), score));
   return make("tr", {},
-    make("th", {scope: "row"}, make("span", {className: "task"}, ...task.name.split(/(?<=_)/).flatMap(word => [word, make("wbr")])),
-         make("small", {}, task.text)),
-    make("td", {className: "rate"}, make("span", {className: "strong"}, percent(rate(task))),
-         make("span", {className: "quiet"}, ` ${task.won}/${task.n}`), bar),
-    make("td", {className: "progress quiet", hidden: !hasProgress}, percent(task.progress)),
+    make("th", {scope: "row"}, make("span", {className: "task"}, ...breakable(task.name)), make("small", {}, task.text)),
+    make("td", {className: "rate"}, make("span", {className: "strong"}, task.scores[0]),
+         make("span", {className: "quiet"}, ` ${task.count}`), bar),
+    ...beside,
     make("td", {className: "episodes"}, make("div", {className: "grid"}, ...cells),
          make("p", {className: "story", hidden: !task.story}, task.story)));
 }
@@ -58,38 +57,67 @@ function showMore() {
 }
 
 function refill() {
-  const words = filters.words.value.toLowerCase().split(/\s+/), part = filters.part.value;
-  chosen = sorted.filter(task => {
+  const words = filters.words.value.toLowerCase().split(/\s+/), part = filters.part.value, {by, rising} = order;
+  const value = task => task.values[by] ?? -Number.MAX_VALUE;
+  chosen = tasks.filter(task => {
     task.words ??= [task.name, task.text, task.story, ...task.parts].join(" ").toLowerCase();
     return words.every(word => task.words.includes(word)) && (!part || task.parts.includes(part)) &&
-      (!filters.failing.checked || task.won < task.n);
-  });
+      (!filters.failing.checked || task.fails);
+  }).sort((one, other) => (rising ? 1 : -1) * (by === "name" ? names.compare(one.name, other.name) : value(one) - value(other)));
+  for (const button of sortButtons) {
+    button.parentElement.removeAttribute("aria-sort");
+    if (button.dataset.sort !== by) continue;
+    button.parentElement.setAttribute("aria-sort", rising ? "ascending" : "descending");
+    $("#tasks-title").textContent = "Tasks, " + (
+      by === "name" ? "by name" : by === "0" ? `the ${rising ? "worst" : "best"} first` :
+      `the ${rising ? "lowest" : "highest"} ${button.dataset.name} first`);
+  }
   body.replaceChildren();
   showMore();
+  body.querySelector(".cell")?.setAttribute("tabindex", 0);
+}
+
+// The filters and the order are kept in the browser's history, so that Back and a reload return to the same table.
+function remember() {
+  const state = {order, words: filters.words.value, part: filters.part.value, failing: filters.failing.checked};
+  history.replaceState(state, "");
+}
+function change() {
+  refill();
+  remember();
 }
 
 const parts = [...new Set(tasks.flatMap(task => task.parts))].sort(names.compare);
 filters.part.append(...parts.map(part => make("option", {value: part}, part)));
 filters.part.hidden = parts.length < 2 || (parts.length === tasks.length && tasks.every(task => task.parts.length < 2));
 filters.hidden = tasks.length < 2;
-filters.oninput = refill;
+filters.oninput = change;
 filters.onsubmit = event => event.preventDefault();
+onhashchange = remember;
 more.onclick = showMore;
-for (const button of document.querySelectorAll("[data-sort]")) button.onclick = () => {
-  const heading = button.parentElement, rising = heading.getAttribute("aria-sort") !== "ascending";
-  $("[aria-sort]").removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", rising ? "ascending" : "descending");
-  sorted = [...tasks].sort((one, other) => (rising ? 1 : -1) * orders[button.dataset.sort](one, other));
-  refill();
+for (const button of sortButtons) button.onclick = () => {
+  order = {by: button.dataset.sort, rising: order.by !== button.dataset.sort || !order.rising};
+  change();
 };
-// Tab reaches each task's episodes once, and the arrow keys move among them.
+// The whole table is one tab stop, and the arrow keys move among its episodes.
 body.onkeydown = event => {
-  const next = {ArrowLeft: event.target.previousElementSibling, ArrowRight: event.target.nextElementSibling}[event.key];
-  if (!next?.matches("button")) return;
+  const cell = event.target, own = cell.closest("tr");
+  const place = [...cell.parentElement.children].indexOf(cell);
+  const inRow = other => other?.querySelectorAll(".cell")[place] ?? other?.querySelector(".cell:last-of-type");
+  const next = {ArrowLeft: cell.previousElementSibling, ArrowRight: cell.nextElementSibling,
+                ArrowUp: inRow(own.previousElementSibling), ArrowDown: inRow(own.nextElementSibling)}[event.key];
+  if (event.altKey || !next?.matches("button")) return;
   event.preventDefault();
-  [event.target.tabIndex, next.tabIndex] = [-1, 0];
   next.focus();
 };
+body.addEventListener("focusin", ({target}) => {
+  body.querySelector("[tabindex='0']").tabIndex = -1;
+  target.tabIndex = 0;
+});
+if (history.state) {
+  ({order, words: filters.words.value, failing: filters.failing.checked} = history.state);
+  filters.part.value = parts.includes(history.state.part) ? history.state.part : "";
+}
 refill();
 
 // One episode.
@@ -130,27 +158,38 @@ function charts(episode) {
 }
 
 function show(task, episode) {
-  $("#episode-title").textContent = `${outcome(episode)} · ${task.name}`;
+  $("#episode-title .task").replaceChildren(...breakable(task.name));
+  $("#episode-title small").textContent = outcome(episode);
+  $("#instruction").textContent = task.text;
   const facts = {seed: seed + episode.index, progress: episode.progress == null ? null : percent(episode.progress),
-                 "summed reward": episode.reward, ...episode.measures};
+                 ...episode.measures};
   $("#facts").textContent = episode.error ??
     Object.entries(facts).filter(([, value]) => value != null).map(fact => fact.join(" ")).join(" · ");
   $("#milestones").replaceChildren(...Object.entries(episode.milestones ?? {}).map(([name, held]) =>
     make("li", {className: held ? "held" : "missed"}, (held ? "" : "never ") + name)));
   $("#charts").replaceChildren(...charts(episode));
-  $("#unfilmed pre").textContent = `${replay} ${task.flag} --index=${episode.index}`;
-  video.hidden = !episode.video;
-  $("#unfilmed").hidden = Boolean(episode.video) || !episode.steps;
-  if (episode.video) video.src = episode.video;
+  showVideo(task, episode, episode.video);
+  video.onerror = () => showVideo(task, episode, null);
   openedAt = performance.now();
   dialog.showModal();
 }
 
-video.onerror = () => [video.hidden, $("#unfilmed").hidden] = [true, false];
-video.ontimeupdate = () => {
+function showVideo(task, episode, film) {
+  const timing = film?.timing, isSparse = timing?.frames <= episode.steps;
+  video.hidden = !film;
+  if (film) video.src = film.address;
+  control($("#player"), timing);
+  $("#unfilmed").hidden = !episode.steps || (film && !isSparse);
+  $("#unfilmed p").textContent = isSparse ?
+    `This video has ${timing.frames} frames for ${episode.steps} steps. This command films every step:` :
+    "This episode has no video here. This command makes one:";
+  $("#unfilmed pre").textContent = `${replay} ${task.flag} --index=${episode.index}${isSparse ? timing.flag : ""}`;
+}
+
+video.addEventListener("timeupdate", () => {
   for (const line of dialog.querySelectorAll("line"))
     for (const end of ["x1", "x2"]) line.setAttribute(end, 100 * video.currentTime / video.duration || 0);
-};
+});
 dialog.onclose = () => video.pause();
 dialog.addEventListener("click", event => {
   if (event.detail > 1 && performance.now() - openedAt < DOUBLE_CLICK_MS) {  // The rest of the click that opened it.
@@ -165,7 +204,7 @@ const loads = address => new Promise(resolve =>
   make("video", {preload: "metadata", onloadedmetadata: () => resolve(true), onerror: () => resolve(false), src: address}));
 $("#video-key").hidden = !filmed.length;
 if (filmed.length && $("footer").dataset.videos === "linked")
-  Promise.all(filmed.slice(0, 3).map(episode => loads(episode.video))).then(found => {
+  Promise.all(filmed.slice(0, 3).map(episode => loads(episode.video.address))).then(found => {
     if (found.includes(true)) return;
     for (const episode of filmed) episode.video = null;
     [$("#no-videos").hidden, $("#video-key").hidden] = [false, true];
