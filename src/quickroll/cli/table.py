@@ -12,7 +12,8 @@ from quickroll.core.wording import printable
 from quickroll.settings.decoding import decode
 from quickroll.views.table.figures import Layout, PaperTable, paper_table
 from quickroll.views.table.finding import expand, find_runs
-from quickroll.views.table.formats import as_csv, as_latex, as_markdown, cells, legend
+from quickroll.views.table.formats import as_csv, as_markdown, cells, legend
+from quickroll.views.table.latex import as_latex
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,12 @@ def run(arguments: list[str]) -> int:
         raise QuickrollError("--booktabs and --label are for LaTeX. Drop them, or pass --format=latex.")
     found = find_runs([*named, *((folder, "") for folder in folders)])
     table = paper_table(found.entries, layout)
-    table.notes.extend(found.notes)
+    table.asides.extend(found.notes)
     if kind == "text":
         print_table(table)
     elif kind == "csv":
         emit(as_csv(table))
-        for note in table.notes:
+        for note in (*table.notes, *table.asides):
             print(printable(note), file=sys.stderr)
     else:
         emit(as_markdown(table) if kind in ("markdown", "md") else as_latex(table, options.booktabs, options.label))
@@ -60,4 +61,4 @@ def print_table(table: PaperTable) -> None:
     for line in body:
         shown.add(*line)
     shown.show(whole=True)
-    say("\n".join(legend(table, "*", "~")))
+    say("\n".join([*legend(table, "*", "~"), *table.asides]))

@@ -14,6 +14,7 @@ from quickroll.store.folder import StoredRun
 from quickroll.tools.replay import Selection, film
 from quickroll.views.compare.comparison import Comparison
 from quickroll.views.pages.comparison import Side, comparison_page, flips
+from quickroll.views.pages.report import has_report, write_report
 from quickroll.views.summary import Summary
 
 MOST_FILMED = 10  # Pairs. On a CPU a video takes seconds.
@@ -39,6 +40,7 @@ def _film(run: StoredRun, sides: list[Side], progress: Progress) -> None:
         wanted.setdefault(side.task, []).append(side.index)
     progress.notice(Notice(f"Filming {count(len(sides), 'episode')} of {run.folder}"))
     try:
-        film(run, wanted, Selection(video_fps=VIDEO_FPS), progress)
+        if film(run, wanted, Selection(video_fps=VIDEO_FPS), progress).videos and has_report(run.folder):
+            write_report(Summary(run))
     except QuickrollError as error:
         progress.notice(warning(f"the page goes without those videos. {error}", "fault"))

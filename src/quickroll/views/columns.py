@@ -15,6 +15,7 @@ from quickroll.views.tally import TaskResult
 type By = Literal["group", "task", "perturbation", "difficulty"]
 
 MEAN, TOTAL = "Mean", "Total"
+LONGEST_TITLE = 30
 
 
 class Column(NamedTuple):
@@ -37,7 +38,19 @@ def columns_of(runs: Sequence[Summary], by: By | None = None) -> list[Column]:
     last = [Column(name, "group", tuple(members)) for name, members in means.items() if set(members) <= set(groups)]
     if not last and len(names) > 1:
         last = [Column(f"{MEAN} of groups" if MEAN in names else MEAN, "group", tuple(groups))]
-    return [Column(name, by, (name,)) for name in names] + last
+    titles = _task_titles(runs) if by == "task" else {}
+    return [Column(titles.get(name, name), by, (name,)) for name in names] + last
+
+
+def _task_titles(runs: Sequence[Summary]) -> dict[str, str]:
+    """A task's name may be a whole sentence. It then goes by its group and id, as in `quickroll list`."""
+    results = {result.task.name: result for run in runs for result in run.distinct}
+    own = {name: result.label for name, result in results.items()}
+    numbered = {name: f"{result.task.group} {result.task.id}" for name, result in results.items()}
+    for titles in (own, numbered) if max(map(len, own.values())) <= LONGEST_TITLE else (numbered,):
+        if len({*titles.values(), MEAN}) > len(results):
+            return titles
+    return {}
 
 
 def results_in(column: Column, run: Summary) -> dict[str, list[TaskResult]]:

@@ -12,7 +12,7 @@ from quickroll.core.notices import Notice
 from quickroll.core.records import Task, Variant
 from quickroll.core.request import Request, Shard
 from quickroll.core.sampling import Order
-from quickroll.core.scoring import RETURN, SUCCESS
+from quickroll.core.scoring import SUCCESS
 from quickroll.core.wording import count
 from quickroll.settings.flags import Flags, parse_arguments
 from quickroll.stats.intervals import sample_interval
@@ -93,8 +93,8 @@ class Summary:
 
     @property
     def has_success(self) -> bool:
-        """An environment that never reports success is scored by its return."""
-        return self.headline.name != RETURN or SUCCESS in self.request.scoring.columns
+        """A benchmark that is scored by a number may have no notion of success, and its rate would always be 0%."""
+        return self.headline.is_success or SUCCESS in self.request.scoring.columns or self.overall.successes > 0
 
     @property
     def lists_tasks(self) -> bool:

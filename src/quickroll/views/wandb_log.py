@@ -46,7 +46,7 @@ def wandb_run(settings: WandbSettings, summary: Summary, folder: Path) -> Iterat
 def log_summary(run: Any, settings: WandbSettings, summary: Summary, training_step: int | None = None) -> None:
     import wandb
 
-    overall = summary.overall
+    overall, has_success = summary.overall, summary.has_success
     columns = ["task_group", "task_id", "task", "n_episodes", "n_success", "pc_success", "ci95_low", "ci95_high"]
     rows = [
         [
@@ -54,21 +54,20 @@ def log_summary(run: Any, settings: WandbSettings, summary: Summary, training_st
             one.task.id,
             one.label,
             one.tally.n,
-            one.tally.successes,
-            one.tally.percent,
-            *one.tally.success_interval,
+            *([one.tally.successes, one.tally.percent, *one.tally.success_interval] if has_success else [None] * 4),
         ]
         for one in summary.tasks
     ]
     values = {
-        "eval/pc_success": overall.percent,
         "eval/n_episodes": overall.n,
         "eval/n_missing": overall.missing,
         "eval/avg_sum_reward": overall.mean("sum_reward"),
         "eval/avg_max_reward": overall.mean("max_reward"),
         "eval/tasks": wandb.Table(columns=columns, data=rows),
-        **{f"eval/{group}/pc_success": tally.percent for group, tally in summary.groups.items()},
     }
+    if has_success:
+        values["eval/pc_success"] = overall.percent
+        values |= {f"eval/{group}/pc_success": tally.percent for group, tally in summary.groups.items()}
     if not summary.headline.is_success:
         values[f"eval/{summary.headline.name}"] = overall.value(summary.headline)
     firsts = [(one.label, path) for one in summary.tasks for path in videos_of(one, summary.run.folder)[:1]]

@@ -1,7 +1,6 @@
 """Comparing runs on the starts that both asked for."""
 
 import math
-from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,13 +11,12 @@ import numpy as np
 
 from quickroll.core.experiment import Differences, differences
 from quickroll.core.records import PROGRESS, Key
-from quickroll.core.scoring import RETURN
 from quickroll.stats.intervals import ALPHA
 from quickroll.stats.outcomes import Outcomes, TaskScores
 from quickroll.stats.paired import Pairs, holm, pair, pairs_to_detect
-from quickroll.store.folder import task_differences
 from quickroll.views.compare.entrants import Entrant
 from quickroll.views.compare.pairing import Match, matches, shared_metric
+from quickroll.views.conditions import run_differences
 from quickroll.views.metrics import Metric
 from quickroll.views.summary import Summary, in_order
 from quickroll.views.tally import mean_measures
@@ -122,7 +120,7 @@ class Comparison:
 
     @property
     def has_success(self) -> bool:
-        return self.runs[0].has_success if self.runs else self.metric.name != RETURN
+        return any(run.has_success for run in self.runs) or self.metric.is_success
 
     @property
     def counts_successes(self) -> bool:
@@ -189,6 +187,5 @@ def _comparison(first: Entrant, second: Entrant) -> Comparison:
 def _settings(first: Entrant, second: Entrant) -> Differences | None:
     if not (first.runs and second.runs):
         return None
-    mine, theirs = (one.runs[0].run.experiment | {"versions": one.runs[0].request.versions} for one in (first, second))
-    terms = (dict(ChainMap(*(run.run.finished_terms() for run in one.runs))) for one in (first, second))
-    return differences(mine, theirs) | task_differences(*terms)
+    versions = differences(first.runs[0].request.versions, second.runs[0].request.versions, "versions.")
+    return run_differences(first.runs, second.runs) | versions

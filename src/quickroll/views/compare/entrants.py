@@ -15,10 +15,11 @@ from quickroll.core.scoring import Scoring
 from quickroll.settings import notation
 from quickroll.store.database import Score
 from quickroll.store.folder import open_run, runs_inside, store_paths
+from quickroll.views.conditions import conditions_among
 from quickroll.views.metrics import Metric
 from quickroll.views.summary import BREAKDOWNS, Summary, part_of
 from quickroll.views.table.finding import Entry, expand, find_runs
-from quickroll.views.table.rows import differing_settings, row_notes, rows_of
+from quickroll.views.table.rows import joining_notes, repeat_differences, row_notes, rows_of
 
 MAX_FILE_BYTES = 400_000_000  # A million episodes.
 
@@ -56,11 +57,15 @@ class Entrant:
 def entrant_from(label: str, entries: Sequence[Entry]) -> Entrant:
     """Every episode that their folders hold takes part, whichever command asked for it."""
     (row,) = rows_of([Entry(entry.run, row=label) for entry in entries])
-    if conditions := [name for name in differing_settings(row) if not name.startswith("policy.")]:
+    if conditions := conditions_among(repeat_differences(row)):
         raise QuickrollError(
-            f"The runs of {label} differ in {conditions[0]}, so they are not seeds of one method. Give only the runs "
+            f"The runs of {label} differ in {conditions}, so they are not seeds of one method. Give only the runs "
             "of one row, as in 'study/type-expert_*'."
         )
+    if len({summary.headline.name for summary in row.runs}) > 1:
+        raise QuickrollError(f"The runs of {label} are scored by different metrics. Compare one benchmark at a time.")
+    if len(named := list(dict.fromkeys(entry.row for entry in entries))) > 1:
+        raise QuickrollError(f"{label} holds several rows. Give one of them, as in '{entries[0].study}/{named[0]}'.")
     repeats, retrained = row.repeats()
     episodes: dict[tuple[int, int, Key], Played] = {}
     for repeat, summary in ((repeat, summary) for repeat, own in enumerate(repeats) for summary in own):
@@ -78,12 +83,16 @@ def entrant_from(label: str, entries: Sequence[Entry]) -> Entrant:
         {task.name: list(filter(None, (part_of(task, by) for by in ("group", *BREAKDOWNS)))) for task in tasks},
         row.runs,
         retrained,
-        [*(caveat.text for summary in row.runs for caveat in summary.caveats), *row_notes(row, label)],
+        [
+            *(caveat.text for summary in row.runs for caveat in summary.caveats),
+            *joining_notes(row, label),
+            *row_notes(row, label),
+        ],
     )
 
 
 def read_entrant(text: str) -> Entrant:
-    """From a run's folder, an eval_info.json, or several runs: `a,b`, `runs/seed_*` or the folder that holds them."""
+    """From a run's folder, an eval_info.json, or several runs: `a,b`, `runs/seed_*`, their folder or `STUDY/ROW`."""
     paths = [
         path.parent if path.name == "eval_info.json" and store_paths(path.parent) else path for path in expand(text)
     ]

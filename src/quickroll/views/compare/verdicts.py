@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from quickroll.core.experiment import DETAILS
 from quickroll.core.records import PROGRESS
 from quickroll.core.wording import count
 from quickroll.stats.paired import Pairs
 from quickroll.views.compare.comparison import Comparison, Paired
+from quickroll.views.conditions import conditions_among
 from quickroll.views.metrics import Metric, is_a_part
 from quickroll.views.summary import MOST_SINGLE_EPISODES_SHOWN, MOST_TASKS_SHOWN
 
@@ -92,17 +92,9 @@ def method(comparison: Comparison) -> str:
 
 def unequal_conditions(comparison: Comparison) -> str:
     """Name what differs besides the policy and the seed, since it may explain the difference in score."""
-    names = dict.fromkeys(map(_condition, comparison.settings or ()))
-    if not (shown := [name for name in names if name]):
+    if not (listed := conditions_among(comparison.settings or ())):
         return ""
-    listed = ", ".join(shown[:MOST_MEASURES]) + " and more" * (len(shown) > MOST_MEASURES)
     return f"A and B were not evaluated under the same conditions, which may explain a gap. They differ in {listed}."
-
-
-def _condition(name: str) -> str:
-    if name.startswith("task "):
-        return "their step limits" if name.endswith(".max_steps") else "their prompts"
-    return "" if name == "seed" or name.startswith(("policy.", "versions.", DETAILS)) else name
 
 
 def is_worse_by(comparison: Comparison, points: float) -> bool:

@@ -1,5 +1,6 @@
 """Two runs on one page, side by side on the episodes that flipped."""
 
+import textwrap
 from functools import cache
 from typing import NamedTuple
 
@@ -9,9 +10,10 @@ from quickroll.store.database import Score
 from quickroll.views.compare.comparison import Comparison
 from quickroll.views.compare.entrants import Played
 from quickroll.views.compare.pairing import Match
-from quickroll.views.compare.verdicts import other_measures, table_of, verdict
+from quickroll.views.compare.verdicts import method, other_measures, table_of, unequal_conditions, verdict
 from quickroll.views.failures import milestones
-from quickroll.views.pages.rendering import Videos, best_video, render
+from quickroll.views.pages.rendering import render
+from quickroll.views.pages.videos import Videos, best_video
 from quickroll.views.reproduction import replay_command, task_flag
 from quickroll.views.summary import Summary
 
@@ -69,11 +71,14 @@ def flips(comparison: Comparison) -> list[Flip]:
 def comparison_page(comparison: Comparison) -> str:
     return render(
         "comparison.html",
+        for_sharing=True,
         comparison=comparison,
+        unequal=unequal_conditions(comparison),
+        method=method(comparison),
         verdict=verdict(comparison),
         table=table_of(comparison),
         notes=list(filter(None, [other_measures(comparison), *comparison.notes])),
-        changes=list_differences(comparison.settings or {}, ("in A", "in B")),
+        changes=textwrap.dedent(list_differences(comparison.settings or {}, ("in A", "in B"))),
         flips=flips(comparison),
         videos=Videos(embedded=True),
         milestones=milestones,

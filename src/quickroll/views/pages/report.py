@@ -10,7 +10,7 @@ import numpy as np
 from quickroll.core.errors import QuickrollError
 from quickroll.core.files import write_whole
 from quickroll.core.records import PROGRESS
-from quickroll.store.ownership import ends_with
+from quickroll.store.ownership import SIGNATURES, ends_with
 from quickroll.store.study_file import read_study
 from quickroll.views.columns import papers_means
 from quickroll.views.compare.baseline import baseline_doubts, drops
@@ -29,6 +29,11 @@ HOLDS_ITS_VIDEOS = b'<footer class="quiet" data-videos="embedded">'
 MOST_ERRORS = 50
 MOST_TASK_COLUMNS = 2  # Beside the headline. A paper's longer row of columns is about groups, and not about tasks.
 LENGTH_BINS = 24
+
+
+def has_report(folder: Path) -> bool:
+    """Whether the folder holds a `report.html` that quickroll wrote."""
+    return ends_with(folder / REPORT_FILE, SIGNATURES[REPORT_FILE])
 
 
 def write_report(summary: Summary, embed_videos: bool | None = None, baseline: Summary | None = None) -> None:

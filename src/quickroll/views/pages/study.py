@@ -8,7 +8,8 @@ from typing import Any
 from quickroll.views.labels import label_settings
 from quickroll.views.pages.rendering import Scale, render
 from quickroll.views.table.figures import Figure, Line, PaperTable
-from quickroll.views.table.formats import as_csv, as_latex, as_markdown, figure_text, legend, side_cells, side_columns
+from quickroll.views.table.formats import as_csv, as_markdown, figure_text, legend, side_cells, side_columns
+from quickroll.views.table.latex import as_latex
 
 STUDY_PAGE = "study.html"
 MOST_TICKS = 7
@@ -27,7 +28,7 @@ def study_page(title: str, table: PaperTable, verdict: str) -> str:
         title=title,
         table=table,
         verdict=verdict,
-        notes=legend(table),
+        notes=legend(table) + table.asides,
         text=figure_text,
         beside=side_columns(table),
         side_cells=side_cells,

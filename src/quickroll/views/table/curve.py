@@ -81,9 +81,9 @@ def write_curve(curve: Curve, folder: Path) -> None:
             "n_episodes": summary.overall.n,
             "sample": bool(summary.sample),
             "n_missing": summary.overall.missing,
-            "n_success": summary.overall.successes,
-            "pc_success": summary.overall.percent,
-            "pc_success_ci95": summary.overall.success_interval,
+            "n_success": summary.overall.successes if summary.has_success else None,
+            "pc_success": summary.overall.percent if summary.has_success else None,
+            "pc_success_ci95": summary.overall.success_interval if summary.has_success else None,
         }
         for step, summary in curve.points.items()
     ]

@@ -6,6 +6,7 @@ from typing import Literal
 
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.records import PROGRESS
+from quickroll.core.scoring import SUCCESS
 from quickroll.stats.intervals import ALPHA
 from quickroll.stats.outcomes import Outcomes
 from quickroll.stats.paired import pair
@@ -16,7 +17,7 @@ from quickroll.views.metrics import STORED_AS, Metric
 from quickroll.views.summary import Summary
 from quickroll.views.table.finding import Entry
 from quickroll.views.table.naming import name_rows
-from quickroll.views.table.notes import ranking_note, table_notes
+from quickroll.views.table.notes import ranking_note, table_asides, table_notes
 from quickroll.views.table.rows import Row, rows_of
 
 MOST_COLUMNS = 200
@@ -62,6 +63,7 @@ class PaperTable:
     columns: list[str]
     lines: list[Line]
     notes: list[str]
+    asides: list[str]  # Notes about the folders. They stay out of a LaTeX caption.
     baseline: Line | None = None
 
     @property
@@ -82,7 +84,8 @@ def paper_table(entries: Sequence[Entry], layout: Layout = Layout()) -> PaperTab
         Line(row, label_of(names, place), [own[place] for own in names.values()]) for place, row in enumerate(rows)
     ]
     baseline = _line_named(layout.baseline, lines) if layout.baseline else None
-    notes = table_notes([(line.row, line.label) for line in lines], columns)
+    labelled = [(line.row, line.label) for line in lines]
+    notes = table_notes(labelled, columns)
     for column in columns:
         figures = {line: figure for line in lines if (figure := _figure(line.row, column, metric))}
         for line, figure in figures.items():
@@ -95,14 +98,15 @@ def paper_table(entries: Sequence[Entry], layout: Layout = Layout()) -> PaperTab
         if baseline in figures:
             _set_against(figures.pop(baseline), list(figures.values()))
     notes += [f"{line.label} has no finished episode with this metric." for line in lines if not line.figures]
-    return PaperTable(list(names), [column.name for column in columns], lines, list(dict.fromkeys(notes)), baseline)
+    titles, notes = [column.name for column in columns], list(dict.fromkeys(notes))
+    return PaperTable(list(names), titles, lines, notes, table_asides(labelled), baseline)
 
 
 def _figure(row: Row, column: Column, name: str | None) -> Figure | None:
     """A mean needs a finished episode of each of its groups, and one metric for all of them."""
     runs = [run for run in row.runs if results_in(column, run)]
     metrics = {run.metric(name) if name else run.headline for run in runs}
-    if len(metrics) != 1:
+    if len(metrics) != 1 or (name == SUCCESS and not any(run.has_success for run in runs)):
         return None
     repeats, retrained = row.repeats()
     outcomes = outcomes_in(column, repeats, metric := metrics.pop(), retrained)
@@ -133,8 +137,11 @@ def _set_against(baseline: Figure, others: list[Figure]) -> None:
 
 def _metric_named(typed: str, runs: Sequence[Summary]) -> str:
     known = {name: name for name in (*STORED_AS, *(name for run in runs for name in run.overall.measures))}
+    if not any(run.has_success for run in runs):
+        del known[SUCCESS]
     spellings = {
-        _plain(word): name for word, name in (known | {word: name for name, word in STORED_AS.items()}).items()
+        _plain(word): name
+        for word, name in (known | {word: name for name, word in STORED_AS.items() if name in known}).items()
     }
     if _plain(typed) not in spellings:
         raise unknown("metric", typed, known)
@@ -147,6 +154,7 @@ def _line_named(typed: str, lines: Sequence[Line]) -> Line:
         return set(map(_plain, [line.label, " ".join(line.values), ",".join(line.values), *folders]))
 
     matches = [line for line in lines if _plain(typed.rstrip("/")) in names(line)]
+    matches = [line for line in matches if line.label == typed] or matches
     if len(matches) != 1:
         raise unknown("--baseline row", typed, [line.label for line in lines])
     return matches[0]

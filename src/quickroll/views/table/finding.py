@@ -11,6 +11,7 @@ from quickroll.core.wording import count
 from quickroll.settings.decoding import as_path
 from quickroll.settings.flags import split_values
 from quickroll.store.folder import read_folders, runs_inside
+from quickroll.store.ownership import SIGNATURES, ends_with
 from quickroll.store.study_file import STUDY_FILE, Cell, read_study
 from quickroll.views.summary import Summary
 
@@ -44,16 +45,28 @@ class Found:
 
 
 def expand(text: str) -> list[Path]:
-    """The paths in `a,b` or `runs/seed_*`, unless there is a path of that very name."""
+    """Return the paths in `a,b`, `runs/seed_*` or `STUDY/ROW`, unless there is a path of that very name."""
     if (whole := as_path(text, f"'{text[:40]}'")).exists():
         return [whole]
+    if cells := _cells_of_row(whole):
+        return cells
     paths = [as_path(word, f"'{word[:40]}'") for word in split_values(text)]
     return [Path(one) for path in paths for one in sorted(glob.glob(str(path))) or [str(path)]]  # noqa: PTH207
 
 
+def _cells_of_row(path: Path) -> list[Path]:
+    """A row's name may hold a slash, as in "w/o history"."""
+    for folder in path.parents:
+        if ends_with(folder / STUDY_FILE, SIGNATURES[STUDY_FILE]) and (study := read_study(folder)):
+            wanted = str(path.relative_to(folder)).casefold()
+            return [folder / cell.folder for cell in study.cells if cell.row.casefold() == wanted]
+    return []
+
+
 def find_runs(paths: Iterable[tuple[Path, str]]) -> Found:
     """Each path comes with the name of its row, or none. A run that is given twice keeps its first place."""
-    found, seen = Found(), set()
+    found = Found()
+    seen: dict[Path, str] = {}
 
     @cache
     def cells_of(folder: Path) -> dict[str, Cell]:
@@ -68,8 +81,10 @@ def find_runs(paths: Iterable[tuple[Path, str]]) -> Found:
             found.others.append(given)
         for path in inside:
             if (real := path.resolve()) in seen:
+                if row and seen[real] not in ("", row):
+                    raise QuickrollError(f"{path} is in both '{seen[real]}' and '{row}'. Give each run to one --row.")
                 continue
-            seen.add(real)
+            seen[real] = row
             cell = cells_of(real.parent).get(real.name)
             if (run := read_folders([path])).commands:
                 found.entries.append(Entry(Summary(run), cell, row or (cell.row if cell else "")))

@@ -1,14 +1,12 @@
-"""Writing a paper's table as text, Markdown, LaTeX or CSV."""
+"""Writing a paper's table as text, Markdown or CSV."""
 
 import csv
 import io
 import math
-import re
 from collections.abc import Callable, Mapping
 
-from quickroll.core.errors import QuickrollError
 from quickroll.core.records import PROGRESS
-from quickroll.views.escaping import in_latex, literally, never_a_formula
+from quickroll.views.escaping import literally, never_a_formula
 from quickroll.views.metrics import Metric
 from quickroll.views.table.figures import Figure, Line, PaperTable
 
@@ -108,21 +106,7 @@ def as_markdown(table: PaperTable) -> str:
     head, *body = cells(table, literally, {"best": "**{}**", "tied": f"{TIED} {{}}"})
     rule = ["---"] * len(table.headings) + ["---:"] * (len(head) - len(table.headings))
     lines = [f"| {' | '.join(line)} |" for line in (head, rule, *body)]
-    return "\n".join(lines) + "".join(f"\n\n{literally(note)}" for note in legend(table)) + "\n"
-
-
-def as_latex(table: PaperTable, booktabs: bool = False, label: str | None = None) -> str:
-    """Without `booktabs` it needs no package."""
-    if label is not None and not re.fullmatch(r"[A-Za-z0-9:._/-]+", label):
-        raise QuickrollError(f"--label may hold letters, digits and ':._/-', as in tab:libero, and not '{label[:80]}'.")
-    rows = cells(table, in_latex, {"best": r"\textbf{{{}}}", "tied": r"$^{{\approx}}${}"})
-    head, *body = (f"{' & '.join(row)} \\\\" for row in rows)
-    top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
-    alignment = "l" * len(table.headings) + "r" * (len(rows[0]) - len(table.headings))
-    lines = [r"\begin{table}", r"\centering", f"\\caption[Scores]{{{' '.join(map(in_latex, legend(table)))}}}"]
-    lines += [f"\\label{{{label}}}"] * bool(label)
-    lines += [f"\\begin{{tabular}}{{{alignment}}}", top, head, middle, *body, bottom, r"\end{tabular}", r"\end{table}"]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines) + "".join(f"\n\n{literally(note)}" for note in legend(table) + table.asides) + "\n"
 
 
 def as_csv(table: PaperTable) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from quickroll.core.experiment import DETAILS
 from quickroll.core.observations import flatten
 from quickroll.settings.options import SETTING_FLAG
-from quickroll.views.labels import PATH_FLAGS, headed, short_columns
+from quickroll.views.labels import PATH_FLAGS, headed, label_of, short_columns
 from quickroll.views.table.rows import Row
 
 ONLY_IF_NEEDED = ("policy.device", "env.task", "env.task_ids", "env.max_parallel_tasks", "policy.trust_remote_code")
@@ -17,7 +17,9 @@ MOST_HEADINGS = 6
 def name_rows(rows: Sequence[Row]) -> dict[str, list[str]]:
     """Each row's text under each heading. The typed flags are used if they tell the rows apart, and more if not."""
     if len(rows) == 1:
-        return {"run": [rows[0].name or _job_name(rows[0])]}
+        return {"method": [rows[0].name]} if rows[0].name else {"run": [_job_name(rows[0])]}
+    if any(row.name for row in rows):
+        return _methods(rows)
     typed, stored = [_typed(row) for row in rows], [_stored(row) for row in rows]
     names = dict.fromkeys(name for flags in typed for name in flags)
     # A row whose command did not give a flag shows the value that it ran with.
@@ -39,22 +41,29 @@ def name_rows(rows: Sequence[Row]) -> dict[str, list[str]]:
     return headed(columns)
 
 
+def _methods(rows: Sequence[Row]) -> dict[str, list[str]]:
+    """Among named rows, one without a name goes by its folder, or by what tells it from the other unnamed ones."""
+    unnamed = [row for row in rows if not row.name]
+    columns = name_rows(unnamed) if unnamed else {}
+    labels = {row: label_of(columns, place) for place, row in enumerate(unnamed)}
+    if len(unnamed) == 1 and len(unnamed[0].runs) == 1:
+        labels[unnamed[0]] = unnamed[0].runs[0].run.folder.resolve().name
+    return {"method": [row.name or labels[row] for row in rows]} | headed(short_columns([row.varied for row in rows]))
+
+
 def _without_gaps(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
 def _typed(row: Row) -> dict[str, Any]:
     """Only what is true of every run in the row."""
-    if row.name:
-        cell = row.entries[0].cell
-        return {"method": row.name} | {name: cell.flags[name] for name in cell.varied} if cell else {"method": row.name}
     first, *others = (run.flags() for run in row.runs)
     shared = (name for name in first if all(other.get(name) == first[name] for other in others))
     return {name: first[name] for name in shared if SETTING_FLAG.fullmatch(name)}
 
 
 def _stored(row: Row) -> dict[str, Any]:
-    experiment = {} if row.name else row.runs[0].run.experiment
+    experiment = row.runs[0].run.experiment
     return {name.replace("/", "."): value for name, value in flatten(experiment).items()}
 
 

@@ -1,11 +1,13 @@
 """What stands under a table, so that no figure can be misread."""
 
+import itertools
 from collections.abc import Sequence
 
 from quickroll.core.wording import count
 from quickroll.stats.ranking import FEWEST_SHARED, Ranking
 from quickroll.views.columns import Column, results_in
-from quickroll.views.table.rows import Row, row_notes
+from quickroll.views.conditions import conditions_among, run_differences
+from quickroll.views.table.rows import Row, joining_notes, row_notes
 
 
 def table_notes(rows: Sequence[tuple[Row, str]], columns: Sequence[Column]) -> list[str]:
@@ -20,12 +22,17 @@ def table_notes(rows: Sequence[tuple[Row, str]], columns: Sequence[Column]) -> l
         notes.append("‡ A sample: a rule stopped it early, which its interval does not allow for.")
     if any(run.is_drawn for run in runs):
         notes.append("‡ A stratified sample, drawn with --eval.sample.")
-    apart = [row.runs[0].run for row, _ in rows if not row.name and not row.entries[0].cell]
-    if sum(bool(run.unverifiable) for run in apart) > 1:
-        notes.append(
-            "Each run of a Python policy or a server has its own row, since nothing shows that two ran the same "
-            "policy. --row joins them."
+    notes += _unequal_rows(rows)
+    mean = columns[-1]
+    if any(
+        len(
+            {sum(len(one.asked) for run in row.runs for one in run.members.get(group, ())) for group in mean.parts}
+            - {0}
         )
+        > 1
+        for row, _ in rows
+    ):
+        notes.append(f"Every group counts the same in {mean.name}, although their numbers of episodes differ.")
     for column in (column for column in columns if column.by == "group" and len(column.parts) == 1):
         tasks = {
             frozenset(one.task.name for run in row.runs for own in results_in(column, run).values() for one in own)
@@ -34,6 +41,36 @@ def table_notes(rows: Sequence[tuple[Row, str]], columns: Sequence[Column]) -> l
         if len(tasks - {frozenset()}) > 1:
             notes.append(f"The rows did not all run the same tasks of {column.name}.")
     return notes
+
+
+def _unequal_rows(rows: Sequence[tuple[Row, str]]) -> list[str]:
+    """A name that the user gave hides the settings that would otherwise label its row."""
+    notes = []
+    for place, (row, label) in enumerate(rows):
+        alike = (
+            (other, name) for other, name in rows[:place] if (row.name or other.name) and other.varied == row.varied
+        )
+        for other, name in itertools.islice(alike, 1):
+            if listed := conditions_among(run_differences(other.runs, row.runs)):
+                notes.append(
+                    f"{name} and {label} were not evaluated under the same conditions: they differ in {listed}."
+                )
+    return notes
+
+
+def table_asides(rows: Sequence[tuple[Row, str]]) -> list[str]:
+    """Say how the folders became rows, which concerns the table's author and not its readers."""
+    asides = [note for row, label in rows for note in joining_notes(row, label)]
+    unnamed = [row for row, _ in rows if not row.name]
+    groups = [frozenset(group for run in row.runs for group in run.members) for row in unnamed]
+    if any(one.isdisjoint(other) for one, other in itertools.combinations(set(groups), 2)):
+        asides.append("To make one row with a mean from a checkpoint for each suite, pass --row 'NAME=RUN,RUN'.")
+    if sum(bool(row.runs[0].run.unverifiable) for row in unnamed if not row.entries[0].cell) > 1:
+        asides.append(
+            "Each run of a Python policy or a server has its own row, since nothing shows that two ran the same "
+            "policy. --row joins them."
+        )
+    return asides
 
 
 def ranking_note(ranking: Ranking, column: str = "") -> list[str]:

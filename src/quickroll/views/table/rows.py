@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from quickroll.core.experiment import differences, fingerprint
+from quickroll.core.experiment import Differences, differences, fingerprint
 from quickroll.core.wording import count
 from quickroll.store.folder import task_differences, task_terms
+from quickroll.views.conditions import conditions_among, run_differences
 from quickroll.views.summary import Summary
 from quickroll.views.table.finding import Entry
 
@@ -18,6 +19,7 @@ class Row:
     """One policy with one setting, or in a row that the user named, one method."""
 
     name: str = ""
+    varied: dict[str, str] = field(default_factory=dict)  # In a study's named row, its values of the varied flags.
     setups: list[list[Entry]] = field(default_factory=list)  # The runs of each differ only in their seeds and tasks.
 
     @property
@@ -54,13 +56,15 @@ def rows_of(entries: Sequence[Entry]) -> list[Row]:
     rows: dict[object, Row] = {}
     setups: dict[object, list[list[Entry]]] = {}
     for entry in entries:
-        named = entry.row and (entry.row, str(entry.cell.varied) if entry.cell and entry.cell.row == entry.row else "")
+        cell = entry.cell
+        varied = {name: cell.flags[name] for name in cell.varied} if cell and cell.row == entry.row else {}
+        named = entry.row and (entry.row, *varied.items())
         alike = setups.setdefault((named, _roughly(entry.run)), [])
         if setup := next((setup for setup in alike if all(_belong_together(entry, other) for other in setup)), None):
             setup.append(entry)
         else:
             alike.append(setup := [entry])
-            rows.setdefault(named or id(setup), Row(entry.row)).setups.append(setup)
+            rows.setdefault(named or id(setup), Row(entry.row, varied)).setups.append(setup)
     return list(rows.values())
 
 
@@ -94,8 +98,8 @@ def _episodes(run: Summary) -> dict[tuple[str, int], str]:
     }
 
 
-def row_notes(row: Row, label: str) -> list[str]:
-    """What a reader should know about the runs that the row joins."""
+def joining_notes(row: Row, label: str) -> list[str]:
+    """Say which folders the row treats as one run."""
     notes = []
     for setup in row.setups:
         for seed in dict.fromkeys(entry.run.seed for entry in setup):
@@ -103,15 +107,22 @@ def row_notes(row: Row, label: str) -> list[str]:
                 twice = sum(run.overall.n for run in runs) - len({key for run in runs for key in _episodes(run)})
                 once = f" {count(twice, 'episode')} that another of them holds too count once." * bool(twice)
                 notes.append(f"{label} joins the runs {', '.join(str(run.run.folder) for run in runs)}.{once}")
-    if changed := differing_settings(row):
-        notes.append(f"{label}: its runs differ in {', '.join(changed[:6])}.")
-    return notes + _seed_notes(row, label)
+    return notes
 
 
-def differing_settings(row: Row) -> list[str]:
-    first, *others = (setup[0].run.run.experiment for setup in row.setups)
-    names = dict.fromkeys(name for other in others for name in differences(first, other))
-    return [name for name in names if name != "seed" and not name.startswith(NOT_A_SETTING)]
+def row_notes(row: Row, label: str) -> list[str]:
+    """Say what a reader should know about the row's repeats."""
+    changed = repeat_differences(row)
+    settings = [name for name in changed if name.startswith("policy.") and not name.startswith(NOT_A_SETTING)]
+    settings = ["policy.type"] if "policy.type" in settings else settings
+    listed = ", ".join(filter(None, [conditions_among(changed), *settings[:6]]))
+    return [f"The repeats of {label} differ in {listed}."] * bool(listed) + _seed_notes(row, label)
+
+
+def repeat_differences(row: Row) -> Differences:
+    """Return what differs between the row's separately trained policies, on the tasks that they share."""
+    first, *others = row.trainings()
+    return {name: values for other in others for name, values in run_differences(first, other).items()}
 
 
 def _seed_notes(row: Row, label: str) -> list[str]:
@@ -120,7 +131,7 @@ def _seed_notes(row: Row, label: str) -> list[str]:
         return []
     by_seed = [{key: outcome for run in runs for key, outcome in _episodes(run).items()} for runs in repeats]
     if by_seed[0] and all(one == by_seed[0] for one in by_seed):
-        return [f"{label}: Every seed gave the same episodes, so the spread over seeds says nothing."]
+        return [f"Every seed gave the same episodes in {label}, so its spread over seeds says nothing."]
     if any(task.init_states for task in row.runs[0].request.tasks):
         return ["The seeds share their init states, so the tests and intervals count each init state once."]
     most = max(run.request.n_episodes for run in row.runs)
