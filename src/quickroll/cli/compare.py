@@ -18,6 +18,7 @@ from quickroll.settings.decoding import decode_value
 from quickroll.tools.flips import write_comparison_page
 from quickroll.views.compare.comparison import Comparison, compare
 from quickroll.views.compare.entrants import read_entrant
+from quickroll.views.compare.pairing import by_start
 from quickroll.views.compare.verdicts import (
     as_data,
     figures,
@@ -79,7 +80,8 @@ def _print_several(comparisons: list[Comparison]) -> None:
     ]
     table = Table(["Run"], headings)
     own = [metric.of(one.score) for one in entrants[0].episodes if one.score]
-    table.add(base, str(len(own)), metric.text(sum(own) / len(own) if own else None), bold=True)
+    starts = [both for both in by_start(entrants[0], entrants[1]).values() if any(one.score for one in both)]
+    table.add(base, str(len(starts)), metric.text(sum(own) / len(own) if own else None), bold=True)
     for name, comparison in zip(names, comparisons, strict=True):
         episodes, _, *rest = figures(comparison.overall.pairs, comparison.p_value, metric, comparison.overall.missing)
         means = {other: second - first for other, (first, second) in comparison.beside.items()}
@@ -90,8 +92,12 @@ def _print_several(comparisons: list[Comparison]) -> None:
     for name, entrant in zip([base, *names], entrants, strict=True):
         if entrant.missing:
             say(f"{name} lacks {count(len(entrant.missing), 'episode')} that ended in an error or never ran.")
-    for name, comparison in zip(names, comparisons, strict=True):
-        for note in filter(None, [unequal_conditions(comparison), *comparison.notes]):
+    notes = [list(filter(None, [unequal_conditions(one), *one.notes])) for one in comparisons]
+    common = [note for note in notes[0] if all(note in own for own in notes)]
+    for note in common:
+        say(f"With A = {base} and B = each of the others: {note}")
+    for name, own in zip(names, notes, strict=True):
+        for note in (note for note in own if note not in common):
             say(f"With A = {base} and B = {name}: {note}")
 
 

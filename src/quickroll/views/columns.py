@@ -12,7 +12,7 @@ from quickroll.views.metrics import Metric
 from quickroll.views.summary import Summary, in_order
 from quickroll.views.tally import TaskResult
 
-type By = Literal["group", "task", "perturbation", "difficulty"]
+By = Literal["group", "task", "perturbation", "difficulty"]  # It is a flag's type, which cannot be a `type` alias.
 
 MEAN, TOTAL = "Mean", "Total"
 LONGEST_TITLE = 30

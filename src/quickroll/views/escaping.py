@@ -15,7 +15,6 @@ LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "|": "$|$",
     "[": "{[}",
     "*": "{*}",
-    "-": "-{}",
     "`": r"\`{}",
     '"': r"\texttt{\char34}",
     "±": r"$\pm$",
@@ -45,4 +44,9 @@ def in_latex(text: str) -> str:
     letters = (
         letter for letter in unicodedata.normalize("NFD", " ".join(text.split())) if not unicodedata.combining(letter)
     )
-    return "".join(LATEX.get(one) or (one if " " <= one <= "~" else f"U+{ord(one):04X}") for one in letters)
+    parts = re.split("(?<=-)(?=-)", "".join(letters))  # Two hyphens would become a dash.
+    return "{}".join("".join(map(_letter_in_latex, part)) for part in parts)
+
+
+def _letter_in_latex(letter: str) -> str:
+    return LATEX.get(letter) or (letter if " " <= letter <= "~" else f"U+{ord(letter):04X}")

@@ -19,7 +19,7 @@ from quickroll.views.conditions import conditions_among
 from quickroll.views.metrics import Metric
 from quickroll.views.summary import BREAKDOWNS, Summary, part_of
 from quickroll.views.table.finding import Entry, expand, find_runs
-from quickroll.views.table.rows import joining_notes, repeat_differences, row_notes, rows_of
+from quickroll.views.table.rows import row_asides, repeat_differences, row_notes, rows_of
 
 MAX_FILE_BYTES = 400_000_000  # A million episodes.
 
@@ -65,7 +65,9 @@ def entrant_from(label: str, entries: Sequence[Entry]) -> Entrant:
     if len({summary.headline.name for summary in row.runs}) > 1:
         raise QuickrollError(f"The runs of {label} are scored by different metrics. Compare one benchmark at a time.")
     if len(named := list(dict.fromkeys(entry.row for entry in entries))) > 1:
-        raise QuickrollError(f"{label} holds several rows. Give one of them, as in '{entries[0].study}/{named[0]}'.")
+        raise QuickrollError(
+            f"{label} holds several rows. Give one of them, as in '{entries[0].run.run.folder.parent / named[0]}'."
+        )
     repeats, retrained = row.repeats()
     episodes: dict[tuple[int, int, Key], Played] = {}
     for repeat, summary in ((repeat, summary) for repeat, own in enumerate(repeats) for summary in own):
@@ -85,7 +87,7 @@ def entrant_from(label: str, entries: Sequence[Entry]) -> Entrant:
         retrained,
         [
             *(caveat.text for summary in row.runs for caveat in summary.caveats),
-            *joining_notes(row, label),
+            *row_asides(row, label),
             *row_notes(row, label),
         ],
     )

@@ -37,7 +37,7 @@ def shared_metric(first: Entrant, second: Entrant) -> Metric:
 
 def matches(first: Entrant, second: Entrant, metric: Metric) -> tuple[list[Match], list[str]]:
     """The starts that both asked for, and what to know about the pairing."""
-    one, other = _by_start(first, second), _by_start(second, first)
+    one, other = by_start(first, second), by_start(second, first)
     shared = sorted(one.keys() & other.keys())
     apart = first.seeds and second.seeds and first.seeds != second.seeds
     seeds = "heir seeds are " + " and ".join(", ".join(map(str, entrant.seeds)) for entrant in (first, second))
@@ -67,7 +67,7 @@ def matches(first: Entrant, second: Entrant, metric: Metric) -> tuple[list[Match
     ], notes
 
 
-def _by_start(entrant: Entrant, rival: Entrant) -> dict[tuple[str, int], list[Played]]:
+def by_start(entrant: Entrant, rival: Entrant) -> dict[tuple[str, int], list[Played]]:
     """A file that holds no seed is taken to have its rival's."""
     assumed = (rival.seeds or [0])[0]
     init_states = {rival.task_names.get(task, task): number for task, number in entrant.init_states.items()}

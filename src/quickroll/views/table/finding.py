@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from quickroll.core.errors import QuickrollError
+from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.wording import count
 from quickroll.settings.decoding import as_path
 from quickroll.settings.flags import split_values
@@ -48,19 +48,28 @@ def expand(text: str) -> list[Path]:
     """Return the paths in `a,b`, `runs/seed_*` or `STUDY/ROW`, unless there is a path of that very name."""
     if (whole := as_path(text, f"'{text[:40]}'")).exists():
         return [whole]
-    if cells := _cells_of_row(whole):
+    if cells := _rows_beside(whole).get(str(whole).casefold()):
         return cells
-    paths = [as_path(word, f"'{word[:40]}'") for word in split_values(text)]
-    return [Path(one) for path in paths for one in sorted(glob.glob(str(path))) or [str(path)]]  # noqa: PTH207
+    return [one for word in split_values(text) for one in _matching(as_path(word, f"'{word[:40]}'"))]
 
 
-def _cells_of_row(path: Path) -> list[Path]:
-    """A row's name may hold a slash, as in "w/o history"."""
+def _matching(path: Path) -> list[Path]:
+    if matches := [Path(one) for one in sorted(glob.glob(str(path)))]:  # noqa: PTH207
+        return matches
+    rows = _rows_beside(path)
+    if rows and str(path).casefold() not in rows:
+        raise unknown("run or row", str(path), rows)
+    return rows.get(str(path).casefold(), [path])
+
+
+def _rows_beside(path: Path) -> dict[str, list[Path]]:
+    """Return the cells of each named row of the study that `path` lies in. A name may hold a slash, as "w/o" does."""
+    rows: dict[str, list[Path]] = {}
     for folder in path.parents:
-        if ends_with(folder / STUDY_FILE, SIGNATURES[STUDY_FILE]) and (study := read_study(folder)):
-            wanted = str(path.relative_to(folder)).casefold()
-            return [folder / cell.folder for cell in study.cells if cell.row.casefold() == wanted]
-    return []
+        study = read_study(folder) if ends_with(folder / STUDY_FILE, SIGNATURES[STUDY_FILE]) else None
+        for cell in (cell for cell in study.cells if cell.row) if study else ():
+            rows.setdefault(str(folder / cell.row).casefold(), []).append(folder / cell.folder)
+    return rows
 
 
 def find_runs(paths: Iterable[tuple[Path, str]]) -> Found:

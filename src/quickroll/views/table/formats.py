@@ -18,6 +18,10 @@ CSV_FIELDS = (
 
 
 def figure_text(figure: Figure | None) -> str:
+    return f"{score_text(figure)} {difference_text(figure)}".strip()
+
+
+def score_text(figure: Figure | None) -> str:
     if figure is None:
         return "–"
     metric, outcomes = figure.metric, figure.outcomes
@@ -25,11 +29,14 @@ def figure_text(figure: Figure | None) -> str:
     text = f"{metric.number(outcomes.mean)} " + (
         f"({interval})" if figure.spread is None else f"± {metric.number(figure.spread)}"
     )
-    text += "†" * bool(outcomes.missing) + "‡" * figure.is_sample
-    if figure.difference is None:
-        return text
+    return text + "†" * bool(outcomes.missing) + "‡" * figure.is_sample
+
+
+def difference_text(figure: Figure | None) -> str:
+    if figure is None or figure.difference is None:
+        return ""
     arrow = ("↑" if figure.difference > 0 else "↓") * figure.is_significant
-    return f"{text} [{metric.number(figure.difference, '+').replace('-', '−')}{arrow}]"
+    return f"[{figure.metric.number(figure.difference, '+').replace('-', '−')}{arrow}]"
 
 
 def legend(table: PaperTable, best: str = "Bold", tied: str = TIED) -> list[str]:
@@ -53,16 +60,17 @@ def legend(table: PaperTable, best: str = "Bold", tied: str = TIED) -> list[str]
     sentences = [
         f"{', '.join(parts)}, from {_span(sizes)} episode{'s' * (sizes != [1])}{' a row' * (len(table.lines) > 1)}."
     ]
-    test = _test_name(figures)
+    corrections = []
     if any(figure.mark for figure in figures):
-        sentences.append(
-            f"{best}: the best. {tied}: not shown to be worse than any other row ({test}, two-sided, at the 5% "
-            "level with Bonferroni's correction over all pairs of rows)."
-        )
+        sentences.append(f"{best}: the best. {tied}: not significantly worse than any other row.")
+        corrections.append("all pairs of rows")
     if table.baseline:
+        sentences.append(f"In brackets: the difference from {table.baseline.label}, with ↑ or ↓ if it is significant.")
+        corrections.append("the other rows" if not corrections else "the other rows for ↑ and ↓")
+    if corrections:
         sentences.append(
-            f"In brackets: the difference from {table.baseline.label}, with ↑ or ↓ where it is significant ({test}, "
-            "two-sided, at the 5% level with Bonferroni's correction over the rows)."
+            f"Significance is by {_test_name(figures)}, two-sided, at the 5% level with Bonferroni's correction over "
+            f"{', and over '.join(corrections)}."
         )
     return [" ".join(sentences), *table.notes]
 
@@ -72,9 +80,9 @@ def _span(numbers: list[int]) -> str:
 
 
 def _test_name(figures: list[Figure]) -> str:
-    paired = "a paired sign-flip test on the episodes' starts"
+    paired = "a sign-flip test on paired episodes"
     return (
-        f"Welch's t-test across training seeds and {paired}"
+        f"both Welch's t-test across training seeds and {paired}"
         if any(one.outcomes.retrained for one in figures)
         else paired
     )
@@ -91,13 +99,18 @@ def side_cells(table: PaperTable, line: Line) -> list[str]:
     return [metric.text(last.beside.get(metric) if last else None) for metric in side_columns(table)]
 
 
-def cells(table: PaperTable, plain: Callable[[str], str], marks: Mapping[str, str]) -> list[list[str]]:
+def cells(
+    table: PaperTable,
+    plain: Callable[[str], str],
+    marks: Mapping[str, str],
+    text: Callable[[Figure | None], str] = figure_text,
+) -> list[list[str]]:
     """With the headings first. `marks` has a format for each mark."""
     beside = side_columns(table)
     rows = [list(map(plain, [*table.headings, *table.columns, *(metric.title for metric in beside)]))]
     for line in table.lines:
         figures = [line.figures.get(column) for column in table.columns]
-        marked = [marks.get(one.mark if one else "", "{}").format(plain(figure_text(one))) for one in figures]
+        marked = [marks.get(one.mark if one else "", "{}").format(plain(text(one))) for one in figures]
         rows.append([*map(plain, line.values), *marked, *map(plain, side_cells(table, line))])
     return rows
 

@@ -1,13 +1,13 @@
 """Writing a paper's table as LaTeX that fits the page."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.wording import printable
 from quickroll.views.escaping import in_latex
 from quickroll.views.table.figures import PaperTable
-from quickroll.views.table.formats import cells, legend
+from quickroll.views.table.formats import cells, difference_text, legend, score_text, side_columns
 
 TEXT_WIDTH = 397  # In points: the 5.5 inches of CoRL, NeurIPS and ICLR.
 # Each way of setting a table, the largest first: its commands, a digit's width, and the space beside a cell.
@@ -17,6 +17,7 @@ SIZES = (
     (r"\footnotesize\setlength{\tabcolsep}{3pt}", 4.25, 3),
     (r"\scriptsize\setlength{\tabcolsep}{3pt}", 3.99, 3),
 )
+BOLD = "\0"  # It marks a cell that is measured as bold.
 NARROW, WIDE = " .,:;'![]ijl", "±+−≈=%&mw"
 
 
@@ -24,8 +25,8 @@ def as_latex(table: PaperTable, booktabs: bool = False, label: str | None = None
     """It needs no package but `booktabs`, if that is asked for. Columns that do not fit go into further blocks."""
     if label is not None and not re.fullmatch(r"[A-Za-z0-9:._/-]+", label):
         raise QuickrollError(f"--label may hold letters, digits and ':._/-', as in tab:libero, and not '{label[:80]}'.")
-    rows = cells(table, in_latex, {"best": r"\textbf{{{}}}", "tied": r"$^{{\approx}}${}"})
-    as_printed = cells(table, str, {"best": "\n{}", "tied": "≈{}"})
+    rows = _rows(table, in_latex, {"best": r"\textbf{{{}}}", "tied": r"$^{{\approx}}${}"})
+    as_printed = _rows(table, str, {"best": f"{BOLD}{{}}", "tied": "≈{}"})
     size, blocks = _fitted([max(map(_digits, column)) for column in zip(*as_printed, strict=True)], len(table.headings))
     top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
     lines = [r"% This table needs \usepackage{booktabs}."] * booktabs
@@ -42,9 +43,20 @@ def as_latex(table: PaperTable, booktabs: bool = False, label: str | None = None
     return "\n".join([*lines, r"\end{table}"]) + "\n"
 
 
+def _rows(table: PaperTable, plain: Callable[[str], str], marks: Mapping[str, str]) -> list[list[str]]:
+    """The differences from a baseline get a line of their own, since they would double the table's width."""
+    head, *body = cells(table, plain, marks, lambda figure: score_text(figure).replace("-", "−"))
+    rows = [head]
+    for line, row in zip(table.lines, body, strict=True):
+        differences = [plain(difference_text(line.figures.get(column))) for column in table.columns]
+        below = [*[""] * len(table.headings), *differences, *[""] * len(side_columns(table))]
+        rows += [row, below] if any(differences) else [row]
+    return rows
+
+
 def _digits(cell: str) -> float:
-    """Estimate a cell's width in Computer Modern, in digits. A cell that begins with a line break is bold."""
-    text = cell.removeprefix("\n")
+    """Estimate a cell's width in Computer Modern, in digits."""
+    text = cell.removeprefix(BOLD)
     plain = sum(
         0.56 if one in NARROW else 1.56 if one in WIDE or one.isupper() else 0.8 if one in "()" else 1 for one in text
     )

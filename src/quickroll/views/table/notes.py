@@ -7,7 +7,7 @@ from quickroll.core.wording import count
 from quickroll.stats.ranking import FEWEST_SHARED, Ranking
 from quickroll.views.columns import Column, results_in
 from quickroll.views.conditions import conditions_among, run_differences
-from quickroll.views.table.rows import Row, joining_notes, row_notes
+from quickroll.views.table.rows import Row, row_asides, row_notes
 
 
 def table_notes(rows: Sequence[tuple[Row, str]], columns: Sequence[Column]) -> list[str]:
@@ -60,7 +60,7 @@ def _unequal_rows(rows: Sequence[tuple[Row, str]]) -> list[str]:
 
 def table_asides(rows: Sequence[tuple[Row, str]]) -> list[str]:
     """Say how the folders became rows, which concerns the table's author and not its readers."""
-    asides = [note for row, label in rows for note in joining_notes(row, label)]
+    asides = [note for row, label in rows for note in row_asides(row, label)]
     unnamed = [row for row, _ in rows if not row.name]
     groups = [frozenset(group for run in row.runs for group in run.members) for row in unnamed]
     if any(one.isdisjoint(other) for one, other in itertools.combinations(set(groups), 2)):

@@ -98,8 +98,8 @@ def _episodes(run: Summary) -> dict[tuple[str, int], str]:
     }
 
 
-def joining_notes(row: Row, label: str) -> list[str]:
-    """Say which folders the row treats as one run."""
+def row_asides(row: Row, label: str) -> list[str]:
+    """Say which folders the row treats as one run, and what makes its repeats differ."""
     notes = []
     for setup in row.setups:
         for seed in dict.fromkeys(entry.run.seed for entry in setup):
@@ -107,16 +107,18 @@ def joining_notes(row: Row, label: str) -> list[str]:
                 twice = sum(run.overall.n for run in runs) - len({key for run in runs for key in _episodes(run)})
                 once = f" {count(twice, 'episode')} that another of them holds too count once." * bool(twice)
                 notes.append(f"{label} joins the runs {', '.join(str(run.run.folder) for run in runs)}.{once}")
-    return notes
+    own = [
+        name for name in repeat_differences(row) if name.startswith("policy.") and not name.startswith(NOT_A_SETTING)
+    ]
+    listed = "policy.type" if "policy.type" in own else ", ".join(own[:6])
+    return notes + [f"The repeats of {label} count as training seeds, and differ in {listed}."] * bool(listed)
 
 
 def row_notes(row: Row, label: str) -> list[str]:
-    """Say what a reader should know about the row's repeats."""
-    changed = repeat_differences(row)
-    settings = [name for name in changed if name.startswith("policy.") and not name.startswith(NOT_A_SETTING)]
-    settings = ["policy.type"] if "policy.type" in settings else settings
-    listed = ", ".join(filter(None, [conditions_among(changed), *settings[:6]]))
-    return [f"The repeats of {label} differ in {listed}."] * bool(listed) + _seed_notes(row, label)
+    """Say what the table's reader should know about the row's repeats."""
+    listed = conditions_among(repeat_differences(row))
+    unequal = f"The repeats of {label} were not evaluated under the same conditions: they differ in {listed}."
+    return [unequal] * bool(listed) + _seed_notes(row, label)
 
 
 def repeat_differences(row: Row) -> Differences:
