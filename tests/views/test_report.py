@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import quickroll
-from tests.support.processes import cli, require
+from tests.support.processes import cli
 from tests.support.runs import toy_run
 
 NAME = "=1+1 </title><script>document.body.remove()</script> | [b]"
@@ -21,37 +21,6 @@ TEXT = '@SUM(A1) <img src=x onerror="document.body.remove()">'
 def run():
     env = {"text": TEXT, "fault": "raise", "task": "a,b #?%"}
     return toy_run("my run", "expert", env, job_name=NAME, video="seen", n_videos=1)
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    require(program, "Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def visit(chromium):
-    """Opens a file with no network, and checks at the end that no script failed."""
-    contexts, errors, requests = [], [], []
-
-    def open_page(file, width=1200, height=800, **options):
-        size = {"width": width, "height": height}
-        contexts.append(chromium.new_context(offline=True, viewport=size, **options))
-        page = contexts[-1].new_page()
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(Path(file).resolve().as_uri())
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert not errors
-    assert all(url.startswith(("file:", "data:")) for url in requests)
 
 
 @pytest.fixture

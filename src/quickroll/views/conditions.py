@@ -27,7 +27,8 @@ def run_differences(first: Sequence[Summary], second: Sequence[Summary]) -> Diff
 def conditions_among(names: Iterable[str]) -> str:
     """List the differences that are not the policy's or the seed's, as a phrase. It is empty if there are none."""
     shown = list(filter(None, dict.fromkeys(map(_condition, names))))
-    return ", ".join(shown[:MOST_NAMED]) + " and more" * (len(shown) > MOST_NAMED)
+    *most, last = shown[:MOST_NAMED] + ["more"] * (len(shown) > MOST_NAMED) or [""]
+    return f"{', '.join(most)} and {last}" if most else last
 
 
 def _condition(name: str) -> str:

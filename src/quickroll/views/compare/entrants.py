@@ -19,7 +19,7 @@ from quickroll.views.conditions import conditions_among
 from quickroll.views.metrics import Metric
 from quickroll.views.summary import BREAKDOWNS, Summary, part_of
 from quickroll.views.table.finding import Entry, expand, find_runs
-from quickroll.views.table.rows import row_asides, repeat_differences, row_notes, rows_of
+from quickroll.views.table.rows import repeat_differences, row_asides, row_notes, rows_of
 
 MAX_FILE_BYTES = 400_000_000  # A million episodes.
 

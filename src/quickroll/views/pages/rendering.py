@@ -1,11 +1,13 @@
 """Filling in the pages' templates."""
 
 import math
+import re
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple, Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
@@ -16,14 +18,21 @@ from quickroll.views.pages.sharing import without_absolute_paths
 
 @cache
 def _environment(for_sharing: bool) -> Environment:
+    def public(value: Any) -> Any:
+        return without_absolute_paths(value) if for_sharing and type(value) is str else value
+
+    def breakable(name: str) -> Markup:
+        """Let a long name wrap between its words."""
+        return Markup("<wbr>").join(re.split(r"(?<=[_/])", public(name)))
+
     environment = Environment(
         loader=PackageLoader("quickroll.views.pages"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
-        finalize=lambda value: without_absolute_paths(value) if for_sharing and type(value) is str else value,
+        finalize=public,
     )
-    environment.filters |= {"duration": format_duration, "counted": count}
+    environment.filters |= {"duration": format_duration, "counted": count, "breakable": breakable}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment
 

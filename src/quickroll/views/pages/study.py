@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from quickroll.views.labels import label_settings
+from quickroll.views.labels import label_of, label_settings
 from quickroll.views.pages.rendering import Scale, render
 from quickroll.views.table.figures import Figure, Line, PaperTable
 from quickroll.views.table.formats import as_csv, as_markdown, figure_text, legend, side_cells, side_columns
@@ -68,8 +68,8 @@ def _curves(headings: Sequence[str], across: int, figures: dict[Line, Figure], l
     ticks, scale = sorted({line.values[across] for line in figures}, key=float), Scale(levels[0], levels[-1])
     members: dict[str, list[Line]] = {}
     for line in sorted(figures, key=lambda line: float(line.values[across])):
-        others = (f"{name} {line.values[place]}" for place, name in enumerate(headings) if place != across)
-        members.setdefault(", ".join(others), []).append(line)
+        others = {name: [line.values[place]] for place, name in enumerate(headings) if place != across}
+        members.setdefault(label_of(others, 0), []).append(line)
 
     def point(line: Line, number: int) -> dict[str, Any]:
         aside = 0.25 * (number - (len(members) - 1) / 2) / len(members)  # So that the intervals do not overlap.
