@@ -1,10 +1,11 @@
+import importlib
 import shutil
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from quickroll.cli import dispatch
+from quickroll import QuickrollError
 from tests.support.processes import require
 
 
@@ -43,11 +44,14 @@ def visit(chromium):
 def command(capsys):
     """Runs a command in this process, which is quicker than `cli`, and returns what it printed."""
 
-    def run(*arguments, status=0):
+    def run(name, *arguments, status=0):
         capsys.readouterr()
-        result = dispatch.run(list(map(str, arguments)), stopped=lambda: False)
-        printed = capsys.readouterr()
+        try:
+            result, printed = importlib.import_module(f"quickroll.cli.{name}").run(list(map(str, arguments))), None
+        except QuickrollError as error:
+            result, printed = 2, str(error)
+        printed = printed or capsys.readouterr().out
         assert result == status, printed
-        return printed.err if status == 2 else printed.out
+        return printed
 
     return run

@@ -83,7 +83,7 @@ def test_back_returns_to_the_same_table_and_its_heading_names_its_order(visit):
         ("Progress", "the lowest progress first"),
         ("Task", "by name"),
     ):
-        page.get_by_role("button", name=heading).click()
+        page.locator("[data-sort]", has_text=heading).click()
         expect(page.locator("#tasks-title")).to_have_text(f"Tasks, {title}")
     page.get_by_label("Filter tasks").fill("other")
     page.goto(Path("elsewhere.html").resolve().as_uri())

@@ -104,6 +104,8 @@ def _print_several(comparisons: list[Comparison]) -> None:
 def _print(comparison: Comparison) -> None:
     first, second = comparison.first, comparison.second
     say(f"A: {first.label}\nB: {second.label}")
+    if not comparison.metric.is_success:
+        say(f"The score is the {comparison.metric.name}.")
     headings, *rows = table_of(comparison)
     table = Table(headings[:1], headings[1:])
     for row in rows:

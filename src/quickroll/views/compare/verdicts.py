@@ -75,7 +75,7 @@ def verdict(comparison: Comparison) -> str:
         return f"{better} is better than {worse}, by {margin}{however}."
     these = "This 1 episode" if overall.n == 1 else f"These {overall.n} episodes"
     text = f"{'These training seeds' if overall.pairs.repeats else these} cannot tell A and B apart{however}."
-    if not (needed := overall.pairs_needed()):
+    if not (needed := overall.pairs_needed()) or metric.number(needed[0]) == metric.number(0):
         return text
     return (
         f"{text} To show a difference of {metric.gap(needed[0])} would take about "

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from quickroll.core.errors import QuickrollError
 from quickroll.core.wording import printable
 from quickroll.views.escaping import in_latex
-from quickroll.views.table.figures import PaperTable
+from quickroll.views.table.figures import Figure, PaperTable
 from quickroll.views.table.formats import cells, difference_text, legend, score_text, side_columns
 
 TEXT_WIDTH = 397  # In points: the 5.5 inches of CoRL, NeurIPS and ICLR.
@@ -25,9 +25,13 @@ def as_latex(table: PaperTable, booktabs: bool = False, label: str | None = None
     """It needs no package but `booktabs`, if that is asked for. Columns that do not fit go into further blocks."""
     if label is not None and not re.fullmatch(r"[A-Za-z0-9:._/-]+", label):
         raise QuickrollError(f"--label may hold letters, digits and ':._/-', as in tab:libero, and not '{label[:80]}'.")
-    rows = _rows(table, in_latex, {"best": r"\textbf{{{}}}", "tied": r"$^{{\approx}}${}"})
-    as_printed = _rows(table, str, {"best": f"{BOLD}{{}}", "tied": "≈{}"})
-    size, blocks = _fitted([max(map(_digits, column)) for column in zip(*as_printed, strict=True)], len(table.headings))
+    for stacked in (False, True):
+        as_printed = _rows(table, str, {"best": f"{BOLD}{{}}", "tied": "≈{}"}, stacked)
+        widths = [max(map(_digits, column)) for column in zip(*as_printed, strict=True)]
+        size, blocks = _fitted(widths, len(table.headings))
+        if len(blocks) == 1 and size != SIZES[-1][0]:
+            break
+    rows = _rows(table, in_latex, {"best": r"\textbf{{{}}}", "tied": r"$^{{\approx}}${}"}, stacked)
     top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
     lines = [r"% This table needs \usepackage{booktabs}."] * booktabs
     lines += [f"% {' '.join(printable(aside).split())}" for aside in table.asides]
@@ -43,14 +47,20 @@ def as_latex(table: PaperTable, booktabs: bool = False, label: str | None = None
     return "\n".join([*lines, r"\end{table}"]) + "\n"
 
 
-def _rows(table: PaperTable, plain: Callable[[str], str], marks: Mapping[str, str]) -> list[list[str]]:
-    """The differences from a baseline get a line of their own, since they would double the table's width."""
-    head, *body = cells(table, plain, marks, lambda figure: score_text(figure).replace("-", "−"))
-    rows = [head]
+def _rows(table: PaperTable, plain: Callable[[str], str], marks: Mapping[str, str], stacked: bool) -> list[list[str]]:
+    """A row's differences from the baseline go on a line below it. If it is `stacked`, so do its intervals."""
+
+    def halves(figure: Figure | None) -> tuple[str, str]:
+        text = score_text(figure).replace("-", "−")
+        score, bracket, interval = text.partition("(") if stacked else (text, "", "")
+        return score.strip(), bracket + interval
+
+    head, *body = cells(table, plain, marks, lambda figure: halves(figure)[0])
+    rows, before, after = [head], [""] * len(table.headings), [""] * len(side_columns(table))
     for line, row in zip(table.lines, body, strict=True):
-        differences = [plain(difference_text(line.figures.get(column))) for column in table.columns]
-        below = [*[""] * len(table.headings), *differences, *[""] * len(side_columns(table))]
-        rows += [row, below] if any(differences) else [row]
+        figures = [line.figures.get(column) for column in table.columns]
+        below = [[halves(figure)[1] for figure in figures], list(map(difference_text, figures))]
+        rows += [row, *([*before, *map(plain, own), *after] for own in below if any(own))]
     return rows
 
 

@@ -13,6 +13,7 @@ function control(player, timing) {
     `frame ${current() + 1} of ${starts.length}, step ${Math.round(starts[current()] / stepSeconds)}`;
   for (const button of controls.querySelectorAll("[data-frames]")) button.onclick = () => {
     video.pause();
+    video.loop = false;  // A step to the last frame would otherwise wrap round to the first.
     const frame = Math.min(starts.length - 1, Math.max(0, current() + Number(button.dataset.frames)));
     video.currentTime = starts[frame] + stepSeconds / 4;  // At its very start, rounding may show the frame before.
     tell();

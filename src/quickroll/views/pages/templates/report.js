@@ -177,7 +177,7 @@ function show(task, episode) {
 function showVideo(task, episode, film) {
   const timing = film?.timing, isSparse = timing?.frames <= episode.steps;
   video.hidden = !film;
-  if (film) video.src = film.address;
+  if (film) Object.assign(video, {src: film.address, loop: true});
   control($("#player"), timing);
   $("#unfilmed").hidden = !episode.steps || (film && !isSparse);
   $("#unfilmed p").textContent = isSparse ?
