@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from quickroll.core.errors import QuickrollError
+from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.wording import count
 from quickroll.settings.decoding import as_path
 from quickroll.settings.flags import split_values
 from quickroll.store.folder import read_folders, runs_inside
+from quickroll.store.ownership import SIGNATURES, ends_with
 from quickroll.store.study_file import STUDY_FILE, Cell, read_study
 from quickroll.views.summary import Summary
 
@@ -44,16 +45,37 @@ class Found:
 
 
 def expand(text: str) -> list[Path]:
-    """The paths in `a,b` or `runs/seed_*`, unless there is a path of that very name."""
+    """Return the paths in `a,b`, `runs/seed_*` or `STUDY/ROW`, unless there is a path of that very name."""
     if (whole := as_path(text, f"'{text[:40]}'")).exists():
         return [whole]
-    paths = [as_path(word, f"'{word[:40]}'") for word in split_values(text)]
-    return [Path(one) for path in paths for one in sorted(glob.glob(str(path))) or [str(path)]]  # noqa: PTH207
+    if cells := _rows_beside(whole).get(str(whole).casefold()):
+        return cells
+    return [one for word in split_values(text) for one in _matching(as_path(word, f"'{word[:40]}'"))]
+
+
+def _matching(path: Path) -> list[Path]:
+    if matches := [Path(one) for one in sorted(glob.glob(str(path)))]:  # noqa: PTH207
+        return matches
+    rows = _rows_beside(path)
+    if rows and str(path).casefold() not in rows:
+        raise unknown("run or row", str(path), rows)
+    return rows.get(str(path).casefold(), [path])
+
+
+def _rows_beside(path: Path) -> dict[str, list[Path]]:
+    """Return the cells of each named row of the study that `path` lies in. A name may hold a slash, as "w/o" does."""
+    rows: dict[str, list[Path]] = {}
+    for folder in path.parents:
+        study = read_study(folder) if ends_with(folder / STUDY_FILE, SIGNATURES[STUDY_FILE]) else None
+        for cell in (cell for cell in study.cells if cell.row) if study else ():
+            rows.setdefault(str(folder / cell.row).casefold(), []).append(folder / cell.folder)
+    return rows
 
 
 def find_runs(paths: Iterable[tuple[Path, str]]) -> Found:
     """Each path comes with the name of its row, or none. A run that is given twice keeps its first place."""
-    found, seen = Found(), set()
+    found = Found()
+    seen: dict[Path, str] = {}
 
     @cache
     def cells_of(folder: Path) -> dict[str, Cell]:
@@ -68,8 +90,10 @@ def find_runs(paths: Iterable[tuple[Path, str]]) -> Found:
             found.others.append(given)
         for path in inside:
             if (real := path.resolve()) in seen:
+                if row and seen[real] not in ("", row):
+                    raise QuickrollError(f"{path} is in both '{seen[real]}' and '{row}'. Give each run to one --row.")
                 continue
-            seen.add(real)
+            seen[real] = row
             cell = cells_of(real.parent).get(real.name)
             if (run := read_folders([path])).commands:
                 found.entries.append(Entry(Summary(run), cell, row or (cell.row if cell else "")))

@@ -1,16 +1,14 @@
-"""Writing a paper's table as text, Markdown, LaTeX or CSV."""
+"""Writing a paper's table as text, Markdown or CSV."""
 
 import csv
 import io
 import math
-import re
 from collections.abc import Callable, Mapping
 
-from quickroll.core.errors import QuickrollError
 from quickroll.core.records import PROGRESS
-from quickroll.views.escaping import in_latex, literally, never_a_formula
+from quickroll.views.escaping import literally, never_a_formula
 from quickroll.views.metrics import Metric
-from quickroll.views.table.figures import Figure, PaperTable
+from quickroll.views.table.figures import Figure, Line, PaperTable
 
 TIED = "≈"
 CSV_FIELDS = (
@@ -20,6 +18,10 @@ CSV_FIELDS = (
 
 
 def figure_text(figure: Figure | None) -> str:
+    return f"{score_text(figure)} {difference_text(figure)}".strip()
+
+
+def score_text(figure: Figure | None) -> str:
     if figure is None:
         return "–"
     metric, outcomes = figure.metric, figure.outcomes
@@ -27,11 +29,14 @@ def figure_text(figure: Figure | None) -> str:
     text = f"{metric.number(outcomes.mean)} " + (
         f"({interval})" if figure.spread is None else f"± {metric.number(figure.spread)}"
     )
-    text += "†" * bool(outcomes.missing) + "‡" * figure.is_sample
-    if figure.difference is None:
-        return text
+    return text + "†" * bool(outcomes.missing) + "‡" * figure.is_sample
+
+
+def difference_text(figure: Figure | None) -> str:
+    if figure is None or figure.difference is None:
+        return ""
     arrow = ("↑" if figure.difference > 0 else "↓") * figure.is_significant
-    return f"{text} [{metric.number(figure.difference, '+').replace('-', '−')}{arrow}]"
+    return f"[{figure.metric.number(figure.difference, '+').replace('-', '−')}{arrow}]"
 
 
 def legend(table: PaperTable, best: str = "Bold", tied: str = TIED) -> list[str]:
@@ -55,16 +60,17 @@ def legend(table: PaperTable, best: str = "Bold", tied: str = TIED) -> list[str]
     sentences = [
         f"{', '.join(parts)}, from {_span(sizes)} episode{'s' * (sizes != [1])}{' a row' * (len(table.lines) > 1)}."
     ]
-    test = _test_name(figures)
+    corrections = []
     if any(figure.mark for figure in figures):
-        sentences.append(
-            f"{best}: the best. {tied}: not shown to be worse than any other row ({test}, two-sided, at the 5% "
-            "level with Bonferroni's correction over all pairs of rows)."
-        )
+        sentences.append(f"{best}: the best. {tied}: not significantly worse than any other row.")
+        corrections.append("all pairs of rows")
     if table.baseline:
+        sentences.append(f"In brackets: the difference from {table.baseline.label}, with ↑ or ↓ if it is significant.")
+        corrections.append("the other rows" if not corrections else "the other rows for ↑ and ↓")
+    if corrections:
         sentences.append(
-            f"In brackets: the difference from {table.baseline.label}, with ↑ or ↓ where it is significant ({test}, "
-            "two-sided, at the 5% level with Bonferroni's correction over the rows)."
+            f"Significance is by {_test_name(figures)}, two-sided, at the 5% level with Bonferroni's correction over "
+            f"{', and over '.join(corrections)}."
         )
     return [" ".join(sentences), *table.notes]
 
@@ -74,29 +80,38 @@ def _span(numbers: list[int]) -> str:
 
 
 def _test_name(figures: list[Figure]) -> str:
-    paired = "a paired sign-flip test on the episodes' starts"
+    paired = "a sign-flip test on paired episodes"
     return (
-        f"Welch's t-test across training seeds and {paired}"
+        f"both Welch's t-test across training seeds and {paired}"
         if any(one.outcomes.retrained for one in figures)
         else paired
     )
 
 
 def side_columns(table: PaperTable) -> list[Metric]:
-    """They are of the last column's episodes."""
+    """Return the metrics that are printed after the last column, whose episodes they are averaged over."""
     last = (line.figures.get(table.columns[-1]) for line in table.lines)
     return list(dict.fromkeys(metric for figure in last if figure for metric in figure.beside))
 
 
-def cells(table: PaperTable, plain: Callable[[str], str], marks: Mapping[str, str]) -> list[list[str]]:
+def side_cells(table: PaperTable, line: Line) -> list[str]:
+    last = line.figures.get(table.columns[-1])
+    return [metric.text(last.beside.get(metric) if last else None) for metric in side_columns(table)]
+
+
+def cells(
+    table: PaperTable,
+    plain: Callable[[str], str],
+    marks: Mapping[str, str],
+    text: Callable[[Figure | None], str] = figure_text,
+) -> list[list[str]]:
     """With the headings first. `marks` has a format for each mark."""
     beside = side_columns(table)
     rows = [list(map(plain, [*table.headings, *table.columns, *(metric.title for metric in beside)]))]
     for line in table.lines:
         figures = [line.figures.get(column) for column in table.columns]
-        marked = [marks.get(one.mark if one else "", "{}").format(plain(figure_text(one))) for one in figures]
-        others = [metric.text(figures[-1].beside.get(metric) if figures[-1] else None) for metric in beside]
-        rows.append([*map(plain, line.values), *marked, *map(plain, others)])
+        marked = [marks.get(one.mark if one else "", "{}").format(plain(text(one))) for one in figures]
+        rows.append([*map(plain, line.values), *marked, *map(plain, side_cells(table, line))])
     return rows
 
 
@@ -104,21 +119,7 @@ def as_markdown(table: PaperTable) -> str:
     head, *body = cells(table, literally, {"best": "**{}**", "tied": f"{TIED} {{}}"})
     rule = ["---"] * len(table.headings) + ["---:"] * (len(head) - len(table.headings))
     lines = [f"| {' | '.join(line)} |" for line in (head, rule, *body)]
-    return "\n".join(lines) + "".join(f"\n\n{literally(note)}" for note in legend(table)) + "\n"
-
-
-def as_latex(table: PaperTable, booktabs: bool = False, label: str | None = None) -> str:
-    """Without `booktabs` it needs no package."""
-    if label is not None and not re.fullmatch(r"[A-Za-z0-9:._/-]+", label):
-        raise QuickrollError(f"--label may hold letters, digits and ':._/-', as in tab:libero, and not '{label[:80]}'.")
-    rows = cells(table, in_latex, {"best": r"\textbf{{{}}}", "tied": r"$^{{\approx}}${}"})
-    head, *body = (f"{' & '.join(row)} \\\\" for row in rows)
-    top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
-    alignment = "l" * len(table.headings) + "r" * (len(rows[0]) - len(table.headings))
-    lines = [r"\begin{table}", r"\centering", f"\\caption[Scores]{{{' '.join(map(in_latex, legend(table)))}}}"]
-    lines += [f"\\label{{{label}}}"] * bool(label)
-    lines += [f"\\begin{{tabular}}{{{alignment}}}", top, head, middle, *body, bottom, r"\end{tabular}", r"\end{table}"]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines) + "".join(f"\n\n{literally(note)}" for note in legend(table) + table.asides) + "\n"
 
 
 def as_csv(table: PaperTable) -> str:
