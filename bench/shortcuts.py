@@ -2,7 +2,7 @@
 
 The network has the sizes of the published checkpoint for LIBERO: two cameras and an empty one, 200 text tokens and
 10 steps of the sampler. It is untrained and not compiled, and all matrices of one shape are the same tensor, so that
-every layer fits in a few gigabytes. The figures are CPU time on one thread, and the operations that PyTorch counts.
+every layer fits in a few gigabytes. The figures are CPU time on one thread.
 """
 
 import argparse
@@ -27,10 +27,14 @@ from transformers import PreTrainedTokenizerFast
 from bench.standins import Toy
 from quickroll.core.patching import patched
 from quickroll.core.policy import LoadContext
-from quickroll.core.records import Job
+from quickroll.core.records import Job, Sample
 from quickroll.engine.scene import Scene
+from quickroll.policies.lerobot import loading
+from quickroll.policies.lerobot.chunked import ChunkedPolicy
 from quickroll.policies.lerobot.in_memory import InMemorySource
-from quickroll.policies.lerobot.shortcuts import taking
+from quickroll.policies.lerobot.model import Model
+from quickroll.policies.lerobot.rehearsal import close, precision
+from quickroll.policies.lerobot.shortcuts import SHORTCUTS, taking
 from quickroll.policies.lerobot.weights import NoRandomStart
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
 
@@ -104,47 +108,54 @@ def teraflops(call: Callable[[], Any]) -> float:
     return counter.get_total_flops() / 1e12
 
 
-def compare(source: InMemorySource, rows: int, repeats: int) -> None:
+def unchecked(model: Model, sample: Sample, cameras: tuple[str, ...], context: LoadContext) -> ChunkedPolicy:
+    """The start-up check would take longer than the measurement, which compares the actions itself."""
+    return ChunkedPolicy(model, cameras, context.notify)
+
+
+def compare(source: InMemorySource, rows: int, repeats: int, count: bool) -> None:
     toy = Toy("a", text=PROMPT, axes=AXES, cameras=2, size=256)
     sample = Scene(toy).sample(Job(toy.tasks()[0], 0, 0))
     episodes = [MadeUpEpisode(sample, seed) for seed in range(rows)]
-    policy: Any = source.load(LoadContext(toy, lambda: sample, rows, rows, 1, lambda notice: None))
-    print(f"\nBatch size {rows}: it runs {policy.path}.", flush=True)
-    policy.close()  # This takes the shortcuts off, so that the two paths can take turns.
+    with patched(loading, choose_path=unchecked):
+        policy: Any = source.load(LoadContext(toy, lambda: sample, rows, rows, 1, lambda notice: None))
+    shortcuts = [one for one in SHORTCUTS if one.suits(policy.model) and (rows > 1 or not one.changes_rounding)]
+    print(f"\nBatch size {rows}, with: {', '.join(shortcut.name for shortcut in shortcuts)}", flush=True)
 
     def plain() -> Any:
-        return policy.act(first_turns(policy, episodes))
+        return policy.act_at_once(first_turns(policy, episodes))
 
     def shortened() -> Any:
-        with taking(policy.shortcuts, policy.model):
+        with taking(shortcuts, policy.model):
             return plain()
 
-    plain_work, work = teraflops(plain), teraflops(shortened)
     gains = []
-    for _ in range(repeats):
-        (plain_seconds, expected), (seconds, actions) = cpu_seconds(plain), cpu_seconds(shortened)
+    for _ in range(repeats):  # The shortcuts go first, so that any warming up counts against them.
+        (seconds, actions), (plain_seconds, expected) = cpu_seconds(shortened), cpu_seconds(plain)
         gains.append(plain_seconds / seconds)
         print(f"  plain {plain_seconds:.1f} s, with the shortcuts {seconds:.1f} s", flush=True)
     gap = np.abs(actions - expected).max()
     agreement = f"within {gap:.0e}, over a range of {np.ptp(expected):.1f}" if gap else "equal bit for bit"
-    print(f"  plain {plain_work:.2f} TFLOP, with the shortcuts {work:.2f} TFLOP")
-    print(f"  {plain_work / work:.2f}× by count and {median(gains):.2f}× by time (target: {TARGETS[rows]}×)")
-    print(f"  the actions are {agreement}", flush=True)
-    if gap and rows == 1:
-        raise SystemExit("At batch size 1 the shortcuts must change no bit.")
+    print(f"  {median(gains):.2f}× by time (target: {TARGETS[rows]}×); the actions are {agreement}", flush=True)
+    if count:
+        plain_work, work = teraflops(plain), teraflops(shortened)
+        print(f"  {plain_work / work:.2f}× by count: plain {plain_work:.2f} TFLOP, with the shortcuts {work:.2f} TFLOP")
+    if not (np.array_equal(actions, expected) if rows == 1 else close(actions, expected, precision(policy.model))):
+        raise SystemExit("The shortcuts changed the actions by more than they may.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.shortcuts", description=__doc__)
     parser.add_argument("--dtype", choices=["bfloat16", "float32"], default="bfloat16")
-    parser.add_argument("--layers", type=int, default=18, help="of the language model; the other parts follow")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--layers", type=int, default=18, help="of the language model; fewer flatter the shortcuts")
+    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--count", action="store_true", help="also count the operations, which doubles the time")
     options = parser.parse_args()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         source = build(options.dtype, options.layers, save_tokenizer(folder))
     for rows in TARGETS:
-        compare(source, rows, options.repeats)
+        compare(source, rows, options.repeats, options.count)
 
 
 if __name__ == "__main__":
