@@ -1,6 +1,7 @@
 """Importing LeRobot."""
 
 import ast
+import contextlib
 import gc
 import importlib
 import json
@@ -55,7 +56,9 @@ def _import_only(family: str | None, libraries: tuple[str, ...]) -> None:
         for needed in ("factory", *ASKED_ABOUT):
             if util.find_spec(f"lerobot.policies.{needed}"):
                 importlib.import_module(f"lerobot.policies.{needed}")
-    importlib.import_module(f"lerobot.policies.{family}.configuration_{family}")
+    # Diffusers reads every installed package's list of files, for over a second, only to find its quantisers.
+    with contextlib.nullcontext() if libraries else patched(metadata, packages_distributions=dict):
+        importlib.import_module(f"lerobot.policies.{family}.configuration_{family}")
 
 
 def _import_lazily(package: str) -> None:

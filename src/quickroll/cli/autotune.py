@@ -48,7 +48,9 @@ def _describe(measured: Measurements, choice: Choice) -> str:
     gpus = ", ".join(f"{size:.0f} GB" for size in machine.gpu_gigabytes) or "none"
     latency = ", ".join(f"{size}: {1000 * seconds:.0f} ms" for size, seconds in model.latency.items())
     render = ", ".join(f"{1000 * seconds:.0f} ms on the {on.upper()}" for on, seconds in worker.render_seconds.items())
-    copies = f"shards: {choice.shards}, workers in each" if choice.shards > 1 else f"replicas: {choice.replicas}, workers"
+    copies = (
+        f"shards: {choice.shards}, workers in each" if choice.shards > 1 else f"replicas: {choice.replicas}, workers"
+    )
     model_line = (
         f"on {model.device}, {model.gigabytes:.1f} GB of RAM and {model.gpu_gigabytes:.1f} GB of GPU memory, "
         f"{model.actions_per_call} actions a call\n            latency by batch size: {latency}"

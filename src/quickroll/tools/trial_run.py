@@ -62,8 +62,15 @@ class Course:
         return fast_and_plain(family, self._work.benchmark, sample, CHUNK)
 
     def lap(self, source: PolicySource, batch_size: int = 0, replicas: int = 1) -> Lap:
-        options, model = replace(self._work.options, replicas=replicas), self._work.model._replace(batch_size=batch_size)
-        work, jobs, notices = self._work._replace(source=source, options=options, model=model), self._jobs, list[Notice]()
+        options, model = (
+            replace(self._work.options, replicas=replicas),
+            self._work.model._replace(batch_size=batch_size),
+        )
+        work, jobs, notices = (
+            self._work._replace(source=source, options=options, model=model),
+            self._jobs,
+            list[Notice](),
+        )
         with self._host.loaded(work, lambda _: jobs, notices.append) as running:
             running.play([replace(job, task=replace(job.task, max_steps=1)) for job in jobs])  # Sets the renderers up.
             start, policy = time.perf_counter(), running.replicas[0]
@@ -87,5 +94,7 @@ def disagreement(fast: Lap, plain: Lap) -> str | None:
         return f"it ran {fast.path}"
     ours, theirs = (np.array([actions[: CHUNKS_COMPARED * CHUNK] for actions in lap.actions]) for lap in (fast, plain))
     gap = np.abs(ours - theirs).mean()
-    allowed = 0 if (fast.device, fast.batch_size) == ("cpu", 1) else np.abs(ours - np.roll(theirs, 1, axis=0)).mean() / 2
+    allowed = (
+        0 if (fast.device, fast.batch_size) == ("cpu", 1) else np.abs(ours - np.roll(theirs, 1, axis=0)).mean() / 2
+    )
     return f"its actions differ from the plain loop's by {gap:.1e}" if not gap <= allowed else None

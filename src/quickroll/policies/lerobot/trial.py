@@ -18,7 +18,9 @@ SMALL: dict[str, dict[str, Any]] = {
 }
 
 
-def fast_and_plain(family: str, benchmark: Benchmark, sample: Sample, chunk: int) -> tuple[InMemorySource, InMemorySource]:
+def fast_and_plain(
+    family: str, benchmark: Benchmark, sample: Sample, chunk: int
+) -> tuple[InMemorySource, InMemorySource]:
     """The same weights twice."""
     from lerobot.envs import env_to_policy_features
 
