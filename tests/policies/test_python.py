@@ -138,7 +138,7 @@ def test_an_entry_gives_the_same_episodes_in_shards_and_takes_its_arguments_as_f
         ({"entry": "mine:left"}, "has no 'left'"),
         ({"entry": "mine:Stranger"}, "not a policy"),
         ({"entry": "mine:Noisy", "scal": 1}, "Did you mean '--policy.scale'"),
-        ({"entry": "mine:right", "scale": 1}, "Only a subclass"),
+        ({"entry": "mine:right", "scale": 1}, "passed to the __init__"),
     ],
 )
 def test_a_wrong_entry_is_refused(flags, message, monkeypatch):

@@ -20,6 +20,8 @@ class Traits:
     served: bool = False  # Another process simulates it, which takes one client.
     unverifiable: str = ""  # Why it could change without its experiment changing, if it could.
     gripper: int | None = None  # The index of the action's gripper value, which is -1 to open and +1 to close.
+    gripper_holds_at_zero: bool = False  # Only a negative value opens it, so a policy that gives 0 to 1 never does.
+    overshoot: float = 10  # Sound policies' actions stay within this many times the bounds, at most steps.
     path: str = ""  # A sentence on how it is simulated, if the user should know.
     perturbations: tuple[str, ...] = ()  # In the order of its paper's columns.
     fetched_tasks: str = ""  # A description of its tasks, if listing them needs a download.

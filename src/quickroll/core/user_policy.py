@@ -11,27 +11,36 @@ if TYPE_CHECKING:
 
 
 class Policy(ABC):
-    """A policy that needs more than a plain function can say: batches, memory, a history, or fewer cameras.
+    """The base class for a policy that needs batches, memory, earlier observations, or a choice of cameras.
 
     ```python
-    class Mine(quickroll.Policy):
+    class Wanderer(quickroll.Policy):
         cameras = ["observation.images.image"]
+        batch_size = 8
 
         def start(self, seed):
             return {"noise": np.random.default_rng(seed)}
 
         def act(self, observations, memories):
             return [memory["noise"].uniform(-1, 1, (10, 7)) for memory in memories]
+
+
+    quickroll.evaluate(Wanderer(), "libero")
     ```
 
-    A class that has the same methods and attributes works too, without inheriting from this one.
+    Only `act` is required. A class with the same methods and attributes works without inheriting from this one.
+
+    Episodes run side by side, so keep the state of an episode in the memory that `start` returns. If the object has
+    to keep that state itself, give it a `reset()` method. quickroll then calls `reset()` before each episode, and
+    gives each replica of the policy one episode at a time.
 
     Attributes:
-        cameras: The only images that are rendered for it. The default, None, is every RGB camera. Depth, segmentation
-            and camera matrices, such as `"observation.depth.image"`, are rendered only if they are named here.
-        batch_size: The most observations that `act` gets in one call.
-        history: If this is a number N, every array gets a leading axis of the last N steps, oldest first. At the
-            start of an episode, the first observation stands in for the steps before it.
+        cameras: The names of the images to render, such as `["observation.images.image"]`. The default, None, means
+            every RGB camera. Depth, segmentation and camera matrices, such as `"observation.depth.image"`, are
+            rendered only if they are listed here.
+        batch_size: The largest number of observations that `act` gets in one call.
+        history: If this is a number N, every array of an observation gets a leading axis that holds the last N
+            steps, oldest first. At the start of an episode, the first observation is repeated to fill that axis.
     """
 
     cameras: Sequence[str] | None = None
@@ -39,16 +48,33 @@ class Policy(ABC):
     history: int | None = None
 
     def start(self, seed: int) -> Any:
-        """Return the memory of an episode that begins. With batches, `copy.deepcopy` must be able to copy it.
+        """Begin an episode and return its memory, which may be any object. The default is an empty dictionary.
 
-        To learn the task, write `start(self, seed, task)`. The task has a `suite`, a `name`, an `id` and a `text`.
+        To learn the task, define `start(self, seed, task)`. The task is its instruction as a string, and has the
+        attributes `suite`, `name`, `id`, `max_steps` and `text`.
+
+        Args:
+            seed: The episode's seed. Draw any noise from it, so that the episode repeats exactly.
+
+        Returns:
+            The memory that `act` gets with each observation of this episode. If `batch_size` is above 1,
+            `copy.deepcopy` must be able to copy it.
         """
         return {}
 
     @abstractmethod
     def act(self, observations: Sequence[dict[str, Any]], memories: Sequence[Any]) -> Sequence[ArrayLike] | ArrayLike:
-        """Return one action, or a chunk of shape (steps, action size), for each observation in order.
+        """Choose the next actions for one or more episodes.
 
-        Episodes run side by side, so keep what belongs to one episode in its memory, and change that in place. The
-        observations are yours to keep. If a batch raises, each row is tried alone with its memory as it was.
+        If a call with several observations raises, quickroll restores the memories and tries each observation
+        alone, so that one bad episode does not end the others.
+
+        Args:
+            observations: One dictionary for each episode. It holds NumPy arrays under LeRobot's names, such as
+                `"observation.state"`, and the instruction under `"task"`. The arrays are copies that you may keep.
+            memories: The memory of each episode, as `start` returned it. Change it in place.
+
+        Returns:
+            For each observation in order, one action or a chunk of shape (steps, action size). The simulator runs the
+            whole chunk before it asks again.
         """

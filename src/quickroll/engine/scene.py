@@ -11,8 +11,9 @@ from quickroll.core.notices import warning
 from quickroll.core.records import Job, Key, Needs, Outcome, Sample, Task, scene_of
 from quickroll.core.simulation import SIMULATOR_LOG, Benchmark, Simulator
 from quickroll.core.timing import timed
-from quickroll.core.traits import Sensing, Varying
+from quickroll.core.traits import Sensing, Varying, traits_of
 from quickroll.engine.episode import BadActionsError, Heartbeat, Playing, play
+from quickroll.engine.symptoms import symptoms
 from quickroll.machine.heap import give_back_freed_memory
 
 SWEEP_SECONDS = 1  # Collecting garbage takes 20 ms, which is more than a small scene does.
@@ -70,6 +71,7 @@ class Scene:
             if changes_scene:  # That frame has set the renderer up.
                 seconds["scene"] += first_frame
             logged, _warnings.buffer = _warnings.buffer, []
+            outcome = replace(outcome, symptoms=symptoms(outcome, simulator.action_bounds, traits_of(self._benchmark)))
             return replace(outcome, warnings=tuple(record.getMessage() for record in logged))
         except QuickrollError:
             raise

@@ -1,4 +1,4 @@
-"""Reading `MODULE:NAME` or `FILE.py:NAME`."""
+"""Reads an entry flag, which is `MODULE:NAME` or `FILE.py:NAME`."""
 
 from importlib.util import decode_source
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Starting a guest, and calling it."""
+"""Starts a guest, which is another Python, and calls functions in it."""
 
 import contextlib
 import json
@@ -25,7 +25,7 @@ from quickroll.machine.children import USERS_PATH, describe_exit, kill_child, la
 ROOT = Path(__file__).parents[1]
 SENT = ("core/errors.py", "core/patching.py", "core/user_policy.py", "machine/lifeline.py", "guest/inside/**/*.py")
 PUBLIC = "from quickroll.core.errors import QuickrollError\nfrom quickroll.core.user_policy import Policy\n"
-# One line, since some launchers take no other. It reads no further than the text that it is sent.
+# Some launchers accept only one line of code. This one receives the guest's modules over a socket and runs them.
 FIRST_LINE = (
     "import json,socket,sys;"
     "sys.version_info<(3,8) and sys.exit('quickroll needs Python 3.8 or later there.');"
@@ -35,11 +35,14 @@ FIRST_LINE = (
 )
 START_SECONDS = 600  # A container may have to be fetched first.
 BUFFER_BYTES = 2**22
+MAX_SOCKET_PATH = 103  # Bytes, on macOS. Linux takes 107.
 
 
 def guest_command(python: str, flag: str) -> list[str]:
-    """From an interpreter's path, an environment's folder, or a command such as `conda run -n calvin python`."""
-    path = Path(python.strip()).expanduser()
+    """Read an interpreter's path, an environment's folder, or a command such as `conda run -n calvin python`."""
+    if not python.strip():
+        raise QuickrollError(f"{flag} is empty. Give the path of a Python, or drop the flag.")
+    path = Path(os.path.expanduser(python.strip()))  # noqa: PTH111 (Path's own method raises for an unknown user.)
     try:
         words = [str(path / "bin/python" if path.is_dir() else path)] if os.path.exists(path) else shlex.split(python)  # noqa: PTH110
     except ValueError as error:
@@ -65,10 +68,10 @@ def _sources() -> bytes:
 
 
 class Guest:
-    """Another Python. It ends with this object, and with this process however that ends."""
+    """Another Python. It ends on `close()`, when this object is collected, and when this process exits or is killed."""
 
     def __init__(self, command: Sequence[str], log: Path | None = None, timeout: float | None = None) -> None:
-        """Its prints are added to `log`. A call that takes longer than `timeout` ends it."""
+        """The guest's output is appended to `log`. A call that takes more than `timeout` seconds ends the guest."""
         self._name, self._timeout = shlex.join(command), timeout
         if log:
             log.parent.mkdir(parents=True, exist_ok=True)
@@ -81,7 +84,10 @@ class Guest:
             contextlib.ExitStack() as held,
         ):
             held.callback(os.close, lifeline)
-            door.bind(address := f"{private}/guest")
+            if len(os.fsencode(address := f"{private}/guest")) > MAX_SOCKET_PATH:
+                os.close(ours)
+                raise QuickrollError(f"The path {address} is too long for a socket. Set TMPDIR to a shorter one.")
+            door.bind(address)
             door.listen()
             self._process = subprocess.Popen(
                 [*command, "-c", FIRST_LINE, address],
@@ -131,9 +137,15 @@ class Guest:
         return self._request(["call", method, arguments], self._timeout)
 
     def _request(self, message: list[Any], timeout: float | None) -> Any:
-        with contextlib.suppress(OSError):
-            self._wire.send(message)
-        return self._reply(timeout)
+        try:
+            with contextlib.suppress(OSError):  # The reply finds out why.
+                self._wire.send(message)
+            return self._reply(timeout)
+        except (QuickrollError, CallError, TypeError):
+            raise
+        except BaseException:  # After Ctrl-C the reply is still to come, and would be taken for the next request's.
+            self.close()
+            raise
 
     def _reply(self, timeout: float | None) -> Any:
         try:
@@ -175,7 +187,7 @@ def _end(process: subprocess.Popen[bytes], lifeline: int, log: IO[bytes]) -> Non
 
 @cache
 def ask_once(command: tuple[str, ...], function: str, arguments: str) -> Any:
-    """Call `module:name` in a guest of its own, with arguments as JSON. A study asks the same for each cell."""
+    """Call `module:name` in a new guest, with `arguments` as JSON. It is cached, since a study asks for each cell."""
     guest = Guest(command)
     try:
         return guest.run(function, **json.loads(arguments))
@@ -186,6 +198,6 @@ def ask_once(command: tuple[str, ...], function: str, arguments: str) -> Any:
 
 
 def guest_versions(command: Sequence[str], packages: Sequence[str]) -> dict[str, str]:
-    """Its Python's, and those of the `packages` that it has."""
+    """Return the guest's version of Python, of NumPy, and of each of `packages` that it has."""
     arguments = json.dumps({"packages": ["numpy", *packages]})
     return dict(ask_once(tuple(command), "quickroll.guest.inside.serving:versions", arguments))

@@ -4,12 +4,9 @@ import contextlib
 import copy
 import hashlib
 import json
-import os
 import shlex
-import sys
-from collections.abc import Mapping
-from functools import cached_property
-from importlib.machinery import PathFinder
+import weakref
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,24 +19,19 @@ from quickroll.guest.entry import read_entry
 from quickroll.guest.inside import entries
 from quickroll.guest.inside.policy import HeldPolicy
 from quickroll.guest.process import Guest, ask_once, guest_command, guest_versions
+from quickroll.policies.named_files import NamedFile, named_files, require_unchanged
 from quickroll.policies.python import Caller, PythonPolicy, PythonSource, in_this_process
 from quickroll.settings.decoding import decode_value
 
-TYPES: dict[str, Any] = {kind.__name__: kind for kind in (str, int, float, bool, Path)}  # Any other is guessed.
+TYPES: dict[str, Any] = {kind.__name__: kind for kind in (str, int, float, bool, Path)}  # Other types are guessed.
 TYPES |= {
     spelling.format(name): kind | None for name, kind in TYPES.items() for spelling in ("Optional[{}]", "{} | None")
 }
 MODEL_LIBRARIES = ("torch", "jax", "tensorflow", "transformers")
-WEIGHTS = (
-    ".safetensors",
-    ".pt",
-    ".pth",
-    ".ckpt",
-    ".bin",
-    ".npz",
-    ".msgpack",
-    ".onnx",
-)  # In a folder that a flag names.
+ONE_AT_A_TIME = (
+    "A policy with a reset() plays one episode at a time, so some workers are idle. "
+    "--eval.replicas=N loads N copies of it, which play side by side."
+)
 
 
 class EntrySource(PolicySource):
@@ -57,12 +49,13 @@ class EntrySource(PolicySource):
         python = decode_value(str | None, self._flags.pop("python", None), "--policy.python")
         self._command = None if python is None else guest_command(python, "--policy.python")
         self.device = str(self._flags.get("device", ""))
+        self._named_files: dict[str, NamedFile] = {}  # As they were when the run was planned.
 
     def experiment(self) -> dict[str, Any]:
         arguments = {name: decode_value(Any, value, f"--policy.{name}") for name, value in self._flags.items()}
-        if arguments != self._flags:  # Only its annotations tell whether 1.10 is a number or a text.
+        if arguments != self._flags:  # Only the class's annotations tell whether 1.10 is a number or a text.
             with contextlib.suppress(EntryImportError):  # A cluster's nodes may have what this machine lacks.
-                arguments = self._arguments
+                arguments = self._arguments(self._ask)
         arguments = {name: value for name, value in arguments.items() if name != "device"}
         own = {
             "type": self.name,
@@ -71,39 +64,36 @@ class EntrySource(PolicySource):
         }
         own |= {"n_action_steps": self._steps} if self._steps else {}
         own |= {"python": guest_versions(self._command, MODEL_LIBRARIES)} if self._command else {}
-        files = {name: digest for name, value in arguments.items() if (digest := _hash_of_named(value))}
+        self._named_files = self._named_files or named_files(arguments)
+        files = {name: file.digest for name, file in self._named_files.items()}
         return arguments | own | ({"named_files": files} if files else {})
 
     def source_hash(self) -> str | None:
-        code, (top, *inner) = self._entry.code, self._entry.module.split(".")
-        if code is None and (spec := PathFinder.find_spec(top, [str(Path.cwd()), *sys.path])):
-            root = next(iter(spec.submodule_search_locations or []), None)
-            file = Path(root, *(inner or ["__init__"])).with_suffix(".py") if root else Path(spec.origin or "")
-            return file_hash(file).hex()[:16] if file.is_file() else None
-        return code and hashlib.sha256(code.encode()).hexdigest()[:16]
+        if self._entry.code is not None:
+            return hashlib.sha256(self._entry.code.encode()).hexdigest()[:16]
+        file = self._ask(entries.source_file)
+        return file_hash(Path(file)).hex()[:16] if file and Path(file).is_file() else None
+
+    def _ask(self, function: Callable[..., Any]) -> Any:
+        """Call a function of `entries` about this entry, in the policy's own Python."""
+        if not self._command:
+            return function(list(self._entry))
+        return ask_once(tuple(self._command), _name_of(function), json.dumps({"entry": self._entry}))
 
     def on_its_own_card(self) -> PolicySource:
         twin = copy.copy(self)
         twin._flags = self._flags | ({"device": "cuda"} if self.device.startswith("cuda") else {})
-        vars(twin).pop("_arguments", None)
         return twin
 
-    @cached_property
-    def _arguments(self) -> dict[str, Any]:
-        """As the class gets them, but with paths as text."""
-        if not self._flags:
-            return {}
-        if self._command:
-            question = json.dumps({"entry": self._entry})
-            hints = ask_once(tuple(self._command), "quickroll.guest.inside.entries:parameters", question)
-        else:
-            hints = entries.parameters(list(self._entry))
+    def _arguments(self, ask: Callable[[Callable[..., Any]], Any]) -> dict[str, Any]:
+        """The flags, decoded by the annotations of the class's `__init__`. Paths stay text, to be plain data."""
+        hints = ask(entries.parameters) if self._flags else {}
         for name in (name for name in self._flags if name not in hints and "**" not in hints):
             raise unknown_flag(
                 "policy.",
                 name,
                 hints,
-                "Only a subclass of quickroll.Policy, or another class, takes flags: the arguments of its __init__.",
+                "The other --policy.* flags are passed to the __init__ of the class that --policy.entry names.",
             )
         decoded = {
             name: decode_value(TYPES.get(hints.get(name, ""), Any), value, f"--policy.{name}")
@@ -112,39 +102,44 @@ class EntrySource(PolicySource):
         return {name: str(value) if isinstance(value, Path) else value for name, value in decoded.items()}
 
     def load(self, context: LoadContext) -> Policy:
-        def here() -> Caller:
-            return in_this_process(HeldPolicy(list(self._entry), self._arguments))
-
-        if not self._command:
-            return PythonPolicy(here, "in this process", self._rename_map, context, self._steps)
-        if context.logs:
-            context.notify(Notice(f"The policy's prints go to {context.logs / 'policy.log'}."))
-        where = f"in `{shlex.join(self._command)}`"
-        return PythonPolicy(lambda: self._in_a_guest(context), where, self._rename_map, context, self._steps)
-
-    def _in_a_guest(self, context: LoadContext) -> Caller:
-        """A session keeps the guest, and so what it has imported, for its next run in the same folder."""
-        assert self._command
         log = context.logs and context.logs / "policy.log"
-        key, guest = context.memo.get("guest", (None, None))
-        if key != (self._command, log, context.timeout) or not guest.close.alive:
-            context.memo["guest"] = (
-                (self._command, log, context.timeout),
-                (guest := Guest(self._command, log, context.timeout)),
-            )
+        if self._command and log:
+            context.notify(Notice(f"The policy's prints go to {log}."))
+        where = f"in `{shlex.join(self._command)}`" if self._command else "in this process"
+        policy = PythonPolicy(lambda: self._start(context, log), where, self._rename_map, context, self._steps)
+        if policy.one_at_a_time and context.workers > 1:
+            context.notify(Notice(ONE_AT_A_TIME, "speed"))
+        return policy
+
+    def _start(self, context: LoadContext, log: Path | None) -> Caller:
+        """Load the policy, at the start of a run or in place of a guest that has died."""
+        require_unchanged(self._named_files)
+        if not self._command:
+            return in_this_process(HeldPolicy(list(self._entry), self._arguments(self._ask)))
+        guest = _guest_of(context.memo, self._command, log, context.timeout)
         try:
-            guest.hold("quickroll.guest.inside.policy:HeldPolicy", entry=self._entry, arguments=self._arguments)
+            arguments = self._arguments(lambda function: guest.run(_name_of(function), entry=self._entry))
+            guest.hold(_name_of(HeldPolicy), entry=self._entry, arguments=arguments)
         except CallError as error:
             raise QuickrollError(f"The policy does not load: {error}") from None
-        return guest.call  # type: ignore[no-any-return]
+        return guest.call
 
 
-def _hash_of_named(value: Any) -> str | None:
-    """Of the file that a flag names, or of the weights in the folder that it names."""
-    path = Path(os.path.expanduser(str(value)))  # noqa: PTH111 (Path's own methods raise for some texts.)
-    if not isinstance(value, str) or not value.strip(".") or not os.path.exists(path):  # noqa: PTH110
-        return None
-    files = (
-        [path] if path.is_file() else sorted(one for one in path.glob("*") if one.suffix in WEIGHTS and one.is_file())
-    )
-    return hashlib.sha256(b"".join(map(file_hash, files))).hexdigest()[:16] if files else None
+def _name_of(function: Callable[..., Any]) -> str:
+    return f"{function.__module__}:{function.__name__}"
+
+
+class _KeptGuest:
+    """Ends the guest when the session drops it, even if a traceback still refers to the guest."""
+
+    def __init__(self, command: list[str], log: Path | None, timeout: float | None) -> None:
+        self.guest, self.made_for = Guest(command, log, timeout), (command, log, timeout)
+        weakref.finalize(self, self.guest.close)
+
+
+def _guest_of(memo: dict[Any, Any], command: list[str], log: Path | None, timeout: float | None) -> Guest:
+    """A session keeps the guest, with all that it has imported, for its next run in the same folder."""
+    kept: _KeptGuest | None = memo.get("guest")
+    if not (kept and kept.made_for == (command, log, timeout) and kept.guest.close.alive):
+        kept = memo["guest"] = _KeptGuest(command, log, timeout)
+    return kept.guest

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from quickroll.core.elsewhere import PolicyElsewhere
-from quickroll.core.errors import ProcessLostError, unknown
+from quickroll.core.errors import CallError, ProcessLostError, unknown
 from quickroll.core.limits import MAX_PARALLEL, require_range
 from quickroll.core.notices import Notice, warning
 from quickroll.core.policy import Abort, LoadContext, Policy, PolicySource, Turn
@@ -18,8 +18,8 @@ from quickroll.policies.plain_data import gives_raw_libero, lerobot_name, named
 
 MAX_HISTORY = 1000
 CANNOT_RESET = (
-    "the policy has a reset() that needs arguments which quickroll does not have, so it is never called. Whatever the "
-    "policy remembers is then shared among episodes. Let reset() take nothing, or only seed, task or instruction."
+    "the policy's reset() is never called, because it requires arguments that quickroll cannot supply. Whatever the "
+    "policy remembers is therefore shared among episodes. Let reset() require nothing but seed, task or instruction."
 )
 DRAWS_IN_A_BATCH = (
     "Going on at batch size 1, because the policy draws from a global random number generator, which cannot give each "
@@ -63,7 +63,7 @@ class PythonPolicy(PolicyElsewhere):
     ) -> None:
         super().__init__(context.notify)
         self._start, self._call, self._rename_map, self._most_steps = start, start(), rename_map, most_steps
-        self.borrowed.callback(self._let_go)
+        self.borrowed.callback(self._release)
         try:
             self._fit(self._call("settings"), where, context)
         except BaseException:
@@ -84,7 +84,9 @@ class PythonPolicy(PolicyElsewhere):
         self.one_at_a_time = settings["remembers"]
         self.batch_size = 1 if self.one_at_a_time else min(settings["batch_size"], context.batch_size or MAX_PARALLEL)
         batching = f"in batches of up to {self.batch_size}" if self.batch_size > 1 else "unbatched"
-        self.path = f"{where}, {'one episode at a time, since it has a reset()' if self.one_at_a_time else batching}"
+        through = "" if settings["method"] in (None, "act") else f", through its {settings['method']}()"
+        pace = "one episode at a time, since it has a reset()" if self.one_at_a_time else batching
+        self.path = f"{where}{through}, {pace}"
         state = named(sample.state, "", self._is_raw_libero, self._rename_map)
         given = {name: shapes[keys[name]] for name in wanted} | {
             name: state[name].shape for name in state if name != "task"
@@ -109,7 +111,7 @@ class PythonPolicy(PolicyElsewhere):
         *earlier, seen = (named(one, task.text, self._is_raw_libero, self._rename_map) for one in turn.observations)
         if self._history:
             seen |= {name: np.stack([one[name] for one in (*earlier, seen)]) for name in seen if name != "task"}
-        about = [task.name, task.group, task.id, task.text, task.max_steps]
+        about = {"suite": task.group, "name": task.name, "id": task.id, "max_steps": task.max_steps}
         return {"number": number, "seed": turn.job.seed, "task": about, "restart": turn.restart, "observation": seen}
 
     def _read(self, answer: Any) -> Array | Abort:
@@ -120,6 +122,6 @@ class PythonPolicy(PolicyElsewhere):
             self._notify(Notice(DRAWS_IN_A_BATCH, "speed"))
         return Abort(f"The policy failed: {answer.get('error') or answer['again']}", blameless="again" in answer)
 
-    def _let_go(self) -> None:
-        with contextlib.suppress(ProcessLostError):
+    def _release(self) -> None:
+        with contextlib.suppress(ProcessLostError, CallError):
             self._call("close")

@@ -1,4 +1,4 @@
-"""Going on with a run from its folder alone. A folder may come from anyone, so it gives no consent to run code."""
+"""Resumes a run from its folder alone. A folder may come from anyone, so it is never enough to make code run."""
 
 import shlex
 from collections.abc import Mapping
@@ -21,12 +21,12 @@ def names_a_run(flags: Mapping[str, Any]) -> bool:
 
 
 def code_flags(flags: Mapping[str, Any]) -> list[str]:
-    """Those that make quickroll import or run something. A Gymnasium id such as `module:Task-v0` does too."""
+    """Return the flags that make quickroll import or run code. That includes a Gymnasium id like `module:Task-v0`."""
     return [name for name, value in flags.items() if name in RUN_CODE or (name == "env.task" and ":" in str(value))]
 
 
 def consented(stored: Mapping[str, Any], given: Mapping[str, Any], folder: Path, lead: str = "--") -> Flags:
-    """The stored flags without those that send or trust anything. Those that run code must have been given again."""
+    """Return the stored flags that are safe to reuse. Raises unless the user has repeated each flag that runs code."""
     if lacking := [
         f"{lead}{name}={shlex.quote(str(stored[name]))}" for name in code_flags(stored) if name not in given
     ]:

@@ -1,4 +1,4 @@
-"""Saying why the score is low, within a run's first episodes."""
+"""Tells the user why the score is low, within a run's first episodes."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,10 +17,11 @@ NO_SUCCESS = (
 
 
 class Symptoms:
-    """It speaks only while no episode has succeeded, since a policy that succeeds speaks the simulator's language."""
+    """Warns of a symptom that most episodes show. One success silences it, since that shows the actions to be valid."""
 
     def __init__(self, plan: Plan) -> None:
-        self._is_silent = plan.source.name == "random" or not plan.headline.is_success
+        self._is_silent = plan.source.name in ("random", "expert")
+        self._expects_successes = plan.headline.is_success
         self._total = plan.request.population
         self._failures = self._watched = 0
         self._seen: Counter[str] = Counter()
@@ -35,7 +36,7 @@ class Symptoms:
             return
         self._watched += 1
         self._seen.update(outcome.symptoms)
-        if self._watched == min(FIRST_EPISODES, self._total):
+        if self._watched >= min(FIRST_EPISODES, self._total):  # The run shows each notice only once.
             yield from (warning(text) for text, times in self._seen.items() if 2 * times > self._watched)
-        if self._failures == LONG_STREAK < self._total:
+        if self._expects_successes and self._failures == LONG_STREAK < self._total:
             yield warning(NO_SUCCESS)

@@ -1,5 +1,6 @@
 """LIBERO's flags and tasks."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
@@ -106,6 +107,9 @@ class Libero(MirroredBenchmark):
             super().traits(),
             fps=self.fps,
             gripper=6,
+            gripper_holds_at_zero=True,
+            # The demonstrations never leave the bounds. Absolute poses are in metres and radians, and ignore them.
+            overshoot=1.2 if self.control_mode == "relative" else math.inf,
             path=self._what_the_protocol_set(),
             details=lambda: {"camera_order": list(self.camera_names())},
         )

@@ -1,4 +1,4 @@
-"""Reading the actions that a policy gives, in the forms that people return them."""
+"""Reads a policy's actions, in any of the forms in which people return them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from quickroll.core.errors import CallError
 
 
 def without_extras(answer: Any) -> Any:
-    """From `(actions, info)` or `{"actions": actions}`."""
+    """Take the actions out of `(actions, info)` or `{"actions": actions}`."""
     if isinstance(answer, tuple) and len(answer) == 2 and (answer[1] is None or isinstance(answer[1], Mapping)):
         answer = answer[0]
     return answer.get("actions", answer.get("action", answer)) if isinstance(answer, Mapping) else answer

@@ -1,15 +1,17 @@
-"""Importing what `--policy.entry` or `--env.entry` names, as if its file had been started as a script."""
+"""Imports what `--policy.entry` or `--env.entry` names, as if its file had been started as a script."""
 
 from __future__ import annotations
 
 import contextlib
 import importlib
+import importlib.util
 import inspect
 import os
 import re
 import sys
 import uuid
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
@@ -61,7 +63,9 @@ class _Home:
 
 
 _homes: dict[Path, _Home] = {}
-_imported: dict[tuple[str, str, str | None], tuple[ModuleType, str | None]] = {}  # With the folder that it moved to.
+_imported: dict[
+    tuple[str, str, str | None], tuple[ModuleType, str | None]
+] = {}  # With the folder that it changed into.
 
 
 @contextlib.contextmanager
@@ -76,7 +80,7 @@ def keeping_the_folder() -> Iterator[None]:
 
 @contextlib.contextmanager
 def imported(entry: Entry) -> Iterator[Any]:
-    """Give the thing that the entry names. Meanwhile its siblings can be imported, and it sees no command line."""
+    """Yield the object that the entry names. Inside the block its siblings can be imported and `sys.argv` is empty."""
     folder = Path(entry.file).parent
     home = _homes.setdefault(folder, _Home(folder))
     home.enter()
@@ -107,7 +111,7 @@ def _module(entry: Entry) -> ModuleType:
 
 
 def _run(file: str, code: str) -> ModuleType:
-    """Under a name of its own, since a study may have two files of one name."""
+    """Run the file as a module with a unique name, since a study may have two files of one name."""
     module = ModuleType(f"{Path(file).stem}_{uuid.uuid4().hex[:8]}")
     module.__file__ = file
     sys.modules[module.__name__] = module
@@ -119,11 +123,25 @@ def _attribute(entry: Entry, module: ModuleType) -> Any:
     try:
         return attrgetter(entry.attribute)(module)
     except AttributeError:
-        raise QuickrollError(f"{entry.module} has no '{entry.attribute}'. Mend {entry.flag}.") from None
+        raise QuickrollError(
+            f"{entry.module} has no '{entry.attribute}'. Check the name after the colon in {entry.flag}."
+        ) from None
+
+
+def source_file(entry: list[Any]) -> str | None:
+    """Find the file of an entry's module, in the working folder or installed, without importing anything."""
+    named = Entry(*entry)
+    top, *inner = named.module.split(".")
+    with contextlib.suppress(ImportError, ValueError):
+        spec = PathFinder.find_spec(top, [str(Path(named.file).parent)]) or importlib.util.find_spec(top)
+        for name in inner:
+            spec = spec and PathFinder.find_spec(name, list(spec.submodule_search_locations or []))
+        return spec.origin if spec else None
+    return None
 
 
 def parameters(entry: list[Any]) -> dict[str, str]:
-    """The name of each argument's annotation, if the entry is a class. "**" stands for any other."""
+    """If the entry is a class, return the annotation of each argument as text. The key "**" stands for `**kwargs`."""
     with imported(Entry(*entry)) as thing:
         return parameters_of(thing)
 

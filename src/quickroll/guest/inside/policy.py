@@ -1,4 +1,4 @@
-"""Holding a user's policy with its episodes' memories and random numbers."""
+"""Runs a user's policy, and keeps the memory and the random number generators of each episode."""
 
 from __future__ import annotations
 
@@ -15,18 +15,20 @@ from quickroll.guest.inside.actions import as_chunk, without_extras
 from quickroll.guest.inside.blame import described
 from quickroll.guest.inside.entries import Entry, imported, keeping_the_folder, parameters_of
 from quickroll.guest.inside.forms import Form, TaskInfo, require_policy
-from quickroll.guest.inside.randomness import Randomness
+from quickroll.guest.inside.randomness import Randomness, generator_names
 
 
 class _Episode:
-    def __init__(self, seed: int, task: list[Any]) -> None:
-        self.seed, self.task, self.randomness = seed, TaskInfo(*task), Randomness(seed)
+    task: TaskInfo
+
+    def __init__(self, seed: int) -> None:
+        self.seed, self.randomness = seed, Randomness(seed)
         self.memory: Any = None
         self.has_started = False
 
 
 class HeldPolicy:
-    """Give it an `entry` to import, or the `thing` itself. Its methods take and return plain data."""
+    """The policy that `entry` names, or else `thing`. Its methods take and return plain data, so it can be a guest."""
 
     def __init__(self, entry: list[Any] | None, arguments: dict[str, Any], thing: Any = None) -> None:
         self._episodes: dict[int, _Episode] = {}
@@ -37,21 +39,16 @@ class HeldPolicy:
             for network in self._form.networks():
                 for module in network.modules():
                     borrowed.callback(setattr, module, "training", module.training)
+                borrowed.callback(network.train, network.training)  # An override of `train` may do more than set flags.
                 network.eval()
             self._borrowed = borrowed.pop_all()
         self._is_network = any(network is self._form.owner for network in self._form.networks())
 
     def settings(self) -> dict[str, Any]:
         form = self._form
-        cameras = (
-            form.cameras
-            if form.cameras is None
-            else [form.cameras]
-            if isinstance(form.cameras, str)
-            else list(map(str, form.cameras))
-        )
         return {
-            "cameras": cameras,
+            "method": form.method,
+            "cameras": form.cameras,
             "batch_size": form.batch_size,
             "history": form.history,
             "remembers": form.remembers,
@@ -59,47 +56,52 @@ class HeldPolicy:
         }
 
     def answers(self, rows: list[dict[str, Any]], ended: list[int], action_size: int, batches: bool) -> list[Any]:
-        """For each row its chunk, or a mapping with an "error", or with a reason to play its episode "again"."""
+        """Return each row's chunk of actions, `{"error": reason}`, or `{"again": reason}` to restart its episode."""
         for number in ended:
             self._episodes.pop(number, None)
-        episodes = [self._episodes.setdefault(row["number"], _Episode(row["seed"], row["task"])) for row in rows]
-        had_torch, answers = "torch" in sys.modules, {}
+        episodes = [self._episodes.setdefault(row["number"], _Episode(row["seed"])) for row in rows]
+        seeded, answers = generator_names(), {}
         for place, (row, episode) in enumerate(zip(rows, episodes)):
+            episode.task = TaskInfo(row["observation"]["task"])
+            vars(episode.task).update(row["task"])
             try:
                 if row["restart"] or not episode.has_started:
-                    self._start(episode, row["observation"]["task"])
-                    _copied([episode.memory] * batches)  # Found out now, and not whenever two rows first meet.
+                    self._start(episode)
+                    _copied([episode.memory] * batches)  # Refuse it now, and not at the first full batch.
             except CallError as error:
                 answers[place] = {"error": str(error)}
         ready = [place for place in range(len(rows)) if place not in answers]
         if ready:
             observations = [rows[place]["observation"] for place in ready]
             answers.update(zip(ready, self._batch(observations, [episodes[place] for place in ready], action_size)))
-        if not had_torch and "torch" in sys.modules:  # It may have drawn before it could be seeded.
-            return [{"again": "imported PyTorch"}] * len(rows)
+        if generator_names() != seeded:  # It may have drawn from the new generator, which was not seeded.
+            return [{"again": "started PyTorch or CUDA"}] * len(rows)
         return [answers[place] for place in range(len(rows))]
 
     def close(self) -> None:
         self._borrowed.close()
 
-    def _start(self, episode: _Episode, prompt: str) -> None:
+    def _start(self, episode: _Episode) -> None:
         with self._running(episode.randomness):
-            episode.memory = self._form.start(episode.seed, episode.task._replace(text=prompt))
+            episode.memory = self._form.start(episode.seed, episode.task)
         episode.has_started = True
 
     def _batch(self, observations: list[dict[str, Any]], episodes: list[_Episode], action_size: int) -> list[Any]:
-        """If it fails, each row is tried alone, so that one bad row ends no other episode."""
+        """If a batch fails, each row is tried alone, so that one bad row ends no other episode."""
         is_alone = len(episodes) == 1
         randomness = episodes[0].randomness if is_alone else Randomness(0)
         before = None if is_alone else _copied([episode.memory for episode in episodes])
-        originals = None if is_alone else copy.deepcopy(observations)  # It may change them.
+        originals = None if is_alone else copy.deepcopy(observations)  # The policy may change them.
         try:
             with self._running(randomness):
                 answers = without_extras(
                     self._form.act(observations, [one.memory for one in episodes], episodes[0].task)
                 )
                 if not hasattr(answers, "__len__") or len(answers) != len(episodes):
-                    raise CallError(f"act must give one answer for each observation, and it had {len(episodes)}")
+                    raise CallError(
+                        "act must return a list with one action or chunk for each observation, and this call had "
+                        f"{len(episodes)}"
+                    )
                 chunks = [as_chunk(without_extras(answer), action_size) for answer in answers]
         except CallError as error:
             if is_alone:
@@ -140,6 +142,6 @@ def _copied(memories: list[Any]) -> list[Any]:
         return copy.deepcopy(memories)
     except Exception as error:
         raise QuickrollError(
-            f"An episode's memory cannot be copied ({describe(error)}), which a batch needs to try its rows again. "
-            "Keep that part elsewhere, or pass --eval.batch_size=1."
+            f"An episode's memory cannot be copied ({describe(error)}). quickroll copies it before each batch, so that it "
+            "can retry the episodes one by one. Keep that part out of the memory, or pass --eval.batch_size=1."
         ) from None
