@@ -171,7 +171,9 @@ def test_a_change_to_a_module_that_only_the_guest_can_import_is_warned_of():
 
 @pytest.mark.usefixtures("libero_assets")
 def test_a_scripted_libero_policy_that_counts_its_steps_scores_3_of_3():
-    policy = {"entry": f"{libero_script.__file__}:Script", "python": guest_python("py38")}
-    env = libero_script.ENV | {"camera_name": "agentview_image", "observation_height": 8, "observation_width": 8}
-    result, notes = evaluate_noting(policy, env, n_episodes=3, batch_size=2, **INLINE)
+    blind = "\nclass Blind(Script):\n    cameras = ()\n    act = lambda self, seen, memories: [self(seen[0])]\n"
+    Path("script.py").write_text(Path(libero_script.__file__).read_text() + blind)
+    policy = {"entry": "script.py:Blind", "python": guest_python("py38")}
+    result, notes = evaluate_noting(policy, libero_script.ENV, n_episodes=3, batch_size=2, **INLINE)
     assert [episode.success for episode in result.episodes] == [True] * 3
+    assert "one episode at a time" in notes

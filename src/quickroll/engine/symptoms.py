@@ -12,7 +12,8 @@ TOLERANCE = 0.2  # A regressed gripper value misses its target by up to this muc
 # These hold no number from the episode, because the run counts how many episodes give the same text.
 FAR_OUTSIDE = (
     "at most steps, the policy's actions lie outside the simulator's bounds of {bounds}. They may never have been "
-    "unnormalised, or be in other units. Check the statistics that turn the model's output into actions."
+    "unnormalised: check the statistics that turn the model's output into actions. They may also be in other units, "
+    "or be absolute poses where the simulator takes movements (on LIBERO, pass --env.control_mode=absolute)."
 )
 NOT_UNNORMALISED = (
     "the policy's actions stay close to zero, but the simulator takes values from {bounds}. They look as if they were "

@@ -16,7 +16,7 @@ from typing import Any
 from quickroll.core.records import Job
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.frames import Frames, new_memory
-from quickroll.machine.children import describe_exit, kill_child, last_lines, start_child
+from quickroll.machine.children import describe_exit, kill_child, last_words, start_child
 
 
 class WorkerLostError(Exception):
@@ -78,7 +78,7 @@ class WorkerHandle:
         return self._hung() if status is None else self._ended(status)
 
     def _ended(self, status: int) -> WorkerLostError:
-        return WorkerLostError(f"The worker {describe_exit(status)}.\n{last_lines(self._log)}".strip())
+        return WorkerLostError(f"The worker {describe_exit(status)}.\n{last_words(self._log)}".strip())
 
     def _hung(self) -> WorkerLostError:
         return WorkerLostError(f"The worker hung for {self._timeout:g} s. If it is only slow, raise --eval.timeout_s.")

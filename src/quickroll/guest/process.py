@@ -20,7 +20,7 @@ from typing import IO, Any
 from quickroll.core.errors import CallError, ProcessLostError, QuickrollError
 from quickroll.core.timing import format_duration
 from quickroll.guest.inside.wire import Wire
-from quickroll.machine.children import USERS_PATH, describe_exit, kill_child, last_lines
+from quickroll.machine.children import USERS_PATH, describe_exit, kill_child, last_words
 
 ROOT = Path(__file__).parents[1]
 SENT = ("core/errors.py", "core/patching.py", "core/user_policy.py", "machine/lifeline.py", "guest/inside/**/*.py")
@@ -76,6 +76,7 @@ class Guest:
         if log:
             log.parent.mkdir(parents=True, exist_ok=True)
         self._log: IO[bytes] = log.open("a+b") if log else tempfile.TemporaryFile()  # noqa: SIM115
+        self._log_start = self._log.seek(0, os.SEEK_END)  # What comes before it is another guest's.
         environment = {**os.environ, "PYTHONPATH": os.environ.get(USERS_PATH, os.environ.get("PYTHONPATH", ""))}
         lifeline, ours = os.pipe()
         with (
@@ -116,13 +117,16 @@ class Guest:
                 return connection
             if self._process.poll() is not None:
                 break
-        said = last_lines(self._log)
+        said = self._last_words()
         self.close()
         raise QuickrollError(
             f"`{self._name}` does not start a Python that can reach quickroll: it "
             f"{describe_exit(self._process.returncode)}.\n{said}\nThe command must take `-c CODE` as Python does, "
             f"run on this machine, and see {tempfile.gettempdir()}."
         )
+
+    def _last_words(self) -> str:
+        return last_words(self._log, self._log_start) if self.close.alive else ""
 
     def hold(self, factory: str, /, **arguments: Any) -> None:
         """Make the object whose methods `call` calls. `factory` is `module:name`. Loading may take any time."""
@@ -154,7 +158,7 @@ class Guest:
         except (EOFError, OSError) as error:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(0 if isinstance(error, TimeoutError) else 2)
-            status, said = self._process.returncode, last_lines(self._log) if self.close.alive else ""
+            status, said = self._process.returncode, self._last_words()
             self.close()
             if status is None and timeout:
                 ending = f"hung for {format_duration(timeout)}. If it is only slow, raise --eval.timeout_s"

@@ -5,6 +5,7 @@ import faulthandler
 import gc
 import itertools
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -20,6 +21,8 @@ import psutil
 from quickroll.machine.lifeline import die_with_parent
 
 USERS_PATH = "QUICKROLL_USERS_PYTHONPATH"  # A child's own names this Python's packages, which no other Python may get.
+TAIL_BYTES = 2**16
+CRASH_DUMP = re.compile(r"(?P<cause>Fatal Python error.*\n)(?:.*\n)*?(?P<stack>Current thread.*(?:\n  .*){0,6})")
 
 
 def start_child(
@@ -119,7 +122,14 @@ def describe_exit(status: int) -> str:
     return f"was ended by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
 
 
-def last_lines(log: IO[bytes], count: int = 8) -> str:
-    size = os.fstat(log.fileno()).st_size
-    tail = os.pread(log.fileno(), 4000, max(0, size - 4000)).decode(errors="replace")
+def last_lines(log: IO[bytes], count: int = 8, since: int = 0) -> str:
+    """Of what was written from byte `since` on."""
+    start = max(since, os.fstat(log.fileno()).st_size - TAIL_BYTES)
+    tail = os.pread(log.fileno(), TAIL_BYTES, start).decode(errors="replace")
     return "\n".join(line[:300] for line in tail.strip().splitlines()[-count:])
+
+
+def last_words(log: IO[bytes], since: int = 0) -> str:
+    """The last lines of a process that has died. A crash's dump says at its start where it happened, not at its end."""
+    dump = CRASH_DUMP.search(last_lines(log, TAIL_BYTES, since))
+    return dump["cause"] + dump["stack"] if dump else last_lines(log, since=since)

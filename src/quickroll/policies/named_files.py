@@ -44,7 +44,7 @@ def _files(value: Any) -> list[Path]:
     """The methods of `Path` raise for a text that cannot be a path, and those of `os.path` do not."""
     if isinstance(value, list | tuple | dict):
         return [file for part in (value.values() if isinstance(value, dict) else value) for file in _files(part)]
-    if not isinstance(value, str) or not value.strip("."):
+    if not isinstance(value, str | Path) or not str(value).strip("."):
         return []
     path = Path(os.path.expanduser(value))  # noqa: PTH111
     if os.path.isdir(path):  # noqa: PTH112

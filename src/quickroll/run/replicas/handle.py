@@ -17,7 +17,7 @@ from quickroll.core.policy import Abort, LoadContext, Policy, PolicySource, Turn
 from quickroll.core.records import Array
 from quickroll.engine.frames import Frames, new_memory
 from quickroll.engine.messages import Fatal
-from quickroll.machine.children import Child, describe_exit, fork_child, kill_child, last_lines, start_child
+from quickroll.machine.children import Child, describe_exit, fork_child, kill_child, last_words, start_child
 from quickroll.run.replicas.program import Answers, Call, Load, Loaded, Server
 
 
@@ -59,7 +59,7 @@ class ReplicaProcess:
             while isinstance(message := self._connection.recv(), Notice):
                 notify(message)
         except (EOFError, OSError):
-            said = last_lines(self._log) if not self.is_closed else ""
+            said = last_words(self._log) if not self.is_closed else ""
             self.close()
             ending = describe_exit(self.child.returncode or 0)
             raise ProcessLostError(f"A replica of the policy {ending}.\n{said}".strip()) from None
