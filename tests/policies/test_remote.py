@@ -217,7 +217,7 @@ def test_on_any_benchmark_it_equals_the_same_function_run_here(server):
         (msgpack.packb([1]), "not a map"),
         (msgpack.packb({"action": 1}), "no 'actions'"),
         (msgpack.packb({"actions": "left"}), "not numbers"),
-        (msgpack.packb({"actions": [[1, 2], [3]]}), "inhomogeneous"),
+        (msgpack.packb({"actions": [[1, 2], [3]]}), "2 things of different shapes"),
         (msgpack_numpy.packb({"actions": PLAN}), r"shape \(10, 7\)"),
     ],
 )

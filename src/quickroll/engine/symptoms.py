@@ -34,7 +34,7 @@ def symptoms(outcome: Outcome, bounds: tuple[Array, Array], traits: Traits) -> t
     actions = outcome.actions[outcome.job.latency :]  # The first ones only hold the robot still.
     if outcome.success or not len(actions):
         return ()
-    found = _scale(actions, *map(np.asarray, bounds), traits.overshoot)
+    found = _scale(actions, np.asarray(bounds[0]), np.asarray(bounds[1]), traits.overshoot)
     if not found and traits.gripper is not None:
         grasps = [held for name, held in outcome.measures.items() if name.startswith("grasped")]
         found = _gripper(actions[:, traits.gripper], bool(grasps) and not any(grasps), traits.gripper_holds_at_zero)

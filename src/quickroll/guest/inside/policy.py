@@ -142,6 +142,6 @@ def _copied(memories: list[Any]) -> list[Any]:
         return copy.deepcopy(memories)
     except Exception as error:
         raise QuickrollError(
-            f"An episode's memory cannot be copied ({describe(error)}). quickroll copies it before each batch, so that it "
-            "can retry the episodes one by one. Keep that part out of the memory, or pass --eval.batch_size=1."
+            f"An episode's memory cannot be copied ({describe(error)}). quickroll copies it before each batch, so that "
+            "it can retry the episodes one by one. Keep that part out of the memory, or pass --eval.batch_size=1."
         ) from None
