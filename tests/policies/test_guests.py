@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -153,6 +154,40 @@ def test_a_guest_that_cannot_run_the_policy_is_refused_with_the_cause(python, so
     Path("mine.py").write_text(source)
     with pytest.raises(QuickrollError, match=message):
         run("Queued", python.format(python=guest_python("py38")), **INLINE)
+
+
+ANNOTATED = """
+from pathlib import Path
+from typing import List, Optional, Union
+from lab.defaults import STILL
+
+class Annotated:
+    def __init__(self, key: Optional[str], sizes: List[int], hub: Union[str, Path, None], file: Optional[Path], n=0):
+        Path("arguments").write_text(repr((key, sizes, hub, file, n)))
+
+    def __call__(self, observation):
+        return STILL
+"""
+
+
+@pytest.mark.parametrize("python", [None, "py38", "py310"])
+def test_a_script_deep_in_a_repository_gets_the_same_arguments_and_imports_in_every_python(python):
+    for folder in ("lab", "scripts/eval"):
+        Path(folder).mkdir(parents=True)
+    Path("lab/defaults.py").write_text("STILL = [0, 0]")
+    Path("scripts/eval/run.py").write_text(ANNOTATED)
+    flags = {"entry": "scripts/eval/run.py:Annotated", "key": "1.10", "sizes": "1,2", "hub": "s3://a", "file": "7"}
+    flags |= {"n": "3"} | ({"python": guest_python(python)} if python else {})
+    options = ["--env.type=toy", "--eval.n_episodes=1", "--eval.video=none", "--eval.use_async_envs=false"]
+    script = [sys.executable, "-P", "-m", "quickroll"]  # Like the installed command, it has no "" on its path.
+    cli("eval", *(f"--policy.{name}={value}" for name, value in flags.items()), *options, program=script)
+    assert Path("arguments").read_text() == repr(("1.10", [1, 2], "s3://a", Path("7"), 3))
+
+
+@pytest.mark.parametrize("others", [{}, {"path": "checkpoint"}, {"type": "random"}])
+def test_a_python_without_an_entry_is_refused(others):
+    with pytest.raises(QuickrollError, match=r"only a policy that --policy\.entry"):
+        evaluate_noting({"python": guest_python("py38")} | others, TOY)
 
 
 def test_a_change_to_a_module_that_only_the_guest_can_import_is_warned_of():

@@ -133,3 +133,11 @@ def last_words(log: IO[bytes], since: int = 0) -> str:
     """The last lines of a process that has died. A crash's dump says at its start where it happened, not at its end."""
     dump = CRASH_DUMP.search(last_lines(log, TAIL_BYTES, since))
     return dump["cause"] + dump["stack"] if dump else last_lines(log, since=since)
+
+
+def tree_cpu_seconds(pid: int) -> float:
+    """Of a process and those that it started. It is zero if the process has ended."""
+    with contextlib.suppress(psutil.Error):
+        root = psutil.Process(pid)
+        return float(sum(sum(member.cpu_times()[:2]) for member in (root, *root.children(recursive=True))))
+    return 0.0

@@ -4,10 +4,12 @@ import contextlib
 import copy
 import hashlib
 import json
+import re
 import shlex
 import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import GenericAlias
 from typing import Any
 
 from quickroll.core.errors import CallError, EntryImportError, QuickrollError, unknown_flag
@@ -24,9 +26,13 @@ from quickroll.policies.python import Caller, PythonPolicy, PythonSource, in_thi
 from quickroll.settings.decoding import decode_value
 
 TYPES: dict[str, Any] = {kind.__name__: kind for kind in (str, int, float, bool, Path)}  # Other types are guessed.
+TYPES |= dict.fromkeys(("Union[str, Path]", "Union[Path, str]", "str | Path", "Path | str"), str)
 TYPES |= {
-    spelling.format(name): kind | None for name, kind in TYPES.items() for spelling in ("Optional[{}]", "{} | None")
+    f"{name}[{kind.__name__}]": GenericAlias(list, kind)
+    for name in ("list", "List", "Sequence")
+    for kind in (str, int, float)
 }
+OPTIONAL = re.compile(r"Optional\[(.*)\]|Union\[(.*), None(?:Type)?\]|(.*) \| None")  # As each Python prints it.
 MODEL_LIBRARIES = ("torch", "jax", "tensorflow", "transformers")
 ONE_AT_A_TIME = (
     "A policy with a reset() plays one episode at a time, so some workers are idle. "
@@ -96,7 +102,7 @@ class EntrySource(PolicySource):
                 "The other --policy.* flags are passed to the __init__ of the class that --policy.entry names.",
             )
         decoded = {
-            name: decode_value(TYPES.get(hints.get(name, ""), Any), value, f"--policy.{name}")
+            name: decode_value(_type_named(hints.get(name, "")), value, f"--policy.{name}")
             for name, value in self._flags.items()
         }
         return {name: str(value) if isinstance(value, Path) else value for name, value in decoded.items()}
@@ -123,6 +129,15 @@ class EntrySource(PolicySource):
         except CallError as error:
             raise QuickrollError(f"The policy does not load: {error}") from None
         return guest.call
+
+
+def _type_named(annotation: str) -> Any:
+    """A guest's annotations arrive as text, which is never evaluated."""
+    if optional := OPTIONAL.fullmatch(annotation):
+        inner = "".join(optional.groups(""))
+        kind = TYPES.get(inner) or TYPES.get(f"Union[{inner}]")
+        return kind | None if kind else Any
+    return TYPES.get(annotation, Any)
 
 
 def _name_of(function: Callable[..., Any]) -> str:

@@ -28,6 +28,11 @@ def open_policy(
         raise QuickrollError("Give --policy.path or --policy.type, not both. A checkpoint knows its own type.")
     if kind == "python":
         return EntrySource(flags, rename_map)
+    if "python" in flags:
+        raise QuickrollError(
+            "--policy.python runs only a policy that --policy.entry=MODULE:NAME names. Add that flag in place of "
+            "--policy.path and --policy.type, or drop --policy.python."
+        )
     if path or saved_path:
         checkpoint = Checkpoint.find(str(path or saved_path), flags, rename_map, pinned_commit, given_type=kind)
         if path and kind not in ("", checkpoint.name):

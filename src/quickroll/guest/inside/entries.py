@@ -84,6 +84,8 @@ def imported(entry: Entry) -> Iterator[Any]:
     folder = Path(entry.file).parent
     home = _homes.setdefault(folder, _Home(folder))
     home.enter()
+    if str(Path.cwd()) not in sys.path:  # A script deep in a repository imports packages from the repository's root.
+        sys.path.append(str(Path.cwd()))
     known = set(sys.modules)
     try:
         with keeping_the_folder(), patched(sys, argv=[entry.file]):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import inspect
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -128,7 +129,7 @@ def _instance(kind: Any, arguments: dict[str, Any]) -> Any:
     paths = {
         name: Path(value)
         for name, value in arguments.items()
-        if "Path" in hints.get(name, "") and isinstance(value, str)
+        if set(re.findall(r"\w+", hints.get(name, ""))) & {"Path", "str"} == {"Path"} and isinstance(value, str)
     }
     try:
         with Randomness(0).in_use():
