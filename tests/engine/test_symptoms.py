@@ -82,20 +82,21 @@ def test_a_symptom_reaches_the_run_from_its_workers_and_is_told_once():
     assert "never have been unnormalised" in told
 
 
-def test_a_success_or_a_minority_of_episodes_is_no_symptom():
-    def wild_in(seeds, speed):
-        class Policy:
-            def reset(self, seed):
-                self.action = [-50, 0] if seed in seeds else [speed, 0]
+@pytest.mark.parametrize(
+    ("episodes", "is_told"),
+    [("wwf", True), ("wff", False), ("ww", True), ("sswww", True), ("ssww", False), ("s" * 9 + "www", False)],
+)
+def test_a_symptom_is_told_if_most_failures_show_it_and_they_are_not_rare(episodes, is_told):
+    """Each episode is a success, a plain failure, or a failure with wild actions."""
 
-            def __call__(self, observation):
-                return self.action
+    class Policy:
+        def reset(self, seed):
+            self.speed = {"s": 2, "f": 0, "w": -50}[episodes[seed - 1000]]
 
-        return warnings_of(Policy, {"type": "toy", "task": "a"}, n_episodes=5)
+        def __call__(self, observation):
+            return [self.speed, 0]
 
-    assert wild_in({1000, 1004}, speed=0) == []
-    assert wild_in({1001, 1002, 1003, 1004}, speed=1) == []
-    assert len(wild_in({1001, 1002}, speed=0)) == 1  # They are most of the first three.
+    assert len(warnings_of(Policy, {"type": "toy", "task": "a"}, len(episodes))) == is_told
 
 
 def test_a_long_run_without_a_success_gets_a_list_of_things_to_check():
@@ -139,7 +140,7 @@ def test_on_metaworld_a_reversed_gripper_is_named():
     assert "action[3]" in told
 
 
-QUICK = ("drawer-open-v3", "pick-place-v3", "stick-push-v3", "box-close-v3")
+QUICK = ("drawer-open-v3", "pick-place-v3", "handle-press-v3")
 
 
 @pytest.mark.parametrize(

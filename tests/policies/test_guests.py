@@ -184,6 +184,14 @@ def test_a_script_deep_in_a_repository_gets_the_same_arguments_and_imports_in_ev
     assert Path("arguments").read_text() == repr(("1.10", [1, 2], "s3://a", Path("7"), 3))
 
 
+def test_arguments_from_python_reach_a_guest_as_plain_data_or_are_refused():
+    Path("mine.py").write_text("class Told:\n  def __init__(self, **given): raise KeyError(given)\n  act = print")
+    with pytest.raises(QuickrollError, match=r"'files': \['a/b'\]"):
+        run("Told", guest_python("py38"), {"files": [Path("a/b")]}, **INLINE)
+    with pytest.raises(QuickrollError, match=r"--policy\.model cannot be sent"):
+        run("Told", guest_python("py38"), {"model": object()}, **INLINE)
+
+
 @pytest.mark.parametrize("others", [{}, {"path": "checkpoint"}, {"type": "random"}])
 def test_a_python_without_an_entry_is_refused(others):
     with pytest.raises(QuickrollError, match=r"only a policy that --policy\.entry"):

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import hashlib
 import json
+import os
 import re
 import shlex
 import weakref
@@ -125,7 +126,7 @@ class EntrySource(PolicySource):
         guest = _guest_of(context.memo, self._command, log, context.timeout)
         try:
             arguments = self._arguments(lambda function: guest.run(_name_of(function), entry=self._entry))
-            guest.hold(_name_of(HeldPolicy), entry=self._entry, arguments=arguments)
+            guest.hold(_name_of(HeldPolicy), entry=self._entry, arguments=_sendable(arguments))
         except CallError as error:
             raise QuickrollError(f"The policy does not load: {error}") from None
         return guest.call
@@ -138,6 +139,19 @@ def _type_named(annotation: str) -> Any:
         kind = TYPES.get(inner) or TYPES.get(f"Union[{inner}]")
         return kind | None if kind else Any
     return TYPES.get(annotation, Any)
+
+
+def _sendable(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    sendable = {}
+    for name, value in arguments.items():
+        try:
+            sendable[name] = json.loads(json.dumps(value, default=os.fspath))
+        except (TypeError, ValueError):
+            raise QuickrollError(
+                f"--policy.{name} cannot be sent to another Python. Give numbers, text and paths, or lists and "
+                "mappings of them, and let the policy's __init__ build the rest."
+            ) from None
+    return sendable
 
 
 def _name_of(function: Callable[..., Any]) -> str:

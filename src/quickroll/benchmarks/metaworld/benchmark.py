@@ -52,7 +52,8 @@ class MetaWorld(MirroredBenchmark):
         return [task for group, names in _tables()["DIFFICULTY_TO_TASKS"].items() for task in self._group(group, names)]
 
     def traits(self) -> Traits:
-        return replace(super().traits(), gripper=3)
+        """Its experts do not clip their actions, so neither does a policy that has learnt from them."""
+        return replace(super().traits(), gripper=3, overshoot=30)
 
     def notices(self) -> list[str]:
         if (self.episode_length, self.fps) == (MetaWorld.episode_length, MetaWorld.fps):
