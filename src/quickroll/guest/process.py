@@ -1,4 +1,4 @@
-"""Starting a guest, and calling it."""
+"""Starts a guest, which is another Python, and calls functions in it."""
 
 import contextlib
 import json
@@ -20,7 +20,7 @@ from typing import IO, Any
 from quickroll.core.errors import CallError, ProcessLostError, QuickrollError
 from quickroll.core.timing import format_duration
 from quickroll.guest.inside.wire import Wire
-from quickroll.machine.children import USERS_PATH, describe_exit, kill_child, last_lines
+from quickroll.machine.children import USERS_PATH, describe_exit, kill_child, last_words
 
 ROOT = Path(__file__).parents[1]
 SENT = (
@@ -32,7 +32,7 @@ SENT = (
     "guest/inside/**/*.py",
 )
 PUBLIC = "from quickroll.core.errors import QuickrollError\nfrom quickroll.core.user_policy import Policy\n"
-# One line, since some launchers take no other. It reads no further than the text that it is sent.
+# Some launchers accept only one line of code. This one receives the guest's modules over a socket and runs them.
 FIRST_LINE = (
     "import json,socket,sys;"
     "sys.version_info<(3,8) and sys.exit('quickroll needs Python 3.8 or later there.');"
@@ -42,11 +42,14 @@ FIRST_LINE = (
 )
 START_SECONDS = 600  # A container may have to be fetched first.
 BUFFER_BYTES = 2**22
+MAX_SOCKET_PATH = 103  # Bytes, on macOS. Linux takes 107.
 
 
 def guest_command(python: str, flag: str) -> list[str]:
-    """From an interpreter's path, an environment's folder, or a command such as `conda run -n calvin python`."""
-    path = Path(python.strip()).expanduser()
+    """Read an interpreter's path, an environment's folder, or a command such as `conda run -n calvin python`."""
+    if not python.strip():
+        raise QuickrollError(f"{flag} is empty. Give the path of a Python, or drop the flag.")
+    path = Path(os.path.expanduser(python.strip()))  # noqa: PTH111 (Path's own method raises for an unknown user.)
     try:
         words = [str(path / "bin/python" if path.is_dir() else path)] if os.path.exists(path) else shlex.split(python)  # noqa: PTH110
     except ValueError as error:
@@ -72,14 +75,15 @@ def _sources() -> bytes:
 
 
 class Guest:
-    """Another Python. It ends with this object, and with this process however that ends."""
+    """Another Python. It ends on `close()`, when this object is collected, and when this process exits or is killed."""
 
     def __init__(self, command: Sequence[str], log: Path | None = None, timeout: float | None = None) -> None:
-        """Its prints are added to `log`. A call that takes longer than `timeout` ends it."""
+        """The guest's output is appended to `log`. A call that takes more than `timeout` seconds ends the guest."""
         self._name, self._timeout = shlex.join(command), timeout
         if log:
             log.parent.mkdir(parents=True, exist_ok=True)
         self._log: IO[bytes] = log.open("a+b") if log else tempfile.TemporaryFile()  # noqa: SIM115
+        self._log_start = self._log.seek(0, os.SEEK_END)  # What comes before it is another guest's.
         environment = {**os.environ, "PYTHONPATH": os.environ.get(USERS_PATH, os.environ.get("PYTHONPATH", ""))}
         lifeline, ours = os.pipe()
         with (
@@ -88,7 +92,10 @@ class Guest:
             contextlib.ExitStack() as held,
         ):
             held.callback(os.close, lifeline)
-            door.bind(address := f"{private}/guest")
+            if len(os.fsencode(address := f"{private}/guest")) > MAX_SOCKET_PATH:
+                os.close(ours)
+                raise QuickrollError(f"The path {address} is too long for a socket. Set TMPDIR to a shorter one.")
+            door.bind(address)
             door.listen()
             self._process = subprocess.Popen(
                 [*command, "-c", FIRST_LINE, address],
@@ -118,13 +125,16 @@ class Guest:
                 return connection
             if self._process.poll() is not None:
                 break
-        said = last_lines(self._log)
+        said = self._last_words()
         self.close()
         raise QuickrollError(
             f"`{self._name}` does not start a Python that can reach quickroll: it "
             f"{describe_exit(self._process.returncode)}.\n{said}\nThe command must take `-c CODE` as Python does, "
             f"run on this machine, and see {tempfile.gettempdir()}."
         )
+
+    def _last_words(self) -> str:
+        return last_words(self._log, self._log_start) if self.close.alive else ""
 
     def hold(self, factory: str, /, **arguments: Any) -> None:
         """Make the object whose methods `call` calls. `factory` is `module:name`. Loading may take any time."""
@@ -139,9 +149,15 @@ class Guest:
         return self._request(["call", method, arguments], self._timeout)
 
     def _request(self, message: list[Any], timeout: float | None) -> Any:
-        with contextlib.suppress(OSError):
-            self._wire.send(message)
-        return self._reply(timeout)
+        try:
+            with contextlib.suppress(OSError):  # The reply finds out why.
+                self._wire.send(message)
+            return self._reply(timeout)
+        except (QuickrollError, CallError, TypeError):
+            raise
+        except BaseException:  # After Ctrl-C the reply is still to come, and would be taken for the next request's.
+            self.close()
+            raise
 
     def _reply(self, timeout: float | None) -> Any:
         try:
@@ -150,7 +166,7 @@ class Guest:
         except (EOFError, OSError) as error:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(0 if isinstance(error, TimeoutError) else 2)
-            status, said = self._process.returncode, last_lines(self._log) if self.close.alive else ""
+            status, said = self._process.returncode, self._last_words()
             self.close()
             if status is None and timeout:
                 ending = f"hung for {format_duration(timeout)}. If it is only slow, raise --eval.timeout_s"
@@ -183,7 +199,7 @@ def _end(process: subprocess.Popen[bytes], lifeline: int, log: IO[bytes]) -> Non
 
 @cache
 def ask_once(command: tuple[str, ...], function: str, arguments: str) -> Any:
-    """Call `module:name` in a guest of its own, with arguments as JSON. A study asks the same for each cell."""
+    """Call `module:name` in a new guest, with `arguments` as JSON. It is cached, since a study asks for each cell."""
     guest = Guest(command)
     try:
         return guest.run(function, **json.loads(arguments))
@@ -194,6 +210,6 @@ def ask_once(command: tuple[str, ...], function: str, arguments: str) -> Any:
 
 
 def guest_versions(command: Sequence[str], packages: Sequence[str]) -> dict[str, str]:
-    """Its Python's, and those of the `packages` that it has."""
+    """Return the guest's version of Python, of NumPy, and of each of `packages` that it has."""
     arguments = json.dumps({"packages": ["numpy", *packages]})
     return dict(ask_once(tuple(command), "quickroll.guest.inside.serving:versions", arguments))

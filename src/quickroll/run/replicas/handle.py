@@ -18,7 +18,7 @@ from quickroll.core.policy import Abort, LoadContext, Policy, PolicySource, Turn
 from quickroll.core.records import Array
 from quickroll.engine.frames import Frames, new_memory
 from quickroll.engine.messages import Fatal
-from quickroll.machine.children import Child, describe_exit, fork_child, kill_child, last_lines, start_child
+from quickroll.machine.children import Child, describe_exit, fork_child, kill_child, last_words, start_child
 from quickroll.run.replicas.program import Answers, Call, Load, Loaded, Server
 
 
@@ -63,7 +63,7 @@ class ReplicaProcess:
                 notify(message)
         except (EOFError, OSError):
             with self._closing:
-                said = "" if self._log.closed else last_lines(self._log)
+                said = "" if self._log.closed else last_words(self._log)
                 self.close()
             ending = describe_exit(self.child.returncode or 0)
             raise ProcessLostError(f"A replica of the policy {ending}.\n{said}".strip()) from None
