@@ -94,7 +94,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing():
     small_disk = 'mount -t tmpfs -o size=96k none disk; "$@" || status=$?; cp -r disk/out out; exit $status'
     command = ["eval", *TOY, "--eval.n_episodes=200"]
     output = cli(*command, "--output_dir=disk/out", prefix=in_own_mounts(small_disk), status=2)
-    assert "Cannot write disk/out/episodes.sqlite" in output
+    assert f"Cannot write {Path.cwd()}/disk/out/episodes.sqlite" in output
     assert "full" in output
     assert 0 < len(stored("out")) < 400
     cli(*command, "--output_dir=out")

@@ -109,6 +109,7 @@ EXECUTION = {
     "eval.n_episodes": 3,
     "eval.sample": 2,
     "eval.workers": 2,
+    "eval.replicas": 2,
     "eval.batch_size": 2,
     "eval.threads": 2,
     "eval.use_async_envs": False,
@@ -134,7 +135,6 @@ EXPERIMENT = {
     "eval.max_episode_steps": 3,
     "eval.latency": "80ms",
     "eval.render_device": "gpu",
-    "eval.replicas": 2,
 }
 
 

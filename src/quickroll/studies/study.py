@@ -79,7 +79,7 @@ def _plans(candidates: Candidates) -> list[Plan]:
 
 def _candidates(session: Session, design: Design, folder: Path) -> Candidates:
     combinations = design.combinations()
-    labels = label_settings([({"method": row} if row else {}) | flags for row, flags in combinations])
+    labels = label_settings([_naming_flags(design, row, flags) for row, flags in combinations])
     return {
         label: [
             session.plan(design.settings.changed(flags | _own_flags(folder, flags, label, seed, design.n_seeds)))
@@ -87,6 +87,13 @@ def _candidates(session: Session, design: Design, folder: Path) -> Candidates:
         ]
         for label, (_, flags) in zip(labels, combinations, strict=True)
     }
+
+
+def _naming_flags(design: Design, row: str, flags: dict[str, str]) -> dict[str, str]:
+    """A named row goes by its name, as in the table. Its own flags are needed only to tell its several runs apart."""
+    if not row:
+        return flags
+    return {"method": row} | {name: flags[name] for name in flags if name in design.varied or len(design.rows[row]) > 1}
 
 
 @contextlib.contextmanager
