@@ -43,7 +43,15 @@ def evaluate(
     postprocessor: Any = None,
     **settings: Any,
 ) -> Run:
-    """Do what `quickroll eval` does, and resume as it does.
+    """Score a policy on a benchmark, as `quickroll eval` does.
+
+    ```python
+    run = quickroll.evaluate("path/to/checkpoint", "metaworld", task="medium", n_episodes=10, output_dir="out")
+    print(run.info["overall"]["pc_success"])
+    ```
+
+    Each episode is stored as it ends, and a second call with the same `output_dir` runs only the missing ones. Notices
+    and warnings go to the logger `quickroll`.
 
     Args:
         policy: A checkpoint's folder or Hub repository; "expert" or "random"; a mapping of `--policy.*`
@@ -52,6 +60,8 @@ def evaluate(
         env: A benchmark's name; a mapping of `--env.*` flags; a function that makes a Gymnasium environment; or a
             `Benchmark`. Such a function or `Benchmark` can also be the mapping's "entry".
         task: Short for `env={"task": ...}`.
+        preprocessor: The pipeline that prepares observations for a LeRobot policy in memory.
+        postprocessor: The pipeline that turns that policy's output into actions.
         **settings: Any `--eval.*` flag by its last name (`n_episodes=10`); `seed`, `output_dir`, `job_name`,
             `rename_map`, `config_path`, `tf32`, `trust_remote_code` and `backend`; and `eval`, `ray`, `slurm` and
             `wandb` as mappings.
@@ -60,14 +70,24 @@ def evaluate(
         The run. If an episode kept ending in an error, its `complete` is false.
 
     Raises:
-        QuickrollError: With the cause and the way out.
+        QuickrollError: If a setting is wrong or the run cannot go on. The message names the cause and the way out.
     """
     with Session() as once:
         return once.evaluate(policy, env, task=task, preprocessor=preprocessor, postprocessor=postprocessor, **settings)
 
 
 class Session:
-    """Keeps its workers and loaded weights from one `evaluate` to the next. Use it in a `with` statement."""
+    """Several evaluations that share their worker processes and loaded weights, so that only the first one starts up.
+
+    ```python
+    with quickroll.Session() as session:
+        for step in (1000, 2000, 3000):
+            ...  # Train.
+            run = session.evaluate(policy, "pusht", step=step, output_dir="curve")
+    ```
+
+    Leaving the `with` statement ends the workers. Several threads may share a session, and their calls take turns.
+    """
 
     def __init__(self) -> None:
         progress = Progress()
@@ -99,8 +119,11 @@ class Session:
         step: int | None = None,
         **settings: Any,
     ) -> Run:
-        """As `quickroll.evaluate`. With a training `step`, the run goes into that step's folder of `output_dir`,
-        whose `sweep.json` and `sweep.png` then hold the curve of all its steps.
+        """Score a policy. The arguments and the result are those of `quickroll.evaluate`, with `step` in addition.
+
+        With a training `step`, the run goes into a folder such as `output_dir/001000`, and `sweep.json` and `sweep.png`
+        in `output_dir` show the score of every step so far. Without an `output_dir`, a second policy at the same step,
+        such as an EMA copy, gets a curve of its own.
         """
         in_memory = not (policy is None or isinstance(policy, str | os.PathLike | Mapping))
         resolved = _read_settings(None if in_memory else policy, env, task, settings)
@@ -113,7 +136,9 @@ class Session:
 
             source = InMemorySource(policy, preprocessor, postprocessor, resolved.job.rename_map)
         elif has_processors:
-            raise QuickrollError("Processors go with a policy in memory. A checkpoint brings its own.")
+            raise QuickrollError(
+                "A checkpoint has its own processors. Pass preprocessor and postprocessor only with a policy in memory."
+            )
         with self._turn, patched(self, _is_busy=self._require_idle()):
             if step is None:
                 return Run(
@@ -135,8 +160,6 @@ class Session:
         return True
 
     def _plan_step(self, settings: Settings, source: PolicySource | None, step: int) -> Plan:
-        """Without an `output_dir`, a second policy at the same step, such as an EMA copy, gets a curve of its own."""
-
         def plan_in(curve: Path) -> Plan:
             require_no_foreign_results(curve)
             return self._session.plan(settings.changed({"output_dir": curve / f"{step:06}"}), source)
@@ -179,5 +202,5 @@ def _read_settings(policy: Any, env: Any, task: str | None, settings: Mapping[st
         flags |= flatten({name if name in KEYWORDS else f"eval.{name}": value})
     resolved = Settings.from_flags(flags)
     if not resolved.slurm.wait:
-        raise QuickrollError("evaluate() returns a finished run, so it always waits for SLURM.")
+        raise QuickrollError("evaluate() returns a finished run, so it always waits for SLURM. Drop slurm.wait.")
     return resolved

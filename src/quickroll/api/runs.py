@@ -24,6 +24,22 @@ from quickroll.views.table.finding import Entry
 
 @dataclass(frozen=True, eq=False)
 class Episode:
+    """One finished episode of a `Run`.
+
+    Attributes:
+        task_group: The suite or group that its task is reported under.
+        task_id: The number of its task in that group.
+        task_name: The name of its task.
+        index: Its number among the episodes of its task, from 0.
+        seed: The seed that it was reset with, which is the run's seed plus `index`.
+        success: Whether it succeeded.
+        sum_reward: The sum of its rewards.
+        max_reward: Its highest reward.
+        actions: The actions that were sent to the simulator, with shape (steps, action size).
+        rewards: The reward of each step, with shape (steps,).
+        measures: What it stored of `Simulator.measures`, such as its `"progress"`.
+    """
+
     task_group: str
     task_id: int
     task_name: str
@@ -32,19 +48,29 @@ class Episode:
     success: bool
     sum_reward: float
     max_reward: float
-    actions: Array  # (steps, action size), as sent to the simulator.
-    rewards: Array  # (steps,)
+    actions: Array
+    rewards: Array
     measures: dict[str, float] = field(default_factory=dict)
 
 
 class Run:
-    """What `evaluate` and `load` return."""
+    """The results in a run folder, as `evaluate` and `load` return them.
+
+    ```python
+    run = quickroll.load("outputs/demo")
+    print(run.info["overall"]["pc_success"])
+    failures = [episode for episode in run.episodes if not episode.success]
+    ```
+
+    The scores are those that the folder held when it was opened. Call `load` again to follow a run that is under way.
+    """
 
     def __init__(self, summary: Summary) -> None:
         self._summary = summary
 
     @property
     def output_dir(self) -> Path:
+        """The run's folder. Actions and rewards are read from it when `episodes` is first used."""
         return self._summary.run.folder
 
     @property
@@ -64,14 +90,14 @@ class Run:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The experiment, under dotted names such as "policy.n_action_steps" and "seed"."""
+        """Every setting that can change the score, under dotted names such as `"policy.n_action_steps"`."""
         experiment = {name: value for name, value in self._summary.run.experiment.items() if name != DETAILS}
         simulator = {f"simulator.{name}": value for name, value in experiment.pop("simulator").items()}
         return copy.deepcopy(flatten(experiment)) | simulator
 
     @property
     def rows(self) -> list[dict[str, Any]]:
-        """One for each of `episodes`, without its arrays: `pandas.DataFrame(run.rows)`."""
+        """A dictionary for each of `episodes`, without its arrays. `pandas.DataFrame(run.rows)` makes a table."""
         return [
             {"task_group": result.task.group, "task_id": result.task.id, "task_name": result.task.name, "index": index}
             | {name: getattr(score, name) for name in ("seed", "success", "steps", "sum_reward", "max_reward")}
@@ -111,7 +137,11 @@ class Run:
 
 
 def load(output_dir: str | os.PathLike[str]) -> Run:
-    """Open a stored run, finished or not. Imports no PyTorch."""
+    """Open the run in a folder, whether it has finished or not. This does not import PyTorch.
+
+    Raises:
+        QuickrollError: If the folder holds no run, or a damaged one.
+    """
     return Run(Summary(open_run(as_path(os.fspath(output_dir), "output_dir"))))
 
 
@@ -128,6 +158,13 @@ def compare(first: Comparable | Sequence[Comparable], second: Comparable | Seque
 
     Each side is a `Run`, a run's folder or an `eval_info.json`. It may also be a list of runs or folders, which are
     the several seeds of one method.
+
+    Returns:
+        A dictionary in which `first` is "A" and `second` is "B". `better` is one of the two, or None if the episodes
+            cannot tell them apart. `verdict` says so in a sentence, and `overall` and `per_task` hold the figures.
+
+    Raises:
+        QuickrollError: If a side cannot be read, or the two cannot be compared.
     """
 
     def entrant(side: Comparable | Sequence[Comparable]) -> Entrant:

@@ -14,7 +14,7 @@ def read(arguments: Sequence[str], usage: str = "", least: int = 0, most: int | 
     """The flags, and between `least` and `most` paths."""
     flags, words = parse_arguments(arguments, SWITCHES)
     if len(words) < least:
-        raise QuickrollError(f"Something is missing. Usage: quickroll {usage}")
+        raise QuickrollError(f"A folder is missing from the command. Usage: quickroll {usage}")
     if most is not None and len(words) > most:
         raise QuickrollError(
             f"Unexpected '{words[most]}'. Write a flag as --name=value, and quote a value with spaces."

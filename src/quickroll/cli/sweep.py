@@ -33,7 +33,7 @@ def run(arguments: list[str]) -> int:
     if curve.best is not None:
         say(f"Best: step {curve.best}, whose run is in {curve.points[curve.best].run.folder}.")
     if curve.tied:
-        say(f"These episodes cannot tell it from: {', '.join(map(str, curve.tied))}.")
+        say(f"Not significantly worse than the best: step {', '.join(map(str, curve.tied))}.")
     for note in filter(None, [*curve.notes, verdict]):
         say(note)
     say(f"Plot: {folder / 'sweep.png'}")

@@ -13,7 +13,11 @@ ALIKE = 0.75  # A slip of the finger, and not another word.
 
 
 class QuickrollError(Exception):
-    """Something that the user can put right. The message names the cause and the way out."""
+    """A problem that the user can put right, such as a wrong flag or a folder that holds another experiment.
+
+    The message names the cause and the way out. The command line prints it without a traceback, and exits with status
+    2. Raise it from a benchmark or a policy to stop the whole run in the same way.
+    """
 
 
 class CallError(Exception):

@@ -29,7 +29,7 @@ class Task:
     Attributes:
         name: Identifies the task within its benchmark, whichever group it was asked for in.
         group: The suite or group that it is reported under.
-        id: Its number in the group. The two name its videos' folder, so they must always mean the same task.
+        id: Its number in the group. The folder of its videos is `GROUP_ID`, so that pair must always mean this task.
         text: The instruction that the policy gets.
         max_steps: The step limit of an episode.
         init_states: Set this if an episode's index, and not its seed, picks one of a fixed number of init states.
@@ -71,6 +71,14 @@ def scene_of(task: Task) -> str:
 
 
 class Step(NamedTuple):
+    """What `Simulator.step` returns.
+
+    Attributes:
+        reward: The reward of this step.
+        success: Whether the task is solved at this step. By default, an episode succeeds if any of its steps does.
+        done: Whether the episode ends here. A success does not end it unless this is set too.
+    """
+
     reward: float
     success: bool
     done: bool

@@ -16,44 +16,65 @@ SIMULATOR_LOG = logging.getLogger("quickroll.simulator")  # A worker's warnings 
 
 
 class Simulator(ABC):
-    """One task's scene. It lives in a worker and plays one episode after another.
+    """The scene of one task. It lives in a worker process, and plays one episode after another.
 
-    `state` and `render` describe the moment after the latest `reset` or `step`. They may be called in
-    any order or not at all, and must not change what happens next. Nothing is called before `reset`.
+    A subclass sets `cameras`, `action_bounds` and `fps`, and implements `reset`, `step`, `state` and `render`. The
+    other methods are optional.
+
+    `state` and `render` describe the moment after the latest `reset` or `step`. They may be called in any order or not
+    at all, so they must not change what happens next. Only `caveats` and `close` are called before the first `reset`.
+    An exception ends the episode in an error, and the episode is tried again on a new simulator. A `QuickrollError`
+    stops the whole run.
+
+    Attributes:
+        cameras: The shape (height, width, 3) of each camera's frames. The key is `"pixels"` for a single camera, which
+            a policy gets as `observation.image`, or `"pixels/NAME"`, which it gets as `observation.images.NAME`.
+        action_bounds: The lowest and the highest action, as two arrays of the action's size.
+        fps: The number of steps in a simulated second.
+        restarts_policy: Whether the policy's memory is cleared when `prompt` changes.
     """
 
-    cameras: Mapping[str, tuple[int, ...]]  # "pixels" or "pixels/NAME", to (height, width, 3).
+    cameras: Mapping[str, tuple[int, ...]]
     action_bounds: tuple[Array, Array]
-    fps: float  # Steps in a simulated second.
-    restarts_policy = False  # Whether the policy starts afresh when `prompt` changes.
+    fps: float
+    restarts_policy = False
 
     @abstractmethod
     def reset(self, index: int, seed: int) -> None:
-        """Start an episode that depends on `index` and `seed` alone, and on no earlier episode."""
+        """Start an episode. It must depend on `index` and `seed` alone, and on no earlier episode.
+
+        `index` counts the task's episodes from 0, and `seed` is the run's `--seed` plus `index`.
+        """
 
     @abstractmethod
     def step(self, action: Array) -> Step:
-        """Apply one action. Never called after a step that was `done`, or past the task's `max_steps`."""
+        """Apply one action. This is never called after a step that was `done`, or past the task's `max_steps`."""
 
     @abstractmethod
     def state(self) -> Observation:
-        """The observation without its cameras, in arrays that later steps leave alone."""
+        """Return the observation without its cameras, such as `{"agent_pos": array}`.
+
+        Later steps must not change the arrays, so copy any that belong to the physics engine.
+        """
 
     @abstractmethod
     def render(self, camera: str) -> Array:
-        """The uint8 frame of one of `cameras`, in an array that later steps leave alone."""
+        """Return the uint8 frame of one of `cameras`. Later steps must not change the array."""
 
     def picture(self, seen: Mapping[str, Array]) -> Array | None:
-        """An upright frame for a video, if there can be one. `seen` holds this step's rendered cameras."""
+        """Return an upright frame for the video, or None if there is none. By default it is the first camera's.
+
+        `seen` holds the frames that have been rendered for the policy in this step, which cost nothing to use.
+        """
         if seen:
             return next(iter(seen.values()))
         return self.render(next(iter(self.cameras))) if self.cameras else None
 
     def measures(self) -> dict[str, float]:
-        """Numbers about this moment besides its reward. Asked after every step.
+        """Return further numbers about this moment, such as `{"progress": 0.5, "grasped": True}`.
 
-        An episode keeps the best "progress", which goes from 0 to 1; for a truth value, whether it ever held;
-        and the last of any other.
+        This is called after every step. An episode stores the highest value of `"progress"`, which goes from 0 to 1.
+        Of a boolean it stores whether it was ever true, and of any other number the last value.
         """
         return {}
 
@@ -66,51 +87,81 @@ class Simulator(ABC):
         return None
 
     def hold_action(self) -> Array:
-        """One that keeps the robot as it is at the start, until `--eval.latency` lets the first action through."""
+        """Return an action that keeps the robot still at the start of an episode. By default it is all zeros.
+
+        With `--eval.latency`, it is applied until the policy's first action arrives.
+        """
         return np.asarray(np.clip(0, *self.action_bounds), np.float32)
 
     def expert_action(self) -> Array:
-        """What a scripted expert would do now. Needed only if the benchmark `has_expert`."""
+        """Return what a scripted expert would do now. This is needed only if the benchmark sets `has_expert`."""
         raise NotImplementedError
 
     def caveats(self, seed: int) -> list[str]:
-        """Reasons why episodes are not a pure function of index and seed. Asked once, before a `reset`."""
+        """Return a sentence for each reason why an episode may depend on more than its index and seed.
+
+        This is called on the run's first simulator, before its `reset`. The user sees each sentence as a warning.
+        """
         return []
 
     def close(self) -> None:  # noqa: B027
-        """Free the scene."""
+        """Release the scene and its renderer."""
 
 
 @dataclass(frozen=True)
 class Benchmark(ABC):
-    """A frozen dataclass whose fields are the benchmark's `--env.*` flags.
+    """A set of tasks, and the way to simulate each. It is a frozen dataclass whose fields are the `--env.*` flags.
 
-    The main process lists its tasks, and each worker gets a copy to build simulators with. So a
-    subclass imports its simulator inside `simulator`, not at the top of its module.
+    ```python
+    @dataclass(frozen=True)
+    class Reacher(quickroll.Benchmark):
+        distance: float = 0.2  # --env.distance
+
+        def tasks(self):
+            return [quickroll.Task("reach", "reacher", 0, "Touch the ball.", max_steps=100)]
+
+        def simulator(self, task):
+            from reacher.simulator import ReacherSimulator
+
+            return ReacherSimulator(self.distance)
+    ```
+
+    The main process lists the tasks, and each worker gets a copy of the benchmark to build simulators with. Import the
+    simulator inside `simulator`, so that the main process does not load it.
+
+    Attributes:
+        task: The value of `--env.task`, from which `tasks` selects.
+        packages: The distributions that must be installed. Their versions are part of the experiment, so a run does
+            not resume under other versions.
+        not_in_experiment: The fields that only select tasks or cannot change a score. A run may resume with other
+            values of these.
+        uses_opengl: Whether the simulator renders with OpenGL. If so, quickroll chooses a renderer for the workers.
+        has_expert: Whether `Simulator.expert_action` is implemented, which `--policy.type=expert` needs.
+        worker_gigabytes: An estimate of one worker's memory, which limits the default number of workers.
     """
 
     task: str = ""
 
-    packages: ClassVar[tuple[str, ...]] = ()  # Must be installed. Their versions are part of the experiment.
-    not_in_experiment: ClassVar[tuple[str, ...]] = ("task",)  # Fields that choose tasks or have no effect.
+    packages: ClassVar[tuple[str, ...]] = ()
+    not_in_experiment: ClassVar[tuple[str, ...]] = ("task",)
     uses_opengl: ClassVar[bool] = False
     has_expert: ClassVar[bool] = False
     worker_gigabytes: ClassVar[float] = 0.5
 
     @abstractmethod
     def tasks(self) -> list[Task]:
-        """The tasks that the flags select. Raises `QuickrollError` for one that does not exist."""
+        """Return the tasks that the flags select. Raise `QuickrollError` if they name one that does not exist."""
 
     @abstractmethod
     def simulator(self, task: Task) -> Simulator:
-        """Build a task's scene, in a worker."""
+        """Build a task's scene. This is called in a worker."""
 
     def catalog(self) -> list[Task]:
-        """Every task, for `quickroll list`."""
+        """Return every task, for `quickroll list`. By default these are the ones that `tasks` returns."""
         return self.tasks()
 
     def experiment(self) -> dict[str, Any]:
-        """The settings that can change a score, as JSON data."""
+        """Return the settings that can change a score, as JSON data. A run resumes only if they are unchanged."""
         return {name: value for name, value in asdict(self).items() if name not in self.not_in_experiment}
 
     def scoring(self) -> Scoring:
@@ -118,15 +169,25 @@ class Benchmark(ABC):
         return Scoring()
 
     def versions(self) -> dict[str, str]:
+        """Return the installed version of each of `packages`."""
         return installed_versions(self.packages)
 
     def notices(self) -> list[str]:
-        """Warnings about settings or versions that are known to move scores."""
+        """Return a warning for each setting or version that is known to change scores."""
         return []
 
     def prepare(self) -> None:  # noqa: B027
-        """Fetch what the simulators need. Called on each machine before its workers start."""
+        """Download what the simulators need. This is called on each machine before its workers start."""
 
     def lerobot_flags(self) -> dict[str, Any] | None:
-        """The `--env.*` flags of the LeRobot environment type whose processors apply, if there is one."""
+        """Return the `--env.*` flags of the LeRobot environment whose processors a checkpoint needs, if any."""
         return None
+
+
+# Subclasses that were written before `prompt` and `scoring` existed may keep a value of their own under those names.
+def prompt_of(simulator: Simulator) -> str | None:
+    return simulator.prompt() if callable(simulator.prompt) else None
+
+
+def scoring_of(benchmark: Benchmark) -> Scoring:
+    return benchmark.scoring() if callable(benchmark.scoring) else Scoring()

@@ -11,7 +11,7 @@ from quickroll.core.observations import is_camera, with_prompt
 from quickroll.core.policy import Abort
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome
 from quickroll.core.scoring import SUCCESS_ONCE
-from quickroll.core.simulation import Simulator
+from quickroll.core.simulation import Simulator, prompt_of
 from quickroll.core.timing import timed
 from quickroll.core.traits import Abridging
 from quickroll.engine.measures import Measures
@@ -47,7 +47,7 @@ def play(
     under_way = deque([simulator.hold_action()] * job.latency if job.latency else [])
     actions: list[Array] = []
     rewards: list[float] = []
-    measures, prompt = Measures(), simulator.prompt()
+    measures, prompt = Measures(), prompt_of(simulator)
     ever_succeeded = succeeds = done = restart = False
     # A new prompt can come at any step, and the policy then needs the steps before it.
     reads_every_step = needs.history > 1 and prompt is not None and not simulator.restarts_policy
@@ -86,7 +86,7 @@ def play(
             rewards.append(step.reward)
             succeeds, done = bool(step.success), step.done
             ever_succeeded |= succeeds
-            if not choose and not done and (said := simulator.prompt()) != prompt:
+            if not choose and not done and (said := prompt_of(simulator)) != prompt:
                 prompt, restart = said, simulator.restarts_policy
                 chunk.clear()
                 history = deque(() if restart else history, maxlen=needs.history)

@@ -35,7 +35,10 @@ def fresh_notice(folder: Path, doubt: str) -> Notice:
 
 
 def reuse_notice(folder: Path, doubt: str) -> Notice:
-    text = f"{folder} holds episodes already. They are reused, though {doubt}. If it has, choose another --output_dir."
+    text = (
+        f"{folder} holds episodes already. They are reused, although {doubt}. "
+        "To start afresh, choose another --output_dir."
+    )
     return warning(text, "reuse")
 
 

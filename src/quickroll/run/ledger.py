@@ -126,7 +126,7 @@ class Ledger:
             )
             self.notify(warning(text))
         if origin := plan.source.origin():
-            tell(Notice(f"The run is of {origin['repository']} at commit {origin['commit']}, also when resumed."))
+            tell(Notice(f"Using {origin['repository']} at commit {origin['commit']}, also when resumed."))
         for notice in plan.notices():
             self.notify(notice)
 
@@ -144,7 +144,7 @@ class Ledger:
             self.notify(
                 warning(
                     f"the stored episodes ran on {self._device} and these run on {device}. "
-                    "That changes rounding, and which noise a policy with noise draws.",
+                    "That changes rounding, and the noise that a stochastic policy draws.",
                     "repeatability",
                 )
             )

@@ -19,7 +19,7 @@ from quickroll.core.records import Task
 from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.request import Request
 from quickroll.core.sampling import Order
-from quickroll.core.simulation import Benchmark
+from quickroll.core.simulation import Benchmark, scoring_of
 from quickroll.core.traits import traits_of
 from quickroll.machine.gpus import visible_gpus
 from quickroll.machine.hardware import default_threads, usable_cores
@@ -87,7 +87,7 @@ def _threads(settings: Settings, source: PolicySource, request: Request, backend
 
 
 def _request(settings: Settings, benchmark: Benchmark, tasks: list[Task], job_name: str) -> Request:
-    options, scoring = settings.eval, benchmark.scoring()
+    options, scoring = settings.eval, scoring_of(benchmark)
     versions = installed_versions(["quickroll", "lerobot", "torch", "gymnasium", "numpy"])
     versions["python"] = platform.python_version()
     env_flags = canonical({name: _storable(value) for name, value in settings.env.items()})
@@ -142,7 +142,7 @@ def open_tasks(settings: Settings) -> tuple[Benchmark, list[Task]]:
     tasks = [replace(task, max_steps=min(task.max_steps, cap or task.max_steps)) for task in benchmark.tasks()]
     if len(tasks) * (n_episodes := _episodes_a_task(settings, benchmark)) > MAX_EPISODES:
         raise QuickrollError(
-            f"{len(tasks):,} tasks × {n_episodes:,} episodes is over the limit of {MAX_EPISODES:,} a run. "
+            f"{len(tasks):,} tasks × {n_episodes:,} episodes is over the limit of {MAX_EPISODES:,} episodes in a run. "
             "Lower --eval.n_episodes."
         )
     if settings.wandb.enable and util.find_spec("wandb") is None:

@@ -46,5 +46,7 @@ def with_stored_flags(settings: Settings) -> Settings:
     stored = summary.flags() | {f"policy.{name}": path for name, path in run.facts.get("policy_flags", {}).items()}
     kept = consented(stored, settings.flags, folder)
     if not summary.names_its_policy:
-        raise QuickrollError(f"The run in {folder} was of a policy in memory. Pass that to quickroll.evaluate again.")
+        raise QuickrollError(
+            f"The run in {folder} scored a policy in memory. To resume it, pass that policy to quickroll.evaluate."
+        )
     return Settings.from_flags(kept | settings.flags, settings.origins)

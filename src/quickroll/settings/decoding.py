@@ -110,13 +110,13 @@ def _has_a_gap(hint: Any, decoded: Any) -> bool:
 
 def as_path(text: str, what: str) -> Path:
     if not text or "\0" in text:
-        raise QuickrollError(f"{what} is empty or no path. Give it a path.")
+        raise QuickrollError(f"{what} is empty or is not a valid path.")
     try:
         path = Path(text).expanduser()
     except RuntimeError:
         raise QuickrollError(f"{what} starts with the home of an unknown user: '{text}'. Spell the path out.") from None
     if any(len(os.fsencode(part)) > LONGEST_NAME for part in path.parts):
-        raise QuickrollError(f"{what} has a name longer than the {LONGEST_NAME} bytes that a file's may be.")
+        raise QuickrollError(f"{what} has a file or folder name that is over the limit of {LONGEST_NAME} bytes.")
     return path
 
 

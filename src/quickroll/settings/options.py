@@ -19,7 +19,8 @@ KEY_VARIABLE = "OPENPI_API_KEY"
 # Those that a study varies and a table shows.
 SETTING_FLAG = re.compile(r"(policy|env)\..+|rename_map|tf32|eval\.(max_episode_steps|latency)")
 NO_PRECISION_IN_SHARDS = (
-    "--eval.precision needs one process that sees every episode. Run it with `eval`, here or on Ray."
+    "--eval.precision needs one process that sees every episode, so it cannot run in shards or on SLURM. "
+    "Use `quickroll eval`, on one machine or with --backend=ray."
 )
 
 

@@ -81,5 +81,5 @@ def _refuse(folder: Path, verb: str, found: Differences) -> None:
     if found:
         raise QuickrollError(
             f"{folder} {verb} another experiment:\n{list_differences(found, ('there', 'now'))}\n"
-            "Use its settings to go on with it, or choose another --output_dir."
+            "Use its settings to resume it, or choose another --output_dir."
         )

@@ -42,15 +42,20 @@ class Design:
         require_range("--seeds", self.n_seeds, 1, min(MAX_CELLS, (MAX_SEED - settings.job.seed) // SEED_STRIDE + 1))
         runs = sum(map(len, self.rows.values())) or 1
         if (cells := self.n_seeds * runs * math.prod(map(len, self.varied.values()))) > MAX_CELLS:
-            raise QuickrollError(f"This study has {count(cells, 'cell')}, over the limit of {MAX_CELLS:,}. Vary less.")
+            raise QuickrollError(
+                f"This study has {count(cells, 'cell')}, over the limit of {MAX_CELLS:,}. Give fewer values or seeds."
+            )
         typed = settings.flags.keys() - settings.origins.keys()
         if both := sorted((self.varied.keys() | own) & typed | self.varied.keys() & own):
             raise QuickrollError(f"--{both[0]} is both given and varied. Drop one of the two.")
         if settings.eval.shard:
-            raise QuickrollError("A study runs all of each cell. Drop --eval.shard_id, or use --backend=slurm.")
+            raise QuickrollError(
+                "A study cannot run as one shard. Drop --eval.shard_id. To divide it, use --backend=slurm."
+            )
         if self.rule.stop == "decided" and runs > len(self.rows) > 0:
             raise QuickrollError(
-                "--stop=decided compares single policies, and a row has several runs. Drop one of the two."
+                "--stop=decided compares single policies, and a row of this study has several runs. "
+                "Drop --stop=decided, or give each row one run."
             )
 
     @property
@@ -164,7 +169,13 @@ def _as_typed(value: Any) -> str:
 
 def _varying_flag(typed: str) -> str:
     if (name := flag_name(typed)) == "seed":
-        raise QuickrollError("Neighbouring seeds share nearly all their episodes. Use --seeds=N, whose share none.")
+        raise QuickrollError(
+            "The seed cannot be varied by value, because neighbouring seeds share nearly all their episodes. "
+            "Use --seeds=N, which chooses seeds that share none."
+        )
     if not SETTING_FLAG.fullmatch(name) or name == "policy.api_key":
-        raise QuickrollError(f"A study cannot change '{name}'. Name a policy or env flag, as in policy.{name}.")
+        raise QuickrollError(
+            f"A study cannot change '{name}'. It can vary policy.* and env.* flags other than policy.api_key, "
+            "and eval.latency, eval.max_episode_steps, rename_map and tf32."
+        )
     return name

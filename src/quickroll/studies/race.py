@@ -78,7 +78,8 @@ def _fair_margin(teams: list[Team], margin: float) -> float:
         raise QuickrollError("--stop=decided needs two or more candidates, on the same tasks.")
     if first.settings.eval.precision or first.settings.eval.sample or not first.settings.slurm.wait:
         raise QuickrollError(
-            "--stop=decided follows the episodes itself. Drop --eval.precision, --eval.sample and --slurm.wait."
+            "--stop=decided waits for the episodes and chooses how many run. "
+            "Drop --eval.precision, --eval.sample and --slurm.wait=false."
         )
     return share_of_range(margin, first.headline, "--margin" if margin else "--stop=decided", 0, 0.99)
 
@@ -173,10 +174,10 @@ def _conclusion(race: Race, decision: Decision, plan: Plan, margin: float, repea
     if len(left) == 1 and rank(list(map(ranked_outcomes, race.summaries.values()))).best == decision.left:
         return f"Decided: {left[0]} is the best, with 95% confidence over all candidates."
     if len(left) <= 1:
-        return "Not decided, since the episodes contradict each other. Run the command without --stop=decided."
+        return "Not decided, since early and late episodes favour different candidates. Run it without --stop=decided."
     if decision.reached:
         within = f"{metric.scale * metric.span * margin:g}{' points' * metric.in_percent}"
         return f"Decided: {', '.join(left)} are within {within} of each other, with 95% confidence."
     if repeats_starts or any(task.init_states == plan.request.n_episodes for task in plan.request.tasks):
         return f"Not decided between {', '.join(left)}. More episodes would only repeat the init states."
-    return f"Not decided between {', '.join(left)}. A larger --eval.n_episodes goes on."
+    return f"Not decided between {', '.join(left)}. Raise --eval.n_episodes to go on."

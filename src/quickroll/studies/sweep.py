@@ -85,11 +85,15 @@ def sweep(
 ) -> tuple[Curve, Path, str] | None:
     """Returns the curve, its folder and the stop rule's verdict, or None if it was left to SLURM."""
     if settings.eval.shard or settings.eval.recording:
-        raise QuickrollError("A sweep runs all of each checkpoint and records nothing. Drop those flags.")
+        raise QuickrollError(
+            "A sweep cannot run as one shard or record a data set. Drop --eval.shard_id and --eval.recording."
+        )
     if settings.policy.keys() & {"path", "type"}:
         raise QuickrollError("A sweep takes its policies from the training run. Drop --policy.path and --policy.type.")
     if watch and (rule.stop == "decided" or not settings.slurm.wait):
-        raise QuickrollError("--watch takes checkpoints as they come. Drop --stop=decided and --slurm.wait=false.")
+        raise QuickrollError(
+            "--watch scores each checkpoint in full as it appears. Drop --stop=decided and --slurm.wait=false."
+        )
     benchmark, tasks = open_tasks(settings)  # A wrong task is refused now, not when the first checkpoint comes.
     name = settings.job.job_name or train_dir.resolve().name
     folder = settings.job.output_dir or _default_folder(train_dir, name, settings, benchmark, tasks)

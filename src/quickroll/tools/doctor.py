@@ -87,7 +87,7 @@ def check_versions(versions: dict[str, str]) -> Iterator[Finding]:
         elif name == "lerobot":
             yield _check_lerobot(version)
         elif name == "gymnasium" and Version(version) < Version("1.1.1"):
-            yield Finding("failed", name, f"{version} resets and reports success otherwise; install 'gymnasium>=1.1.1'")
+            yield Finding("failed", name, f"{version} has other resets and success flags; install 'gymnasium>=1.1.1'")
         else:
             yield Finding("ok", name, version)
     if "mujoco" in versions:

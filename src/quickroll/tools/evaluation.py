@@ -27,7 +27,10 @@ def export(session: Session, plan: Plan, summary: Summary) -> None:
     settings = plan.settings
     if summary.shard and (settings.eval.recording or settings.wandb.enable):
         session.progress.notice(
-            Notice("A shard neither records nor logs. Once all are done, run this command without the shard flags.")
+            Notice(
+                "A shard does not record a data set or log to W&B. "
+                "Once all shards have finished, run this command without the shard flags."
+            )
         )
         return
     if settings.eval.recording:

@@ -41,4 +41,6 @@ def _film(run: StoredRun, sides: list[Side], progress: Progress) -> None:
     try:
         film(run, wanted, Selection(video_fps=VIDEO_FPS), progress)
     except QuickrollError as error:
-        progress.notice(warning(f"the page goes without those videos. {error}", "fault"))
+        progress.notice(
+            warning(f"those episodes could not be filmed, so the page has no videos of them. {error}", "fault")
+        )

@@ -28,7 +28,9 @@ def evaluate_in_shards(settings: Settings, shards: int | None, progress: Progres
     """`shards` of None asks autotune."""
     began = time.time()
     if settings.eval.shard or settings.job.backend != "local":
-        raise QuickrollError("The launcher starts every shard, on this machine. Drop --eval.shard_id and --backend.")
+        raise QuickrollError(
+            "`quickroll parallel` starts every shard itself, on this machine. Drop --eval.shard_id and --backend."
+        )
     if settings.eval.precision:
         raise QuickrollError(NO_PRECISION_IN_SHARDS)
     plan = make_plan(settings, Host(shards=shards or 1))

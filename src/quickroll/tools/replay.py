@@ -91,7 +91,8 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
     if changes := describe_differences({"simulator": then}, {"simulator": benchmark.versions()}, ("then", "now")):
         progress.notice(
             warning(
-                f"the simulator has changed since the run, so episodes may go otherwise:\n{changes}", "repeatability"
+                f"the simulator has changed since the run, so a replay may differ from its episode:\n{changes}",
+                "repeatability",
             )
         )
 
@@ -147,7 +148,7 @@ def mismatch(run: StoredRun, outcome: Outcome) -> str | None:
         if not rounded_alike and not np.isclose(stored, again, rtol=1e-9, atol=1e-12, equal_nan=True):
             return f"the reward at step {step} is {again:.6g}, and {stored:.6g} was stored"
     if (len(outcome.rewards), outcome.success) != (len(rewards), run.finished[outcome.job.key].success):
-        return f"it ended otherwise than the stored one, after {len(outcome.rewards)} steps"
+        return f"its length or success differs from the stored episode's, at step {len(outcome.rewards)}"
     return None
 
 

@@ -8,7 +8,7 @@ from quickroll.benchmarks.gym.benchmark import UNVERIFIABLE
 from quickroll.benchmarks.gym.objects import InMemory
 from quickroll.core.records import Task
 from quickroll.core.scoring import Scoring
-from quickroll.core.simulation import Benchmark, Simulator
+from quickroll.core.simulation import Benchmark, Simulator, scoring_of
 from quickroll.core.traits import Traits, WithTraits, traits_of
 from quickroll.guest.inside.entries import Entry, imported
 from quickroll.settings.decoding import decode
@@ -60,7 +60,7 @@ class Given(Benchmark, WithTraits):
         return self._own.experiment() | {"entry": str(self.entry)}
 
     def scoring(self) -> Scoring:
-        return self._own.scoring()
+        return scoring_of(self._own)
 
     def versions(self) -> dict[str, str]:
         return self._own.versions()

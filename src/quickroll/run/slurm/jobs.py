@@ -31,7 +31,10 @@ def submit(plan: Plan) -> list[str]:
     options = plan.settings.slurm.options
     for name in options:
         if name in OUR_OPTIONS or not re.fullmatch(r"[a-z_]+", name):
-            raise QuickrollError(f"--slurm.{name} cannot be set. Use --eval.num_shards for the size of the array.")
+            raise QuickrollError(
+                f"--slurm.{name} cannot be passed to sbatch. quickroll sets {', '.join(OUR_OPTIONS)} itself, "
+                "and --eval.num_shards gives the size of the array."
+            )
 
     # A pre-empted job is put back in the queue, and its command resumes as any other does.
     array_options = [f"--array=0-{count - 1}", "--requeue", *_as_sbatch(options)]
