@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quickroll.stats.intervals import UNBOUNDED, wilson
-from quickroll.stats.outcomes import Outcomes, TaskScores
+from quickroll.stats.outcomes import Outcomes, TaskScores, start_ids
 from quickroll.stats.paired import pair
 from quickroll.stats.ranking import rank
+from quickroll.stats.stopping import decide
 
 TRIALS = 400
 AT_MOST = 0.05 + 2 * math.sqrt(0.05 * 0.95 / TRIALS)  # With the simulation's own noise.
@@ -53,6 +54,22 @@ def test_equal_rows_are_all_best_or_tied(design, rows):
     chance = np.random.default_rng(1)
     rankings = (rank([policy(chance, *design) for _ in range(rows)]) for _ in range(TRIALS))
     assert np.mean([len(ranking.best + ranking.tied) < rows for ranking in rankings]) <= AT_MOST
+
+
+@pytest.mark.parametrize("design", [DESIGNS[0], DESIGNS[4]])
+def test_a_race_between_equals_stays_undecided_however_often_their_starts_repeat(design):
+    chance, sizes = np.random.default_rng(5), design[1]
+    blocks = [
+        [start for group, size in enumerate(sizes) for start in start_ids(str(group), range(size)[block::10])]
+        for block in range(10)
+    ]
+
+    def decided(*both):
+        rivals = ([policy(chance, rates, *design[1:]) for rates in both] for _ in range(TRIALS))
+        return np.mean([decide(one, blocks, [10, 10], 0).reached for one in rivals])
+
+    assert decided(design[0], design[0]) <= AT_MOST
+    assert decided([0.05] * len(sizes), [0.95] * len(sizes)) > 0.9
 
 
 def test_rows_that_win_opposite_groups_are_tied_and_a_real_gap_is_found():

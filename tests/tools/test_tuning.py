@@ -101,3 +101,12 @@ def test_autotune_measures_and_prints_a_command_that_runs(own_checkpoint):
     assert not Path("outputs").exists()
     assert "4/4" in cli(*shlex.split(result["command"])[1:])
     assert "Bottleneck" in cli("autotune", "policy.type=expert", "env.type=toy")
+
+
+def test_autotune_plans_for_the_sample_and_for_videos_of_failures():
+    flags = ["autotune", "--json", "--policy.type=expert", "--env.type=toy", "--eval.n_episodes=500"]
+    result = json.loads(cli(*flags, "--eval.sample=6", "--eval.video=failures").split("\n}")[0] + "}")
+    measured = result["measurements"]
+    assert (measured["episodes"], measured["tasks"], measured["video_frames"] > 0) == (6, 2, True)
+    assert result["choice"]["workers"] <= 6
+    assert {"--eval.sample=6", "--eval.video=failures"} <= set(shlex.split(result["command"]))
