@@ -112,6 +112,11 @@ def test_folders_of_format_2_open_whole_and_go_on():
         with contextlib.closing(sqlite3.connect(dump.with_suffix(".sqlite"))) as database:
             database.executescript(dump.read_text())
     assert "over 2 evaluation seeds, from 6 episodes a row" in cli("table", "study")
+    shutil.copytree("study", "race")
+    with contextlib.closing(sqlite3.connect("race/type-random_seed-1000/episodes.sqlite")) as database, database:
+        stop = json.dumps({"n_episodes": 3, "why": "it was stopped once its study was decided"})
+        database.execute("UPDATE usage SET json = json_set(json, '$.stop', json(?))", [stop])
+    assert "ran with --stop=decided" in cli("study", "--output_dir=race", status=2)
     assert cli("study", "--output_dir=study", "--eval.n_episodes=4").count("3 of them already stored") == 4
     assert "Max reward" in cli("status", "pusht")
     assert quickroll.load("libero").info["per_task"][0]["init_states"] == 50

@@ -107,6 +107,11 @@ def _shared_flags(study: StudyFile, folder: Path) -> Flags:
     if not runs:  # Format 2 has the flags only in its cells.
         raise QuickrollError(f"No cell of the study in {folder} has begun. Run its whole command again.")
     longest = max(runs, key=lambda run: run.request.n_episodes).flags()
+    if "eval.precision" not in longest and any(run.stopped_early for run in runs):
+        raise QuickrollError(
+            f"The study in {folder} ran with --stop=decided under an earlier version of quickroll, which did not "
+            "record its rule or its number of episodes. Run its whole command again."
+        )
     own = ("output_dir", "job_name", *study.varied)
     return {name: longest[name] for name in longest if name not in own} | {
         "seed": study.seeds[0],

@@ -124,7 +124,8 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
             GivenSource(InWorkerPolicy(Needs(), "from stored actions")),
             EvalSettings(workers=selection.workers),
         )
-        work = Work(benchmark, session.host.renderer(benchmark), source, list(wanted), total, options)
+        renderer, spares = session.host.renderer(benchmark), schedule.preview(3)[1:]
+        work = Work(benchmark, renderer, source, list(wanted), total, options, spares=spares)
         with session.host.loaded(work, schedule.preview) as (engine, replicas, _):
             frames = _FrameCount(lengths, steps_a_frame(engine.sample().fps, selection.video_fps), progress)
             engine.run(replicas, schedule)

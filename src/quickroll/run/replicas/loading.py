@@ -58,8 +58,7 @@ class Replicas:
     def _forks(self, own: Policy, relay: Relay, source: PolicySource, context: LoadContext, asked: int) -> list[Policy]:
         if source.replicas != "automatic" or own.device != "cpu" or sys.platform != "linux":
             return []
-        fed = context.workers if asked else context.workers // own.batch_size  # Each must be able to fill its batch.
-        wanted = cpu_replicas(asked, self._cores, context.threads, fed, source, free_gigabytes())
+        wanted = cpu_replicas(asked, self._cores, context.threads, context.workers, source, free_gigabytes())
         if wanted == 1 or not (asked or source.gigabytes > SURELY_SLOW_GIGABYTES or _is_slow(own, context)):
             return []
 
