@@ -7,6 +7,7 @@ import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -250,6 +251,30 @@ def test_a_study_is_written_in_a_file_and_resumed_from_its_folder():
     assert [(line["text"], line["n_episodes"]) for line in table("out")] == [("left, then right", "8"), ("1.10", "8")]
     cli("study", *COIN, "--seeds=2", "--eval.n_episodes=1", "--output_dir=code")
     assert "If you trust it, add --policy.entry=" in cli("study", "--output_dir=code", status=2)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {"varied": {"policy.entry": ["a:act", "b:act"]}},
+        {"varied": {"env.trust_remote_code": ["true", "false"]}},
+        {"varied": {"config_path": ["more.yaml"]}},
+        {"rows": {"Ours": [{"policy.trust_remote_code": "true"}]}},
+        {"rows": {"Ours": [{"policy.discover_packages_path": "mine"}]}},
+    ],
+)
+def test_a_studys_folder_gives_no_consent_to_run_code(stored):
+    from quickroll.store.study_file import StudyFile
+    from quickroll.studies.design import read_design
+
+    Path("more.yaml").write_text("policy.entry: mine:act")
+    command = "quickroll study --env.type=toy --seeds=2 --config_path=more.yaml --backend=slurm --trust_remote_code"
+    study = StudyFile([], {}, [1000], command=command)
+    study.write(Path("out"))
+    assert read_design({"output_dir": "out"}, []).settings.flags == {"env.type": "toy", "output_dir": "out"}
+    replace(study, **stored).write(Path("out"))
+    with pytest.raises(QuickrollError, match="If you trust it, add"):
+        read_design({"output_dir": "out"}, [])
 
 
 RUDE = """

@@ -1,5 +1,6 @@
 """Going on with a run from its folder alone. A folder may come from anyone, so it gives no consent to run code."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +14,9 @@ from quickroll.views.summary import Summary
 
 NAME_A_RUN = ("policy.path", "policy.type", "policy.pretrained_path", "env.type", "env.hub_path")
 RUN_CODE = ("policy.entry", "policy.python", "env.entry", "env.python")
-NEVER_FROM_A_FOLDER = ("trust_remote_code", "wandb.", "eval.recording_", "discover_packages_path")
+NEVER_FROM_A_FOLDER = re.compile(
+    r".*(trust_remote_code|discover_packages_path).*|(wandb\.|ray\.|slurm\.|eval\.recording_).*|config_path|backend"
+)
 
 
 def names_a_run(flags: Mapping[str, Any]) -> bool:
@@ -25,13 +28,17 @@ def code_flags(flags: Mapping[str, Any]) -> list[str]:
     return [name for name, value in flags.items() if name in RUN_CODE or (name == "env.task" and ":" in str(value))]
 
 
-def consented(stored: Mapping[str, Any], given: Mapping[str, Any], folder: Path, lead: str = "--") -> Flags:
-    """The stored flags without those that send or trust anything. Those that run code must have been given again."""
-    if lacking := [
-        f"{lead}{name}={shlex.quote(str(stored[name]))}" for name in code_flags(stored) if name not in given
-    ]:
+def require_consent(stored: Mapping[str, Any], given: Mapping[str, Any], folder: Path, lead: str = "--") -> None:
+    """Refuse stored flags that run or trust code, unless the user has given them again."""
+    needed = [*code_flags(stored), *filter(NEVER_FROM_A_FOLDER.fullmatch, stored)]
+    if lacking := [f"{lead}{name}={shlex.quote(str(stored[name]))}" for name in needed if name not in given]:
         raise QuickrollError(f"The run in {folder} imports code. If you trust it, add {' '.join(lacking)}.")
-    kept = {name: value for name, value in stored.items() if not any(word in name for word in NEVER_FROM_A_FOLDER)}
+
+
+def consented(stored: Mapping[str, Any], given: Mapping[str, Any], folder: Path) -> Flags:
+    """The stored flags without those that send or trust anything. Those that run code must have been given again."""
+    kept = {name: value for name, value in stored.items() if not NEVER_FROM_A_FOLDER.fullmatch(name)}
+    require_consent(kept, given, folder)
     if given.keys() & {"eval.n_episodes", "eval.sample"}:
         kept.pop("eval.precision", None)
     return kept

@@ -11,7 +11,7 @@ from typing import Any
 from quickroll.core.errors import QuickrollError
 from quickroll.core.limits import MAX_EPISODES, MAX_SEED, require_range
 from quickroll.core.wording import count
-from quickroll.run.resuming import consented, names_a_run
+from quickroll.run.resuming import consented, names_a_run, require_consent
 from quickroll.settings import notation
 from quickroll.settings.config_file import with_config_file
 from quickroll.settings.decoding import decode, decode_value
@@ -84,17 +84,14 @@ def read_design(flags: Flags, typed_variations: Sequence[str]) -> Design:
     varied = _saved_variations(flags.pop("vary", {})) | read_variations(typed_variations)
     rows = _read_rows(flags.pop("rows", {}))
     folder = decode_value(Path | None, flags.get("output_dir"), "--output_dir")
-    if folder and not (rows or names_a_run(flags)) and (earlier := read_study(folder)):
-        stored = _shared_flags(earlier, folder)
-        if not names_a_run(varied) or not (varied.keys() - earlier.varied.keys()):
-            for name, values in earlier.varied.items():
-                consented({name: ",".join(values)}, varied, folder, "--vary ")
-            for own in itertools.chain(*earlier.rows.values()):
-                consented(own, {}, folder, "the study's --config_path, which has ")
-            varied, rows = earlier.varied | varied, earlier.rows
-            flags = {
-                name: value for name, value in consented(stored, flags, folder).items() if name not in varied
-            } | flags
+    earlier = read_study(folder) if folder and not (rows or names_a_run(flags)) else None
+    if folder and earlier and (not names_a_run(varied) or varied.keys() <= earlier.varied.keys()):
+        require_consent({name: ",".join(own) for name, own in earlier.varied.items()}, varied, folder, "--vary ")
+        for own in itertools.chain(*earlier.rows.values()):
+            require_consent(own, {}, folder, "the study's --config_path, which has ")
+        varied, rows = earlier.varied | varied, earlier.rows
+        stored = consented(_shared_flags(earlier, folder), flags, folder)
+        flags = {name: value for name, value in stored.items() if name not in varied} | flags
     n_seeds = decode_value(int, flags.pop("seeds", 1), "--seeds")
     rule = decode(StopRule, {name: flags.pop(name) for name in ("stop", "margin") if name in flags})
     return Design(Settings.from_flags(flags, origins), varied, n_seeds, rule, rows)
