@@ -277,6 +277,16 @@ def test_a_studys_folder_gives_no_consent_to_run_code(stored):
         read_design({"output_dir": "out"}, [])
 
 
+def test_a_race_goes_on_from_its_folder_with_its_rule_or_without():
+    from quickroll.store.study_file import StudyFile
+    from quickroll.studies.design import read_design
+
+    first = read_design({"env.type": "toy", "stop": "decided", "margin": "5"}, ["policy.type=expert,random"])
+    StudyFile([], first.varied, first.seeds, command=first.command()).write(Path("out"))
+    again, whole = (read_design({"output_dir": "out"} | rule, []) for rule in ({}, {"stop": "never"}))
+    assert (again.rule, again.varied, whole.rule.stop) == (first.rule, first.varied, "never")
+
+
 RUDE = """
 import argparse, os, sys, time
 argparse.ArgumentParser().parse_args()

@@ -91,7 +91,8 @@ def read_design(flags: Flags, typed_variations: Sequence[str]) -> Design:
             require_consent(own, {}, folder, "the study's --config_path, which has ")
         varied, rows = earlier.varied | varied, earlier.rows
         stored = consented(_shared_flags(earlier, folder), flags, folder)
-        flags = {name: value for name, value in stored.items() if name not in varied} | flags
+        replaced = {*varied, *(["margin"] if "stop" in flags else [])}  # A margin belongs to its stop rule.
+        flags = {name: value for name, value in stored.items() if name not in replaced} | flags
     n_seeds = decode_value(int, flags.pop("seeds", 1), "--seeds")
     rule = decode(StopRule, {name: flags.pop(name) for name in ("stop", "margin") if name in flags})
     return Design(Settings.from_flags(flags, origins), varied, n_seeds, rule, rows)
