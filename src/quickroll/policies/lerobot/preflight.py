@@ -46,7 +46,7 @@ def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...],
     horizon = hasattr(model.config, "horizon") and model.config.n_action_steps  # It may cut a chunk short.
     shapes = str(sample.cameras), str({key: value.shape for key, value in sample.state.items()})
     kind = type(model.policy), *map(type, model.steps), structure(model.config), model.config.use_amp, horizon
-    key = kind, shapes, declared_cameras, context.workers, context.batch_size, context.renderer_gigabytes
+    key = kind, shapes, declared_cameras, context.workers, context.batch_size
     if key in context.memo and not why_not_chunked(model):
         known = _chunked(model, sample, declared_cameras, context)
         vars(known).update(context.memo[key])
@@ -111,7 +111,7 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
     chunked = _chunked(model, sample, declared_cameras, context)
     chunked.compiled = False  # For as long as this check lasts.
     rehearsal = Rehearsal(chunked, made_up, context.notify)
-    suitable = [shortcut for shortcut in SHORTCUTS if shortcut.suits_compiled or not model.compiled]
+    suitable = [shortcut for shortcut in SHORTCUTS if shortcut.suits(model)]
     exact = tuple(shortcut for shortcut in suitable if not shortcut.changes_rounding)
     try:
         actions = rehearsal.play(exact if rehearsal.passes(exact, _is_finite) else ())
@@ -143,8 +143,7 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
     if chunked.device != "cpu" or context.batch_size > 1:  # Batches change the rounding here anyway.
         if chunked.family.batches != "never":
             rehearsal.pass_noise_if_equal(proven)
-        if chunked.family.masked_prefix:
-            proven = rehearsal.extend(proven, [one for one in suitable if one.changes_rounding], is_close)
+        proven = rehearsal.extend(proven, [one for one in suitable if one.changes_rounding], is_close)
     chunked.shortcuts = rehearsal.that_saved_work(proven)
     chunked.actions_per_call = len(actions) // rehearsal.calls
     return chunked
