@@ -41,6 +41,8 @@ def decode[T](settings_class: type[T], flags: Mapping[str, Any], prefix: str = "
 
 
 def decode_value(hint: Any, value: Any, flag: str) -> Any:
+    if isinstance(hint, typing.TypeAliasType):
+        return decode_value(hint.__value__, value, flag)
     if typing.get_origin(hint) not in (types.UnionType, typing.Union):
         return _decode_as(hint, value, flag)
     choices = [choice for choice in typing.get_args(hint) if choice is not type(None)]
@@ -48,8 +50,8 @@ def decode_value(hint: Any, value: Any, flag: str) -> Any:
         return None
     for choice in choices[:-1]:
         with contextlib.suppress(QuickrollError):
-            return _decode_as(choice, value, flag)
-    return _decode_as(choices[-1], value, flag)
+            return decode_value(choice, value, flag)
+    return decode_value(choices[-1], value, flag)
 
 
 def _decode_as(hint: Any, value: Any, flag: str) -> Any:
