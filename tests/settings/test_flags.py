@@ -81,7 +81,7 @@ def test_the_command_line_overrides_a_config_file(name, content):
         ("--output_dir --seed=1", "has no value"),
         ("--output_dir=", "is empty"),
         ("--output_dir=~nobody-at-all/x", "unknown user"),
-        (f"--output_dir={'x' * 300}", "longer than"),
+        (f"--output_dir={'x' * 300}", "over the limit of 255 bytes"),
         ("--rename_map={a:b}", "'a:b' needs a space"),
         ("--rename_map={a}", "a mapping"),
         (f"--rename_map={'[' * 2000}", "nested more than"),
@@ -109,9 +109,11 @@ EXECUTION = {
     "eval.n_episodes": 3,
     "eval.sample": 2,
     "eval.workers": 2,
+    "eval.replicas": 2,
     "eval.batch_size": 2,
     "eval.threads": 2,
     "eval.use_async_envs": False,
+    "eval.env_shortcuts": False,
     "eval.video": "full",
     "eval.n_videos": 1,
     "eval.video_size": 100,
@@ -134,7 +136,6 @@ EXPERIMENT = {
     "eval.max_episode_steps": 3,
     "eval.latency": "80ms",
     "eval.render_device": "gpu",
-    "eval.replicas": 2,
 }
 
 

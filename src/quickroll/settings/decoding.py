@@ -41,6 +41,8 @@ def decode[T](settings_class: type[T], flags: Mapping[str, Any], prefix: str = "
 
 
 def decode_value(hint: Any, value: Any, flag: str) -> Any:
+    if isinstance(hint, typing.TypeAliasType):
+        return decode_value(hint.__value__, value, flag)
     if typing.get_origin(hint) not in (types.UnionType, typing.Union):
         return _decode_as(hint, value, flag)
     choices = [choice for choice in typing.get_args(hint) if choice is not type(None)]
@@ -48,8 +50,8 @@ def decode_value(hint: Any, value: Any, flag: str) -> Any:
         return None
     for choice in choices[:-1]:
         with contextlib.suppress(QuickrollError):
-            return _decode_as(choice, value, flag)
-    return _decode_as(choices[-1], value, flag)
+            return decode_value(choice, value, flag)
+    return decode_value(choices[-1], value, flag)
 
 
 def _decode_as(hint: Any, value: Any, flag: str) -> Any:
@@ -110,13 +112,13 @@ def _has_a_gap(hint: Any, decoded: Any) -> bool:
 
 def as_path(text: str, what: str) -> Path:
     if not text or "\0" in text:
-        raise QuickrollError(f"{what} is empty or no path. Give it a path.")
+        raise QuickrollError(f"{what} is empty or is not a valid path.")
     try:
         path = Path(text).expanduser()
     except RuntimeError:
         raise QuickrollError(f"{what} starts with the home of an unknown user: '{text}'. Spell the path out.") from None
     if any(len(os.fsencode(part)) > LONGEST_NAME for part in path.parts):
-        raise QuickrollError(f"{what} has a name longer than the {LONGEST_NAME} bytes that a file's may be.")
+        raise QuickrollError(f"{what} has a file or folder name that is over the limit of {LONGEST_NAME} bytes.")
     return path
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from quickroll.core.errors import QuickrollError
 from quickroll.core.limits import MAX_EPISODES, MAX_SEED, require_range
 from quickroll.core.wording import count
-from quickroll.run.resuming import consented, names_a_run
+from quickroll.run.resuming import consented, names_a_run, require_consent
 from quickroll.settings import notation
 from quickroll.settings.config_file import with_config_file
 from quickroll.settings.decoding import decode, decode_value
@@ -42,15 +42,20 @@ class Design:
         require_range("--seeds", self.n_seeds, 1, min(MAX_CELLS, (MAX_SEED - settings.job.seed) // SEED_STRIDE + 1))
         runs = sum(map(len, self.rows.values())) or 1
         if (cells := self.n_seeds * runs * math.prod(map(len, self.varied.values()))) > MAX_CELLS:
-            raise QuickrollError(f"This study has {count(cells, 'cell')}, over the limit of {MAX_CELLS:,}. Vary less.")
+            raise QuickrollError(
+                f"This study has {count(cells, 'cell')}, over the limit of {MAX_CELLS:,}. Give fewer values or seeds."
+            )
         typed = settings.flags.keys() - settings.origins.keys()
         if both := sorted((self.varied.keys() | own) & typed | self.varied.keys() & own):
             raise QuickrollError(f"--{both[0]} is both given and varied. Drop one of the two.")
         if settings.eval.shard:
-            raise QuickrollError("A study runs all of each cell. Drop --eval.shard_id, or use --backend=slurm.")
+            raise QuickrollError(
+                "A study cannot run as one shard. Drop --eval.shard_id. To divide it, use --backend=slurm."
+            )
         if self.rule.stop == "decided" and runs > len(self.rows) > 0:
             raise QuickrollError(
-                "--stop=decided compares single policies, and a row has several runs. Drop one of the two."
+                "--stop=decided compares single policies, and a row of this study has several runs. "
+                "Drop --stop=decided, or give each row one run."
             )
 
     @property
@@ -79,17 +84,15 @@ def read_design(flags: Flags, typed_variations: Sequence[str]) -> Design:
     varied = _saved_variations(flags.pop("vary", {})) | read_variations(typed_variations)
     rows = _read_rows(flags.pop("rows", {}))
     folder = decode_value(Path | None, flags.get("output_dir"), "--output_dir")
-    if folder and not (rows or names_a_run(flags)) and (earlier := read_study(folder)):
-        stored = _shared_flags(earlier, folder)
-        if not names_a_run(varied) or not (varied.keys() - earlier.varied.keys()):
-            for name, values in earlier.varied.items():
-                consented({name: ",".join(values)}, varied, folder, "--vary ")
-            for own in itertools.chain(*earlier.rows.values()):
-                consented(own, {}, folder, "the study's --config_path, which has ")
-            varied, rows = earlier.varied | varied, earlier.rows
-            flags = {
-                name: value for name, value in consented(stored, flags, folder).items() if name not in varied
-            } | flags
+    earlier = read_study(folder) if folder and not (rows or names_a_run(flags)) else None
+    if folder and earlier and (not names_a_run(varied) or varied.keys() <= earlier.varied.keys()):
+        require_consent({name: ",".join(own) for name, own in earlier.varied.items()}, varied, folder, "--vary ")
+        for own in itertools.chain(*earlier.rows.values()):
+            require_consent(own, {}, folder, "the study's --config_path, which has ")
+        varied, rows = earlier.varied | varied, earlier.rows
+        stored = consented(_shared_flags(earlier, folder), flags, folder)
+        replaced = {*varied, *(["margin"] if "stop" in flags else [])}  # A margin belongs to its stop rule.
+        flags = {name: value for name, value in stored.items() if name not in replaced} | flags
     n_seeds = decode_value(int, flags.pop("seeds", 1), "--seeds")
     rule = decode(StopRule, {name: flags.pop(name) for name in ("stop", "margin") if name in flags})
     return Design(Settings.from_flags(flags, origins), varied, n_seeds, rule, rows)
@@ -102,6 +105,11 @@ def _shared_flags(study: StudyFile, folder: Path) -> Flags:
     if not runs:  # Format 2 has the flags only in its cells.
         raise QuickrollError(f"No cell of the study in {folder} has begun. Run its whole command again.")
     longest = max(runs, key=lambda run: run.request.n_episodes).flags()
+    if "eval.precision" not in longest and any(run.stopped_early for run in runs):
+        raise QuickrollError(
+            f"The study in {folder} ran with --stop=decided under an earlier version of quickroll, which did not "
+            "record its rule or its number of episodes. Run its whole command again."
+        )
     own = ("output_dir", "job_name", *study.varied)
     return {name: longest[name] for name in longest if name not in own} | {
         "seed": study.seeds[0],
@@ -164,7 +172,13 @@ def _as_typed(value: Any) -> str:
 
 def _varying_flag(typed: str) -> str:
     if (name := flag_name(typed)) == "seed":
-        raise QuickrollError("Neighbouring seeds share nearly all their episodes. Use --seeds=N, whose share none.")
+        raise QuickrollError(
+            "The seed cannot be varied by value, because neighbouring seeds share nearly all their episodes. "
+            "Use --seeds=N, which chooses seeds that share none."
+        )
     if not SETTING_FLAG.fullmatch(name) or name == "policy.api_key":
-        raise QuickrollError(f"A study cannot change '{name}'. Name a policy or env flag, as in policy.{name}.")
+        raise QuickrollError(
+            f"A study cannot change '{name}'. It can vary policy.* and env.* flags other than policy.api_key, "
+            "and eval.latency, eval.max_episode_steps, rename_map and tf32."
+        )
     return name

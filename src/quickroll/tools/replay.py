@@ -91,7 +91,8 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
     if changes := describe_differences({"simulator": then}, {"simulator": benchmark.versions()}, ("then", "now")):
         progress.notice(
             warning(
-                f"the simulator has changed since the run, so episodes may go otherwise:\n{changes}", "repeatability"
+                f"the simulator has changed since the run, so a replay may differ from its episode:\n{changes}",
+                "repeatability",
             )
         )
 
@@ -123,7 +124,8 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
             GivenSource(InWorkerPolicy(Needs(), "from stored actions")),
             EvalSettings(workers=selection.workers),
         )
-        work = Work(benchmark, session.host.renderer(benchmark), source, list(wanted), total, options)
+        renderer, spares = session.host.renderer(benchmark), schedule.preview(3)[1:]
+        work = Work(benchmark, renderer, source, list(wanted), total, options, spares=spares)
         with session.host.loaded(work, schedule.preview) as (engine, replicas, _):
             frames = _FrameCount(lengths, steps_a_frame(engine.sample().fps, selection.video_fps), progress)
             engine.run(replicas, schedule)
@@ -147,7 +149,7 @@ def mismatch(run: StoredRun, outcome: Outcome) -> str | None:
         if not rounded_alike and not np.isclose(stored, again, rtol=1e-9, atol=1e-12, equal_nan=True):
             return f"the reward at step {step} is {again:.6g}, and {stored:.6g} was stored"
     if (len(outcome.rewards), outcome.success) != (len(rewards), run.finished[outcome.job.key].success):
-        return f"it ended otherwise than the stored one, after {len(outcome.rewards)} steps"
+        return f"its length or success differs from the stored episode's, at step {len(outcome.rewards)}"
     return None
 
 
