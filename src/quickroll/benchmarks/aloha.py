@@ -19,6 +19,17 @@ STAGES = 4  # The reward counts them.
 
 @dataclass(frozen=True)
 class Aloha(MirroredBenchmark):
+    """ALOHA: two arms insert a peg or hand over a cube.
+
+    Attributes:
+        task: AlohaInsertion-v0 or AlohaTransferCube-v0.
+        episode_length: The step limit.
+        obs_type: Whether the policy gets the joint positions as well as the frame.
+        observation_height: It has no effect, as in LeRobot. Frames are 480 pixels high and 640 wide.
+        observation_width: It has no effect, as in LeRobot.
+        instruction: A prompt to give the policy in place of LeRobot's.
+    """
+
     task: str = "AlohaInsertion-v0"
     fps: int = 50
     episode_length: int = 400

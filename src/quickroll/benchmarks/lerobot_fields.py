@@ -21,6 +21,16 @@ MAX_PIXELS = 4096
 
 @dataclass(frozen=True)
 class MirroredBenchmark(Benchmark, WithTraits):
+    """A benchmark that takes the flags of one of LeRobot's environment types.
+
+    Attributes:
+        fps: It is taken as LeRobot takes it, and has no effect.
+        render_mode: It is taken as LeRobot takes it, and has no effect.
+        disable_env_checker: It is taken as LeRobot takes it, and has no effect.
+        features: It is taken as LeRobot takes it, and has no effect.
+        features_map: It is taken as LeRobot takes it, and has no effect.
+    """
+
     fps: int = 0
     render_mode: Literal["rgb_array"] = "rgb_array"
     disable_env_checker: bool = True

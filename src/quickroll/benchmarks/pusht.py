@@ -18,6 +18,19 @@ from quickroll.core.simulation import Simulator
 
 @dataclass(frozen=True)
 class PushT(MirroredBenchmark):
+    """PushT: push a T-shaped block onto its target, in two dimensions.
+
+    Attributes:
+        task: PushT-v0 is the only task.
+        episode_length: The step limit.
+        obs_type: What the policy gets.
+        visualization_width: The width of the frames that are drawn for a video.
+        visualization_height: The height of the frames that are drawn for a video.
+        observation_width: It has no effect, as in LeRobot. The policy's frames are 96×96.
+        observation_height: It has no effect, as in LeRobot.
+        instruction: A prompt to give the policy in place of LeRobot's.
+    """
+
     task: str = "PushT-v0"
     fps: int = 10
     episode_length: int = 300

@@ -1,137 +1,172 @@
-"""The text of `--help`. The first line of each is its summary."""
+"""The text of `--help`. The first line of each command's text is its summary."""
 
 COMMANDS = {
-    "eval": """Score a policy. Takes lerobot-eval's flags; the same command resumes.
+    "eval": """Score a policy. It takes lerobot-eval's flags, and the same command resumes a run.
 
-  quickroll eval --policy.path=CHECKPOINT --env.type=metaworld --env.task=medium --eval.n_episodes=10
+  quickroll eval --policy.type=expert --env.type=metaworld --env.task=reach-v3 --eval.n_episodes=5
+  quickroll eval --policy.path=CHECKPOINT --env.type=libero --env.task=libero_10 --output_dir=out
+  quickroll eval --output_dir=out           (resumes that run with its own flags)
 
-`quickroll eval --output_dir=RUN` alone resumes that run.
-Write a flag as --a=b, --a b or a=b.
+Write a flag as --a=b, --a b or a=b. Add --env.type=NAME to --help to see that benchmark's flags.
 
 Policy
-  --policy.path=PATH        a checkpoint's folder, a training run's, or OWNER/NAME on the Hub
-  --policy.NAME=VALUE       override its config: device, use_amp, n_action_steps, ...
-  --policy.type=TYPE        no checkpoint: expert (Meta-World), random, python or remote
-  --policy.entry=MODULE:NAME    of python: a function or a quickroll.Policy; also FILE.py:NAME
-  --policy.url=ws://...     of remote, with --policy.protocol=openpi or vla-eval
-  --rename_map=JSON         from the benchmark's camera names to the policy's
+  --policy.path=PATH          A checkpoint's folder, a training run's folder, or OWNER/NAME on the Hub.
+  --policy.NAME=VALUE         Override the checkpoint's config: device, use_amp, n_action_steps and so on.
+  --policy.type=TYPE          A policy with no checkpoint: expert, random, python or remote.
+  --policy.entry=FILE.py:NAME Your own function, class or object. MODULE:NAME works too.
+                              Any other --policy.NAME flag is then an argument of the class.
+  --policy.python=PYTHON      Run --policy.entry in another Python, given as a path or a command.
+  --policy.url=ws://HOST:PORT The server of --policy.type=remote, with --policy.protocol=openpi or vla-eval.
+  --rename_map=JSON           Map the benchmark's camera names to the policy's.
 
 Benchmark
-  --env.type=NAME           metaworld, libero, libero_plus, libero_pro, pusht, aloha, or any other of LeRobot's
-  --env.task=A,B            groups or tasks
-  --env.perturbation=A,B    kinds of change, on libero_plus and libero_pro
-  --env.protocol=NAME       run LIBERO as openvla or openpi does; the default is lerobot
-  --env.NAME=VALUE          LeRobot's other flags for that benchmark: task_ids, obs_type, episode_length, ...
-  --env.server.endpoint=tcp/HOST:7448   use the simulator of a lerobot-env-server
-  --env.trust_remote_code=true          allow an environment from the Hub
-
-With --env.type, --help lists that benchmark's flags.
+  --env.type=NAME             A benchmark that `quickroll list` shows, or any other LeRobot environment type.
+  --env.task=A,B              Suites, groups or tasks. With --env.type=gym, Gymnasium ids.
+  --env.entry=FILE.py:NAME    Your own function that makes an environment, or your own Benchmark.
+  --env.python=PYTHON         Run the simulator in another Python, given as a path or a command.
+  --env.protocol=NAME         Run LIBERO as openvla or openpi does. The default is lerobot.
+  --env.perturbation=A,B      The perturbations to run on libero_plus and libero_pro.
+  --env.server.endpoint=tcp/HOST:7448   Use the simulator of a lerobot-env-server.
+  --env.trust_remote_code=true          Allow an environment from the Hub to run its code.
 
 Run
-  --eval.n_episodes=50      for each task
-  --eval.sample=N           run N of those episodes in all, and estimate the full score
-  --eval.latency=0          steps, or a time such as 80ms, from an observation until its actions take effect
-  --eval.precision=P        stop once the overall score is known to ±P points; n_episodes is then the most
-  --eval.max_episode_steps=N    cut every episode short, for a quick check
-  --tf32=true               TF32 on a GPU
-  --seed=1000               episode i uses seed + i
-  --output_dir=DIR          default: outputs/eval/JOB_GROUPS_HASH
-  --job_name=NAME
-  --config_path=FILE        flags in YAML or JSON; those on the command line win
+  --eval.n_episodes=50        The number of episodes for each task.
+  --eval.sample=N             Run a stratified sample of N episodes in all, and estimate the full score.
+  --eval.precision=P          Stop once the score is known to ±P points. --eval.n_episodes is then the most.
+  --eval.latency=0            The delay from an observation to its actions, in steps or as a time such as 80ms.
+  --eval.max_episode_steps=N  Cut every episode short, for a quick check.
+  --seed=1000                 Episode i uses seed + i.
+  --tf32=true                 Allow TF32 on a GPU.
+  --output_dir=DIR            The run's folder. The default is outputs/eval/JOB_GROUPS_HASH.
+  --job_name=NAME             The run's name in reports and tables.
+  --config_path=FILE          Read flags from a YAML or JSON file. Those on the command line win.
 
-Execution (may change when a run is resumed)
-  --eval.workers=0          simulators; 0 fits the cores and the memory
-  --eval.batch_size=0       rows in a forward pass, with simulators to fill them; 0 is 1 on a CPU, measured on a GPU
-  --eval.threads=0          PyTorch's; 0 is the run's stored number, else OMP_NUM_THREADS, else the cores
-  --eval.use_async_envs=false   all in one process, for a debugger
-  --eval.video=seen         seen (the frames that the policy saw), full, failures or none
-  --eval.n_videos=10        for each task, failures first
-  --eval.video_size=320     the longest side, in pixels
-  --eval.video_fps=20       most frames for a simulated second
-  --eval.timeout_s=300      silence after which a worker is replaced
-  --eval.render_device=auto gpu or cpu; a run keeps its renderer
-  --eval.shard_id=K --eval.num_shards=N     run one part; `quickroll merge` joins them
-  --backend=ray             with --ray.address=HOST:PORT
-  --backend=slurm           with --eval.num_shards=N and any sbatch option as --slurm.NAME=VALUE
+Execution (these may change when a run is resumed)
+  --eval.workers=0            The number of simulators. 0 fits them to the cores and the memory.
+  --eval.replicas=0           The number of copies of the model. 0 chooses: a checkpoint gets one on each GPU,
+                              or on a CPU one on each core if it is slow. --policy.entry gets one in all.
+  --eval.batch_size=0         The most observations in a forward pass. 0 means 1 on a CPU, and is measured on a GPU.
+  --eval.threads=0            PyTorch's threads in each replica. 0 keeps a run's stored number, or else chooses.
+  --eval.env_shortcuts=true   Skip the frames that nobody reads and reuse the environment, where a check shows that
+                              to change nothing. This is for gym, --env.entry and LeRobot's other environments.
+  --eval.use_async_envs=true  Set it to false to run everything in one process, for a debugger.
+  --eval.render_device=auto   Render on the gpu or the cpu. A run keeps the renderer that it began with.
+  --eval.timeout_s=300        Replace a worker or a guest that has been silent for this many seconds.
+  --eval.shard_id=K --eval.num_shards=N   Run one shard of N. `quickroll merge` joins them.
+  --backend=ray               Run on a Ray cluster, with --ray.address=HOST:PORT.
+  --backend=slurm             Submit --eval.num_shards jobs. Give any sbatch option as --slurm.NAME=VALUE.
 
-Exports
-  --eval.recording=true     LeRobot data sets; with --eval.recording_repo_id, --eval.recording_private
-  --wandb.enable=true       with LeRobot's other --wandb.* flags
+Videos and exports
+  --eval.video=seen           Film the frames that the policy saw (seen), all steps (full), failures or none.
+  --eval.n_videos=10          The number of videos for each task, failures first.
+  --eval.video_size=320       The longest side of a video, in pixels.
+  --eval.video_fps=20         The most frames for a simulated second.
+  --eval.recording=true       Write the episodes as LeRobot data sets. --eval.recording_repo_id pushes them to
+                              the Hub, privately with --eval.recording_private=true.
+  --wandb.enable=true         Log to Weights & Biases, with LeRobot's other --wandb.* flags.
 
-Exit status: 0 complete, 2 refused or stopped by an error, 3 some episodes missing.""",
-    "parallel": """Score a policy as several shards on this machine. Also `lerobot-eval-parallel`.
-
-  quickroll parallel --num-shards N|auto --render-device auto|gpu|cpu policy.path=CHECKPOINT env.type=libero
-
-  --num-shards auto     the default asks autotune: one for each GPU, more where one cannot keep it busy
-  --render-device auto  the GPU, unless its memory would not hold one renderer beside the model
-
-Every other flag is one of `quickroll eval`; --eval.workers is for each shard.""",
-    "autotune": """Measure this machine and a workload, and print the command to run. Also `lerobot-eval-autotune`.
-
-  quickroll autotune policy.path=CHECKPOINT env.type=libero [--json]
-
-Takes the flags of `quickroll eval`, and stores nothing.""",
-    "status": """Show a live or stopped run's progress and estimated score, or list the runs in a folder.
-
-  quickroll status DIR [--all]
-
-  --all   every episode in the folder, and not only those of its latest command""",
-    "merge": """Write eval_info.json from the episodes of shards, in one folder or several.
-
-  quickroll merge DIR [DIR ...] [--output_dir=DIR]
-
-The output folder, by default the first, receives the other folders' episodes and videos.""",
-    "report": """Write a run's HTML report, or print its table.
-
-  quickroll report DIR [--format=html|markdown|csv] [--output=FILE] [--embed_videos] [--all] [--baseline=DIR]
-
-  --output         its ending (.html, .md, .csv) chooses the format
-  --all            every episode in the folder, and not only those of its latest command
-  --embed_videos   put the videos inside the page, so that it can be shared as one file; --output does too
-  --baseline       a run on plain LIBERO, to put beside each change of LIBERO-plus or LIBERO-PRO""",
-    "compare": """Compare runs with the first, on the episodes that they have in common.
-
-  quickroll compare A B [C ...] [--json] [--fail-if-worse=POINTS] [--output=page.html]
-
-  --output          a page that plays two runs side by side on the episodes that flipped
-  --fail-if-worse   exit with status 1 if a run is shown to be worse than A by more than this
-
-Each is a run's folder or an eval_info.json, also one that lerobot-eval wrote.
-Exit status 3 says that a run lacks episodes.""",
-    "replay": """Make videos of stored episodes, without the policy.
-
-  quickroll replay DIR [--task=A,B] [--index=0-4,7] [--failures] [--workers=N] [--video_size=320] [--video_fps=20]
-
-  --task   a task's name, a group, or GROUP_ID as in the videos folder""",
-    "sweep": """Score every checkpoint of a lerobot-train run, and name the best.
-
-  quickroll sweep TRAIN_DIR --env.type=metaworld --env.task=easy [--watch | --stop=decided [--margin=POINTS]]
-
-  --watch          keep waiting for checkpoints until the last training step
-  --stop=decided   drop a checkpoint once it is shown to be worse than another, and end when one is left
-  --margin=POINTS  or when the rest are shown to be this close
-
-Every other flag is one of `quickroll eval`.""",
+The exit status is 0 for a complete run, 2 for a refusal or an error, and 3 if episodes are missing.""",
     "study": """Score every combination of some settings, over several seeds, and print the table.
 
   quickroll study --policy.path=CHECKPOINT --env.type=libero --vary policy.n_action_steps=5,10,50 --seeds=3
+  quickroll study --config_path=study.yaml --output_dir=out
+  quickroll study --output_dir=out          (resumes that study)
 
-  --vary FLAG=A,B  any policy or env flag, or eval.latency; repeat it for more. Put a list in brackets: [0,1],[2]
-  --seeds=N        seeds that share no episode
-  --stop=decided   drop a setting once it is shown to be worse than another, and end when one is left
-  --margin=POINTS  or when the rest are shown to be this close
+  --vary FLAG=A,B     Vary a policy or env flag, rename_map, tf32, eval.latency or eval.max_episode_steps.
+                      Repeat it for more flags. Put a list in brackets, and a text with commas in quotes.
+  --seeds=N           Run each setting with N evaluation seeds that share no episode.
+  --config_path=FILE  Read the study from a YAML or JSON file. Besides flags it may hold `vary`, and `rows`,
+                      which names each method and lists its runs, such as its training seeds.
+  --stop=decided      Drop a setting once it is shown to be worse than another, and end when one is left.
+  --margin=POINTS     Also end when the remaining settings are shown to be this close.
 
-Every other flag is one of `quickroll eval`. Each cell is a run folder in --output_dir; the same command resumes.""",
-    "table": """Print the table that papers do, from runs, studies or sweeps.
+Every other flag is one of `quickroll eval`. Each cell is a run folder inside --output_dir.""",
+    "sweep": """Score every checkpoint of a lerobot-train run, and name the best.
 
-  quickroll table FOLDER [FOLDER ...] [--format=markdown|latex|csv] [--by=group|perturbation|difficulty]""",
+  quickroll sweep TRAIN_DIR --env.type=metaworld --env.task=easy
+
+  --watch           Keep waiting for new checkpoints until the last training step.
+  --stop=decided    Drop a checkpoint once it is shown to be worse than another, and end when one is left.
+  --margin=POINTS   Also end when the remaining checkpoints are shown to be this close.
+
+Every other flag is one of `quickroll eval`.""",
+    "table": """Print a table for a paper, from runs, studies or sweeps.
+
+  quickroll table FOLDER [FOLDER ...]
+  quickroll table --row 'Baseline=runs/base_*' --row 'Ours=runs/ours_*' --baseline=Baseline --booktabs
+
+  --row NAME=A,B    Make one named row of these runs. Policies that ran the same tasks count as training seeds,
+                    and those that ran other suites fill other columns. Repeat it for more rows.
+  --format=text     Print text, markdown, latex or csv.
+  --by=group        Have a column for each group, task, perturbation or difficulty.
+  --metric=NAME     Show success, return, max reward, progress or another measure, in place of the headline.
+  --baseline=ROW    Add each row's difference from this row, and mark it where it is significant.
+  --booktabs        Use the rules of LaTeX's booktabs package.
+  --label=LABEL     Give the LaTeX table this label.""",
+    "compare": """Compare runs with the first one, on the episodes that they share.
+
+  quickroll compare A B [C ...]
+
+  --json                   Print the figures as JSON.
+  --output=page.html       Write a page that plays two runs side by side on the episodes where they differ.
+  --fail-if-worse=POINTS   Exit with status 1 if a run is shown to be worse than A by more than this.
+
+Each run is a folder or an eval_info.json, which lerobot-eval may have written. To compare methods with several
+seeds, give each side as a,b or as 'runs/seed_*'. The exit status is 3 if a run lacks episodes.""",
+    "status": """Show a run's progress and estimated score, or list the runs in a folder.
+
+  quickroll status DIR
+
+  --all   Count every episode in the folder, and not only those that its latest command asked for.""",
+    "report": """Write a run's HTML report, or print its scores.
+
+  quickroll report DIR
+
+  --format=html    Write html, or print markdown or csv.
+  --output=FILE    Write to this file. Its ending (.html, .md or .csv) chooses the format.
+  --embed_videos   Put the videos inside the page, so that it can be shared as one file. --output does so too.
+  --all            Count every episode in the folder, and not only those that its latest command asked for.
+  --baseline=DIR   Show this run on plain LIBERO beside each perturbation of LIBERO-plus or LIBERO-PRO.""",
+    "replay": """Make videos of stored episodes, without the policy.
+
+  quickroll replay DIR --failures
+
+  --task=A,B         Film only these tasks, given by name, by group, or as GROUP_ID like their video folders.
+  --index=0-4,7      Film only these episodes of each task.
+  --failures         Film only the episodes that failed.
+  --workers=0        The number of simulators. 0 fits them to the machine.
+  --video_size=320   The longest side of a video, in pixels.
+  --video_fps=20     The most frames for a simulated second.""",
+    "merge": """Write eval_info.json and the report from the episodes of shards, in one folder or several.
+
+  quickroll merge DIR [DIR ...]
+
+  --output_dir=DIR   The folder that receives the other folders' episodes and videos. The default is the first.""",
+    "parallel": """Score a policy as several shards on this machine. It is also installed as `lerobot-eval-parallel`.
+
+  quickroll parallel --num-shards 2 policy.path=CHECKPOINT env.type=libero
+
+  --num-shards auto      The number of shards. By default, autotune chooses it.
+  --render-device auto   Render on the gpu or the cpu. The default is the GPU, if a renderer fits beside the model.
+
+Every other flag is one of `quickroll eval`, and --eval.workers is for each shard. You do not need this command to
+use several GPUs, since `quickroll eval` puts a replica of a checkpoint on each.""",
+    "autotune": """Measure this machine and a workload, and print the command to run. Also `lerobot-eval-autotune`.
+
+  quickroll autotune policy.path=CHECKPOINT env.type=libero
+
+  --json   Print the measurements and the choice as JSON.
+
+It takes the flags of `quickroll eval`, and stores nothing.""",
     "list": """Show the benchmarks, or the groups and tasks of one.
 
-  quickroll list [BENCHMARK]""",
+  quickroll list
+  quickroll list BENCHMARK""",
     "doctor": """Check the install, the renderer, each simulator, and a small policy on the GPU if there is one.
 
-  quickroll doctor""",
+  quickroll doctor
+
+  --json   Print a report that you can attach to a bug report.""",
 }
 
 
@@ -141,12 +176,10 @@ def overview() -> str:
 
 
 def benchmark_flags(arguments: list[str]) -> str:
-    """Those of the `--env.type` in `arguments`, with their defaults."""
+    """Describe the benchmark that `arguments` name, if they name one. Only then are the benchmarks imported."""
     if not any("env.type" in word.lower() for word in arguments):
         return ""
-    from quickroll.benchmarks.registry import default_flags
-    from quickroll.settings.flags import parse_arguments, section, to_arguments
+    from quickroll.cli.benchmark_help import benchmark_help
+    from quickroll.settings.flags import parse_arguments, section
 
-    env = section(parse_arguments(arguments, ["help"])[0], "env")
-    lines = to_arguments({f"env.{name}": value for name, value in default_flags(env).items()})
-    return "\n  ".join([f"\n\nFlags of --env.type={env.get('type')}, with their defaults", *lines])
+    return "\n\n" + benchmark_help(section(parse_arguments(arguments, ["help"])[0], "env"))

@@ -4,9 +4,11 @@ from collections import Counter
 
 from quickroll.benchmarks.registry import benchmark_class, fast_path_names, open_benchmark
 from quickroll.cli.arguments import pop_switch, read
+from quickroll.cli.benchmark_help import introduction
 from quickroll.cli.display import Table, say
 from quickroll.core.errors import QuickrollError
 from quickroll.core.records import Task
+from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
 from quickroll.settings.flags import section
 from quickroll.views.summary import index_ranges, part_of
@@ -24,11 +26,12 @@ def run(arguments: list[str]) -> int:
         chosen = traits_of(benchmark).fetched_tasks and env.keys() & {"task", "task_ids", "perturbation"}
         _print_tasks(benchmark.tasks() if chosen else benchmark.catalog())
         return 0
-    table = Table(["Benchmark", "Groups (tasks)"], [])
+    table = Table(["Benchmark", "What it is", "Groups (tasks)"], [])
     for name in fast_path_names():
-        table.add(name, _groups(name))
+        table.add(name, *_described(name))
     table.show()
-    say(f"Through the general adapter: {OTHERS}.\n`quickroll list BENCHMARK` shows the tasks.")
+    say(f"These run through the general adapter: {OTHERS}.")
+    say("`quickroll list NAME` shows a benchmark's tasks, and `quickroll eval --env.type=NAME --help` its flags.")
     return 0
 
 
@@ -40,7 +43,7 @@ def _print_tasks(tasks: list[Task]) -> None:
     table = (
         Table(["Group", "Perturbation", "Ids"], ["Tasks"])
         if kinds
-        else Table(["Group", "Id", "Task", "Text"], ["Steps"])
+        else Table(["Group", "Id", "Task", "Instruction"], ["Steps"])
     )
     for (group, kind), ids in kinds.items():
         table.add(group, kind, index_ranges(ids), f"{len(ids):,}")
@@ -51,9 +54,17 @@ def _print_tasks(tasks: list[Task]) -> None:
         say("Add --env.task and --env.task_ids to see some of them.")
 
 
-def _groups(name: str) -> str:
+def _described(name: str) -> tuple[str, str]:
     try:
-        benchmark = benchmark_class(name)()
+        kind = benchmark_class(name)
+    except QuickrollError as error:
+        return str(error), ""
+    return "".join(introduction(kind)[:1]), _groups(kind)
+
+
+def _groups(kind: type[Benchmark]) -> str:
+    try:
+        benchmark = kind()
         if benchmark.versions().keys() < set(benchmark.packages):
             return "not installed"
         if traits_of(benchmark).fetched_tasks:

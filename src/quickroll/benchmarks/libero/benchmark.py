@@ -29,6 +29,29 @@ BROKEN_BY_MUJOCO_3_4 = {
 
 @dataclass(frozen=True)
 class Libero(MirroredBenchmark):
+    """LIBERO: a Panda arm follows language instructions in 130 tasks of five suites.
+
+    Attributes:
+        task: A comma list of the suites libero_spatial, libero_object, libero_goal, libero_10 (or libero_long) and
+            libero_90.
+        task_ids: The ids of the tasks to run in each suite, such as [0,1]. By default all of them run.
+        fps: The control rate. Scores at another rate do not compare with published ones.
+        episode_length: The step limit. By default each suite has its own.
+        obs_type: Whether the policy gets the robot's state as well as the frames.
+        camera_name: A comma list of the cameras to render.
+        camera_name_mapping: The name of each camera in the observation. By default they are image and image2.
+        init_states: Start episode N from LIBERO's init state N. If false, the seed places the objects.
+        hard_reset: Make each episode independent of the ones before it. Turning it off saves little time.
+        observation_height: The height of a frame, in pixels.
+        observation_width: The width of a frame, in pixels.
+        control_mode: Whether an action is a movement of the end effector or its target pose.
+        is_libero_plus: LeRobot's flag for the LIBERO-plus fork. Use --env.type=libero_plus instead.
+        protocol: Whose evaluation loop to follow. It sets the frame size, the step limits and the fixture seed.
+        num_steps_wait: The number of steps in which the objects settle before the policy acts.
+        fixture_seed: Seed each task once with this number, and let each reset draw the next places of the fixtures,
+            as OpenVLA-OFT and openpi do. By default each episode's own seed places them.
+    """
+
     task: str = "libero_10"
     task_ids: list[int] | None = None
     fps: int = CONTROL_RATE
@@ -43,8 +66,7 @@ class Libero(MirroredBenchmark):
     control_mode: Literal["relative", "absolute"] = "relative"
     is_libero_plus: bool = False
     protocol: Literal["lerobot", "openvla", "openpi"] = field(default="lerobot", kw_only=True)
-    num_steps_wait: int = field(default=10, kw_only=True)  # Steps in which the objects settle, before the policy acts.
-    # If it is set, a task is seeded once with it and each episode's reset draws on, whatever the run's seed is.
+    num_steps_wait: int = field(default=10, kw_only=True)
     fixture_seed: int | None = field(default=None, kw_only=True)
 
     lerobot_type = "libero"

@@ -17,6 +17,12 @@ OWN_FLAGS = ("perturbation", "files")
 
 @dataclass(frozen=True)
 class PerturbedLibero(Libero):
+    """LIBERO's simulator on tasks that a fork has perturbed.
+
+    Attributes:
+        files: A clone of the benchmark's repository to read its files from. By default they are downloaded.
+    """
+
     perturbation: str = ""  # Every kind, if empty.
     files: Path | None = None
 

@@ -37,6 +37,15 @@ CATEGORIES = {  # In the order of the paper's table.
 
 @dataclass(frozen=True)
 class LiberoPlus(PerturbedLibero):
+    """LIBERO-plus: 10,030 variants of LIBERO's tasks, under seven perturbations.
+
+    Attributes:
+        task: A comma list of the suites libero_spatial, libero_object, libero_goal and libero_10.
+        perturbation: A comma list of camera, robot, language, light, background, noise and layout. By default all
+            of them run.
+        is_libero_plus: It is taken as LeRobot takes it, and has no effect.
+    """
+
     task: str = "libero_spatial"
     is_libero_plus: bool = True
 

@@ -25,6 +25,13 @@ GROUPS = {f"{suite}_{ending}": (suite, kind) for suite in SUITES for kind, endin
 
 @dataclass(frozen=True)
 class LiberoPro(PerturbedLibero):
+    """LIBERO-PRO: four of LIBERO's suites under four perturbations, in 160 tasks.
+
+    Attributes:
+        task: A comma list of plain suites, such as libero_goal, or of perturbed ones, such as libero_goal_swap.
+        perturbation: A comma list of object, position, language and goal. By default all of them run.
+    """
+
     task: str = ",".join(SUITES)
 
     _suites = tuple(GROUPS)

@@ -23,6 +23,15 @@ def _tables() -> Any:
 
 @dataclass(frozen=True)
 class MetaWorld(MirroredBenchmark):
+    """Meta-World: a Sawyer arm in 50 tabletop tasks, each with a scripted expert.
+
+    Attributes:
+        task: A comma list of tasks, such as reach-v3, or of the groups easy, medium, hard and very_hard.
+        obs_type: Whether the policy gets the robot's state as well as the frame.
+        episode_length: It has no effect, as in LeRobot. Use --eval.max_episode_steps to cut an episode short.
+        multitask_eval: It is taken as LeRobot takes it, and has no effect.
+    """
+
     task: str = "metaworld-push-v3"
     obs_type: Literal["pixels", "pixels_agent_pos"] = "pixels_agent_pos"
     fps: int = 80
