@@ -11,9 +11,10 @@ from quickroll.core.notices import warning
 from quickroll.core.records import SHORTCUTS, Job, Key, Needs, Outcome, Sample, Shortcuts, Task, scene_of
 from quickroll.core.simulation import SIMULATOR_LOG, Benchmark, Simulator
 from quickroll.core.timing import timed
-from quickroll.core.traits import Abridging, Sensing, Varying
+from quickroll.core.traits import Abridging, Sensing, Varying, traits_of
 from quickroll.engine.audit import Audit, Auditor
 from quickroll.engine.episode import BadActionsError, Heartbeat, Playing, play
+from quickroll.engine.symptoms import symptoms
 from quickroll.machine.heap import give_back_freed_memory
 
 SWEEP_SECONDS = 1  # Collecting garbage takes 20 ms, which is more than a small scene does.
@@ -72,6 +73,7 @@ class Scene:
             if changes_scene:  # That frame has set the renderer up.
                 seconds["scene"] += first_frame
             logged, _warnings.buffer = _warnings.buffer, []
+            outcome = replace(outcome, symptoms=symptoms(outcome, simulator.action_bounds, traits_of(self._benchmark)))
             return replace(outcome, warnings=tuple(record.getMessage() for record in logged))
         except QuickrollError:
             raise
