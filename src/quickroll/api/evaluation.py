@@ -43,12 +43,7 @@ def evaluate(
     postprocessor: Any = None,
     **settings: Any,
 ) -> Run:
-    """Score a policy on a benchmark, as `quickroll eval` does. The same call resumes an unfinished run.
-
-    ```python
-    run = quickroll.evaluate("path/to/checkpoint", "metaworld", task="medium", n_episodes=10, output_dir="out")
-    print(run.info["overall"]["pc_success"])
-    ```
+    """Do what `quickroll eval` does, and resume as it does.
 
     Args:
         policy: A checkpoint's folder or Hub repository; "expert" or "random"; a mapping of `--policy.*`
@@ -57,8 +52,6 @@ def evaluate(
         env: A benchmark's name; a mapping of `--env.*` flags; a function that makes a Gymnasium environment; or a
             `Benchmark`. Such a function or `Benchmark` can also be the mapping's "entry".
         task: Short for `env={"task": ...}`.
-        preprocessor: The preprocessor of a LeRobot policy in memory.
-        postprocessor: The postprocessor of a LeRobot policy in memory.
         **settings: Any `--eval.*` flag by its last name (`n_episodes=10`); `seed`, `output_dir`, `job_name`,
             `rename_map`, `config_path`, `tf32`, `trust_remote_code` and `backend`; and `eval`, `ray`, `slurm` and
             `wandb` as mappings.
@@ -67,7 +60,7 @@ def evaluate(
         The run. If an episode kept ending in an error, its `complete` is false.
 
     Raises:
-        QuickrollError: Wherever the command would exit with status 2. The message says what to change.
+        QuickrollError: With the cause and the way out.
     """
     with Session() as once:
         return once.evaluate(policy, env, task=task, preprocessor=preprocessor, postprocessor=postprocessor, **settings)
@@ -106,10 +99,8 @@ class Session:
         step: int | None = None,
         **settings: Any,
     ) -> Run:
-        """Score a policy, with the same arguments as `quickroll.evaluate`.
-
-        If you give a training `step`, the run goes into a folder of that name inside `output_dir`. The files
-        `sweep.json` and `sweep.png` in `output_dir` then hold the curve of the score over all its steps.
+        """As `quickroll.evaluate`. With a training `step`, the run goes into that step's folder of `output_dir`,
+        whose `sweep.json` and `sweep.png` then hold the curve of all its steps.
         """
         in_memory = not (policy is None or isinstance(policy, str | os.PathLike | Mapping))
         resolved = _read_settings(None if in_memory else policy, env, task, settings)

@@ -24,22 +24,6 @@ from quickroll.views.table.finding import Entry
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """One finished episode of a `Run`.
-
-    Attributes:
-        task_group: The suite or group that its task is reported under.
-        task_id: The task's number in that group.
-        task_name: The name that identifies the task within its benchmark.
-        index: The episode's number within its task, from 0.
-        seed: The run's seed plus the index.
-        success: Whether it succeeded.
-        sum_reward: The sum of its rewards, which is also called its return.
-        max_reward: The highest reward of any step.
-        actions: The actions that were sent to the simulator, in an array of shape (steps, action size).
-        rewards: The reward of each step.
-        measures: How far it got, such as its `"progress"` from 0 to 1. Each benchmark has its own measures.
-    """
-
     task_group: str
     task_id: int
     task_name: str
@@ -48,20 +32,19 @@ class Episode:
     success: bool
     sum_reward: float
     max_reward: float
-    actions: Array
-    rewards: Array
+    actions: Array  # (steps, action size), as sent to the simulator.
+    rewards: Array  # (steps,)
     measures: dict[str, float] = field(default_factory=dict)
 
 
 class Run:
-    """The results in a run's folder. `evaluate` and `load` return one, and it reads its episodes on first use."""
+    """What `evaluate` and `load` return."""
 
     def __init__(self, summary: Summary) -> None:
         self._summary = summary
 
     @property
     def output_dir(self) -> Path:
-        """The run's folder."""
         return self._summary.run.folder
 
     @property
@@ -88,10 +71,7 @@ class Run:
 
     @property
     def rows(self) -> list[dict[str, Any]]:
-        """A dictionary for each of `episodes`, ready for `pandas.DataFrame(run.rows)`.
-
-        It has no arrays, and has each measure under the key `measures.NAME`.
-        """
+        """One for each of `episodes`, without its arrays: `pandas.DataFrame(run.rows)`."""
         return [
             {"task_group": result.task.group, "task_id": result.task.id, "task_name": result.task.name, "index": index}
             | {name: getattr(score, name) for name in ("seed", "success", "steps", "sum_reward", "max_reward")}
@@ -131,7 +111,7 @@ class Run:
 
 
 def load(output_dir: str | os.PathLike[str]) -> Run:
-    """Open the run in a folder, whether or not it has finished. This does not import PyTorch."""
+    """Open a stored run, finished or not. Imports no PyTorch."""
     return Run(Summary(open_run(as_path(os.fspath(output_dir), "output_dir"))))
 
 

@@ -71,14 +71,6 @@ def scene_of(task: Task) -> str:
 
 
 class Step(NamedTuple):
-    """What one action led to. `Simulator.step` returns it.
-
-    Attributes:
-        reward: The reward of this step.
-        success: Whether the task's goal holds now.
-        done: Whether the episode ends here. The task's `max_steps` ends it in any case.
-    """
-
     reward: float
     success: bool
     done: bool
