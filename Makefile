@@ -17,7 +17,7 @@ LIBRARY_TESTS := tests/benchmarks/test_published.py tests/machine \
 # Tests start hundreds of processes, and each would compile its imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-previous test-extras test-slow lint bench
+.PHONY: demo test test-previous test-extras test-slow lint docs bench
 
 demo: .venv/.demo
 	$(BIN)/quickroll eval --policy.type=expert --env.type=metaworld \
@@ -39,11 +39,14 @@ test-extras: .venv/.dev
 test-slow: .venv/.dev .guests/.installed
 	$(BIN)/pytest -m slow $(ARGS)
 
-lint: .venv/.dev
+lint: .venv/.dev docs
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/.dev
 	$(BIN)/python -m bench $(ARGS)

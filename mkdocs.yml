@@ -10,6 +10,8 @@ theme:
     - { media: "(prefers-color-scheme: light)", scheme: default }
     - { media: "(prefers-color-scheme: dark)", scheme: slate }
 
+hooks: [scripts/docs_hooks.py]
+
 plugins:
   - search
   - mkdocstrings:

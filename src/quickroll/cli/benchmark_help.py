@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import shlex
 import textwrap
 import typing
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from quickroll.core.simulation import Benchmark
 from quickroll.settings.flags import to_arguments
 
 WIDTH = 100
+NO_EFFECT = "It is taken as LeRobot takes it, and has no effect."  # The flags that are described so share one line.
 _ATTRIBUTES = re.compile(r"^Attributes:\n((?: .*\n?)*)", re.MULTILINE)
 _ENTRY = re.compile(r"^    (\w+)(?: \(.*?\))?: (.*(?:\n {5,}.*)*)", re.MULTILINE)
 
@@ -23,11 +25,15 @@ def benchmark_help(env: Mapping[str, Any]) -> str:
     hints, described = (typing.get_type_hints(kind), descriptions(kind)) if kind else ({}, {})
     lines = [line for paragraph in (introduction(kind) if kind else []) for line in (*_wrapped(paragraph), "")]
     lines.append(f"Flags of --env.type={name}, with their defaults")
-    for field, default in defaults.items():
-        lines.append(f"  {to_arguments({f'env.{field}': default})[0]}")
+    idle = [field for field in defaults if described.get(field) == NO_EFFECT]
+    for field, default in (item for item in defaults.items() if item[0] not in idle):
+        flag, _, value = to_arguments({f"env.{field}": default})[0].partition("=")
+        lines.append(f"  {flag}={shlex.quote(value)}")
         choices = _choices(hints.get(field))
         sentences = [described.get(field, ""), f"Choices: {', '.join(choices)}." if choices[1:] else ""]
         lines += _wrapped(" ".join(sentences), indent=6)
+    if idle:
+        lines += ["", *_wrapped(f"These flags of LeRobot's have no effect: --env.{', --env.'.join(idle)}.")]
     return "\n".join(lines)
 
 

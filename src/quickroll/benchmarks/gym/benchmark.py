@@ -29,7 +29,9 @@ UNVERIFIABLE = "an environment that is in no installed package may have changed 
 
 @dataclass(frozen=True, eq=False)
 class Gym(Benchmark, WithTraits):
-    """Any Gymnasium environment. A flag that is not listed here is an argument of `gymnasium.make` or of the entry.
+    """Any Gymnasium environment.
+
+    A flag that is not listed here is an argument of `gymnasium.make` or of the entry.
 
     Attributes:
         task: Gymnasium ids, such as `Pendulum-v1` or `panda_gym:PandaReach-v3`, separated by commas. With an entry,

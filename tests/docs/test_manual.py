@@ -1,0 +1,79 @@
+"""The manual's examples run, and its commands, flags and links exist. `make lint` checks the site's own links."""
+
+import re
+import shlex
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from bench.standins import ROOT
+from quickroll.benchmarks.registry import BUILT_IN
+from quickroll.cli.benchmark_help import NO_EFFECT, descriptions
+from quickroll.cli.help import COMMANDS
+from quickroll.settings.decoding import decode
+from quickroll.settings.flags import parse_arguments
+from quickroll.settings.options import Settings
+from tests.support.manual import OUTPUT, PAGES, blocks, first_line_missing, run_examples
+
+LIBERO = ("docs/benchmarks/libero.md", "docs/how-to/paper-protocol.md")
+SLOW = (*LIBERO, "docs/benchmarks/aloha.md", "docs/benchmarks/metaworld.md")
+WITH_EXAMPLES = [page for page in PAGES if any(block.title == OUTPUT for block in blocks(page))]
+
+
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, marks=[pytest.mark.slow] * (page in SLOW)) for page in WITH_EXAMPLES]
+)
+def test_the_examples_print_what_the_page_shows(page, checkpoint, request):
+    if page in LIBERO:
+        request.getfixturevalue("libero_assets")
+    if "my_checkpoint" in PAGES[page].read_text():
+        Path("my_checkpoint").symlink_to(checkpoint("act", "pusht"))
+    for shown, printed in run_examples(page):
+        assert first_line_missing(shown, printed) is None, printed
+
+
+def test_an_output_that_differs_is_noticed():
+    printed = "a   1/2\nTime: 3 s\nb 2/2\n"
+    assert first_line_missing("a 1/2\n...\nb ...", printed) is None
+    assert first_line_missing("a 1/", printed) == "a 1/"
+    assert first_line_missing("b 2/2\na 1/2", printed) == "a 1/2"
+
+
+def commands():
+    scripts = (block.text for page in PAGES for block in blocks(page) if block.language == "sh")
+    for script in scripts:
+        for line in re.findall(r"^quickroll (.*)", script.replace("\\\n", " "), re.MULTILINE):
+            yield [word for word in shlex.split(line, comments=True) if not word.startswith("$")]
+
+
+def test_every_command_in_the_manual_has_only_flags_that_exist():
+    found = list(commands())
+    assert len(found) > 50
+    for name, *words in found:
+        if name != "eval":
+            own = {word.partition("=")[0] for word in words if re.match(r"--[\w-]+(=|$)", word)}
+            assert not [flag for flag in own if flag not in COMMANDS[name] + COMMANDS["eval"]], words
+        elif not {"--help", "$RUN"} & set(words):
+            env = Settings.from_flags(parse_arguments(words)[0]).env
+            if (kind := env.pop("type", None)) in BUILT_IN and kind != "gym" and "server" not in env:
+                decode(BUILT_IN[kind], env, "env.")
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_benchmarks_help_and_page_describe_every_flag(name):
+    described = descriptions(BUILT_IN[name])
+    assert {field.name for field in fields(BUILT_IN[name])} <= described.keys()
+    pages = {name, name.partition("_")[0]}  # The page of a perturbed LIBERO refers to LIBERO's.
+    text = "".join(PAGES[f"docs/benchmarks/{page}.md"].read_text() for page in pages)
+    flags = [field.name for field in fields(BUILT_IN[name]) if described[field.name] != NO_EFFECT]
+    assert not [flag for flag in flags if not re.search(rf"--env\.{flag}\b", text)]
+
+
+def test_the_readmes_links_lead_somewhere():
+    links = re.findall(r"\]\((docs/[^)#]*)#?([^)]*)\)", PAGES["README.md"].read_text())
+    assert links
+    for path, anchor in links:
+        assert (ROOT / path).is_file(), path
+        if anchor:
+            assert re.search(rf"^#+ {anchor.replace('-', '.')}$", (ROOT / path).read_text(), re.MULTILINE | re.I)
