@@ -56,7 +56,7 @@ def test_every_command_in_the_manual_has_only_flags_that_exist():
             assert not [flag for flag in own if flag not in COMMANDS[name] + COMMANDS["eval"]], words
         elif not {"--help", "$RUN"} & set(words):
             env = Settings.from_flags(parse_arguments(words)[0]).env
-            if (kind := env.pop("type", None)) in BUILT_IN and kind != "gym" and "server" not in env:
+            if (kind := env.pop("type", None)) in BUILT_IN and kind != "gym" and "server.endpoint" not in env:
                 decode(BUILT_IN[kind], env, "env.")
 
 
