@@ -17,7 +17,7 @@ from quickroll.settings.options import Settings
 from tests.support.manual import OUTPUT, PAGES, blocks, first_line_missing, run_examples
 
 LIBERO = ("docs/benchmarks/libero.md", "docs/how-to/paper-protocol.md")
-SLOW = (*LIBERO, "docs/benchmarks/aloha.md", "docs/benchmarks/metaworld.md")
+SLOW = (*LIBERO, *(f"docs/benchmarks/{name}.md" for name in ("aloha", "metaworld", "pusht")))
 WITH_EXAMPLES = [page for page in PAGES if any(block.title == OUTPUT for block in blocks(page))]
 
 
