@@ -9,10 +9,14 @@ import numpy as np
 import pytest
 
 from bench.standins import ROOT
+from quickroll.cli import report, table
 from quickroll.cli.help import COMMANDS
-from quickroll.settings.options import EvalSettings
+from quickroll.settings.options import EvalSettings, JobSettings, RaySettings, WandbSettings
+from quickroll.studies.race import StopRule
 from quickroll.tools.doctor import check_versions
+from quickroll.tools.replay import Selection
 from quickroll.tools.trial_run import Lap, disagreement
+from quickroll.views.table.figures import Layout
 from tests.support.processes import TOY, cli
 
 
@@ -23,8 +27,23 @@ def test_help_imports_nothing_heavy(arguments):
     assert not re.search(r"\| +(numpy|torch|rich|draccus)\n", imported)
 
 
-def test_help_names_every_eval_flag():
-    assert not [field.name for field in fields(EvalSettings) if f"--eval.{field.name}" not in COMMANDS["eval"]]
+@pytest.mark.parametrize(
+    ("command", "prefix", "settings"),
+    [
+        ("eval", "eval.", EvalSettings),
+        ("eval", "", JobSettings),
+        ("eval", "ray.", RaySettings),
+        ("eval", "wandb.", WandbSettings),
+        ("study", "", StopRule),
+        ("sweep", "", StopRule),
+        ("table", "", table.Options),
+        ("table", "", Layout),
+        ("report", "", report.Options),
+        ("replay", "", Selection),
+    ],
+)
+def test_help_names_every_eval_flag(command, prefix, settings):
+    assert not [field.name for field in fields(settings) if f"--{prefix}{field.name}" not in COMMANDS[command]]
 
 
 def test_a_run_on_a_headless_machine_ends_with_a_table_and_a_video():

@@ -18,7 +18,10 @@ from tests.support.manual import OUTPUT, PAGES, blocks, first_line_missing, run_
 
 LIBERO = ("docs/benchmarks/libero.md", "docs/how-to/paper-protocol.md")
 SLOW = (*LIBERO, *(f"docs/benchmarks/{name}.md" for name in ("aloha", "metaworld", "pusht")))
-WITH_EXAMPLES = [page for page in PAGES if any(block.title == OUTPUT for block in blocks(page))]
+NOT_INSTALLABLE = ("docs/benchmarks/calvin.md", "docs/benchmarks/simpler.md")  # No registry has their simulators.
+WITH_EXAMPLES = [
+    page for page in PAGES if page not in NOT_INSTALLABLE and any(block.title == OUTPUT for block in blocks(page))
+]
 
 
 @pytest.mark.parametrize(

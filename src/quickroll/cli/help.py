@@ -17,6 +17,9 @@ Policy
                               Any other --policy.NAME flag is then an argument of the class.
   --policy.python=PYTHON      Run --policy.entry in another Python, given as a path or a command.
   --policy.url=ws://HOST:PORT The server of --policy.type=remote, with --policy.protocol=openpi or vla-eval.
+                              --policy.inputs=libero, aloha or lerobot chooses the keys that openpi is sent.
+                              --policy.connections=4, --policy.timeout_s=120 and --policy.reconnect_s set how it
+                              is called. Put an API key in OPENPI_API_KEY, which is safer than --policy.api_key.
   --rename_map=JSON           Map the benchmark's camera names to the policy's.
 
 Benchmark
@@ -27,7 +30,7 @@ Benchmark
   --env.protocol=NAME         Run LIBERO as openvla or openpi does. The default is lerobot.
   --env.perturbation=A,B      The perturbations to run on libero_plus and libero_pro.
   --env.server.endpoint=tcp/HOST:7448   Use the simulator of a lerobot-env-server.
-  --env.trust_remote_code=true          Allow an environment from the Hub to run its code.
+  --env.trust_remote_code=true          Allow an environment from the Hub to run its code. Also --trust_remote_code.
 
 Run
   --eval.n_episodes=50        The number of episodes for each task.
@@ -55,6 +58,7 @@ Execution (these may change when a run is resumed)
   --eval.shard_id=K --eval.num_shards=N   Run one shard of N. `quickroll merge` joins them.
   --backend=ray               Run on a Ray cluster, with --ray.address=HOST:PORT.
   --backend=slurm             Submit --eval.num_shards jobs. Give any sbatch option as --slurm.NAME=VALUE.
+                              With --slurm.wait=false the command returns once the jobs are submitted.
 
 Videos and exports
   --eval.video=seen           Film the frames that the policy saw (seen), all steps (full), failures or none.
@@ -63,7 +67,8 @@ Videos and exports
   --eval.video_fps=20         The most frames for a simulated second.
   --eval.recording=true       Write the episodes as LeRobot data sets. --eval.recording_repo_id pushes them to
                               the Hub, privately with --eval.recording_private=true.
-  --wandb.enable=true         Log to Weights & Biases, with LeRobot's other --wandb.* flags.
+  --wandb.enable=true         Log to Weights & Biases. LeRobot's --wandb.project, --wandb.entity, --wandb.notes,
+                              --wandb.run_id, --wandb.mode, --wandb.add_tags and --wandb.disable_artifact apply.
 
 The exit status is 0 for a complete run, 2 for a refusal or an error, and 3 if episodes are missing.""",
     "study": """Score every combination of some settings, over several seeds, and print the table.
@@ -136,7 +141,8 @@ seeds, give each side as a,b or as 'runs/seed_*'. The exit status is 3 if a run 
   --failures         Film only the episodes that failed.
   --workers=0        The number of simulators. 0 fits them to the machine.
   --video_size=320   The longest side of a video, in pixels.
-  --video_fps=20     The most frames for a simulated second.""",
+  --video_fps=20     The most frames for a simulated second.
+  --trust_remote_code   Allow the code that the run names: its --env.entry, its --env.python, or a Hub environment.""",
     "merge": """Write eval_info.json and the report from the episodes of shards, in one folder or several.
 
   quickroll merge DIR [DIR ...]
@@ -165,8 +171,11 @@ It takes the flags of `quickroll eval`, and stores nothing.""",
     "doctor": """Check the install, the renderer, each simulator, and a small policy on the GPU if there is one.
 
   quickroll doctor
+  quickroll doctor --env.type=calvin --env.python=PYTHON
 
-  --json   Print a report that you can attach to a bug report.""",
+  --env.NAME=VALUE   Check only the benchmark that these flags name, with its versions and its renderer.
+  --json             Also try each way of running a policy on this machine's devices, and print a report that you
+                     can attach to a bug report.""",
 }
 
 
