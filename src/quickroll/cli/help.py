@@ -83,6 +83,7 @@ The exit status is 0 for a complete run, 2 for a refusal or an error, and 3 if e
   --config_path=FILE  Read the study from a YAML or JSON file. Besides flags it may hold `vary`, and `rows`,
                       which names each method and lists its runs, such as its training seeds.
   --stop=decided      Drop a setting once it is shown to be worse than another, and end when one is left.
+                      --stop=never, the default, runs every cell to its end.
   --margin=POINTS     Also end when the remaining settings are shown to be this close.
 
 Every other flag is one of `quickroll eval`. Each cell is a run folder inside --output_dir.""",
