@@ -17,7 +17,7 @@ LIBRARY_TESTS := tests/benchmarks/test_published.py tests/machine \
 # Tests start hundreds of processes, and each would compile its imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-previous test-extras test-slow test-calvin test-simpler lint bench
+.PHONY: demo test test-previous test-extras test-slow test-calvin test-simpler lint docs bench
 
 demo: .venv/.demo
 	$(BIN)/quickroll eval --policy.type=expert --env.type=metaworld \
@@ -50,11 +50,14 @@ test-simpler: .venv/.dev
 	$(if $(SIMPLER_PYTHON),,$(error Name the Python that has SimplerEnv: make test-simpler SIMPLER_PYTHON=PATH/TO/bin/python))
 	$(BIN)/pytest tests/benchmarks/test_simpler_installed.py $(ARGS)
 
-lint: .venv/.dev
+lint: .venv/.dev docs
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/.dev
 	$(BIN)/python -m bench $(ARGS)
