@@ -16,9 +16,19 @@ WRAPPERS = "--env.discover_packages_path=bench.wrappers"
 TARGET_SHARE = 0.9  # Of the hardware's limit.
 # The peak memory of each row on 2 cores with one model process. With replicas it may be 1.5 times as much.
 ONE_MODEL_GIGABYTES = {
-    "metaworld-50-long": 1.7, "metaworld-10": 1.8, "metaworld-1": 1.7, "smolvla": 3.7,
-    "libero-50": 2.6, "libero-10": 2.5, "libero-1": 2.3, "libero-plus-10": 2.8, "libero-plus": 2.6,
-    "pusht": 1.0, "pusht-batched": 1.3, "pusht-large": 2.4, "pusht-sharded": 1.6,
+    "metaworld-50-long": 1.7,
+    "metaworld-10": 1.8,
+    "metaworld-1": 1.7,
+    "smolvla": 3.7,
+    "libero-50": 2.6,
+    "libero-10": 2.5,
+    "libero-1": 2.3,
+    "libero-plus-10": 2.8,
+    "libero-plus": 2.6,
+    "pusht": 1.0,
+    "pusht-batched": 1.3,
+    "pusht-large": 2.4,
+    "pusht-sharded": 1.6,
 }
 
 

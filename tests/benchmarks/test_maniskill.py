@@ -69,7 +69,9 @@ def test_episodes_equal_the_plain_loop_and_only_frames_that_are_read_are_drawn(p
 def test_whole_episodes_in_workers_equal_the_plain_loop(python):
     run = quickroll.evaluate(OnManiSkill(10), {"type": "maniskill"}, output_dir="run", n_episodes=6, workers=2)
     seeds = [episode.seed for episode in run.episodes]
-    assert_same(run, ask_plain(sys.executable, "maniskill", task="PickCube-v1", seeds=seeds, chunk=10, text="pick cube"))
+    assert_same(
+        run, ask_plain(sys.executable, "maniskill", task="PickCube-v1", seeds=seeds, chunk=10, text="pick cube")
+    )
 
 
 def test_the_motion_planner_succeeds(python):

@@ -31,13 +31,13 @@ OFFICIAL_STARTS = "81e518bfaad79a04a9a9837ed2b7909b48a500a52d08e147f0ff54fa8893a
 COLUMNS = {
     "bridge": {"spoon": 24, "carrot": 24, "stack": 24, "eggplant": 24},
     "visual_matching": {
-        **{"vm_coke_horizontal": 100, "vm_coke_vertical": 100, "vm_coke_standing": 100, "vm_coke_can": 300},
-        **{"vm_move_near": 240, "vm_drawer_open": 108, "vm_drawer_close": 108, "vm_drawer": 216, "vm_apple": 108},
+        "vm_coke_horizontal": 100, "vm_coke_vertical": 100, "vm_coke_standing": 100, "vm_coke_can": 300,
+        "vm_move_near": 240, "vm_drawer_open": 108, "vm_drawer_close": 108, "vm_drawer": 216, "vm_apple": 108,
     },
     "variant_aggregation": {
-        **{"va_coke_horizontal": 225, "va_coke_vertical": 225, "va_coke_standing": 225, "va_coke_can": 675},
-        **{"va_move_near": 480, "va_drawer_open": 189, "va_drawer_close": 189, "va_drawer": 378, "va_apple": 189},
-        **{"va_camera_coke_can": 150, "va_camera_move_near": 120},
+        "va_coke_horizontal": 225, "va_coke_vertical": 225, "va_coke_standing": 225, "va_coke_can": 675,
+        "va_move_near": 480, "va_drawer_open": 189, "va_drawer_close": 189, "va_drawer": 378, "va_apple": 189,
+        "va_camera_coke_can": 150, "va_camera_move_near": 120,
     },
 }
 
@@ -96,7 +96,9 @@ def stand_in(monkeypatch):
 
 def evaluate(policy, task, steps, output_dir="run", **env):
     env = {"type": "simpler", "task": task} | env
-    return quickroll.evaluate(policy, env, output_dir=output_dir, use_async_envs=False, workers=1, video="none", max_episode_steps=steps)
+    return quickroll.evaluate(
+        policy, env, output_dir=output_dir, use_async_envs=False, workers=1, video="none", max_episode_steps=steps
+    )
 
 
 def test_the_starts_are_the_official_ones():
@@ -109,7 +111,9 @@ def test_a_suite_has_the_papers_columns_in_order(suite):
     assert list(Counter(task.group for task in Simpler(suite).tasks()).items()) == list(COLUMNS[suite].items())
 
 
-@given(st.lists(st.sampled_from([*COLUMNS["visual_matching"], *COLUMNS["variant_aggregation"]]), min_size=1, max_size=4))
+@given(
+    st.lists(st.sampled_from([*COLUMNS["visual_matching"], *COLUMNS["variant_aggregation"]]), min_size=1, max_size=4)
+)
 def test_the_last_mean_counts_no_start_twice_and_no_camera_variant(groups):
     benchmark = Simpler(",".join(groups))
     tasks, means = benchmark.tasks(), benchmark.scoring().means

@@ -64,7 +64,9 @@ def test_an_episode_equals_the_authors_loop(names, chunk, terminates):
     assert [one.success for one in ours] == [one["success"] for one in theirs]
 
 
-@pytest.mark.parametrize("names", [["bridge/stack/0"], ["vm/coke_can/horizontal/plain/12", "vm/drawer/open_top/plain/4"]])
+@pytest.mark.parametrize(
+    "names", [["bridge/stack/0"], ["vm/coke_can/horizontal/plain/12", "vm/drawer/open_top/plain/4"]]
+)
 def test_the_expert_succeeds_and_ends_with_the_authors_last_frame(names):
     env = {"terminate_episode": True}
     ours = evaluate("expert", names, env=env)

@@ -118,7 +118,10 @@ class ManiSkill(Benchmark, WithTraits):
         size = {"height": self.observation_height, "width": self.observation_width}
         cameras = {name: pixels for name, pixels in size.items() if pixels} | self.kwargs.get("sensor_configs", {})
         arguments = self.kwargs | {"sensor_configs": cameras, "render_backend": os.environ.get(VULKAN_DEVICE) or "gpu"}
-        arguments |= {"control_mode": self.control_mode and self.control_mode.strip().lower(), "obs_mode": self.obs_mode}
+        arguments |= {
+            "control_mode": self.control_mode and self.control_mode.strip().lower(),
+            "obs_mode": self.obs_mode,
+        }
         return ManiSkillSimulator(Held(self.python, f"{INSIDE}:ManiSkillTask", name=task.name, arguments=arguments))
 
     def scoring(self) -> Scoring:

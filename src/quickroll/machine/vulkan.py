@@ -37,7 +37,9 @@ class Device:
         return f"vulkan ({SOFTWARE if self.software else VENDORS.get(self.vendor, self.name)})"
 
 
-def choose_vulkan(device: str = "auto", stored: str | None = None, card: int = 0, traces_rays: bool = False) -> Renderer:
+def choose_vulkan(
+    device: str = "auto", stored: str | None = None, card: int = 0, traces_rays: bool = False
+) -> Renderer:
     """A resumed run's `stored` renderer comes first, then an NVIDIA GPU, another GPU, and the CPU."""
     if sys.platform == "darwin":
         return Renderer("vulkan (MoltenVK)")  # SAPIEN brings its own.
@@ -52,7 +54,9 @@ def choose_vulkan(device: str = "auto", stored: str | None = None, card: int = 0
                 usable.append(one)
     if not usable:
         listed = reasons or ["  None is installed."]
-        raise QuickrollError("\n".join(["SAPIEN draws with Vulkan, and no Vulkan driver here will do.", *listed, ADVICE]))
+        raise QuickrollError(
+            "\n".join(["SAPIEN draws with Vulkan, and no Vulkan driver here will do.", *listed, ADVICE])
+        )
     best = min(usable, key=lambda one: (one.renderer_name != stored, one.software, one.vendor != NVIDIA))
     named = "cpu" if best.software else f"cuda:{card}" if best.vendor == NVIDIA else ""
     return Renderer(best.renderer_name, dict.fromkeys(DRIVER_VARIABLES, best.driver) | {VULKAN_DEVICE: named}, card)

@@ -27,7 +27,9 @@ class Metric:
     @classmethod
     def named(cls, name: str, scoring: Scoring, measures: Mapping[str, float]) -> "Metric":
         """`measures` are those of any one episode. A metric that is a truth value there is printed in percent."""
-        if name in (SUCCESS, PROGRESS, SUCCESS_AT_END) or (isinstance(measures.get(name), bool) and name != scoring.headline):
+        if name in (SUCCESS, PROGRESS, SUCCESS_AT_END) or (
+            isinstance(measures.get(name), bool) and name != scoring.headline
+        ):
             return cls(name)
         low, high = scoring.bounds.get(name, UNBOUNDED)
         return cls(name, (low, high), in_percent=False)

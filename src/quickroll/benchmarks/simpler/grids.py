@@ -98,7 +98,9 @@ def _cells(suite: str, groups: Sequence[str], path: str, starts: Sequence[Start]
 
 def _bridge() -> Iterator[Cell]:
     table = Start("", "bridge_table_1_v1", "", 60, (0.147, 0.028, 0.0), {}, {}, "bridge_real_eval_1", "widowx")
-    sink = Start("", "bridge_table_1_v2", "", 120, (0.127, 0.06, 0.0), {}, {}, "bridge_sink", "widowx_sink_camera_setup")
+    sink = Start(
+        "", "bridge_table_1_v2", "", 120, (0.127, 0.06, 0.0), {}, {}, "bridge_sink", "widowx_sink_camera_setup"
+    )
     tasks = {
         "spoon": (table, "PutSpoonOnTableClothInScene-v0", "put the spoon on the towel"),
         "carrot": (table, "PutCarrotOnPlateInScene-v0", "put carrot on plate"),
@@ -144,7 +146,9 @@ def _grid(xs: tuple[float, float, int], ys: tuple[float, float, int]) -> list[tu
     return list(product(np.linspace(*xs).tolist(), np.linspace(*ys).tolist()))
 
 
-def _coke_can(pose: str, stage: str, arguments: dict[str, Any], kind: str = "", photo: str | None = None) -> list[Start]:
+def _coke_can(
+    pose: str, stage: str, arguments: dict[str, Any], kind: str = "", photo: str | None = None
+) -> list[Start]:
     env, arguments = f"GraspSingleOpenedCokeCan{kind}InScene-v0", {CAN_POSES[pose]: True} | arguments
     return [
         Start(env, stage, "pick coke can", 80, (0.35, 0.2, 0.0), {"init_xy": spot}, arguments, photo)
@@ -170,7 +174,9 @@ def _cabinet_cells(
     for verb, level, name in product(("open", "close"), ("top", "middle", "bottom"), variants):
         env, (stage, arguments) = f"{verb.title()}{level.title()}DrawerCustomInScene-v0", variants[name]
         starts = [
-            Start(env, stage, f"{verb} {level} drawer", 113, pose, {"init_xy": (0.0, 0.0)}, RAY_TRACED | arguments, photo)
+            Start(
+                env, stage, f"{verb} {level} drawer", 113, pose, {"init_xy": (0.0, 0.0)}, RAY_TRACED | arguments, photo
+            )
             for pose, photo in places
         ]
         yield from _cells(suite, [f"{prefix}_drawer_{verb}", f"{prefix}_drawer"], f"{verb}_{level}/{name}", starts)

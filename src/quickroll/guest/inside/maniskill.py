@@ -159,4 +159,6 @@ def _array(tensor: Any) -> Any:
 
 def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in tree.items():
-        yield from _leaves(value, f"{prefix}{name}/") if isinstance(value, Mapping) else [(prefix + name, _array(value))]
+        yield from (
+            _leaves(value, f"{prefix}{name}/") if isinstance(value, Mapping) else [(prefix + name, _array(value))]
+        )
