@@ -96,11 +96,12 @@ def main() -> None:
     for chunk in options.actions_a_call or targets:
         first = both(options.benchmark, options.python, 1, chunk)
         ours, theirs, are_equal = both(options.benchmark, options.python, episodes, chunk)
+        later = (theirs - first[1]) / (ours - first[0])
         print(
             f"{episodes} episodes, {chunk} a call (target {targets.get(chunk, '-')}×)\n"
             f"  quickroll      {ours:7.1f} CPU s, and {first[0]:.1f} for one episode\n"
             f"  the plain loop {theirs:7.1f} CPU s, and {first[1]:.1f} for one episode\n"
-            f"  speed-up       {theirs / ours:7.2f}×, and {(theirs - first[1]) / (ours - first[0]):.2f}× after the first\n"
+            f"  speed-up       {theirs / ours:7.2f}×, and {later:.2f}× after the first\n"
             f"  the episodes {'are equal' if are_equal else 'DIFFER'}",
             flush=True,
         )

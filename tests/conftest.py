@@ -6,8 +6,6 @@ from pathlib import Path
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MUJOCO_GL", "egl")
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "RAY_USAGE_STATS_ENABLED": "0"}
-for driver in Path(__file__).parents[1].glob(".tools/lavapipe/share/vulkan/icd.d/*.json"):  # From scripts/setup.
-    os.environ.setdefault("VK_ICD_FILENAMES", str(driver))
 
 import pytest
 from hypothesis import settings
@@ -21,6 +19,8 @@ from tests.support.processes import Launcher, require
 
 load_triton_first()  # Tests render in this process.
 os.environ["PYTHONPATH"] = os.pathsep.join(SEARCH_PATH)
+for driver in Path(__file__).parents[1].glob(".tools/lavapipe/share/vulkan/icd.d/*.json"):  # From scripts/setup.
+    os.environ.setdefault("VK_ICD_FILENAMES", str(driver))
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

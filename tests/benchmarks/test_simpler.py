@@ -31,13 +31,28 @@ OFFICIAL_STARTS = "81e518bfaad79a04a9a9837ed2b7909b48a500a52d08e147f0ff54fa8893a
 COLUMNS = {
     "bridge": {"spoon": 24, "carrot": 24, "stack": 24, "eggplant": 24},
     "visual_matching": {
-        "vm_coke_horizontal": 100, "vm_coke_vertical": 100, "vm_coke_standing": 100, "vm_coke_can": 300,
-        "vm_move_near": 240, "vm_drawer_open": 108, "vm_drawer_close": 108, "vm_drawer": 216, "vm_apple": 108,
+        "vm_coke_horizontal": 100,
+        "vm_coke_vertical": 100,
+        "vm_coke_standing": 100,
+        "vm_coke_can": 300,
+        "vm_move_near": 240,
+        "vm_drawer_open": 108,
+        "vm_drawer_close": 108,
+        "vm_drawer": 216,
+        "vm_apple": 108,
     },
     "variant_aggregation": {
-        "va_coke_horizontal": 225, "va_coke_vertical": 225, "va_coke_standing": 225, "va_coke_can": 675,
-        "va_move_near": 480, "va_drawer_open": 189, "va_drawer_close": 189, "va_drawer": 378, "va_apple": 189,
-        "va_camera_coke_can": 150, "va_camera_move_near": 120,
+        "va_coke_horizontal": 225,
+        "va_coke_vertical": 225,
+        "va_coke_standing": 225,
+        "va_coke_can": 675,
+        "va_move_near": 480,
+        "va_drawer_open": 189,
+        "va_drawer_close": 189,
+        "va_drawer": 378,
+        "va_apple": 189,
+        "va_camera_coke_can": 150,
+        "va_camera_move_near": 120,
     },
 }
 

@@ -96,8 +96,8 @@ def _print_several(comparisons: list[Comparison]) -> None:
     common = [note for note in notes[0] if all(note in own for own in notes)]
     for note in common:
         say(f"With A = {base} and B = each of the others: {note}")
-    for name, own in zip(names, notes, strict=True):
-        for note in (note for note in own if note not in common):
+    for name, its_notes in zip(names, notes, strict=True):
+        for note in (note for note in its_notes if note not in common):
             say(f"With A = {base} and B = {name}: {note}")
 
 

@@ -85,7 +85,8 @@ class Host:
     ) -> Iterator[Running]:
         """Start the workers and load the policy. The workers build their first scenes meanwhile."""
         with self._warmed_up(work, first_jobs, notify) as engine, engine.watchdog.running():
-            options = work.model._asdict() | {"renderer_gigabytes": self._renderer_gigabytes(work.source)}
+            options = work.model._asdict()
+            options["renderer_gigabytes"] = self._renderer_gigabytes(work.source)
             context = LoadContext(work.benchmark, engine.sample, engine.size, notify=notify, **options)
             asked = work.options.replicas if work.options.use_async_envs else 1
             with contextlib.ExitStack() as opened:

@@ -89,7 +89,7 @@ def run_both_ways(benchmark: Benchmark, renderer: Renderer) -> tuple[Lap, Lap]:
 
 
 def disagreement(fast: Lap, plain: Lap) -> str | None:
-    """On a CPU at batch size 1 they are equal. Otherwise each episode must be much nearer to its twin than to another."""
+    """At batch size 1 on a CPU they are equal. Elsewhere an episode must be much nearer to its twin than to others."""
     if "in chunks" not in fast.path:
         return f"it ran {fast.path}"
     ours, theirs = (np.array([actions[: CHUNKS_COMPARED * CHUNK] for actions in lap.actions]) for lap in (fast, plain))

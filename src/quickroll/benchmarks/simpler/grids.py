@@ -1,4 +1,4 @@
-"""The starts that SimplerEnv's paper evaluates. The figures are those of the scripts in simpler-env/SimplerEnv (MIT)."""
+"""The starts that SimplerEnv's paper evaluates. The figures come from the scripts in simpler-env/SimplerEnv (MIT)."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -132,8 +132,8 @@ def _variant_aggregation() -> Iterator[Cell]:
         variants["more_distractors"] = _coke_can(pose, KITCHEN, {"distractor_config": "more"}, "Distractor")
         for name, starts in variants.items():
             yield from _cells(AGGREGATION, [f"va_coke_{pose}", "va_coke_can"], f"{pose}/{name}", starts)
-    for name, variant in (TABLE_VARIANTS | {"no_distractor": (KITCHEN, {"no_distractor": True})}).items():
-        yield from _cells(AGGREGATION, ["va_move_near"], name, _move_near(*variant, "Google"))
+    for name, (stage, arguments) in (TABLE_VARIANTS | {"no_distractor": (KITCHEN, {"no_distractor": True})}).items():
+        yield from _cells(AGGREGATION, ["va_move_near"], name, _move_near(stage, arguments, "Google"))
     places = [((x, y, 0.0), None) for x, y in _grid((0.65, 0.85, 3), (-0.2, 0.2, 3))]
     yield from _cabinet_cells(AGGREGATION, "va", CABINET_VARIANTS, places, places[:3], "apple")
     for pose, (name, kind) in product(CAN_POSES, CAMERA_VARIANTS.items()):

@@ -38,20 +38,21 @@ class ManiSkillTask:
         self._has_cameras = arguments["obs_mode"] != "state"
         self._stale = self._env._get_obs_sensor_data() if self._has_cameras else {}
         space = self._env.single_action_space
-        self._robots = dict(space.spaces) if isinstance(space, Mapping) else {"": space}
+        self._robots = dict(space) if isinstance(space, Mapping) else {"": space}
 
     def _unseen(self) -> contextlib.AbstractContextManager[None]:
         """Some tasks paste a photo over their frames, so they get old ones to work on."""
         return patched(self._env, _get_obs_sensor_data=lambda *_, **__: {k: dict(v) for k, v in self._stale.items()})
 
     def reset(self, index: int, seed: int) -> dict[str, Any]:
-        self._seed, self._plan = seed, None
+        self._seed = seed
+        self._plan: list[Any] = []
         with self._unseen():
             self._observation, self._info = self._env.reset(seed=seed)
         if "success" not in self._info:
             raise QuickrollError(
-                f"{self._name} does not report success, which is what --env.type=maniskill scores. To score its return, "
-                "wrap it in ManiSkill's CPUGymWrapper in a function of your own, and pass --env.entry=FILE.py:NAME."
+                f"{self._name} does not report success, which is what --env.type=maniskill scores. To score its "
+                "return, wrap it in ManiSkill's CPUGymWrapper in a function, and pass --env.entry=FILE.py:NAME."
             )
         return {
             "cameras": {f"pixels/{name}": list(data["rgb"].shape[1:]) for name, data in self._stale.items()},
@@ -68,7 +69,8 @@ class ManiSkillTask:
             self._observation, reward, _, _, self._info = self._env.step(parts.get("", parts))
         reported = {name: value for name, value in self._info.items() if getattr(value, "shape", None) == (1,)}
         measures = {name: float(value) for name, value in reported.items() if name not in ("success", "elapsed_steps")}
-        measures.update({"grasped": bool(measures.pop(name)) for name in GRASP_KEYS if name in measures})
+        for name in measures.keys() & GRASP_KEYS:
+            measures["grasped"] = bool(measures.pop(name))
         success = bool(self._info["success"])
         if self._env.reward_mode == "normalized_dense":
             measures["progress"] = 1.0 if success else float(np.clip(float(reward), 0, 0.99))
@@ -109,7 +111,7 @@ class ManiSkillTask:
 
     def expert_action(self) -> Any:
         """The plan's last action is repeated, which keeps the robot where it is."""
-        if self._plan is None:
+        if not self._plan:
             self._plan = self._planned()
         return self._plan.pop(0) if len(self._plan) > 1 else self._plan[0]
 

@@ -39,7 +39,7 @@ class Arm:
         return np.array([0, 0, 0, 0, 0, 0, gripper, 0], np.float64)
 
     def go(self, position: Any, axes: Any, steps: int, speed: float = 0.03) -> Iterator[Any]:
-        """`axes` is the hand's rotation matrix. WidowX's actions move its last target, and the Google robot's its hand."""
+        """`axes` is a rotation matrix. An action moves WidowX's last target, but the Google robot's hand itself."""
         for _ in range(steps):
             base = self._env.agent.robot.pose
             now = self._env.agent.controller.controllers["arm"]._target_pose if self.is_widowx else None

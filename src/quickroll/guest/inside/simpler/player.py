@@ -112,9 +112,9 @@ class Player:
         """The environment pastes its own photo. It is shown only the camera and the textures that this takes."""
         env, name = self._env, self._camera.uid
         textures = ("Color",) if env.rgb_overlay_img is None else ("Color", "Segmentation")
-        with patched(env, _obs_mode="image", _cameras={name: self._camera}):
-            with patched(self._camera, texture_names=textures):
-                color = env.get_obs()["image"][name]["Color"]
+        only_this_camera = patched(env, _obs_mode="image", _cameras={name: self._camera})
+        with only_this_camera, patched(self._camera, texture_names=textures):
+            color = env.get_obs()["image"][name]["Color"]
         color *= 255
         return np.clip(color, 0, 255, out=color).astype(np.uint8)[..., :3]
 

@@ -20,8 +20,8 @@ class Progress:
         self._env = env
         self._object = getattr(env, "episode_source_obj", None) or getattr(env, "obj", None)
         self._goal = getattr(env, "episode_target_obj", None) or getattr(env, "drawer_link", None)
-        self._first_reach = self._object and self._apart(env.tcp)
-        self._first_gap = self._goal and self._apart(self._goal)
+        self._first_reach = self._apart(env.tcp) if self._object else np.inf
+        self._first_gap = self._apart(self._goal) if self._goal else np.inf
         self._first_out = self._drawer() if hasattr(env, "art_obj") else None
 
     def measures(self, info: dict[str, Any]) -> dict[str, Any]:
