@@ -17,7 +17,7 @@ from quickroll.settings.options import Settings
 from tests.support.manual import OUTPUT, PAGES, blocks, first_line_missing, run_examples
 
 LIBERO = ("docs/benchmarks/libero.md", "docs/how-to/paper-protocol.md")
-SLOW = (*LIBERO, *(f"docs/benchmarks/{name}.md" for name in ("aloha", "metaworld", "pusht")))
+SLOW = (*LIBERO, *(f"docs/benchmarks/{name}.md" for name in ("aloha", "maniskill", "metaworld", "pusht")))
 NOT_INSTALLABLE = ("docs/benchmarks/calvin.md", "docs/benchmarks/simpler.md")  # No registry has their simulators.
 WITH_EXAMPLES = [
     page for page in PAGES if page not in NOT_INSTALLABLE and any(block.title == OUTPUT for block in blocks(page))

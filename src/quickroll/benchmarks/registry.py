@@ -75,7 +75,8 @@ def benchmark_name(flags: Mapping[str, Any]) -> str:
     return name.lower() if name.lower() in fast_path_names() else name
 
 
-def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False) -> Benchmark:
+def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False, only_to_list: bool = False) -> Benchmark:
+    """With `only_to_list`, a simulator that usually lives in another Python need not be installed."""
     name = benchmark_name(flags)
     if name.lower() == REAL_ROBOT:
         raise QuickrollError(f"'{REAL_ROBOT}' drives a real robot, and quickroll only runs simulators.")
@@ -89,6 +90,8 @@ def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False) ->
         benchmark = _under_its_protocol(benchmark, own_flags)
     missing = [package for package in benchmark.packages if package not in benchmark.versions()]
     if missing and (advice := traits_of(benchmark).how_to_install):
+        if only_to_list:
+            return benchmark
         where = f"`{python}`" if (python := own_flags.get("python")) else "this Python"
         raise QuickrollError(f"The {name} simulator is not installed in {where}, which lacks {missing[0]}. {advice}")
     if missing and name in BUILT_IN and name != "gym":

@@ -14,6 +14,7 @@ from quickroll.settings.flags import section
 from quickroll.views.summary import index_ranges, part_of
 
 MOST_LISTED = 500
+MOST_GROUPS = 5
 OTHERS = "robocasa, robomme, robotwin, vlabench, isaaclab_arena, envhub, LeRobot's other types, and its plugins"
 
 
@@ -22,7 +23,7 @@ def run(arguments: list[str]) -> int:
     trust_remote_code = pop_switch(flags, "trust_remote_code")
     env = section(flags, "env") | ({"type": str(names[0])} if names else {})
     if env:
-        benchmark = open_benchmark(env, trust_remote_code)
+        benchmark = open_benchmark(env, trust_remote_code, only_to_list=True)
         chosen = traits_of(benchmark).fetched_tasks and env.keys() & {"task", "task_ids", "perturbation"}
         _print_tasks(benchmark.tasks() if chosen else benchmark.catalog())
         return 0
@@ -65,10 +66,12 @@ def _described(name: str) -> tuple[str, str]:
 def _groups(kind: type[Benchmark]) -> str:
     try:
         benchmark = kind()
-        if benchmark.versions().keys() < set(benchmark.packages):
+        if set(benchmark.packages) - benchmark.versions().keys() and not traits_of(benchmark).how_to_install:
             return "not installed"
         if traits_of(benchmark).fetched_tasks:
             return traits_of(benchmark).fetched_tasks
-        return ", ".join(f"{group} ({n})" for group, n in Counter(task.group for task in benchmark.catalog()).items())
+        groups = [f"{group} ({n})" for group, n in Counter(task.group for task in benchmark.catalog()).items()]
+        more = len(groups) - MOST_GROUPS
+        return ", ".join(groups[:MOST_GROUPS]) + f" and {more} more" * (more > 0)
     except QuickrollError as error:
         return str(error)

@@ -30,7 +30,7 @@ class Traits:
     fetched_tasks: str = ""  # A description of its tasks, if listing them needs a download.
     fetch: Callable[[Sequence[Task]], None] = lambda tasks: None  # Downloads what only these tasks need.
     details: Callable[[], dict[str, Any]] = field(default=dict)  # Parts of the experiment that older folders lack.
-    how_to_install: str = ""  # In sentences, if quickroll has no extra that installs it.
+    how_to_install: str = ""  # In sentences, for a simulator that often lives in another Python.
     # If it does not draw through MuJoCo. It takes --eval.render_device, a resumed run's renderer, and the card.
     choose_renderer: Callable[[str, str | None, int], Renderer] | None = None
 

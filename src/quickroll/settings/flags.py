@@ -66,7 +66,9 @@ def section(flags: Mapping[str, Any], name: str) -> Flags:
 
 def comma_list(text: str) -> list[str]:
     """The distinct items of `a, b` or `[a, b]`, in order."""
-    items = (item.strip().strip("'\"") for item in text.strip("[] ").split(","))
+    text = text.strip()
+    inner = text.strip("[] ") if text.startswith("[") else text  # A pattern may end in a bracket.
+    items = (item.strip().strip("'\"") for item in inner.split(","))
     return list(dict.fromkeys(filter(None, items)))
 
 
