@@ -365,7 +365,8 @@ def test_xvla_on_libero_is_warned_of_relative_control_and_of_nothing_else(xvla_f
         notes = run(xvla_for_libero, libero | flags, n_episodes=1)[1]
         return [notice for notice in notes.notices if notice.startswith("Warning")]
 
-    (relative,) = warnings()
+    relative, *symptoms = warnings()
+    assert all("lie outside the simulator's bounds" in symptom for symptom in symptoms)  # They are poses.
     assert relative.endswith("Pass --env.control_mode=absolute.")
     assert warnings(control_mode="absolute") == []
 

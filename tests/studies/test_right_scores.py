@@ -41,7 +41,7 @@ def test_the_marks_and_the_race_are_about_the_mean_beside_them():
     flags = [f"--env.task={NINE_AND_ONE}", "--env.ease=0.5", "--eval.n_episodes=300"]
     Path("pol.py").write_text(
         "class P:\n    def __init__(self, a: float, b: float): self.gains = a, b\n"
-        "    def __call__(self, o, task): return [self.gains[task.group == 'small']]\n"
+        "    def __call__(self, o, task): return [self.gains[task.suite == 'small']]\n"
     )
     flags += ["--policy.entry=pol.py:P", "--stop=decided", "--config_path=study.yaml", "--output_dir=out"]
     Path("study.yaml").write_text("rows:\n  A: {policy: {a: 0.3, b: -0.5}}\n  B: {policy: {a: 0.05, b: 0.5}}\n")
