@@ -50,7 +50,7 @@ def test_an_older_lerobot_is_refused_and_a_newer_one_warned_of():
     assert "complete" in cli("status", "out", env=old)
 
 
-@pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "libero_pro"])  # LeRobot has none.
+@pytest.mark.parametrize("name", ["metaworld", "libero", "libero_plus", "pusht", "aloha"])
 def test_a_built_in_benchmark_has_lerobots_flags_and_defaults(name):
     original = encode(env_config({"type": name}))
     mirror = {field.name: field.default for field in dataclasses.fields(BUILT_IN[name])}

@@ -32,16 +32,21 @@ class Auditor:
 
     def __init__(self) -> None:
         self._checked: set[tuple[str, str]] = set()  # A task, and a kind of episode.
+        self._played: set[str] = set()
         self._unchecked, self._gap = 0, FIRST_GAP
 
     def refuted(self, outcome: Outcome, audit: "Audit") -> Shortcuts:
         """Check the episode if it is due, and return the shortcuts that change it."""
+        # The start-up's resets make an environment a used one too, but they leave fewer traces than an episode does.
+        task = outcome.job.task.name
+        follows_an_episode = REUSE in outcome.shortcuts and task in self._played
+        self._played.add(task)
         if not outcome.shortcuts or outcome.job.actions is not None:
             return frozenset()
         if audit.has_read_a_stand_in:
             return outcome.shortcuts & {FRAMES}
-        kinds = {"used" if REUSE in outcome.shortcuts else "new", *["success"] * outcome.success}
-        fresh = {kind for kind in kinds if (outcome.job.task.name, kind) not in self._checked}
+        kinds = {"used" if follows_an_episode else "new", *["success"] * outcome.success}
+        fresh = {kind for kind in kinds if (task, kind) not in self._checked}
         self._unchecked += 1
         is_due = self._unchecked >= self._gap
         if not fresh and not is_due:
@@ -49,7 +54,7 @@ class Auditor:
         is_short = fresh == {"new"} and not is_due
         self._gap = min(2 * self._gap, LONGEST_GAP) if is_due else self._gap
         self._unchecked *= is_short
-        self._checked |= {(outcome.job.task.name, kind) for kind in fresh}
+        self._checked |= {(task, kind) for kind in fresh}
         if found := audit.refuted(outcome, is_short):
             self._checked.clear()
         return found

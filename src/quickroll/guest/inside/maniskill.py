@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import importlib
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -34,6 +35,10 @@ def step_limits() -> dict[str, int]:
 
 class ManiSkillTask:
     def __init__(self, name: str, arguments: dict[str, Any]) -> None:
+        if arguments["render_backend"] == "cpu":
+            # ManiSkill imports MuJoCo, which would load the system's Mesa. Another Mesa's lavapipe then does not load.
+            with patched(os, environ={**os.environ, "MUJOCO_GL": "disable"}), contextlib.suppress(ImportError):
+                importlib.import_module("mujoco")
         self._name, self._env = name, _built(name, arguments)
         self._has_cameras = arguments["obs_mode"] != "state"
         self._stale = self._env._get_obs_sensor_data() if self._has_cameras else {}
