@@ -120,11 +120,11 @@ def test_shards_and_a_resumed_run_equal_one_run_and_an_episode_replays():
     command += ["--eval.workers=1", "--env.task=bridge/stack/[01]"]
     cli(*command, "--output_dir=whole")
     for shard in range(2):
-        cli(*command, "--output_dir=shards", "--num_shards=2", f"--shard_id={shard}")
+        cli(*command, "--output_dir=shards", "--eval.num_shards=2", f"--eval.shard_id={shard}")
     cli(*command, "--output_dir=resumed", "--env.task=bridge/stack/1")
     cli(*command, "--output_dir=resumed")
     assert contents("whole") == contents("shards") == contents("resumed")
-    cli("replay", "whole", "--task=bridge/stack/1", "--episode=0")
+    cli("replay", "whole", "--task=bridge/stack/1", "--index=0", "--trust_remote_code")
     assert list(Path("whole").rglob("*.mp4"))
 
 

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -126,6 +127,7 @@ def test_killing_quickroll_ends_a_busy_guest_and_keeps_the_stored_episodes(launc
 
 
 def test_after_ctrl_c_a_session_does_not_take_the_late_reply_for_the_next_one():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell ignores it for a job in the background.
     policy = {"entry": "mine.py:Fragile", "python": guest_python("py38"), "fault": "interrupt once"}
     options = {"n_episodes": 4, "video": "none", "output_dir": "out"} | INLINE
     with quickroll.Session() as session:
