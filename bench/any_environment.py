@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -22,8 +23,12 @@ ROWS = {  # The size of an action, the guest, and the episodes and their steps.
 }
 
 
+def printed_episodes(log: Path) -> object:
+    return json.loads(log.read_text().partition("EPISODES ")[2].splitlines()[0])
+
+
 def against_the_plain_loop(name: str) -> bool:
-    """The plain loop keeps its environment, as its users do."""
+    """The timed loop keeps its environment, as its users do. The episodes must equal those on new environments."""
     size, guest, episodes, steps = ROWS[name]
     folder = FOLDER / f"gym-{name}"
     shutil.rmtree(folder, ignore_errors=True)
@@ -35,10 +40,12 @@ def against_the_plain_loop(name: str) -> bool:
     ]
     rest = [f"--eval.n_episodes={episodes}", f"--output_dir={folder / 'run'}"]
     ours = measure([sys.executable, "-m", "quickroll", "eval", *policy, *env, *rest], folder / "log")
-    loop = [guest or sys.executable, gyms.__file__, name, *map(str, (episodes, steps, ACTIONS_A_CALL)), "reuse"]
-    plain = measure(loop, folder / "plain", MUJOCO_GL="egl")
-    theirs = json.loads((folder / "plain").read_text().partition("EPISODES ")[2].splitlines()[0])
+    loop = [guest or sys.executable, gyms.__file__, name, *map(str, (episodes, steps, ACTIONS_A_CALL))]
+    plain = measure([*loop, "reuse"], folder / "plain", MUJOCO_GL="egl")
     played = [[one.actions[:, 0].tolist(), one.rewards.tolist()] for one in quickroll.load(folder / "run").episodes]
+    if played != (theirs := printed_episodes(folder / "plain")):  # A used environment can differ from a new one.
+        measure(loop, folder / "plain", MUJOCO_GL="egl")
+        theirs = printed_episodes(folder / "plain")
     print(
         f"{name}: {episodes} episodes of {steps} steps. quickroll {ours.seconds:.1f} s, the plain loop "
         f"{plain.seconds:.1f} s: {plain.seconds / ours.seconds:.1f}× (target: {TARGET}×). "

@@ -54,8 +54,9 @@ class Shutter:
 
     def _skipping(self, first_draws: float, frames: str, call: Callable[[], T]) -> T:
         self._to_skip, self._is_blank, self._draws, self._fetches = first_draws, frames == "blank", 0, 0
-        self._put_off = None
         with contextlib.ExitStack() as silenced:
+            # A draw call holds its renderer. Freed after its environment, that would wipe the next one's buffers.
+            silenced.callback(setattr, self, "_put_off", None)
             for module, kind, draw, fetches in ENGINES:
                 owner: Any = getattr(sys.modules.get(module), kind, None) if kind else sys.modules.get(module)
                 if hasattr(owner, fetches[0]):
