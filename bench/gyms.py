@@ -38,13 +38,20 @@ def panda(size=256):
     return WithFrame(gymnasium.make("PandaPushDense-v3", render_width=size, render_height=size))
 
 
-def lift(size=256):
+def lift(size=256, collects=False):
+    """With `collects` the garbage collector runs before each step, as it may at any time."""
     import robosuite
     from robosuite.wrappers import GymWrapper
 
+    class Wrapper(GymWrapper):
+        def step(self, action):
+            if collects:
+                gc.collect()
+            return super().step(action)
+
     sizes = {"camera_heights": size, "camera_widths": size}
     env = robosuite.make("Lift", robots="Panda", camera_names="agentview", reward_shaping=True, **sizes)
-    return GymWrapper(env, flatten_obs=False)
+    return Wrapper(env, flatten_obs=False)
 
 
 def kuka():
@@ -97,6 +104,8 @@ def plain_episode(env, seed, steps, chunk):
 
 def main(entry, episodes, steps, chunk, reuse=""):
     env, played = None, []
+    if entry == "lift":
+        gc.disable()  # A collection within an episode turns robosuite 1.5's frames into noise.
     for seed in range(1000, 1000 + int(episodes)):
         if env is None or not reuse:
             if env is not None:

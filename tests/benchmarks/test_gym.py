@@ -61,6 +61,7 @@ def test_a_real_package_skips_frames_and_equals_its_plain_loop(entry, guest, siz
     plain = json.loads(printed.stdout.partition(b"EPISODES ")[2].splitlines()[0])
 
     env = {"entry": f"{real.__file__}:{entry}", "python": python, "episode_length": 7}
+    env |= {"collects": True} if entry == "lift" else {}
     run, notes = evaluate_noting(hasher(size), env, output_dir="out", n_episodes=2, workers=1)
 
     assert as_plain(run) == list(map(tuple, plain))

@@ -38,6 +38,7 @@ class GymEnv:
         """`recipe` has the arguments of `gym_making.make`."""
         self._recipe, self._episode_length, self._render_camera = recipe, episode_length, render_camera
         self._env: Any = None
+        self._replaced_sim: Any = None
         self._shutter, self._frames, self._reuses = Shutter(), "drawn", False
 
     def expect(self, frames: str, reuses: bool) -> None:
@@ -47,13 +48,27 @@ class GymEnv:
         self._is_used = self._reuses and self._env is not None
         if not self._is_used:
             self._build(seed)
-        observation, self._info = self._shutter.reset(lambda: gym_making.reset(self._env, seed), self._frames)
+        observation, self._info = self._shutter.reset(lambda: self._reset_env(seed), self._frames)
         said = self._keep(observation, "drawn")
         low, high = bounds(self._space)
         cameras = {
             key: array.shape for key, array in self._arrays.items() if key.startswith("pixels") and is_picture(array)
         }
         return {**said, "cameras": cameras, "low": low, "high": high, "fps": self._fps()}
+
+    def _reset_env(self, seed: int) -> tuple[Any, dict[str, Any]]:
+        """robosuite 1.5 leaves the simulation that a reset replaces to the garbage collector.
+
+        Collecting it releases the current OpenGL context, and every later frame is noise. So it is kept until just
+        before the next reset, which makes a new context.
+        """
+        if self._replaced_sim is not None:
+            self._replaced_sim = None
+            gc.collect()
+        sim = attribute(self._env, "sim")
+        result = gym_making.reset(self._env, seed)
+        self._replaced_sim = None if sim is attribute(self._env, "sim") else sim
+        return result
 
     def _build(self, seed: int) -> None:
         self.close()
@@ -162,7 +177,7 @@ class GymEnv:
         )
 
     def close(self) -> None:
-        env, self._env = self._env, None
+        env, self._env, self._replaced_sim = self._env, None, None
         if hasattr(env, "close"):
             env.close()
             del env
