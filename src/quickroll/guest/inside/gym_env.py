@@ -62,10 +62,11 @@ class GymEnv:
         Collecting it releases the current OpenGL context, and every later frame is noise. So it is kept until just
         before the next reset, which makes a new context.
         """
-        if self._replaced_sim is not None:
+        sim = attribute(self._env, "sim")
+        # Making a new environment may have reset it too.
+        if self._replaced_sim is not None or (sim is not None and not self._is_used):
             self._replaced_sim = None
             gc.collect()
-        sim = attribute(self._env, "sim")
         result = gym_making.reset(self._env, seed)
         self._replaced_sim = None if sim is attribute(self._env, "sim") else sim
         return result
