@@ -105,7 +105,7 @@ class Player:
         return {
             "agent_pos": np.array([*hand.p, *hand.q, opening], np.float32),
             **{f"agent/{name}": np.array(agent[name]) for name in ("qpos", "qvel", "base_pose")},
-            "extra/tcp_pose": env._get_obs_extra()["tcp_pose"],
+            "extra/tcp_pose": np.hstack([env.tcp.pose.p, env.tcp.pose.q]),
         }
 
     def render(self, camera: str) -> Any:
