@@ -68,7 +68,7 @@ def test_shards_and_a_resumed_run_give_the_episodes_of_one_run_and_replay_films_
     cli("merge", "shard0", "shard1", "--output_dir=merged")
     assert contents("merged") == contents(whole)
     cli("replay", "whole", "--task=chain_1", "--video_fps=1", "--trust_remote_code")
-    assert [path.parent.name for path in whole.output_dir.glob("videos/*/*.mp4")] == ["calvin_D_1"]
+    assert [path.parent.name for path in whole.output_dir.glob("replays/*/*.mp4")] == ["calvin_D_1"]
     with pytest.raises(quickroll.QuickrollError, match="renderer"):
         evaluate_noting({"type": "expert"}, ENV | {"task": "4", "renderer": "tiny"}, output_dir="whole")
 
