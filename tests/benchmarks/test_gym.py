@@ -52,7 +52,13 @@ def as_plain(run):
 
 @pytest.mark.parametrize(
     ("entry", "guest", "size"),
-    [("hopper", None, 3), ("fetch", None, 4), ("panda", "py311", 3), ("lift", "py311", 7), ("kuka", "py38", 3)],
+    [
+        ("hopper", None, 3),
+        ("fetch", None, 4),
+        ("panda", "py311", 3),
+        ("kuka", "py38", 3),
+        pytest.param("lift", "py311", 7, marks=pytest.mark.slow),
+    ],
 )
 def test_a_real_package_skips_frames_and_equals_its_plain_loop(entry, guest, size):
     python = guest and guest_python(guest)

@@ -101,6 +101,7 @@ def test_a_perturbation_is_taken_under_its_name_in_the_paper(spell):
         assert open_benchmark(PLUS | {"perturbation": spell(category)}).kinds() == [kind]
 
 
+@pytest.mark.slow
 def test_variants_of_one_scene_equal_the_forks(plus_tasks):
     camera, robot = of_kind(plus_tasks, "camera")[3], of_kind(plus_tasks, "robot")[2]
     assert camera.scene == robot.scene

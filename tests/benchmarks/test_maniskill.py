@@ -54,7 +54,9 @@ def assert_same(run, plain):
     )
 
 
-@pytest.mark.parametrize(("task", "text"), [("PickCube-v1", "pick cube"), ("StackCube-v1", "stack cube")])
+@pytest.mark.parametrize(
+    ("task", "text"), [("PickCube-v1", "pick cube"), pytest.param("StackCube-v1", "stack cube", marks=pytest.mark.slow)]
+)
 def test_episodes_equal_the_plain_loop_and_only_frames_that_are_read_are_drawn(python, witness, task, text):
     """The policy's actions depend on every pixel and state value. StackCube has two cameras."""
     witness("draws")

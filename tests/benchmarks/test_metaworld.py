@@ -38,7 +38,13 @@ def play_blind(simulator, index):
             break
 
 
-@pytest.mark.parametrize("task", MetaWorld(ALL).tasks(), ids=lambda task: task.name)
+@pytest.mark.parametrize(
+    "task",
+    [
+        pytest.param(task, id=task.name, marks=[pytest.mark.slow] * bool(place % 5))
+        for place, task in enumerate(MetaWorld(ALL).tasks())
+    ],
+)
 def test_an_episode_on_a_used_worker_equals_it_on_a_fresh_one(task):
     simulator = MetaWorld().simulator(task)
     fresh = expert_episode(simulator, 1, 500)
@@ -66,6 +72,7 @@ def test_frames_and_rewards_equal_stocks_on_every_task(task):
     reference.close(env)
 
 
+@pytest.mark.slow
 def test_the_experts_solve_491_of_500():
     run = quickroll.evaluate("expert", "metaworld", task=ALL, n_episodes=10, video="none")
     assert (run.info["overall"]["n_success"], run.info["overall"]["n_episodes"]) == (491, 500)

@@ -83,7 +83,10 @@ def test_a_hub_environment_runs_from_the_cache_with_consent(consent, tmp_path):
 @reference.needs_0_7
 @pytest.mark.parametrize(
     "flags",
-    [{"type": "metaworld", "task": "reach-v3"}, {"type": "libero", "task": "libero_object", "task_ids": [0]}],
+    [
+        {"type": "metaworld", "task": "reach-v3"},
+        pytest.param({"type": "libero", "task": "libero_object", "task_ids": [0]}, marks=pytest.mark.slow),
+    ],
     ids=["metaworld", "libero"],
 )
 def test_lerobots_own_wrappers_skip_frames_and_equal_the_reference(flags, checkpoint, libero_assets):

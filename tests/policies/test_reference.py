@@ -17,7 +17,9 @@ POLICIES = {
 STOCK = {"type": "metaworld", "task": "push-v3"}
 
 
-@pytest.mark.parametrize("name", [*list(POLICIES)[:3], pytest.param("smolvla", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (POLICIES[name][0] != "act")) for name in POLICIES]
+)
 def test_episodes_equal_the_reference_however_they_are_run(name, checkpoint, launch):
     family, overrides, steps = POLICIES[name]
     path = checkpoint(family, "metaworld")

@@ -81,6 +81,7 @@ def test_our_own_ray_listens_on_loopback_only_and_ends_with_the_run(launch):
     assert not survivors(family, patience=30)
 
 
+@pytest.mark.slow
 def test_a_study_keeps_its_nodes_workers(cluster, launch, own_checkpoint):
     flags = [f"--policy.path={own_checkpoint}", "--env.type=toy", "--env.step_seconds=0.02", "--eval.n_episodes=8"]
     flags += ["--vary", "policy.n_action_steps=2,4", "--output_dir=out"]

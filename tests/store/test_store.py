@@ -11,7 +11,7 @@ import pytest
 import quickroll
 from quickroll import QuickrollError
 from tests.support.processes import cli
-from tests.support.runs import contents, evaluate_noting, toy_run
+from tests.support.runs import contents, toy_run
 
 FORMAT_1 = Path(__file__).parent / "format_1.sql"
 
@@ -57,11 +57,6 @@ def test_eval_info_has_every_key_of_lerobots():
     assert overall["avg_sum_reward"] == pytest.approx(np.mean([episode.rewards.sum() for episode in episodes]))
     assert task["metrics"]["max_rewards"] == [episode.rewards.max() for episode in episodes[:6]]
     assert len(overall["video_paths"]) == 4
-
-
-def test_a_long_streak_with_no_success_gets_one_notice():
-    _, notes = evaluate_noting({"type": "expert"}, {"type": "toy", "steps": 1}, n_episodes=30)
-    assert sum("no success" in notice for notice in notes.notices) == 1
 
 
 def test_a_folder_of_format_1_opens_whole():

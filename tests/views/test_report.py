@@ -129,6 +129,7 @@ def test_the_command_to_reproduce_runs_every_episode_again(visit, folder):
     assert "already stored" not in cli(*shlex.split(page.locator("main .command pre").inner_text())[1:])
 
 
+@pytest.mark.slow
 def test_a_page_of_10000_variants_draws_few_at_a_time_and_stands_beside_the_plain_score(visit):
     options = {"video": "none", "use_async_envs": False}
     quickroll.evaluate("expert", {"type": "many_toys", "count": 10_000, "steps": 9}, output_dir="many", **options)

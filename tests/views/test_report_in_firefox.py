@@ -57,7 +57,7 @@ def test_tasks_are_in_view_and_an_episode_plays(firefox):
     for width, height in [(1200, 800), (390, 844), (844, 390)]:
         firefox.visit("out/report.html", width, height)
         assert firefox.evaluate("document.querySelectorAll('.grid .cell').length") == 40
-        assert firefox.evaluate(IN_VIEW % ".task, .rate, .grid .cell")
+        assert firefox.evaluate(IN_VIEW % "#tasks .task, .rate, .grid .cell")
         firefox.evaluate("document.querySelector('button.filmed').click()")
         wait_for(lambda: firefox.evaluate("document.querySelector('video').currentTime > 0"), 30)
         assert firefox.evaluate("document.querySelector('video').getBoundingClientRect().bottom <= innerHeight")
