@@ -7,13 +7,14 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import quickroll
 from bench.limit import ONE_THREAD
-from bench.process import measure
+from bench.process import Cost, measure
 from bench.stock import StockRun, run_stock
 from bench.workloads import FOLDER, TARGET_SHARE, WORKLOADS, Workload
 from quickroll.machine.hardware import usable_cores
@@ -52,17 +53,22 @@ def agreement(workload: Workload, episodes: Sequence[quickroll.Episode], stock: 
     )
 
 
+def run_ours(workload: Workload, folder: Path) -> Cost:
+    shutil.rmtree(folder, ignore_errors=True)
+    command = [sys.executable, "-m", "quickroll", *workload.ours, *workload.flags(), f"--output_dir={folder}"]
+    return measure(command, folder / "log")
+
+
 def run_row(workload: Workload, options: argparse.Namespace) -> bool:
     folder = FOLDER / workload.name / "quickroll"
-    shutil.rmtree(folder, ignore_errors=True)
-    ours = measure(
-        [sys.executable, "-m", "quickroll", *workload.ours, *workload.flags(), f"--output_dir={folder}"],
-        folder / "log",
-    )
+    ours = run_ours(workload, folder)
     usage = add_up(open_run(folder).commands)
     running = usage.running
     print(f"\n{workload.name}: {workload.tasks} × {workload.episodes} episodes, {workload.actions_per_call} a call")
     print(f"  quickroll        {ours.seconds:7.1f} s {ours.gigabytes:5.2f} GB, of which {running:.1f} s once started")
+    if workload.general:
+        own = run_ours(replace(workload, general=False), folder.with_name("built-in"))
+        print(f"  built-in adapter {own.seconds:7.1f} s {own.gigabytes:5.2f} GB", flush=True)
     if workload.most_gigabytes:
         print(f"  memory target    {workload.most_gigabytes:15.2f} GB at most")
     # With one episode a task the work is the building of scenes, which the limit takes for start-up.
