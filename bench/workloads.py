@@ -119,7 +119,7 @@ WORKLOADS = {
         Workload("libero-plus-10", "libero_plus", "act", 20, tasks=10, episodes=1, steps=20, target=1),
         Workload("libero-pro", "libero_pro", "act", 50, tasks=2, episodes=2, steps=150, target=1),
         Workload("general-metaworld", "metaworld", "act", 50, tasks=1, episodes=10, steps=500, target=12, general=True),
-        Workload("general-libero", "libero", "act", 50, tasks=1, episodes=5, steps=280, target=6, general=True),
+        Workload("general-libero", "libero", "act", 50, tasks=1, episodes=10, steps=280, target=6, general=True),
         Workload("pusht", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1.3),
         Workload("pusht-batched", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1.8, ours=BATCHED),
         Workload("pusht-large", "pusht", "diffusion", 8, 1, 10, steps=80, target=1.2, ours=BATCHED, large=True),

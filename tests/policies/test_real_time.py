@@ -34,9 +34,10 @@ def test_each_chunk_is_guided_by_the_actions_that_run_while_it_is_computed(smolv
         late, notes = run(smolvla, 2)
     assert "real-time chunking" in notes
     (episode,) = late.episodes
-    first, *later = calls[-4:]  # The ones before are the start-up's.
+    first, *later = calls[3:]  # Three are made at start-up.
     assert not episode.actions[:2].any()
     np.testing.assert_array_equal(episode.actions[2:5], first[1].canonical_actions[:3])
+    assert len(later) == 3
     for step, (options, chunk) in zip((3, 6, 9), later, strict=True):
         assert options["inference_delay"] == 2
         np.testing.assert_array_equal(episode.actions[step : step + 2], options["canonical_continuation"][:2])
