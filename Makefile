@@ -5,7 +5,7 @@ PREVIOUS_TESTS := tests/bridge tests/policies/test_reference.py tests/benchmarks
 	tests/benchmarks/test_metaworld.py::test_groups_and_tasks_are_numbered_as_in_lerobot \
 	tests/cli/test_commands.py::test_a_run_on_a_headless_machine_ends_with_a_table_and_a_video
 # These go through the libraries that the tests above leave out, for the sake of their lower bounds.
-LIBRARY_TESTS := tests/benchmarks/test_published.py tests/machine \
+LIBRARY_TESTS := tests/benchmarks/test_published.py tests/process \
 	tests/policies/test_checkpoints.py::test_a_hub_checkpoint_keeps_its_commit_and_works_offline \
 	tests/policies/test_remote.py::test_the_server_gets_openpis_libero_observation \
 	tests/policies/test_remote.py::test_errors_name_the_cause_and_never_the_key \

@@ -17,9 +17,9 @@ from bench.limit import ONE_THREAD
 from bench.process import Cost, measure
 from bench.stock import StockRun, run_stock
 from bench.workloads import FOLDER, TARGET_SHARE, WORKLOADS, Workload
-from quickroll.machine.hardware import usable_cores
-from quickroll.store.folder import open_run
-from quickroll.views.usage import add_up
+from quickroll.process.hardware import usable_cores
+from quickroll.results.store.folder import open_run
+from quickroll.results.usage import add_up
 
 USUAL_ROWS = ["metaworld-50", "metaworld-10", "metaworld-1", "libero-10", "pusht", "pusht-batched", "pusht-large"]
 USUAL_ROWS += ["libero-plus", "libero-pro"]

@@ -19,7 +19,7 @@ from bench.calvin_loop import Watchful
 from bench.standins import ROOT
 from quickroll.benchmarks.calvin.chains import SENTENCES, chains
 from quickroll.core.records import Array
-from quickroll.guest.process import Guest, guest_command
+from quickroll.process.guest import Guest, guest_command
 
 TARGETS = {10: 7, 1: 1.1}  # By actions a call.
 SUBTASKS = {sentence: name for name, sentence in SENTENCES.items()}

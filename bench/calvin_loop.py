@@ -14,7 +14,7 @@ from unittest.mock import MagicMock
 
 import numpy as np
 
-from quickroll.guest.inside.calvin.expert import SCALES, Expert
+from quickroll.benchmarks.calvin.portable.expert import SCALES, Expert
 
 FRAMES = ("observation.images.static", "observation.images.gripper")
 DEPTHS = ("observation.depth.static", "observation.depth.gripper")

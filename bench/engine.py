@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from bench.process import Cost, measure
-from quickroll.store.folder import open_run
+from quickroll.results.store.folder import open_run
 
 BIG_FRAMES = ["--env.cameras=2", "--env.size=360", "--policy.history=1"]
 

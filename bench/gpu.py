@@ -10,8 +10,8 @@ from pathlib import Path
 import quickroll
 from bench.checkpoints import save_checkpoint
 from bench.standins import SEARCH_PATH
-from quickroll.store.folder import open_run
-from quickroll.views.usage import add_up
+from quickroll.results.store.folder import open_run
+from quickroll.results.usage import add_up
 
 
 def measure_use(folder: Path, device: str, workers: int, size: int = 360, steps: int = 200) -> str:

@@ -17,8 +17,8 @@ from bench.standins import ROOT, Toy
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Job
 from quickroll.engine.scene import Scene
-from quickroll.policies.entry import EntrySource
 from quickroll.policies.made_up import MadeUpEpisode
+from quickroll.policies.python.entry import EntrySource
 
 CALLS, TARGET_MS = 1000, 3
 USUAL_PYTHONS = [str(ROOT / ".guests" / name) for name in ("py38", "py310")]  # `scripts/setup guests` makes them.

@@ -19,8 +19,8 @@ from bench.calvin import cpu_seconds
 from bench.sapien_loops import glance, small_moves
 from bench.standins import ROOT
 from quickroll.benchmarks.simpler.grids import cells
-from quickroll.guest.process import Guest, guest_command
-from quickroll.machine.vulkan import choose_vulkan
+from quickroll.process.guest import Guest, guest_command
+from quickroll.process.vulkan import choose_vulkan
 
 TARGETS = {"simpler": {4: 2.5, 1: 1.1}, "maniskill": {50: 3}}  # By actions a call.
 SEED = 1000

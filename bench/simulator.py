@@ -22,7 +22,7 @@ import numpy as np
 
 from quickroll.benchmarks.libero import files
 from quickroll.benchmarks.libero.benchmark import Libero
-from quickroll.machine.heap import give_back_freed_memory
+from quickroll.process.heap import give_back_freed_memory
 
 TASKS = ("libero_spatial:0", "libero_object:0", "libero_goal:1", "libero_10:3")
 ACTIONS = np.random.default_rng(0).uniform(-1, 1, (20, 7)).astype(np.float32).repeat(10, axis=0)

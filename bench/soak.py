@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 import quickroll
-from quickroll.store.folder import read_folders
+from quickroll.results.store.folder import read_folders
 
 EPISODES_A_KILL = 12
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from quickroll.stats.outcomes import Outcomes, TaskScores, start_ids
-from quickroll.stats.stopping import Decision, decide
+from quickroll.results.stats.outcomes import Outcomes, TaskScores, start_ids
+from quickroll.results.stats.stopping import Decision, decide
 
 INDICES, TASKS, TRIALS = 50, 40, 200
 

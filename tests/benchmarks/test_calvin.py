@@ -14,9 +14,9 @@ from quickroll import QuickrollError
 from quickroll.benchmarks.calvin import installed
 from quickroll.benchmarks.calvin.benchmark import Calvin
 from quickroll.benchmarks.calvin.chains import SENTENCES, chains
+from quickroll.benchmarks.calvin.portable import player
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.sampling import Order
-from quickroll.guest.inside.calvin import player
 from tests.support.guests import guest_python
 from tests.support.runs import evaluate_noting
 

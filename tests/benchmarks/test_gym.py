@@ -12,7 +12,7 @@ import pytest
 import quickroll
 from bench import gyms as real
 from quickroll import QuickrollError
-from quickroll.store.folder import open_run
+from quickroll.results.store.folder import open_run
 from tests.support import fragile_gym, gyms
 from tests.support.guests import guest_python
 from tests.support.processes import cli

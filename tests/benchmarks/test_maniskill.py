@@ -14,8 +14,8 @@ import quickroll
 from bench.sapien_speed import OnManiSkill, ask_plain
 from quickroll import QuickrollError
 from quickroll.benchmarks.held import Held
-from quickroll.benchmarks.maniskill import STEP_LIMITS, ManiSkill
-from quickroll.machine.vulkan import choose_vulkan
+from quickroll.benchmarks.maniskill.benchmark import STEP_LIMITS, ManiSkill
+from quickroll.process.vulkan import choose_vulkan
 from tests.support.guests import guest_python
 from tests.support.processes import require
 

@@ -18,11 +18,11 @@ from quickroll import QuickrollError
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.benchmarks.simpler.benchmark import Simpler
 from quickroll.benchmarks.simpler.grids import cells
+from quickroll.benchmarks.simpler.portable import player
 from quickroll.core.renderer import NO_RENDERER
-from quickroll.guest.inside.simpler import player
-from quickroll.store.folder import open_run
-from quickroll.views.columns import columns_of, outcomes_in
-from quickroll.views.summary import Summary
+from quickroll.reports.columns import columns_of, outcomes_in
+from quickroll.results.store.folder import open_run
+from quickroll.results.summary import Summary
 from tests.support.guests import guest_python
 from tests.support.runs import evaluate_noting
 

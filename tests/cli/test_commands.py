@@ -11,12 +11,12 @@ import pytest
 from bench.standins import ROOT
 from quickroll.cli import report, table
 from quickroll.cli.help import COMMANDS
+from quickroll.reports.table.figures import Layout
 from quickroll.settings.options import EvalSettings, JobSettings, RaySettings, WandbSettings
 from quickroll.studies.race import StopRule
 from quickroll.tools.doctor import check_versions
 from quickroll.tools.replay import Selection
 from quickroll.tools.trial_run import Lap, disagreement
-from quickroll.views.table.figures import Layout
 from tests.support.processes import TOY, cli
 
 

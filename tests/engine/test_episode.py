@@ -11,8 +11,8 @@ from quickroll import Simulator
 from quickroll.core.records import Job, Needs, Step
 from quickroll.engine.episode import play
 from quickroll.engine.frames import Frames, new_memory
-from quickroll.store.folder import open_run
-from quickroll.views.usage import add_up
+from quickroll.results.store.folder import open_run
+from quickroll.results.usage import add_up
 from tests.support.runs import contents, evaluate_noting
 
 
@@ -49,9 +49,9 @@ def played(steps, chunk, history=1, video="none", driver="policy", **shape):
     needs = Needs(driver, ("pixels",) if driver == "policy" else (), history)
     playing = play(simulator, job, needs, {}, lambda steps: None)
     with pytest.raises(StopIteration) as end:
-        history, _ = next(playing)
+        history, *_ = next(playing)
         while True:
-            history, _ = playing.send(ask(history))
+            history, *_ = playing.send(ask(history))
     return end.value.value, simulator.rendered, asked
 
 

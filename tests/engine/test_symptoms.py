@@ -16,7 +16,7 @@ from quickroll.core.records import Job, Needs, Outcome, Task
 from quickroll.core.traits import traits_of
 from quickroll.engine.scene import Scene
 from quickroll.engine.symptoms import symptoms
-from quickroll.policies.python import PythonSource
+from quickroll.policies.python.runner import PythonSource
 from quickroll.run.symptoms import NO_SUCCESS
 from tests.support import libero_script
 from tests.support.runs import evaluate_noting

@@ -11,7 +11,7 @@ import torch
 
 import quickroll
 from quickroll import QuickrollError
-from quickroll.policies.python import PythonSource
+from quickroll.policies.python.runner import PythonSource
 from tests.support.runs import contents, evaluate_noting
 
 TOY = {"type": "toy", "task": "a"}

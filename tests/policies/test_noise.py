@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.gpu import measure_use
-from quickroll.machine.hardware import GIGABYTE
 from quickroll.policies.lerobot.batch_size import choose_batch_size
 from quickroll.policies.lerobot.model import to_batch
 from quickroll.policies.lerobot.noise import CPU, Noise, RowNoise
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from quickroll.process.hardware import GIGABYTE
 
 DRAWS = [
     lambda rows, size, device: torch.randn(rows, size, device=device),

@@ -23,9 +23,9 @@ from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.core.errors import CallError
 from quickroll.core.policy import Turn
 from quickroll.core.records import Job, Sample, Task
-from quickroll.policies import openpi_connections
-from quickroll.policies.remote import RemoteSource
-from quickroll.policies.server import is_this_machine, unpack
+from quickroll.policies.servers import openpi_connections
+from quickroll.policies.servers.remote import RemoteSource
+from quickroll.policies.servers.server import is_this_machine, unpack
 from tests.support.processes import cli
 from tests.support.runs import Notes, contents, evaluate_noting, toy_run
 
@@ -131,7 +131,7 @@ def asking(url, key=KEY, rename_map=None, notify=print, **settings):
     context = SimpleNamespace(sample=lambda: sample, benchmark=Libero(), notify=notify)
     source = RemoteSource({"url": url, "api_key": key, **settings}, rename_map or {})
     with contextlib.closing(source.load(context)) as policy:
-        yield lambda: policy.act([Turn(Job(task, 0, 0), [frames | state])])[0]
+        yield lambda: policy.act([Turn(Job(task, 0, 0), [frames | state], action_space={"shape": [7]})])[0]
 
 
 def ask(url, **settings):
@@ -353,7 +353,7 @@ def test_a_server_that_is_gone_or_answers_nothing_stops_the_run(server, fate, me
 def test_a_server_that_is_still_loading_is_waited_for(loading_server, monkeypatch, meanwhile):
     server, notes = loading_server, Notes()
     if meanwhile == "hangs":
-        monkeypatch.setattr("quickroll.policies.server.SILENT_SECONDS", 0.1)
+        monkeypatch.setattr("quickroll.policies.servers.server.SILENT_SECONDS", 0.1)
         server._socket.listen()
     if meanwhile == "has a gateway":
         server.refusal = 503

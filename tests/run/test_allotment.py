@@ -10,7 +10,7 @@ from bench.standins import Toy
 from quickroll.core.errors import QuickrollError
 from quickroll.core.policy import PolicySource
 from quickroll.core.renderer import Renderer
-from quickroll.machine.gpus import Gpu
+from quickroll.process.gpus import Gpu
 from quickroll.run import capacity, host
 from quickroll.run.capacity import RENDERER_GIGABYTES
 from quickroll.run.replicas.allotment import Allotment, allot_cards, cpu_replicas, replica_cores

@@ -10,7 +10,7 @@ import pytest
 
 import tests.support.plugin.toy  # noqa: F401
 from bench.soak import survivors
-from quickroll.machine.gpus import Gpu
+from quickroll.process.gpus import Gpu
 from quickroll.run import host, planning
 from quickroll.run.replicas import loading
 from quickroll.run.session import Session

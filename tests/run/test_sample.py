@@ -16,7 +16,7 @@ from quickroll.core.records import Job, Outcome
 from quickroll.core.request import Request
 from quickroll.core.sampling import Order
 from quickroll.engine.schedule import Schedule
-from quickroll.stats.intervals import sample_interval
+from quickroll.results.stats.intervals import sample_interval
 from tests.support.processes import cli
 from tests.support.runs import contents, toy_run
 

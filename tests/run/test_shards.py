@@ -8,7 +8,7 @@ import pytest
 
 from bench.soak import survivors
 from quickroll import QuickrollError
-from quickroll.machine.gpus import Gpu
+from quickroll.process.gpus import Gpu
 from quickroll.run.host import Host
 from quickroll.run.planning import make_plan
 from quickroll.run.shards import shard_commands

@@ -11,12 +11,12 @@ from quickroll import QuickrollError
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.experiment import fingerprint
 from quickroll.core.renderer import Renderer
+from quickroll.results.store.folder import task_terms
 from quickroll.run.host import Host
 from quickroll.run.planning import make_plan
 from quickroll.settings.decoding import decode_value, with_overrides
 from quickroll.settings.flags import parse_arguments, to_arguments
 from quickroll.settings.options import EvalSettings, JobSettings, Settings
-from quickroll.store.folder import task_terms
 
 
 def settings(*words):

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from quickroll.stats.intervals import UNBOUNDED, wilson
-from quickroll.stats.outcomes import Outcomes, TaskScores, start_ids
-from quickroll.stats.paired import pair
-from quickroll.stats.ranking import rank
-from quickroll.stats.stopping import decide
+from quickroll.results.stats.intervals import UNBOUNDED, wilson
+from quickroll.results.stats.outcomes import Outcomes, TaskScores, start_ids
+from quickroll.results.stats.paired import pair
+from quickroll.results.stats.ranking import rank
+from quickroll.results.stats.stopping import decide
 
 TRIALS = 400
 AT_MOST = 0.05 + 2 * math.sqrt(0.05 * 0.95 / TRIALS)  # With the simulation's own noise.

@@ -11,10 +11,10 @@ from bench.stopping import outcomes_of, race
 from quickroll.core.records import Job, Outcome
 from quickroll.core.sampling import Order
 from quickroll.engine.schedule import Schedule
-from quickroll.stats.outcomes import Outcomes, TaskScores, start_ids
-from quickroll.stats.ranking import rank
-from quickroll.stats.sequential import FairSample
-from quickroll.stats.stopping import decide, episodes_for_precision, precise_enough
+from quickroll.results.stats.outcomes import Outcomes, TaskScores, start_ids
+from quickroll.results.stats.ranking import rank
+from quickroll.results.stats.sequential import FairSample
+from quickroll.results.stats.stopping import decide, episodes_for_precision, precise_enough
 
 
 def as_they_finish(scores, workers, chance):

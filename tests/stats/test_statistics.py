@@ -9,8 +9,8 @@ from statsmodels.stats.contingency_tables import mcnemar as their_mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from quickroll.stats.intervals import wilson
-from quickroll.stats.paired import Pairs, holm, mcnemar, pairs_to_detect, sign_flip
+from quickroll.results.stats.intervals import wilson
+from quickroll.results.stats.paired import Pairs, holm, mcnemar, pairs_to_detect, sign_flip
 
 counts = st.integers(0, 300)
 

@@ -10,8 +10,8 @@ import pytest
 import quickroll
 from bench.standins import StandIn
 from quickroll import QuickrollError
-from quickroll.store.database import Store
-from quickroll.store.folder import read_folders
+from quickroll.results.store.database import Store
+from quickroll.results.store.folder import read_folders
 from tests.support.coin import toss
 from tests.support.processes import TOY, cli
 from tests.support.runs import contents, evaluate_noting, toy_run
@@ -109,7 +109,7 @@ def test_a_stores_tables_are_read_at_one_moment(monkeypatch):
             writer.forget_attempts()
         return scores(store)
 
-    monkeypatch.setattr("quickroll.store.database.BUSY_SECONDS", 0)
+    monkeypatch.setattr("quickroll.results.store.database.BUSY_SECONDS", 0)
     monkeypatch.setattr(Store, "scores", after_a_write)
     assert (len(read_folders([Path("out")]).finished), len(attempts)) == (12, 1)
 

@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 
 import quickroll
 from quickroll import QuickrollError
+from quickroll.reports.table.curve import curve_in
+from quickroll.reports.table.figures import paper_table
+from quickroll.reports.table.finding import Entry, find_runs
+from quickroll.results.store.locks import holding, is_live
 from quickroll.settings.flags import split_values
-from quickroll.store.locks import holding, is_live
-from quickroll.views.table.curve import curve_in
-from quickroll.views.table.figures import paper_table
-from quickroll.views.table.finding import Entry, find_runs
 from tests.support.coin import COIN, Thrower, toss
 from tests.support.processes import TOY, cli
 from tests.support.runs import toy_run
@@ -264,7 +264,7 @@ def test_a_study_is_written_in_a_file_and_resumed_from_its_folder():
     ],
 )
 def test_a_studys_folder_gives_no_consent_to_run_code(stored):
-    from quickroll.store.study_file import StudyFile
+    from quickroll.results.store.study_file import StudyFile
     from quickroll.studies.design import read_design
 
     Path("more.yaml").write_text("policy.entry: mine:act")
@@ -278,7 +278,7 @@ def test_a_studys_folder_gives_no_consent_to_run_code(stored):
 
 
 def test_a_race_goes_on_from_its_folder_with_its_rule_or_without():
-    from quickroll.store.study_file import StudyFile
+    from quickroll.results.store.study_file import StudyFile
     from quickroll.studies.design import read_design
 
     first = read_design({"env.type": "toy", "stop": "decided", "margin": "5"}, ["policy.type=expert,random"])

@@ -3,7 +3,7 @@
 from mani_skill.sensors.camera import Camera
 
 from bench import sapien_loops
-from quickroll.guest.inside import maniskill
+from quickroll.benchmarks.maniskill.portable import player as maniskill
 
 _drawn, _capture = [], Camera.capture
 Camera.capture = lambda camera: _drawn.append(camera.uid) or _capture(camera)

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from quickroll.store.folder import read_folders
+from quickroll.results.store.folder import read_folders
 
 QUICKROLL = [sys.executable, "-m", "quickroll"]
 TOY = ["--env.type=toy", "--policy.type=random", "--eval.video=none"]

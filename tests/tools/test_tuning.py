@@ -61,7 +61,7 @@ def test_a_gpu_that_one_process_cannot_keep_busy_gets_more_replicas():
 
 
 def test_a_4_core_container_ignores_its_hosts_192(monkeypatch):
-    from quickroll.machine.hardware import usable_cores
+    from quickroll.process.hardware import usable_cores
 
     monkeypatch.setattr("os.cpu_count", lambda: 192)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(192)))

@@ -17,7 +17,10 @@ from quickroll.core.notices import Notice, warning
 from quickroll.core.patching import patched
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
-from quickroll.policies.python import PythonSource
+from quickroll.policies.python.runner import PythonSource
+from quickroll.reports.table.curve import curve_in, write_curve
+from quickroll.results.store.ownership import require_no_foreign_results
+from quickroll.results.summary import Summary
 from quickroll.run import session
 from quickroll.run.folders import own_folder, require_room_for
 from quickroll.run.plan import Plan
@@ -25,10 +28,7 @@ from quickroll.run.resuming import with_stored_flags
 from quickroll.settings.decoding import decode_value
 from quickroll.settings.flags import flatten
 from quickroll.settings.options import EvalSettings, JobSettings, Settings
-from quickroll.store.ownership import require_no_foreign_results
 from quickroll.tools import evaluation
-from quickroll.views.summary import Summary
-from quickroll.views.table.curve import curve_in, write_curve
 
 POLICY_TYPES = ("expert", "random")
 KEYWORDS = (*JobSettings.__dataclass_fields__, "config_path", "eval", "ray", "slurm", "wandb")

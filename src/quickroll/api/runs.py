@@ -11,15 +11,15 @@ from typing import Any
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import DETAILS
 from quickroll.core.records import Array, Task, Variant
+from quickroll.reports.compare import comparison
+from quickroll.reports.compare.entrants import Entrant, entrant_from, read_entrant
+from quickroll.reports.compare.verdicts import as_data
+from quickroll.reports.eval_info import eval_info
+from quickroll.reports.table.finding import Entry
+from quickroll.results.store.folder import open_run
+from quickroll.results.summary import BREAKDOWNS, Summary
 from quickroll.settings.decoding import as_path
 from quickroll.settings.flags import flatten
-from quickroll.store.folder import open_run
-from quickroll.views.compare import comparison
-from quickroll.views.compare.entrants import Entrant, entrant_from, read_entrant
-from quickroll.views.compare.verdicts import as_data
-from quickroll.views.eval_info import eval_info
-from quickroll.views.summary import BREAKDOWNS, Summary
-from quickroll.views.table.finding import Entry
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from quickroll.benchmarks.gym.portable.shutter import Shutter
 from quickroll.benchmarks.seeding import seed_caveats
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError
 from quickroll.core.observations import is_camera, with_prompt
 from quickroll.core.records import FRAMES, REUSE, Array, Observation, Shortcuts, Step, Task
-from quickroll.core.traits import Abridging
-from quickroll.guest.inside.shutter import Shutter
+from quickroll.core.shortcuts import Abridging
 
 # Where LeRobot's wrappers keep the number of their start state, which they do not take from the seed.
 START_STATE_ATTRIBUTES = ("init_state_id",)

@@ -1,6 +1,6 @@
 """A simulator whose own code runs either in the worker or in another Python, which `--env.python` names.
 
-That code lives in `guest/inside`, and its methods take and return plain data.
+That code lives in the benchmark's `portable` folder, and its methods take and return plain data.
 """
 
 import contextlib
@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from quickroll.core.errors import CallError, ProcessLostError
+from quickroll.core.errors import CallError, LostError, ProcessLostError
 from quickroll.core.experiment import installed_versions
 from quickroll.core.records import Array, Observation, Step, Task
 from quickroll.core.traits import Sensing, Varying
-from quickroll.guest.process import Guest, guest_command, guest_versions
-from quickroll.machine.children import tree_cpu_seconds
+from quickroll.process.children import tree_cpu_seconds
+from quickroll.process.guest import Guest, guest_command, guest_versions
 
 PYTHON_FLAG = "--env.python"
 
@@ -35,7 +35,7 @@ class Held:
         try:
             self._guest.hold(factory, **arguments)
         except ProcessLostError as error:
-            raise CallError(str(error)) from None
+            raise LostError(str(error)) from None
 
     def call(self, method: str, /, **arguments: Any) -> Any:
         if not self._python:
@@ -43,7 +43,7 @@ class Held:
         try:
             return self._guest.call(method, **arguments)
         except ProcessLostError as error:  # It costs the episode one attempt, as a worker's death does.
-            raise CallError(str(error)) from None
+            raise LostError(str(error)) from None
 
     def close(self) -> None:
         if not self._python or self._guest.close.alive:

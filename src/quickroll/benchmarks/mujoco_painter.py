@@ -12,7 +12,7 @@ from OpenGL import GL
 from quickroll.core.observations import fitted
 from quickroll.core.patching import patched
 from quickroll.core.records import Array
-from quickroll.machine.heap import discard
+from quickroll.process.heap import discard
 
 type Textures = Mapping[int, Callable[[], Any]]
 

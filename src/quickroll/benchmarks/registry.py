@@ -16,7 +16,7 @@ from quickroll.benchmarks.lerobot_fields import MirroredBenchmark
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.libero_plus.benchmark import LiberoPlus
 from quickroll.benchmarks.libero_pro.benchmark import LiberoPro
-from quickroll.benchmarks.maniskill import ManiSkill
+from quickroll.benchmarks.maniskill.benchmark import ManiSkill
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.benchmarks.pusht import PushT
 from quickroll.benchmarks.simpler.benchmark import Simpler

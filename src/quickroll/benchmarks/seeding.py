@@ -3,7 +3,7 @@
 import numpy as np
 
 from quickroll.core.records import Observation
-from quickroll.core.traits import Abridging
+from quickroll.core.shortcuts import Abridging
 
 NOT_FIXED = (
     "this benchmark's seed does not fix its episodes. "

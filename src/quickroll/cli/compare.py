@@ -14,12 +14,10 @@ from quickroll.core.limits import require_range
 from quickroll.core.notices import Notice
 from quickroll.core.records import Key
 from quickroll.core.wording import count, printable
-from quickroll.settings.decoding import decode_value
-from quickroll.tools.flips import write_comparison_page
-from quickroll.views.compare.comparison import Comparison, compare
-from quickroll.views.compare.entrants import read_entrant
-from quickroll.views.compare.pairing import by_start
-from quickroll.views.compare.verdicts import (
+from quickroll.reports.compare.comparison import Comparison, compare
+from quickroll.reports.compare.entrants import read_entrant
+from quickroll.reports.compare.pairing import by_start
+from quickroll.reports.compare.verdicts import (
     as_data,
     figures,
     is_worse_by,
@@ -29,7 +27,9 @@ from quickroll.views.compare.verdicts import (
     unequal_conditions,
     verdict,
 )
-from quickroll.views.labels import distinct_parts
+from quickroll.reports.labels import distinct_parts
+from quickroll.settings.decoding import decode_value
+from quickroll.tools.flips import write_comparison_page
 
 WORSE_STATUS = 1
 VERDICTS = {"first": "worse", "second": "better", "tied": "cannot tell", "open": "no verdict"}

@@ -10,8 +10,8 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.records import Task
 from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
+from quickroll.results.summary import index_ranges, part_of
 from quickroll.settings.flags import section
-from quickroll.views.summary import index_ranges, part_of
 
 MOST_LISTED = 500
 MOST_GROUPS = 5

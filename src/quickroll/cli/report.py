@@ -11,12 +11,12 @@ from quickroll.cli.scores import not_shown
 from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
 from quickroll.core.files import write_whole
 from quickroll.core.wording import printable
+from quickroll.reports.pages.report import REPORT_FILE, as_html, write_report
+from quickroll.reports.scores import as_csv, as_markdown
+from quickroll.results.store.folder import open_run
+from quickroll.results.store.ownership import require_no_foreign_results
+from quickroll.results.summary import Summary
 from quickroll.settings.decoding import decode
-from quickroll.store.folder import open_run
-from quickroll.store.ownership import require_no_foreign_results
-from quickroll.views.pages.report import REPORT_FILE, as_html, write_report
-from quickroll.views.scores import as_csv, as_markdown
-from quickroll.views.summary import Summary
 
 FORMATS = {".html": "html", ".htm": "html", ".md": "markdown", ".markdown": "markdown", ".csv": "csv"}
 NOT_REPORTS = (".sqlite", ".json", ".mp4", ".pdf", ".xlsx", ".png")

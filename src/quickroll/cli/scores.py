@@ -7,14 +7,14 @@ from quickroll.core.errors import INCOMPLETE_STATUS
 from quickroll.core.request import shard_name
 from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
-from quickroll.views.failures import how_far, worst_first
-from quickroll.views.measure_parts import measure_breakdowns
-from quickroll.views.metrics import Metric
-from quickroll.views.pages.report import REPORT_FILE
-from quickroll.views.scores import lines_of, mean_sentences, score_and_interval, side_metrics
-from quickroll.views.summary import Summary, index_ranges
-from quickroll.views.tally import Tally
-from quickroll.views.usage import MODEL_PHASES, WORKER_PHASES, add_up
+from quickroll.reports.failures import how_far, worst_first
+from quickroll.reports.measure_parts import measure_breakdowns
+from quickroll.reports.pages.report import REPORT_FILE
+from quickroll.reports.scores import lines_of, mean_sentences, score_and_interval, side_metrics
+from quickroll.results.metrics import Metric
+from quickroll.results.summary import Summary, index_ranges
+from quickroll.results.tally import Tally
+from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, add_up
 
 MOST_LISTED = 10
 MOST_TASKS_LISTED = 50

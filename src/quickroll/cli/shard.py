@@ -3,7 +3,7 @@
 import sys
 
 from quickroll.cli.main import main
-from quickroll.machine.lifeline import die_with_parent
+from quickroll.process.lifeline import die_with_parent
 
 if __name__ == "__main__":
     die_with_parent()

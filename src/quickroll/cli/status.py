@@ -9,10 +9,10 @@ from quickroll.cli.display import Table, say
 from quickroll.cli.scores import MOST_LISTED, print_gaps, print_scores
 from quickroll.core.errors import QuickrollError
 from quickroll.core.timing import format_duration
-from quickroll.store.folder import live_stores, open_run, runs_inside, store_paths, stored_facts
-from quickroll.views.labels import PATH_FLAGS
-from quickroll.views.reproduction import python_call
-from quickroll.views.summary import Summary
+from quickroll.reports.labels import PATH_FLAGS
+from quickroll.reports.reproduction import python_call
+from quickroll.results.store.folder import live_stores, open_run, runs_inside, store_paths, stored_facts
+from quickroll.results.summary import Summary
 
 
 def run(arguments: list[str]) -> int:

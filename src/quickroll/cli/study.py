@@ -4,9 +4,9 @@ from quickroll.cli.arguments import pop_repeated, read
 from quickroll.cli.display import Display, say
 from quickroll.cli.table import print_table
 from quickroll.core.errors import INCOMPLETE_STATUS
+from quickroll.reports.pages.study import STUDY_PAGE
 from quickroll.studies.design import read_design
 from quickroll.studies.study import study
-from quickroll.views.pages.study import STUDY_PAGE
 
 
 def run(arguments: list[str]) -> int:

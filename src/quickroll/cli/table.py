@@ -9,11 +9,11 @@ from quickroll.cli.arguments import pop_repeated, pop_settings, read
 from quickroll.cli.display import Table, emit, say
 from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
 from quickroll.core.wording import printable
+from quickroll.reports.table.figures import Layout, PaperTable, paper_table
+from quickroll.reports.table.finding import expand, find_runs
+from quickroll.reports.table.formats import as_csv, as_markdown, cells, legend
+from quickroll.reports.table.latex import as_latex
 from quickroll.settings.decoding import decode
-from quickroll.views.table.figures import Layout, PaperTable, paper_table
-from quickroll.views.table.finding import expand, find_runs
-from quickroll.views.table.formats import as_csv, as_markdown, cells, legend
-from quickroll.views.table.latex import as_latex
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ class PolicyElsewhere(Policy):
             self._suspects.update(turn.job.key for turn in turns)
             self._first_alive = next(self._numbers)
             self.revive()
-            return [Abort(str(error), blameless=len(turns) > 1)] * len(turns)
+            return [Abort(str(error), lost=True, blameless=len(turns) > 1)] * len(turns)
 
     def end_episode(self, memory: dict[str, Any], outcome: Outcome) -> None:
         if "number" in memory:

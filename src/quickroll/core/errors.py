@@ -24,6 +24,10 @@ class CallError(Exception):
     """One call of a policy failed, which ends its episode and not the run. The message says all."""
 
 
+class LostError(CallError):
+    """A process or a connection was lost during a call. No other failure gets its episode a second attempt."""
+
+
 class ProcessLostError(QuickrollError):
     """A process that held a policy or a simulator has died or hung."""
 

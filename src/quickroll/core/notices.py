@@ -12,6 +12,9 @@ type Kind = Literal[
     "sample",  # Only some of the episodes are run.
     "speed",
     "fault",
+    "override",  # The user has switched a check off.
+    "protocol",  # The run departs from the protocol of the benchmark's paper.
+    "success",  # The rule for success.
 ]
 
 WARNING_PREFIX = "Warning: "
@@ -21,13 +24,18 @@ WARNING_PREFIX = "Warning: "
 class Notice:
     text: str
     kind: Kind = "progress"
-    severity: Literal["info", "warning"] = "info"
+    severity: Literal["info", "warning", "condition"] = "info"
 
     def __str__(self) -> str:
         return WARNING_PREFIX + self.text if self.severity == "warning" else self.text
 
 
 type Notify = Callable[[Notice], None]
+
+
+def condition(text: str, kind: Kind) -> Notice:
+    """A full sentence that qualifies the score. It is stored with the run, and goes wherever the score does."""
+    return Notice(text, kind, "condition")
 
 
 def warning(text: str, kind: Kind = "score") -> Notice:

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from quickroll.core.errors import CallError, QuickrollError, describe
+from quickroll.core.errors import CallError, LostError, QuickrollError, describe
 from quickroll.core.notices import Notify
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome, Sample
 from quickroll.core.simulation import Benchmark
+from quickroll.core.spaces import Space
 
 NOISE = "noise"  # The key of an episode's random number generators in its memory.
 
@@ -25,13 +26,15 @@ class Turn:
     observations: Sequence[Any]  # The last `history` steps', oldest first, as `stage` returned them.
     memory: dict[str, Any] = field(default_factory=dict)  # The policy's own, for as long as the episode runs.
     restart: bool = False  # The benchmark wants the policy to forget the episode so far.
+    action_space: Space = field(default_factory=dict)  # Of this episode's own task.
 
 
 class Abort(NamedTuple):
     """The answer to a turn that ends its episode in an error."""
 
     reason: str
-    blameless: bool = False  # The episode was not at fault, so this does not count as one of its attempts.
+    lost: bool = False  # A process or a connection was lost, so the episode is tried again.
+    blameless: bool = False  # It is tried again, and this does not count as one of its attempts.
 
 
 class Policy(ABC):
@@ -69,9 +72,8 @@ class Policy(ABC):
             raise
         except (Exception, SystemExit) as error:
             if not memories:
-                return [
-                    Abort(f"The policy {'failed:' if isinstance(error, CallError) else 'raised'} {describe(error)}")
-                ]
+                verb = "failed:" if isinstance(error, CallError) else "raised"
+                return [Abort(f"The policy {verb} {describe(error)}", lost=isinstance(error, LostError))]
         for turn, memory in zip(turns, memories, strict=True):
             turn.memory.clear()
             turn.memory.update(memory)

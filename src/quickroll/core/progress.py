@@ -10,7 +10,8 @@ class Progress:
     """Logs notices and ignores the rest. Its methods may be called from any thread."""
 
     def notice(self, notice: Notice) -> None:
-        logging.getLogger("quickroll").log(getattr(logging, notice.severity.upper()), str(notice))
+        level = logging.WARNING if notice.severity == "warning" else logging.INFO
+        logging.getLogger("quickroll").log(level, str(notice))
 
     def update(self, finished: int, total: int, errors: int = 0, score: str = "") -> None:
         """Show how far a run has come. The counts include the episodes that were stored before."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quickroll.core.notices import Notice
+from quickroll.core.spaces import Space
 
 type Array = NDArray[Any]
 type Observation = dict[str, Array]  # Gymnasium's nested keys, joined by "/": "pixels/top", "agent_pos".
@@ -98,7 +99,7 @@ class Job:
     latency: int = 0  # Steps.
     film_only_failure: bool = False
     success_at_end: bool = False  # Only the last step's success counts.
-    forgo: Shortcuts = frozenset()
+    env_shortcuts: bool | None = None  # As --eval.env_shortcuts.
 
     @property
     def key(self) -> Key:
@@ -120,9 +121,10 @@ class Outcome:
     progress: tuple[tuple[int, float], ...] = ()  # The steps at which it rose, and to what.
     warnings: tuple[str, ...] = ()  # That its simulator logged.
     symptoms: tuple[str, ...] = ()  # What looks wrong about the actions of an episode that failed.
-    blameless: bool = False  # The error was not this episode's fault.
+    lost: bool = False  # The error is a lost process or connection, so the episode is tried again.
+    blameless: bool = False  # It is tried again, and the error was not its fault.
+    retries: int = 0  # Its earlier attempts, which were lost.
     shortcuts: Shortcuts = frozenset()  # Those that it took.
-    refuted: Shortcuts = frozenset()  # Those that its check found to change episodes.
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,8 @@ class Sample:
     fps: float
     notices: list[Notice]
     sensors: dict[str, tuple[int, ...]] = field(default_factory=dict)  # What it renders only for a policy that asks.
+    raw: Observation | None = None  # The observation in the environment's own form, packed, if it has one.
+    action_space: Space = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -145,3 +149,5 @@ class Needs:
     driver: Literal["policy", "expert", "random"] = "policy"  # The last two run inside the worker.
     cameras: tuple[str, ...] = ()
     history: int = 1  # Observations of consecutive steps that each call reads.
+    every_camera: bool = False  # It reads whichever cameras a task has, in place of `cameras`.
+    raw: bool = False  # It reads the observation in the environment's own form, and nothing else.

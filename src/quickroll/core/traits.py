@@ -3,13 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-from quickroll.core.records import FRAMES, Array, Shortcuts, Task
+from quickroll.core.records import Array, Observation, Task
 from quickroll.core.renderer import Renderer
 from quickroll.core.simulation import Benchmark, Simulator
-
-type Frames = Literal["drawn", "stale", "blank"]
 
 
 @dataclass(frozen=True)
@@ -74,24 +72,12 @@ class Sensing(Simulator):
         return []
 
 
-class Abridging(Simulator):
-    """A simulator of someone else's environment. Its shortcuts may change an episode, so the worker checks them."""
-
-    offered: Shortcuts
-    allowed: Shortcuts = frozenset()
-    frames: Frames = "drawn"  # What the environment gets for its pictures in the next reset or step.
-
-    def allow(self, shortcuts: Shortcuts) -> None:
-        """Comes before a reset."""
-        self.allowed = shortcuts & self.offered
-        self.expect("stale")
-
-    def expect(self, frames: Frames) -> None:
-        self.frames = frames if FRAMES in self.allowed else "drawn"
+class Raw(Simulator):
+    """A simulator that can give its observation as its own package does, for a policy that was written for that."""
 
     @abstractmethod
-    def taken(self) -> Shortcuts:
-        """The shortcuts that it has taken since the latest reset, and in it."""
+    def raw_observation(self) -> Observation:
+        """Return the observation of this moment, as `pack_observation` packs it."""
 
 
 def full_picture(simulator: Simulator, camera: str | None) -> Array | None:

@@ -14,7 +14,7 @@ import numpy as np
 from quickroll.core.observations import with_prompt
 from quickroll.core.records import FRAMES, REUSE, Needs, Observation, Outcome, Shortcuts
 from quickroll.core.scoring import SUCCESS_ONCE
-from quickroll.core.traits import Abridging, Frames
+from quickroll.core.shortcuts import Abridging, Frames
 from quickroll.engine.episode import Heartbeat
 from quickroll.engine.measures import Measures
 

@@ -11,21 +11,23 @@ from quickroll.core.observations import is_camera, with_prompt
 from quickroll.core.policy import Abort
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome
 from quickroll.core.scoring import SUCCESS_ONCE
+from quickroll.core.shortcuts import Abridging, action_space_of
 from quickroll.core.simulation import Simulator, prompt_of
+from quickroll.core.spaces import Space
 from quickroll.core.timing import timed
-from quickroll.core.traits import Abridging
+from quickroll.core.traits import Raw
 from quickroll.engine.measures import Measures
 from quickroll.engine.video_recorder import VideoRecorder
 
-type Question = tuple[Sequence[Observation], bool]  # The latest observations, and whether the policy restarts.
+type Question = tuple[Sequence[Observation], bool, Space]  # The latest observations, and whether the policy restarts.
 type Playing = Generator[Question, Array | Abort, Outcome]
 type Heartbeat = Callable[[int], None]  # With the steps taken.
 
 
 class BadActionsError(Exception):
-    def __init__(self, reason: str, blameless: bool = False) -> None:
+    def __init__(self, reason: str, lost: bool = False, blameless: bool = False) -> None:
         super().__init__(reason)
-        self.blameless = blameless
+        self.lost, self.blameless = lost, blameless
 
 
 def play(
@@ -62,7 +64,11 @@ def play(
             if is_read():
                 with timed(seconds, "rendering"):
                     frames = {camera: simulator.render(camera) for camera in needs.cameras}
-                    observation = frames | simulator.state()
+                    observation = (
+                        simulator.raw_observation()
+                        if needs.raw and isinstance(simulator, Raw)
+                        else frames | simulator.state()
+                    )
                 observation = observation if prompt is None else with_prompt(observation, prompt)
                 witness(len(actions), observation)
                 # The first observation stands in for the steps before the episode.
@@ -73,12 +79,15 @@ def play(
 
             if not chunk:
                 with timed(seconds, "physics" if choose else "idle"):
-                    chunk.extend(_checked(choose() if choose else (yield history, restart), simulator, len(actions)))
+                    answer = choose() if choose else (yield history, restart, action_space_of(simulator))
+                    chunk.extend(_checked(answer, simulator, len(actions)))
                 restart = False
             under_way.append(chunk.popleft())
             actions.append(under_way.popleft())
             if isinstance(simulator, Abridging):
-                is_wanted = (is_read() and needs.cameras) or video.wants(len(actions), len(actions) == limit)
+                is_wanted = (is_read() and (needs.cameras or needs.raw)) or video.wants(
+                    len(actions), len(actions) == limit
+                )
                 simulator.expect("drawn" if is_wanted else "stale")
             with timed(seconds, "physics"):
                 step = simulator.step(actions[-1].copy())
@@ -140,7 +149,7 @@ def _in_worker_driver(simulator: Simulator, job: Job, needs: Needs) -> Callable[
 
 def _checked(chunk: Array | Abort, simulator: Simulator, step: int) -> Array:
     if isinstance(chunk, Abort):
-        raise BadActionsError(chunk.reason, chunk.blameless)
+        raise BadActionsError(*chunk)
     size = len(simulator.action_bounds[0])
     if chunk.ndim != 2 or not len(chunk) or chunk.shape[1] != size:
         raise BadActionsError(

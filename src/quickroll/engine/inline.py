@@ -60,13 +60,13 @@ class InlineEngine(Engine):
 
         def advance(slot: int, playing: Playing, job: Job, memory: dict[str, Any], chunk: Array | Abort | None) -> None:
             try:
-                history, restart = next(playing) if chunk is None else playing.send(chunk)
+                history, restart, action_space = next(playing) if chunk is None else playing.send(chunk)
             except StopIteration as end:
                 queue.finish(slot, end.value)
                 policy.end_episode(memory, end.value)
                 idle.append(slot)
             else:
-                turn = Turn(job, [policy.stage(observation) for observation in history], memory, restart)
+                turn = Turn(job, [policy.stage(observation) for observation in history], memory, restart, action_space)
                 waiting.append((policy.batch_key(job), (slot, playing, turn)))
 
         while True:

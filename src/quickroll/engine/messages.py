@@ -7,6 +7,7 @@ The parent sends the `Benchmark`, then `SetUp`, `Play` or another `Benchmark`. D
 from typing import NamedTuple
 
 from quickroll.core.records import Job, Needs
+from quickroll.core.spaces import Space
 from quickroll.engine.frames import Layout
 
 
@@ -23,6 +24,7 @@ class Play(NamedTuple):
 class Waiting(NamedTuple):
     layout: Layout
     restart: bool
+    action_space: Space
 
 
 class Alive(NamedTuple):

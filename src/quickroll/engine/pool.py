@@ -16,7 +16,7 @@ from quickroll.engine.messages import Fatal, SetUp
 from quickroll.engine.schedule import JobQueue
 from quickroll.engine.supervisor import Room, Supervisor
 from quickroll.engine.worker_handle import WorkerHandle, WorkerLostError
-from quickroll.machine.children import tree_cpu_seconds
+from quickroll.process.children import tree_cpu_seconds
 
 FIRST_PATIENCE_SECONDS = 10  # How long the first batch on a CPU waits for the other workers to start.
 

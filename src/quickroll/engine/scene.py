@@ -6,16 +6,17 @@ from dataclasses import replace
 from logging.handlers import BufferingHandler
 from typing import cast
 
-from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.errors import LostError, QuickrollError, describe
 from quickroll.core.notices import warning
-from quickroll.core.records import SHORTCUTS, Job, Key, Needs, Outcome, Sample, Shortcuts, Task, scene_of
+from quickroll.core.records import SHORTCUTS, Job, Key, Needs, Outcome, Sample, Task, scene_of
+from quickroll.core.shortcuts import Abridging, action_space_of
 from quickroll.core.simulation import SIMULATOR_LOG, Benchmark, Simulator
 from quickroll.core.timing import timed
-from quickroll.core.traits import Abridging, Sensing, Varying, traits_of
+from quickroll.core.traits import Raw, Sensing, Varying, traits_of
 from quickroll.engine.audit import Audit, Auditor
 from quickroll.engine.episode import BadActionsError, Heartbeat, Playing, play
 from quickroll.engine.symptoms import symptoms
-from quickroll.machine.heap import give_back_freed_memory
+from quickroll.process.heap import give_back_freed_memory
 
 SWEEP_SECONDS = 1  # Collecting garbage takes 20 ms, which is more than a small scene does.
 NO_HOLD = (
@@ -33,16 +34,16 @@ class Scene:
         self._benchmark = benchmark
         self._built: tuple[Task, Simulator] | None = None
         self._swept = time.monotonic()
-        self._ready_for: tuple[Key, int, Shortcuts] | None = None
+        self._ready_for: tuple[Key, int, bool | None] | None = None
         self._auditor = Auditor()
 
     def set_up(self, job: Job) -> Simulator:
         """A simulator at the job's first step. Doing this ahead of `begin` saves it the time."""
         simulator = self._simulator(job)
-        if self._ready_for != (job.key, job.seed, job.forgo):
+        if self._ready_for != (job.key, job.seed, job.env_shortcuts):
             self._ready_for = None
             simulator.reset(job.index, job.seed)
-            self._ready_for = job.key, job.seed, job.forgo
+            self._ready_for = job.key, job.seed, job.env_shortcuts
         return simulator
 
     def sample(self, job: Job) -> Sample:
@@ -53,9 +54,9 @@ class Scene:
             caveats = [*caveats, warning(NO_HOLD)]
         action_size = len(simulator.action_bounds[0])
         sensors = dict(simulator.sensors) if isinstance(simulator, Sensing) else {}
-        return Sample(
-            job.task, simulator.state(), dict(simulator.cameras), action_size, simulator.fps, caveats, sensors
-        )
+        raw = simulator.raw_observation() if isinstance(simulator, Raw) else None
+        cameras, space = dict(simulator.cameras), action_space_of(simulator)
+        return Sample(job.task, simulator.state(), cameras, action_size, simulator.fps, caveats, sensors, raw, space)
 
     def begin(self, job: Job, needs: Needs, heartbeat: Heartbeat = lambda steps: None) -> Playing:
         """Raises only `QuickrollError`, which no retry would cure."""
@@ -68,6 +69,8 @@ class Scene:
                         self._simulator(job)
                     simulator = self.set_up(job)
                 self._ready_for = None
+                if needs.every_camera:
+                    needs = replace(needs, cameras=tuple(simulator.cameras))
                 outcome = yield from self._play(simulator, job, needs, seconds, heartbeat)
             first_frame = seconds.pop("first_frame", 0)
             if changes_scene:  # That frame has set the renderer up.
@@ -78,10 +81,10 @@ class Scene:
         except QuickrollError:
             raise
         except BadActionsError as error:
-            return Outcome(job, error=str(error), blameless=error.blameless)
+            return Outcome(job, error=str(error), lost=error.lost, blameless=error.blameless)
         except Exception as error:
             self.close()
-            return Outcome(job, error=describe(error))
+            return Outcome(job, error=describe(error), lost=isinstance(error, LostError))
 
     def _play(
         self, simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float], heartbeat: Heartbeat
@@ -91,7 +94,9 @@ class Scene:
         audit = Audit(simulator, needs, heartbeat)
         outcome = yield from play(simulator, job, needs, seconds, heartbeat, audit.witness)
         with timed(seconds, "physics"):
-            return replace(outcome, refuted=self._auditor.refuted(outcome, audit))
+            if not needs.raw and self._auditor.refuted(outcome, audit):
+                raise QuickrollError("A shortcut changes this environment's episodes. Pass --eval.env_shortcuts=false.")
+        return outcome
 
     def close(self) -> None:
         built, self._built, self._ready_for = self._built, None, None
@@ -111,5 +116,5 @@ class Scene:
             cast(Varying, self._built[1]).vary(job.task)
             self._built = job.task, self._built[1]
         if isinstance(self._built[1], Abridging):
-            self._built[1].allow(SHORTCUTS - job.forgo)
+            self._built[1].allow(SHORTCUTS - (SHORTCUTS if job.env_shortcuts is False else frozenset()))
         return self._built[1]

@@ -1,8 +1,9 @@
 """Which episode starts next. No pipes, clock or GPU in here."""
 
 import math
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Protocol
 
@@ -70,8 +71,8 @@ class Rounds:
 class Schedule:
     """Runs the episodes in rounds, each a larger sample of the whole, and those of a round scene by scene.
 
-    It retries errors before the sink hears of them. `scenes` has the task that each worker holds, from run to run.
-    `block` gives the place of a task's episode in the order of the samples.
+    It retries lost episodes before the sink hears of them. `scenes` has the task that each worker holds, from run to
+    run. `block` gives the place of a task's episode in the order of the samples.
     """
 
     def __init__(
@@ -89,7 +90,8 @@ class Schedule:
         self._on_steps = on_steps
         self._scenes = {} if scenes is None else scenes
         self._running: dict[Hashable, Job] = {}
-        self._errors: dict[Key, float] = {}
+        self._attempts: defaultdict[Key, float] = defaultdict(float)
+        self._retries: Counter[Key] = Counter()
         self._block = block
         self._round = 0
         self._unvisited = self._by_scene()
@@ -153,14 +155,17 @@ class Schedule:
 
     def finish(self, worker: Hashable, outcome: Outcome) -> None:
         job = self._running.pop(worker)
-        attempts = self._errors.pop(job.key, 0) + (BLAMELESS_ATTEMPT if outcome.blameless else 1)
         if outcome.error is None:
             self._rounds.note(outcome.seconds)
-        if outcome.error is not None and attempts < ATTEMPTS:
-            self._errors[job.key] = attempts
-            self._put_back(job)
-        else:
-            self._sink(outcome)
+        # Any other error may depend on the episode's luck, and retrying it would select the lucky ones.
+        if outcome.lost or outcome.blameless:
+            self._attempts[job.key] += BLAMELESS_ATTEMPT if outcome.blameless else 1
+            if self._attempts[job.key] < ATTEMPTS:
+                self._retries[job.key] += outcome.lost
+                self._put_back(job)
+                return
+        self._attempts.pop(job.key, None)
+        self._sink(replace(outcome, retries=self._retries.pop(job.key, 0)))
 
     def advanced(self, worker: Hashable, steps: int) -> None:
         self._on_steps(self._running[worker], steps)

@@ -73,7 +73,7 @@ class Supervisor:
             worker.deadline = None
             replica = self._replica(slot)
             staged = [replica.stage(observation) for observation in worker.frames.read(message.layout)]
-            turn = Turn(worker.job, staged, worker.memory, message.restart)
+            turn = Turn(worker.job, staged, worker.memory, message.restart, message.action_space)
             self._rooms[slot % len(self._rooms)].enter(replica.batch_key(worker.job), (worker, turn))
         elif isinstance(message, Outcome):
             self._finish(slot, message)
@@ -100,7 +100,7 @@ class Supervisor:
         self._selector.unregister(worker.connection)
         worker.close()
         if worker.job and not self._stopping:
-            self._finish(slot, Outcome(worker.job, error=str(error)))
+            self._finish(slot, Outcome(worker.job, error=str(error), lost=True))
         worker.job = None
 
     def _finish(self, slot: int, outcome: Outcome) -> None:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from quickroll.core.records import Array, Job
+from quickroll.core.shortcuts import Abridging
 from quickroll.core.simulation import Simulator
 from quickroll.core.timing import timed
-from quickroll.core.traits import Abridging, Sketching, full_picture
+from quickroll.core.traits import Sketching, full_picture
 from quickroll.engine.video_encoder import VideoEncoder
 
 BLIND_FRAMES_PER_SECOND = 4

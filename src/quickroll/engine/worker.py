@@ -11,10 +11,11 @@ from quickroll.benchmarks.held import guests_cpu_seconds
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.policy import Abort
 from quickroll.core.records import Array, Observation, Outcome
+from quickroll.core.spaces import Space
 from quickroll.engine.frames import Frames
 from quickroll.engine.messages import Alive, Fatal, Play, SetUp, Waiting
 from quickroll.engine.scene import Scene
-from quickroll.machine.lifeline import die_with_parent
+from quickroll.process.lifeline import die_with_parent
 
 HEARTBEAT_SECONDS = 0.5
 NICENESS = 5  # The one model is what every worker waits for, so its threads go first.
@@ -66,8 +67,8 @@ class Worker:
         cpu = max(0, time.process_time() + guests_cpu_seconds() - cpu)  # A guest may have died.
         self._parent.send(replace(outcome, seconds=outcome.seconds | {"cpu": cpu}))
 
-    def _ask(self, history: Sequence[Observation], restart: bool) -> Array | Abort:
-        self._parent.send(Waiting(self._frames.write(history), restart))
+    def _ask(self, history: Sequence[Observation], restart: bool, action_space: Space) -> Array | Abort:
+        self._parent.send(Waiting(self._frames.write(history), restart, action_space))
         answer: Array | Abort = self._parent.recv()
         self._last_heard = time.monotonic()
         return answer

@@ -16,7 +16,7 @@ from typing import Any
 from quickroll.core.records import Job
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.frames import Frames, new_memory
-from quickroll.machine.children import describe_exit, kill_child, last_words, start_child
+from quickroll.process.children import describe_exit, kill_child, last_words, start_child
 
 
 class WorkerLostError(Exception):

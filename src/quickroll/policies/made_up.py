@@ -18,6 +18,7 @@ class MadeUpEpisode:
         self._state = {key: value for key, value in sample.state.items() if key != PROMPT}
         text = prompt_of(sample.state, sample.task.text) if text is None else text
         self._job = Job(replace(sample.task, text=text), 0, seed)
+        self._action_space = sample.action_space
         generator = np.random.default_rng(seed)
         self._frames = {key: generator.integers(0, 256, shape, np.uint8) for key, shape in sample.cameras.items()}
 
@@ -30,7 +31,7 @@ class MadeUpEpisode:
         unread = self._frames.keys() - set(policy.needs.cameras)
         history = [self.observation(max(0, step - age)) for age in reversed(range(policy.needs.history))]
         staged = [policy.stage({key: seen[key] for key in seen if key not in unread}) for seen in history]
-        return Turn(self._job, staged, memory)
+        return Turn(self._job, staged, memory, action_space=self._action_space)
 
     def play(self, policy: Policy, calls: int, memory: dict[str, Any] | None = None) -> Array:
         memory = {} if memory is None else memory

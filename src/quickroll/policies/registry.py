@@ -8,7 +8,7 @@ from quickroll.core.families import family_of
 from quickroll.core.policy import PolicySource
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.checkpoint import Checkpoint
-from quickroll.policies.entry import EntrySource
+from quickroll.policies.python.entry import EntrySource
 from quickroll.policies.scripted import ScriptedSource
 from quickroll.settings.decoding import decode_value
 
@@ -49,7 +49,7 @@ def open_policy(
             raise QuickrollError("This benchmark has no scripted expert. Use --policy.path or --policy.type=random.")
         return ScriptedSource("expert" if kind == "expert" else "random")
     if kind == "remote":
-        from quickroll.policies.remote import RemoteSource
+        from quickroll.policies.servers.remote import RemoteSource
 
         return RemoteSource(flags, rename_map)
     advice = "Pass --policy.path=CHECKPOINT, or --policy.type=expert, random, python or remote."

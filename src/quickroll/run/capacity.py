@@ -7,8 +7,8 @@ from quickroll.core.policy import PolicySource
 from quickroll.core.renderer import Renderer
 from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
-from quickroll.machine.gpus import gpu_at
-from quickroll.machine.hardware import free_gigabytes
+from quickroll.process.gpus import gpu_at
+from quickroll.process.hardware import free_gigabytes
 from quickroll.settings.options import EvalSettings
 
 USABLE_MEMORY = 0.9

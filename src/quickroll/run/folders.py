@@ -11,12 +11,12 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import Experiment, differences, fingerprint
 from quickroll.core.notices import Notice, warning
 from quickroll.core.records import Task
+from quickroll.reports.pages.report import REPORT_FILE
+from quickroll.results.store.admission import read_to_continue
+from quickroll.results.store.folder import StoredRun, read_folders, stored_facts, task_differences, task_terms
+from quickroll.results.store.ownership import require_no_foreign_results
+from quickroll.results.summary import Summary
 from quickroll.run.plan import Plan
-from quickroll.store.admission import read_to_continue
-from quickroll.store.folder import StoredRun, read_folders, stored_facts, task_differences, task_terms
-from quickroll.store.ownership import require_no_foreign_results
-from quickroll.views.pages.report import REPORT_FILE
-from quickroll.views.summary import Summary
 
 DEFAULT_ROOT = Path("outputs/eval")
 

@@ -18,9 +18,9 @@ from quickroll.engine.base import Engine
 from quickroll.engine.inline import InlineEngine
 from quickroll.engine.pool import PoolEngine
 from quickroll.engine.schedule import JobQueue, Schedule
-from quickroll.machine.gpus import gpu_at, visible_gpus
-from quickroll.machine.hardware import free_gigabytes, usable_cores
-from quickroll.machine.rendering import choose_renderer
+from quickroll.process.gpus import gpu_at, visible_gpus
+from quickroll.process.hardware import free_gigabytes, usable_cores
+from quickroll.process.rendering import choose_renderer
 from quickroll.run.batch_advice import BatchAdviser
 from quickroll.run.capacity import Share, count_workers, renderers_that_fit
 from quickroll.run.meter import LocalMeter, Meter

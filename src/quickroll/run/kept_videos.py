@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from quickroll.core.files import write_whole
 from quickroll.core.records import Job, Outcome, Task
+from quickroll.results.store.folder import StoredRun
+from quickroll.results.store.videos import own_video, video_path
 from quickroll.run.plan import Plan
-from quickroll.store.folder import StoredRun
-from quickroll.store.videos import own_video, video_path
 
 
 class KeptVideos:

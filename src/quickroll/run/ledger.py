@@ -5,7 +5,6 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,14 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import as_run, differences
 from quickroll.core.notices import Notice, warning
 from quickroll.core.progress import Progress
-from quickroll.core.records import FRAMES, REUSE, Job, Outcome, Task
+from quickroll.core.records import Outcome, Task
 from quickroll.core.wording import count
 from quickroll.engine.schedule import Schedule
+from quickroll.reports.files import write_views
+from quickroll.results.store.admission import admitted, read_to_continue
+from quickroll.results.store.database import Store, score_of
+from quickroll.results.store.folder import StoredRun, open_run, store_path
+from quickroll.results.summary import Summary
 from quickroll.run.folders import fresh_notice, reuse_notice
 from quickroll.run.kept_videos import KeptVideos
 from quickroll.run.meter import Meter
@@ -23,29 +27,18 @@ from quickroll.run.plan import Plan
 from quickroll.run.scoreboard import Scoreboard
 from quickroll.run.symptoms import Symptoms
 from quickroll.run.writer import Writer
-from quickroll.store.admission import admitted, read_to_continue
-from quickroll.store.database import Store, score_of
-from quickroll.store.folder import StoredRun, open_run, store_path
-from quickroll.views.files import write_views
-from quickroll.views.summary import Summary
 
 ERRORS_SHOWN = 5
-REFUTED = {
-    FRAMES: "Every frame is drawn from now on, because this environment plays differently when unread ones are not. "
-    "Its reward or state may read pixels, it may stack frames, or its seed may not fix its episodes.",
-    REUSE: "Each episode gets a new environment from now on, because a used one plays differently from a new one.",
-}
 
 
 @contextlib.contextmanager
-def open_ledger(plan: Plan, progress: Progress, began: float, again: bool = False) -> Iterator["Ledger"]:
+def open_ledger(plan: Plan, progress: Progress, began: float) -> Iterator["Ledger"]:
     """The one way into a run's folder. A run that is stopped leaves its results so far."""
     shard, tasks = plan.settings.eval.shard, plan.request.tasks
     path = store_path(plan.folder, shard)
     with admitted(path, plan.experiment, tasks, plan.request.distinct(shard)), contextlib.ExitStack() as opened:
         ledger = Ledger(plan, path, read_to_continue(plan.folder, plan.experiment, tasks), progress, began, opened)
-        if not again:
-            ledger.introduce()
+        ledger.introduce()
         try:
             yield ledger
         except (KeyboardInterrupt, QuickrollError):
@@ -65,7 +58,6 @@ class Ledger:
         self._board, self._symptoms = Scoreboard(plan, dealt), Symptoms(plan)
         self._schedule: Schedule | None = None
         self._errors = self._episodes = 0
-        self._refuted = before.refuted
         for key in ((task.name, index) for task, indices in dealt.items() for index in indices):
             if score := before.finished.get(key):
                 self._board.add(key, plan.headline.of(score))
@@ -96,18 +88,9 @@ class Ledger:
     def stop(self) -> dict[str, Any] | None:
         return self._board.stop
 
-    @property
-    def must_start_over(self) -> bool:
-        """Whether a shortcut has been refuted meanwhile, so that the episodes which took it no longer count."""
-        return self._refuted != self.before.refuted
-
-    def _job(self, task: Task, index: int) -> Job:
-        job = self._videos.job(task, index)
-        return replace(job, forgo=job.forgo | self._refuted)
-
     def schedule(self, scenes: dict[Hashable, Task]) -> Schedule:
         """For the episodes that the folder lacks. It hands each to this ledger, which withdraws the rest at a stop."""
-        self._schedule = Schedule(self.to_run, self._job, self, scenes=scenes, block=self._plan.order.block)
+        self._schedule = Schedule(self.to_run, self._videos.job, self, scenes=scenes, block=self._plan.order.block)
         return self._schedule
 
     def introduce(self) -> None:
@@ -157,7 +140,7 @@ class Ledger:
                 )
             )
         self._store = self._opened.enter_context(Store.for_writing(self._path))
-        self._store.withdraw(self._refuted)
+        self._store.withdraw(self.before.refuted)
         if (own := self._store.facts()) and differences(as_run(own["experiment"]), plan.experiment):
             self._store.forget_attempts()
         facts = {"experiment": plan.experiment, "threads": plan.threads, "origin": plan.source.origin()}
@@ -195,13 +178,10 @@ class Ledger:
             self._episodes += 1
             for text in outcome.warnings:
                 self.notify(warning(text))
-            for shortcut in sorted(outcome.refuted):
-                self.notify(Notice(f"{REFUTED[shortcut]} The episodes that this affects are run again.", "speed"))
-            self._refuted |= outcome.refuted
         self._store.commit(self._usage(), list(zip(outcomes, videos, strict=True)))
         for outcome in outcomes:
             self._tally(outcome)
-        if (self._board.is_enough or self.must_start_over) and self._schedule:
+        if self._board.is_enough and self._schedule:
             self._schedule.withdraw()
         self._show()
 
@@ -227,7 +207,6 @@ class Ledger:
         with self._lock:
             notices = list(map(vars, self._notices))
         usage = {"startup": self._startup, "wall": time.time() - self._began, "notices": notices, "stop": self.stop}
-        usage |= {"refuted": sorted(self._refuted)} if self._refuted else {}
         if self._meter:
             totals = dict(self._seconds) | dict(self._meter.totals())
             usage |= {

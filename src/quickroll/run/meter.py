@@ -8,7 +8,7 @@ from typing import Protocol
 from quickroll.core.policy import Policy
 from quickroll.core.timing import repeating
 from quickroll.engine.base import Engine
-from quickroll.machine.gpus import gpu_load
+from quickroll.process.gpus import gpu_load
 
 GPU_SAMPLE_SECONDS = 0.5
 

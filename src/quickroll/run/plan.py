@@ -8,18 +8,18 @@ from pathlib import Path
 from quickroll.core.experiment import Experiment
 from quickroll.core.notices import Notice, warning
 from quickroll.core.policy import ModelOptions, PolicySource
-from quickroll.core.records import SHORTCUTS, Job, Key, Task, VideoMode
+from quickroll.core.records import Job, Key, Task, VideoMode
 from quickroll.core.renderer import Renderer
 from quickroll.core.request import Request
 from quickroll.core.sampling import Order
 from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
 from quickroll.core.wording import count
+from quickroll.results.metrics import Metric
+from quickroll.results.store.study_file import STUDY_FILE
 from quickroll.run.work import Work
 from quickroll.settings.latency import Latency
 from quickroll.settings.options import Settings
-from quickroll.store.study_file import STUDY_FILE
-from quickroll.views.metrics import Metric
 
 
 @dataclass(frozen=True)
@@ -94,5 +94,5 @@ class Plan:
         only_failure = options.video == "failures" or index >= options.n_videos
         filming = options.video_size, options.video_fps
         at_end = self.request.scoring.success_at == "last step"
-        seed, forgo = self.settings.job.seed + index, frozenset() if options.env_shortcuts else SHORTCUTS
-        return Job(task, index, seed, video, None, *filming, self.latency, only_failure, at_end, forgo)
+        seed = self.settings.job.seed + index
+        return Job(task, index, seed, video, None, *filming, self.latency, only_failure, at_end, options.env_shortcuts)

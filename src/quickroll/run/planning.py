@@ -21,9 +21,12 @@ from quickroll.core.request import Request
 from quickroll.core.sampling import Order
 from quickroll.core.simulation import Benchmark, scoring_of
 from quickroll.core.traits import traits_of
-from quickroll.machine.gpus import visible_gpus
-from quickroll.machine.hardware import default_threads, usable_cores
 from quickroll.policies.registry import open_policy
+from quickroll.process.gpus import visible_gpus
+from quickroll.process.hardware import default_threads, usable_cores
+from quickroll.results.metrics import Metric
+from quickroll.results.stats.stopping import episodes_for_precision
+from quickroll.results.store.folder import read_folders, stored_facts
 from quickroll.run.folders import DEFAULT_ROOT, default_folder
 from quickroll.run.plan import Plan
 from quickroll.run.replicas.allotment import replica_cores
@@ -31,9 +34,6 @@ from quickroll.settings import notation
 from quickroll.settings.config_file import naming_the_file
 from quickroll.settings.latency import Latency
 from quickroll.settings.options import Settings
-from quickroll.stats.stopping import episodes_for_precision
-from quickroll.store.folder import read_folders, stored_facts
-from quickroll.views.metrics import Metric
 
 
 class Backend(Protocol):

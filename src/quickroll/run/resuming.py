@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
+from quickroll.results.store.folder import open_run, store_paths
+from quickroll.results.summary import Summary
 from quickroll.settings.flags import Flags
 from quickroll.settings.options import Settings
-from quickroll.store.folder import open_run, store_paths
-from quickroll.views.summary import Summary
 
 NAME_A_RUN = ("policy.path", "policy.type", "policy.pretrained_path", "env.type", "env.hub_path")
 RUN_CODE = ("policy.entry", "policy.python", "env.entry", "env.python")

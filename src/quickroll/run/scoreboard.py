@@ -5,10 +5,10 @@ from typing import Any
 
 from quickroll.core.records import Key, Task
 from quickroll.core.wording import count
+from quickroll.results.stats.sequential import FairSample
+from quickroll.results.stats.stopping import precise_enough
+from quickroll.results.summary import score_so_far
 from quickroll.run.plan import Plan
-from quickroll.stats.sequential import FairSample
-from quickroll.stats.stopping import precise_enough
-from quickroll.views.summary import score_so_far
 
 
 class Scoreboard:

@@ -8,6 +8,8 @@ from typing import Self
 from quickroll.core.errors import QuickrollError
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
+from quickroll.results.store.folder import StoredRun
+from quickroll.results.summary import Summary
 from quickroll.run.folders import finished_as_asked, require_room_for
 from quickroll.run.host import Host
 from quickroll.run.ledger import open_ledger
@@ -16,8 +18,6 @@ from quickroll.run.planning import make_plan
 from quickroll.run.ray.cluster import Cluster
 from quickroll.run.slurm.backend import run_on_slurm
 from quickroll.settings.options import Settings
-from quickroll.store.folder import StoredRun
-from quickroll.views.summary import Summary
 
 
 class Session:
@@ -73,9 +73,9 @@ class Session:
         finally:
             self._began = None
 
-    def _run(self, plan: Plan, progress: Progress, to_come: Sequence[Plan], again: bool = False) -> Summary:
+    def _run(self, plan: Plan, progress: Progress, to_come: Sequence[Plan]) -> Summary:
         began, self._began = self._began or time.time(), None
-        with open_ledger(plan, progress, began, again) as ledger:
+        with open_ledger(plan, progress, began) as ledger:
             if ledger.to_run:
                 backend = self._backend(plan.settings)
                 work = plan.work(ledger.total - ledger.finished, to_come)
@@ -84,8 +84,7 @@ class Session:
                 return summary
             else:
                 ledger.begin(None)
-            summary = ledger.conclude()
-        return self._run(plan, progress, to_come, again=True) if ledger.must_start_over else summary
+            return ledger.conclude()
 
     def _backend(self, settings: Settings) -> Host | Cluster:
         if settings.job.backend != "ray" or (self._cluster and self._cluster.address != settings.ray.address):

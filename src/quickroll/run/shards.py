@@ -11,8 +11,8 @@ from typing import IO
 from quickroll.core.errors import ERROR_PREFIX, INCOMPLETE_STATUS, REFUSED_STATUS, QuickrollError
 from quickroll.core.notices import Notice, Notify, warning
 from quickroll.core.request import shard_name
-from quickroll.machine.children import describe_exit, kill_child, last_lines, start_child
-from quickroll.machine.gpus import Gpu
+from quickroll.process.children import describe_exit, kill_child, last_lines, start_child
+from quickroll.process.gpus import Gpu
 from quickroll.run.capacity import Share, count_workers
 from quickroll.run.plan import Plan
 from quickroll.settings.flags import to_arguments

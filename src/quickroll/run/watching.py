@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from quickroll.core.progress import Progress
+from quickroll.results.store.folder import read_folders
+from quickroll.results.summary import score_so_far, summarise
 from quickroll.run.plan import Plan
-from quickroll.store.folder import read_folders
-from quickroll.views.summary import score_so_far, summarise
 
 
 class Watcher:

@@ -43,7 +43,7 @@ class EvalSettings:
     batch_size: int = 0
     threads: int = 0
     use_async_envs: bool = True
-    env_shortcuts: bool = True
+    env_shortcuts: bool | None = None  # None takes them only on a known environment.
     video: Literal["seen", "full", "failures", "none"] = "seen"
     n_videos: int = 10
     video_size: int = VIDEO_SIZE

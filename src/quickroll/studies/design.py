@@ -11,16 +11,16 @@ from typing import Any
 from quickroll.core.errors import QuickrollError
 from quickroll.core.limits import MAX_EPISODES, MAX_SEED, require_range
 from quickroll.core.wording import count
+from quickroll.results.store.folder import read_folders
+from quickroll.results.store.study_file import StudyFile, read_study
+from quickroll.results.summary import Summary
 from quickroll.run.resuming import consented, names_a_run, require_consent
 from quickroll.settings import notation
 from quickroll.settings.config_file import with_config_file
 from quickroll.settings.decoding import decode, decode_value
 from quickroll.settings.flags import Flags, flag_name, flatten, parse_arguments, split_values, to_arguments
 from quickroll.settings.options import SETTING_FLAG, Settings
-from quickroll.store.folder import read_folders
-from quickroll.store.study_file import StudyFile, read_study
 from quickroll.studies.race import StopRule
-from quickroll.views.summary import Summary
 
 MAX_CELLS = 1000
 SEED_STRIDE = MAX_EPISODES  # Episode i uses seed + i, and no run has more.

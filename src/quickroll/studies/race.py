@@ -10,16 +10,16 @@ from quickroll.core.notices import Notice
 from quickroll.core.progress import Filtered, Progress
 from quickroll.core.records import start_of
 from quickroll.core.wording import count
+from quickroll.reports.columns import ranked_outcomes
+from quickroll.results.stats.outcomes import Outcomes, start_ids
+from quickroll.results.stats.ranking import rank
+from quickroll.results.stats.stopping import Decision, decide
+from quickroll.results.store.folder import read_folders
+from quickroll.results.summary import Summary, summarise
 from quickroll.run.folders import reuse_notice
 from quickroll.run.plan import Plan
 from quickroll.run.planning import share_of_range
 from quickroll.run.session import Session
-from quickroll.stats.outcomes import Outcomes, start_ids
-from quickroll.stats.ranking import rank
-from quickroll.stats.stopping import Decision, decide
-from quickroll.store.folder import read_folders
-from quickroll.views.columns import ranked_outcomes
-from quickroll.views.summary import Summary, summarise
 
 FIRST_EPISODES = 8  # Of a candidate. Fewer decide nothing.
 GROWTH = 1.3

@@ -12,20 +12,20 @@ from quickroll.core.files import write_whole
 from quickroll.core.notices import Notice
 from quickroll.core.progress import Progress
 from quickroll.core.wording import count
+from quickroll.reports.labels import label_settings
+from quickroll.reports.pages.study import STUDY_PAGE, study_page
+from quickroll.reports.table.figures import PaperTable, paper_table
+from quickroll.reports.table.finding import Entry
+from quickroll.results.store.folder import runs_inside, store_paths
+from quickroll.results.store.ownership import require_no_foreign_results
+from quickroll.results.store.study_file import STUDY_FILE, Cell, StudyFile, read_study
 from quickroll.run.folders import folder_name, fresh_notice, own_folder
 from quickroll.run.plan import Plan
 from quickroll.run.session import Session
 from quickroll.settings.options import SETTING_FLAG
-from quickroll.store.folder import runs_inside, store_paths
-from quickroll.store.ownership import require_no_foreign_results
-from quickroll.store.study_file import STUDY_FILE, Cell, StudyFile, read_study
 from quickroll.studies.design import Design
 from quickroll.studies.race import Candidates, Race, run_candidates
 from quickroll.tools.evaluation import export
-from quickroll.views.labels import label_settings
-from quickroll.views.pages.study import STUDY_PAGE, study_page
-from quickroll.views.table.figures import PaperTable, paper_table
-from quickroll.views.table.finding import Entry
 
 
 @dataclass(frozen=True)

@@ -13,16 +13,16 @@ from quickroll.core.progress import Progress
 from quickroll.core.records import Task
 from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
+from quickroll.reports.table.curve import Curve, curve_in, write_curve
+from quickroll.reports.wandb_log import log_summary, wandb_run
+from quickroll.results.store.folder import read_folders, task_terms
+from quickroll.results.store.ownership import require_no_foreign_results
+from quickroll.results.summary import Summary
 from quickroll.run.folders import folder_name, fresh_notice, nests, own_folder
 from quickroll.run.planning import open_tasks
 from quickroll.run.session import Session
 from quickroll.settings.options import Settings
-from quickroll.store.folder import read_folders, task_terms
-from quickroll.store.ownership import require_no_foreign_results
 from quickroll.studies.race import Candidates, StopRule, run_candidates
-from quickroll.views.summary import Summary
-from quickroll.views.table.curve import Curve, curve_in, write_curve
-from quickroll.views.wandb_log import log_summary, wandb_run
 
 POLL_SECONDS = 2
 

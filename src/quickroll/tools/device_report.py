@@ -14,9 +14,9 @@ from quickroll.core.experiment import installed_versions
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
 from quickroll.core.simulation import Benchmark
-from quickroll.machine.gpus import visible_gpus
-from quickroll.machine.hardware import free_gigabytes, usable_cores
 from quickroll.policies.checkpoint import Checkpoint
+from quickroll.process.gpus import visible_gpus
+from quickroll.process.hardware import free_gigabytes, usable_cores
 from quickroll.run.session import Session
 from quickroll.tools.doctor import Finding
 from quickroll.tools.trial_run import Course, Lap, disagreement

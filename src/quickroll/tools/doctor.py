@@ -18,10 +18,10 @@ from quickroll.core.records import Job, Task
 from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
-from quickroll.machine.gpus import visible_gpus
-from quickroll.machine.hardware import free_gigabytes, usable_cores
-from quickroll.machine.rendering import choose_renderer
 from quickroll.policies.scripted import ScriptedSource
+from quickroll.process.gpus import visible_gpus
+from quickroll.process.hardware import free_gigabytes, usable_cores
+from quickroll.process.rendering import choose_renderer
 from quickroll.run.session import Session
 from quickroll.run.work import Work
 from quickroll.tools.trial_run import disagreement, run_both_ways

@@ -2,12 +2,12 @@
 
 from quickroll.core.notices import Notice
 from quickroll.core.policy import PolicySource
+from quickroll.reports.wandb_log import log_summary, wandb_run
+from quickroll.results.summary import Summary
 from quickroll.run.plan import Plan
 from quickroll.run.session import Session
 from quickroll.settings.options import Settings
 from quickroll.tools.record import record
-from quickroll.views.summary import Summary
-from quickroll.views.wandb_log import log_summary, wandb_run
 
 
 def evaluate(session: Session, settings: Settings, source: PolicySource | None = None) -> Summary | None:

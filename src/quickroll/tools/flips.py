@@ -10,12 +10,12 @@ from quickroll.core.notices import Notice, warning
 from quickroll.core.progress import Progress
 from quickroll.core.records import Task
 from quickroll.core.wording import count
-from quickroll.store.folder import StoredRun
+from quickroll.reports.compare.comparison import Comparison
+from quickroll.reports.pages.comparison import Side, comparison_page, flips
+from quickroll.reports.pages.report import has_report, write_report
+from quickroll.results.store.folder import StoredRun
+from quickroll.results.summary import Summary
 from quickroll.tools.replay import Selection, film
-from quickroll.views.compare.comparison import Comparison
-from quickroll.views.pages.comparison import Side, comparison_page, flips
-from quickroll.views.pages.report import has_report, write_report
-from quickroll.views.summary import Summary
 
 MOST_FILMED = 10  # Pairs. On a CPU a video takes seconds.
 VIDEO_FPS = 10

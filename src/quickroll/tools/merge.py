@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from quickroll.store.database import Store
-from quickroll.store.folder import MERGED_STORE, open_run, store_paths
-from quickroll.store.locks import holding
-from quickroll.store.ownership import require_no_foreign_results
-from quickroll.store.videos import copy_video
-from quickroll.views.files import write_views
-from quickroll.views.summary import Summary
+from quickroll.reports.files import write_views
+from quickroll.results.store.database import Store
+from quickroll.results.store.folder import MERGED_STORE, open_run, store_paths
+from quickroll.results.store.locks import holding
+from quickroll.results.store.ownership import require_no_foreign_results
+from quickroll.results.store.videos import copy_video
+from quickroll.results.summary import Summary
 
 
 def merge(folders: Sequence[Path], output_dir: Path | None = None) -> Summary:

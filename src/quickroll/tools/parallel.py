@@ -10,8 +10,9 @@ from quickroll.core.errors import ERROR_PREFIX, QuickrollError
 from quickroll.core.notices import Notice
 from quickroll.core.progress import Progress
 from quickroll.core.traits import traits_of
-from quickroll.machine.gpus import visible_gpus
-from quickroll.machine.hardware import free_gigabytes, usable_cores
+from quickroll.process.gpus import visible_gpus
+from quickroll.process.hardware import free_gigabytes, usable_cores
+from quickroll.results.summary import Summary
 from quickroll.run.host import Host
 from quickroll.run.ledger import open_ledger
 from quickroll.run.planning import make_plan
@@ -21,7 +22,6 @@ from quickroll.run.watching import Watcher
 from quickroll.settings.flags import to_arguments
 from quickroll.settings.options import NO_PRECISION_IN_SHARDS, Settings
 from quickroll.tools.evaluation import export
-from quickroll.views.summary import Summary
 
 
 def evaluate_in_shards(settings: Settings, shards: int | None, progress: Progress) -> Summary:

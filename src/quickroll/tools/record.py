@@ -16,13 +16,13 @@ from quickroll.core.policy import Policy, Turn
 from quickroll.core.records import Array, Needs, Observation, Outcome
 from quickroll.core.wording import count
 from quickroll.policies.scripted import GivenSource, ScriptedSource
+from quickroll.results.store.folder import StoredRun
+from quickroll.results.store.videos import task_folder
+from quickroll.results.summary import Summary
+from quickroll.results.tally import TaskResult
 from quickroll.run.plan import Plan
 from quickroll.run.session import Session
-from quickroll.store.folder import StoredRun
-from quickroll.store.videos import task_folder
 from quickroll.tools.replay import mismatch, stored_job
-from quickroll.views.summary import Summary
-from quickroll.views.tally import TaskResult
 
 INDICES_FILE = "quickroll_episodes.json"
 

@@ -16,16 +16,16 @@ from quickroll.core.records import SHORTCUTS, VIDEO_FPS, VIDEO_SIZE, Job, Key, N
 from quickroll.engine.schedule import Schedule
 from quickroll.engine.video_recorder import steps_a_frame
 from quickroll.policies.scripted import GivenSource, InWorkerPolicy
+from quickroll.reports.pages.report import REPORT_FILE, write_report
+from quickroll.results.store.folder import StoredRun, open_run
+from quickroll.results.store.ownership import require_no_foreign_results
+from quickroll.results.store.videos import task_folder, video_path
+from quickroll.results.summary import Summary
 from quickroll.run.resuming import code_flags
 from quickroll.run.session import Session
 from quickroll.run.work import Work
 from quickroll.settings.flags import comma_list, flatten
 from quickroll.settings.options import EvalSettings, require_video_shape
-from quickroll.store.folder import StoredRun, open_run
-from quickroll.store.ownership import require_no_foreign_results
-from quickroll.store.videos import task_folder, video_path
-from quickroll.views.pages.report import REPORT_FILE, write_report
-from quickroll.views.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -135,8 +135,9 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
 def stored_job(run: StoredRun, task: Task, index: int) -> Job:
     """The job that plays a stored episode again."""
     score = run.finished[task.name, index]
-    forgo = run.refuted if score.took(SHORTCUTS) else SHORTCUTS
-    return Job(task, index, score.seed, success_at_end="success_at" in run.experiment, forgo=forgo)
+    return Job(
+        task, index, score.seed, success_at_end="success_at" in run.experiment, env_shortcuts=score.took(SHORTCUTS)
+    )
 
 
 def mismatch(run: StoredRun, outcome: Outcome) -> str | None:

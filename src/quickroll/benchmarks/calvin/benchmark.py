@@ -6,6 +6,7 @@ from typing import Literal
 
 from quickroll.benchmarks.calvin import installed
 from quickroll.benchmarks.calvin.chains import SENTENCES, chains
+from quickroll.benchmarks.calvin.portable.player import FPS, LENGTH, SUBTASK_STEPS, solved
 from quickroll.benchmarks.calvin.simulator import CalvinSimulator
 from quickroll.core.errors import QuickrollError
 from quickroll.core.records import Staged, Task
@@ -13,7 +14,6 @@ from quickroll.core.renderer import Renderer
 from quickroll.core.scoring import Scoring
 from quickroll.core.simulation import Benchmark, Simulator
 from quickroll.core.traits import Traits, WithTraits
-from quickroll.guest.inside.calvin.player import FPS, LENGTH, SUBTASK_STEPS, solved
 from quickroll.settings.flags import comma_list
 
 GROUP = "calvin_D"

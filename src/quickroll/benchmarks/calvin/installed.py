@@ -4,13 +4,13 @@ import json
 import sys
 from functools import cache
 
+from quickroll.benchmarks.calvin.portable.probes import source_digest
 from quickroll.benchmarks.held import PYTHON_FLAG, versions_in
 from quickroll.core.errors import ProcessLostError, QuickrollError
 from quickroll.core.renderer import SOFTWARE, Renderer
-from quickroll.guest.inside.calvin.probes import source_digest
-from quickroll.guest.process import ask_once, guest_command
+from quickroll.process.guest import ask_once, guest_command
 
-PROBES = "quickroll.guest.inside.calvin.probes"
+PROBES = "quickroll.benchmarks.calvin.portable.probes"
 LIBRARIES = ("pybullet", "numpy", "scipy")  # SciPy does the task oracle's rotations.
 PINNED, FIXED = "1431a46", "797142c"
 # Every copy calls itself 0.0.1, and may have been edited, so its files say which it is.

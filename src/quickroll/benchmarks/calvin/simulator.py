@@ -1,4 +1,4 @@
-"""The worker's side of CALVIN's simulator, whose own code is in `guest/inside/calvin`."""
+"""The worker's side of CALVIN's simulator, whose own code is in `process/portable/calvin`."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ class CalvinSimulator(HeldSimulator):
     restarts_policy = True
 
     def __init__(self, task: Task, python: str | None, use_egl: bool, is_absolute: bool) -> None:
-        factory = "quickroll.guest.inside.calvin.player:ChainPlayer"
+        factory = "quickroll.benchmarks.calvin.portable.player:ChainPlayer"
         super().__init__(Held(python, factory, use_egl=use_egl, is_absolute=is_absolute))
         self._hold = np.array([*(HAND_POSE if is_absolute else [0] * 6), 1], np.float32)
         self.vary(task)

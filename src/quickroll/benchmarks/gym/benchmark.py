@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from quickroll.benchmarks.gym.objects import InMemory, sendable
+from quickroll.benchmarks.gym.portable.player import SUCCESS_KEYS
 from quickroll.benchmarks.gym.simulator import GymSimulator
 from quickroll.benchmarks.gym.survey import survey
 from quickroll.benchmarks.held import PYTHON_FLAG, Held, versions_in
@@ -19,9 +20,8 @@ from quickroll.core.records import Task
 from quickroll.core.scoring import MAX_REWARD, RETURN, SUCCESS, Scoring
 from quickroll.core.simulation import Benchmark, Simulator
 from quickroll.core.traits import Traits, WithTraits
-from quickroll.guest.entry import read_entry
-from quickroll.guest.inside.gym_env import SUCCESS_KEYS
-from quickroll.guest.process import guest_command
+from quickroll.process.entry import read_entry
+from quickroll.process.guest import guest_command
 from quickroll.settings.flags import comma_list
 
 UNVERIFIABLE = "an environment that is in no installed package may have changed unseen"
@@ -87,7 +87,7 @@ class Gym(Benchmark, WithTraits):
         recipe = self._origin | {"name": name, "arguments": arguments, "specs": pickle.loads(self._origin["specs"])}
         recipe |= {"maker": maker.load()} if isinstance(maker, InMemory) else {}
         settings = {"episode_length": self.episode_length, "render_camera": self.render_camera}
-        return Held(self.python, "quickroll.guest.inside.gym_env:GymEnv", recipe=recipe, **settings)
+        return Held(self.python, "quickroll.benchmarks.gym.portable.player:GymEnv", recipe=recipe, **settings)
 
     @cached_property
     def _found(self) -> dict[str, dict[str, Any]]:

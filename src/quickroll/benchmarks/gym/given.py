@@ -10,7 +10,7 @@ from quickroll.core.records import Task
 from quickroll.core.scoring import Scoring
 from quickroll.core.simulation import Benchmark, Simulator, scoring_of
 from quickroll.core.traits import Traits, WithTraits, traits_of
-from quickroll.guest.inside.entries import Entry, imported
+from quickroll.process.portable.entries import Entry, imported
 from quickroll.settings.decoding import decode
 
 

@@ -9,7 +9,7 @@ from quickroll.benchmarks.gym.given import Given, is_benchmark, loaded
 from quickroll.benchmarks.gym.objects import IN_MEMORY, InMemory
 from quickroll.core.errors import QuickrollError
 from quickroll.core.simulation import Benchmark
-from quickroll.guest.entry import read_entry
+from quickroll.process.entry import read_entry
 from quickroll.settings.decoding import NULLS, decode, decode_value, with_overrides
 
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from quickroll.benchmarks.held import Held, HeldSimulator
 from quickroll.benchmarks.seeding import seed_caveats
-from quickroll.core.records import FRAMES, REUSE, SHORTCUTS, Array, Shortcuts, Step
+from quickroll.core.records import FRAMES, REUSE, SHORTCUTS, Array, Observation, Shortcuts, Step
+from quickroll.core.shortcuts import Abridging
 from quickroll.core.simulation import SIMULATOR_LOG
-from quickroll.core.traits import Abridging
+from quickroll.core.traits import Raw
 
 UNEXPECTED_SUCCESS = (
     "the environment reports success, which it did not in a short trial, so this run is scored by its return. "
@@ -14,7 +15,7 @@ UNEXPECTED_SUCCESS = (
 )
 
 
-class GymSimulator(HeldSimulator, Abridging):
+class GymSimulator(HeldSimulator, Abridging, Raw):
     offered = SHORTCUTS
 
     def __init__(self, held: Held, ignores_success: bool, has_instruction: bool) -> None:
@@ -38,6 +39,9 @@ class GymSimulator(HeldSimulator, Abridging):
             self._ignores_success = False
             SIMULATOR_LOG.warning(UNEXPECTED_SUCCESS)
         return step
+
+    def raw_observation(self) -> Observation:
+        return dict(self._held.call("raw_observation"))
 
     def taken(self) -> Shortcuts:
         return frozenset([FRAMES] * self._latest["has_skipped"] + [REUSE] * self._latest["is_used"])

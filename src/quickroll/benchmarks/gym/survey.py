@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from quickroll.core.errors import CallError, QuickrollError
-from quickroll.guest.inside.blame import described
-from quickroll.machine.children import describe_exit, kill_child, last_lines, start_child
-from quickroll.machine.lifeline import die_with_parent
+from quickroll.process.children import describe_exit, kill_child, last_lines, start_child
+from quickroll.process.lifeline import die_with_parent
+from quickroll.process.portable.blame import described
 
 if TYPE_CHECKING:
     from quickroll.benchmarks.gym.benchmark import Gym

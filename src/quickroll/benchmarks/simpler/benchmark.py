@@ -11,6 +11,7 @@ from typing import Literal
 
 from quickroll.benchmarks.held import PYTHON_FLAG, versions_in
 from quickroll.benchmarks.simpler.grids import AGGREGATION, BRIDGE, MATCHING, RAY_TRACED, Cell, cells
+from quickroll.benchmarks.simpler.portable.progress import GRASPED
 from quickroll.benchmarks.simpler.simulator import INSIDE, SimplerSimulator
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.records import Staged, Task
@@ -18,9 +19,8 @@ from quickroll.core.renderer import Renderer
 from quickroll.core.scoring import SUCCESS_AT_END, SUCCESS_ONCE, Scoring
 from quickroll.core.simulation import Benchmark, Simulator
 from quickroll.core.traits import Traits, WithTraits
-from quickroll.guest.inside.simpler.progress import GRASPED
-from quickroll.guest.process import ask_once, guest_command
-from quickroll.machine.vulkan import choose_vulkan
+from quickroll.process.guest import ask_once, guest_command
+from quickroll.process.vulkan import choose_vulkan
 from quickroll.settings.flags import comma_list
 
 HOW_TO_INSTALL = (

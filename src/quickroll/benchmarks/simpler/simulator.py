@@ -1,4 +1,4 @@
-"""The worker's side of SimplerEnv's simulator, whose own code is in `guest/inside/simpler`."""
+"""The worker's side of SimplerEnv's simulator, whose own code is in `process/portable/simpler`."""
 
 import os
 from dataclasses import asdict
@@ -11,7 +11,7 @@ from quickroll.core.records import Array, Task
 from quickroll.core.renderer import VULKAN_DEVICE
 from quickroll.core.scoring import SUCCESS_AT_END
 
-INSIDE = "quickroll.guest.inside.simpler"
+INSIDE = "quickroll.benchmarks.simpler.portable"
 
 
 class SimplerSimulator(HeldSimulator):

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import torch
 
 from quickroll.core.batch_sizes import batch_ladder, best_batch_size
-from quickroll.machine.hardware import GIGABYTE
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from quickroll.process.hardware import GIGABYTE
 
 
 def padded_sizes(policy: ChunkedPolicy, limit: int) -> list[int]:

@@ -10,8 +10,8 @@ import torch
 from quickroll.bridge.configs import encode
 from quickroll.core.families import family_of
 from quickroll.core.policy import LoadContext
-from quickroll.machine.hardware import GIGABYTE, free_gigabytes
-from quickroll.machine.heap import give_back_freed_memory
+from quickroll.process.hardware import GIGABYTE, free_gigabytes
+from quickroll.process.heap import give_back_freed_memory
 
 type Parts = tuple[Any, Any, Any]  # A policy, its preprocessor and its postprocessor.
 

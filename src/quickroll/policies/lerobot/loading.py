@@ -19,7 +19,6 @@ from quickroll.core.patching import patched
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
-from quickroll.machine.heap import keep_freed_memory
 from quickroll.policies.lerobot.image_sizes import size_warning
 from quickroll.policies.lerobot.kept import Parts, kept_or_read
 from quickroll.policies.lerobot.model import Model
@@ -34,6 +33,7 @@ from quickroll.policies.lerobot.weights import (
     statistics_in_weights,
 )
 from quickroll.policies.lerobot.wiring import Wiring
+from quickroll.process.heap import keep_freed_memory
 
 if TYPE_CHECKING:
     from quickroll.policies.checkpoint import Checkpoint

@@ -18,7 +18,7 @@ from quickroll.core.records import Task
 from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.schedule import Schedule
-from quickroll.machine.hardware import usable_cores
+from quickroll.process.hardware import usable_cores
 from quickroll.run.meter import Meter
 from quickroll.run.ray.node import NodeActor
 from quickroll.run.work import Work

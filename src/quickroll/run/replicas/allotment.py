@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from quickroll.core.policy import Policy, PolicySource
-from quickroll.machine.gpus import Gpu
+from quickroll.process.gpus import Gpu
 from quickroll.run.capacity import RENDERER_GIGABYTES, USABLE_MEMORY
 from quickroll.settings.options import EvalSettings
 

@@ -18,7 +18,7 @@ from quickroll.core.policy import Abort, LoadContext, Policy, PolicySource, Turn
 from quickroll.core.records import Array
 from quickroll.engine.frames import Frames, new_memory
 from quickroll.engine.messages import Fatal
-from quickroll.machine.children import Child, describe_exit, fork_child, kill_child, last_words, start_child
+from quickroll.process.children import Child, describe_exit, fork_child, kill_child, last_words, start_child
 from quickroll.run.replicas.program import Answers, Call, Load, Loaded, Server
 
 
@@ -105,7 +105,9 @@ class Replica(PolicyElsewhere):
 
     def ask(self, turns: Sequence[Turn], numbers: list[int], ended: list[int]) -> list[Array | Abort]:
         layout = self.process.frames.write([observation for turn in turns for observation in turn.observations])
-        rows = [(number, turn.job, turn.restart) for number, turn in zip(numbers, turns, strict=True)]
+        rows = [
+            (number, turn.job, turn.restart, turn.action_space) for number, turn in zip(numbers, turns, strict=True)
+        ]
         self.process.send(Call(layout, rows, ended))
         reply: Answers = self.process.receive(self._notify)
         self.seconds.update(reply.seconds)

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from quickroll.core.notices import Notice
 from quickroll.core.policy import LoadContext, Policy, PolicySource
 from quickroll.core.wording import count
-from quickroll.machine.gpus import visible_gpus
-from quickroll.machine.hardware import free_gigabytes
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from quickroll.process.gpus import visible_gpus
+from quickroll.process.hardware import free_gigabytes
 from quickroll.run.replicas.allotment import QUICKEST_WORTH_FORKING, Allotment, can_fork, cpu_replicas
 from quickroll.run.replicas.handle import Relay, Replica, ReplicaProcess
 from quickroll.run.replicas.program import Loaded

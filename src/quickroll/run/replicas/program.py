@@ -13,9 +13,10 @@ from quickroll.bridge import imports
 from quickroll.core.errors import QuickrollError
 from quickroll.core.policy import Abort, LoadContext, Policy, PolicySource, Turn
 from quickroll.core.records import Array, Job, Needs, Outcome
+from quickroll.core.spaces import Space
 from quickroll.engine.frames import Frames, Layout
 from quickroll.engine.messages import Fatal
-from quickroll.machine.lifeline import die_with_parent
+from quickroll.process.lifeline import die_with_parent
 
 
 class Load(NamedTuple):
@@ -40,7 +41,7 @@ class Loaded(NamedTuple):
 
 class Call(NamedTuple):
     layout: Layout
-    turns: list[tuple[int, Job, bool]]  # The episode's number, its job, and whether it restarts.
+    turns: list[tuple[int, Job, bool, Space]]  # The episode's number, its job, and whether it restarts.
     ended: list[int]
 
 
@@ -85,9 +86,9 @@ class Server:
             job, memory = self._episodes.pop(number)
             policy.end_episode(memory, Outcome(job))
         by_key: dict[object, dict[int, Turn]] = {}
-        for number, job, restart in call.turns:
+        for number, job, restart, action_space in call.turns:
             staged = [policy.stage(next(observations)) for _ in range(policy.needs.history)]
-            turn = Turn(job, staged, self._episodes.setdefault(number, (job, {}))[1], restart)
+            turn = Turn(job, staged, self._episodes.setdefault(number, (job, {}))[1], restart, action_space)
             by_key.setdefault(policy.batch_key(job), {})[number] = turn
         answers: dict[int, Array | Abort] = {}
         for turns in by_key.values():
@@ -95,7 +96,7 @@ class Server:
         seconds, policy.seconds = policy.seconds, Counter()
         before, self._cpu = self._cpu, time.process_time()
         seconds.update({"cpu": self._cpu - before})
-        return Answers([answers[number] for number, _, _ in call.turns], seconds, policy.batch_size)
+        return Answers([answers[number] for number, *_ in call.turns], seconds, policy.batch_size)
 
 
 if __name__ == "__main__":

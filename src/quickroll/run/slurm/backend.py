@@ -8,14 +8,14 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.notices import Notice
 from quickroll.core.progress import Filtered, Progress
 from quickroll.core.traits import traits_of
-from quickroll.machine.children import last_lines
+from quickroll.process.children import last_lines
+from quickroll.results.store.folder import live_stores, read_folders, stored_facts
+from quickroll.results.summary import Summary
 from quickroll.run.folders import fresh_notice, require_room_for, reuse_notice
 from quickroll.run.ledger import open_ledger
 from quickroll.run.plan import Plan
 from quickroll.run.slurm import jobs as slurm
 from quickroll.run.watching import Watcher
-from quickroll.store.folder import live_stores, read_folders, stored_facts
-from quickroll.views.summary import Summary
 
 POLL_SECONDS = 5
 

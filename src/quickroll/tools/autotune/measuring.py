@@ -17,16 +17,16 @@ from quickroll.core.renderer import Renderer
 from quickroll.core.timing import repeating
 from quickroll.engine.pool import PoolEngine
 from quickroll.engine.video_recorder import BLIND_FRAMES_PER_SECOND, steps_a_frame
-from quickroll.machine.gpus import gpu_load, visible_gpus
-from quickroll.machine.hardware import GIGABYTE, free_gigabytes, usable_cores
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
 from quickroll.policies.scripted import GivenSource, ScriptedSource
+from quickroll.process.gpus import gpu_load, visible_gpus
+from quickroll.process.hardware import GIGABYTE, free_gigabytes, usable_cores
+from quickroll.results.store.folder import stored_facts
 from quickroll.run.capacity import RENDERER_GIGABYTES
 from quickroll.run.host import Running
 from quickroll.run.plan import Plan
 from quickroll.run.replicas.allotment import can_fork
 from quickroll.run.session import Session
-from quickroll.store.folder import stored_facts
 from quickroll.tools.autotune.choice import Machine, Measurements, ModelCost, WorkerCost
 
 LARGEST_BATCH = 64

@@ -1,0 +1,1 @@
+"""The Gymnasium adapter, in whichever Python has the environment."""

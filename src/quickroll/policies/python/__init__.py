@@ -1,0 +1,1 @@
+"""A policy that is a Python function or object."""

@@ -1,0 +1,174 @@
+"""`--policy.entry=module:name`: a Python policy that each process imports for itself, here or in another Python."""
+
+import contextlib
+import copy
+import hashlib
+import json
+import os
+import re
+import shlex
+import weakref
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import GenericAlias
+from typing import Any
+
+from quickroll.core.errors import CallError, EntryImportError, QuickrollError, unknown_flag
+from quickroll.core.files import file_hash
+from quickroll.core.limits import MAX_STEPS, require_range
+from quickroll.core.notices import Notice
+from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.policies.python.named_files import NamedFile, named_files, require_unchanged
+from quickroll.policies.python.portable.host import HeldPolicy
+from quickroll.policies.python.runner import Caller, PythonPolicy, PythonSource, in_this_process
+from quickroll.process.entry import read_entry
+from quickroll.process.guest import Guest, ask_once, guest_command, guest_versions
+from quickroll.process.portable import entries
+from quickroll.settings.decoding import decode_value
+
+TYPES: dict[str, Any] = {kind.__name__: kind for kind in (str, int, float, bool, Path)}  # Other types are guessed.
+TYPES |= dict.fromkeys(("Union[str, Path]", "Union[Path, str]", "str | Path", "Path | str"), str)
+TYPES |= {
+    f"{name}[{kind.__name__}]": GenericAlias(list, kind)
+    for name in ("list", "List", "Sequence")
+    for kind in (str, int, float)
+}
+OPTIONAL = re.compile(r"Optional\[(.*)\]|Union\[(.*), None(?:Type)?\]|(.*) \| None")  # As each Python prints it.
+MODEL_LIBRARIES = ("torch", "jax", "tensorflow", "transformers")
+ONE_AT_A_TIME = (
+    "A policy with a reset() plays one episode at a time, so some workers are idle. "
+    "--eval.replicas=N loads N copies of it, which play side by side."
+)
+
+
+class EntrySource(PolicySource):
+    """The other `--policy.*` flags are the arguments of a class."""
+
+    name = PythonSource.name
+    unverifiable = PythonSource.unverifiable
+    replicas = "on request"  # Its code may spread itself over the cards, or hold something that cannot exist twice.
+
+    def __init__(self, flags: Mapping[str, Any], rename_map: dict[str, str]) -> None:
+        self._flags, self._rename_map = dict(flags), rename_map
+        self._entry = read_entry(decode_value(str, self._flags.pop("entry", ""), "--policy.entry"), "--policy.entry")
+        self._steps = decode_value(int | None, self._flags.pop("n_action_steps", None), "--policy.n_action_steps")
+        require_range("--policy.n_action_steps", 1 if self._steps is None else self._steps, 1, MAX_STEPS)
+        python = decode_value(str | None, self._flags.pop("python", None), "--policy.python")
+        self._command = None if python is None else guest_command(python, "--policy.python")
+        self.device = str(self._flags.get("device", ""))
+        self._named_files: dict[str, NamedFile] = {}  # As they were when the run was planned.
+
+    def experiment(self) -> dict[str, Any]:
+        arguments = {name: decode_value(Any, value, f"--policy.{name}") for name, value in self._flags.items()}
+        if arguments != self._flags:  # Only the class's annotations tell whether 1.10 is a number or a text.
+            with contextlib.suppress(EntryImportError):  # A cluster's nodes may have what this machine lacks.
+                arguments = self._arguments(self._ask)
+        arguments = {name: value for name, value in arguments.items() if name != "device"}
+        own = {
+            "type": self.name,
+            "entry": f"{self._entry.module}:{self._entry.attribute}",
+            "rename_map": self._rename_map,
+        }
+        own |= {"n_action_steps": self._steps} if self._steps else {}
+        own |= {"python": guest_versions(self._command, MODEL_LIBRARIES)} if self._command else {}
+        self._named_files = self._named_files or named_files(arguments)
+        files = {name: file.digest for name, file in self._named_files.items()}
+        return arguments | own | ({"named_files": files} if files else {})
+
+    def source_hash(self) -> str | None:
+        if self._entry.code is not None:
+            return hashlib.sha256(self._entry.code.encode()).hexdigest()[:16]
+        file = self._ask(entries.source_file)
+        return file_hash(Path(file)).hex()[:16] if file and Path(file).is_file() else None
+
+    def _ask(self, function: Callable[..., Any]) -> Any:
+        """Call a function of `entries` about this entry, in the policy's own Python."""
+        if not self._command:
+            return function(list(self._entry))
+        return ask_once(tuple(self._command), _name_of(function), json.dumps({"entry": self._entry}))
+
+    def on_its_own_card(self) -> PolicySource:
+        twin = copy.copy(self)
+        twin._flags = self._flags | ({"device": "cuda"} if self.device.startswith("cuda") else {})
+        return twin
+
+    def _arguments(self, ask: Callable[[Callable[..., Any]], Any]) -> dict[str, Any]:
+        """The flags, decoded by the annotations of the class's `__init__`. Paths stay text, to be plain data."""
+        hints = ask(entries.parameters) if self._flags else {}
+        for name in (name for name in self._flags if name not in hints and "**" not in hints):
+            raise unknown_flag(
+                "policy.",
+                name,
+                hints,
+                "The other --policy.* flags are passed to the __init__ of the class that --policy.entry names.",
+            )
+        decoded = {
+            name: decode_value(_type_named(hints.get(name, "")), value, f"--policy.{name}")
+            for name, value in self._flags.items()
+        }
+        return {name: str(value) if isinstance(value, Path) else value for name, value in decoded.items()}
+
+    def load(self, context: LoadContext) -> Policy:
+        log = context.logs and context.logs / "policy.log"
+        if self._command and log:
+            context.notify(Notice(f"The policy's prints go to {log}."))
+        where = f"in `{shlex.join(self._command)}`" if self._command else "in this process"
+        policy = PythonPolicy(lambda: self._start(context, log), where, self._rename_map, context, self._steps)
+        if policy.one_at_a_time and context.workers > 1:
+            context.notify(Notice(ONE_AT_A_TIME, "speed"))
+        return policy
+
+    def _start(self, context: LoadContext, log: Path | None) -> Caller:
+        """Load the policy, at the start of a run or in place of a guest that has died."""
+        require_unchanged(self._named_files)
+        if not self._command:
+            return in_this_process(HeldPolicy(list(self._entry), self._arguments(self._ask)))
+        guest = _guest_of(context.memo, self._command, log, context.timeout)
+        try:
+            arguments = self._arguments(lambda function: guest.run(_name_of(function), entry=self._entry))
+            guest.hold(_name_of(HeldPolicy), entry=self._entry, arguments=_sendable(arguments))
+        except CallError as error:
+            raise QuickrollError(f"The policy does not load: {error}") from None
+        return guest.call
+
+
+def _type_named(annotation: str) -> Any:
+    """A guest's annotations arrive as text, which is never evaluated."""
+    if optional := OPTIONAL.fullmatch(annotation):
+        inner = "".join(optional.groups(""))
+        kind = TYPES.get(inner) or TYPES.get(f"Union[{inner}]")
+        return kind | None if kind else Any
+    return TYPES.get(annotation, Any)
+
+
+def _sendable(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    sendable = {}
+    for name, value in arguments.items():
+        try:
+            sendable[name] = json.loads(json.dumps(value, default=os.fspath))
+        except (TypeError, ValueError):
+            raise QuickrollError(
+                f"--policy.{name} cannot be sent to another Python. Give numbers, text and paths, or lists and "
+                "mappings of them, and let the policy's __init__ build the rest."
+            ) from None
+    return sendable
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    return f"{function.__module__}:{function.__name__}"
+
+
+class _KeptGuest:
+    """Ends the guest when the session drops it, even if a traceback still refers to the guest."""
+
+    def __init__(self, command: list[str], log: Path | None, timeout: float | None) -> None:
+        self.guest, self.made_for = Guest(command, log, timeout), (command, log, timeout)
+        weakref.finalize(self, self.guest.close)
+
+
+def _guest_of(memo: dict[Any, Any], command: list[str], log: Path | None, timeout: float | None) -> Guest:
+    """A session keeps the guest, with all that it has imported, for its next run in the same folder."""
+    kept: _KeptGuest | None = memo.get("guest")
+    if not (kept and kept.made_for == (command, log, timeout) and kept.guest.close.alive):
+        kept = memo["guest"] = _KeptGuest(command, log, timeout)
+    return kept.guest

@@ -1,0 +1,1 @@
+"""The code that calls a user's policy, in whichever Python has it."""

@@ -1,0 +1,60 @@
+"""A policy behind a server."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from quickroll.core.errors import QuickrollError
+from quickroll.core.notices import warning
+from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.policies.servers.openpi import OpenpiPolicy
+from quickroll.policies.servers.server import RemoteSettings, Server
+from quickroll.policies.servers.vla_eval import VlaEvalPolicy
+from quickroll.settings.decoding import decode
+from quickroll.settings.options import KEY_VARIABLE, without_credentials
+
+ALOHA_ACTION_STEPS = 10  # As in openpi's client for the simulated ALOHA.
+
+
+class RemoteSource(PolicySource):
+    name = "remote"
+    batches = False
+    unverifiable = "its server does not say which weights it holds"
+
+    def __init__(self, flags: Mapping[str, Any], rename_map: dict[str, str]) -> None:
+        self._settings, self._rename_map = decode(RemoteSettings, flags, "policy."), rename_map
+        self._key = (self._settings.api_key or os.environ.get(KEY_VARIABLE, "")).strip()
+        self._is_openpi = self._settings.protocol == "openpi"
+        if not self._is_openpi and "n_action_steps" in flags:
+            raise QuickrollError(
+                "A vla-eval server cuts its own chunks. Drop --policy.n_action_steps, and set it there."
+            )
+        if not self._is_openpi and self._settings.inputs:
+            raise QuickrollError("A vla-eval server says itself which inputs it needs. Drop --policy.inputs.")
+        if self._settings.inputs == "aloha" and flags.get("n_action_steps") is None:
+            self._settings = replace(self._settings, n_action_steps=ALOHA_ACTION_STEPS)
+
+    def experiment(self) -> dict[str, Any]:
+        own: dict[str, Any] = (
+            {"n_action_steps": self._settings.n_action_steps} if self._is_openpi else {"protocol": "vla-eval"}
+        )
+        own |= {"inputs": self._settings.inputs} if self._settings.inputs else {}
+        return {"type": self.name, "url": without_credentials(self._settings.url), **own}
+
+    def details(self) -> dict[str, Any]:
+        return {"rename_map": self._rename_map} if self._rename_map else {}
+
+    def load(self, context: LoadContext) -> Policy:
+        server = Server(self._settings, self._key, context.notify)
+        policy = (OpenpiPolicy if self._is_openpi else VlaEvalPolicy)(server, self._rename_map, context)
+        policy.device, policy.concurrency = "remote", self._settings.connections
+        policy.path = f"on the server at {server.address}, with up to {policy.concurrency} requests at once"
+        context.notify(
+            warning(
+                "the server draws its own noise and holds its own weights. Episodes may not repeat exactly, "
+                "and a resumed run cannot tell whether the model behind the address has changed.",
+                "repeatability",
+            )
+        )
+        return policy

@@ -1,0 +1,1 @@
+"""Child processes and other Pythons, and this machine's cores, memory and renderers."""

@@ -1,0 +1,48 @@
+"""The scores on a robustness benchmark, beside the same policy's scores on the unperturbed tasks."""
+
+from typing import NamedTuple
+
+from quickroll.core.errors import QuickrollError
+from quickroll.core.experiment import differences
+from quickroll.core.records import Variant
+from quickroll.results.metrics import Metric
+from quickroll.results.summary import Summary
+from quickroll.results.tally import Tally
+
+
+class Drop(NamedTuple):
+    suite: str
+    perturbation: str
+    changed: Tally
+    plain: Tally  # The baseline's episodes of the tasks that were perturbed.
+
+    def difference(self, metric: Metric) -> str:
+        changed, plain = self.changed.value(metric), self.plain.value(metric)
+        return "–" if changed is None or plain is None else metric.number(changed - plain, "+")
+
+
+def drops(summary: Summary, baseline: Summary) -> list[Drop]:
+    """Return a row for each perturbation and suite, and then one for that perturbation over all suites."""
+    plain = {result.task.name: result for result in baseline.distinct}
+    rows = []
+    for kind, members in summary.parts("perturbation").items():
+        pairs = [
+            (one, plain[one.task.base]) for one in members if isinstance(one.task, Variant) and one.task.base in plain
+        ]
+        suites = list(dict.fromkeys(base.task.group for _, base in pairs))
+        for suite in [*suites, *["all"] * (len(suites) > 1)]:
+            own = [(one, base) for one, base in pairs if suite in ("all", base.task.group)]
+            bases = {base.task.name: base for _, base in own}
+            rows.append(Drop(suite, kind, Tally([one for one, _ in own]), Tally(list(bases.values()))))
+    if not rows:
+        raise QuickrollError(
+            f"{baseline.run.folder} has none of the tasks that {summary.run.folder} changes. "
+            "--baseline takes a run of the unperturbed tasks, beside a run of a robustness benchmark."
+        )
+    return rows
+
+
+def baseline_doubts(summary: Summary, baseline: Summary) -> list[str]:
+    changed = differences(summary.run.experiment["policy"], baseline.run.experiment["policy"])
+    doubts = [f"The plain run's policy differs from this one's, in {', '.join(list(changed)[:5])}."] * bool(changed)
+    return doubts + ["The plain run is incomplete."] * (not baseline.complete)

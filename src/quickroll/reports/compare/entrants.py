@@ -1,0 +1,149 @@
+"""One side of a comparison: a run, a row's several runs, or a bare `eval_info.json`."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from quickroll.bridge.results import init_states_of
+from quickroll.core.errors import QuickrollError
+from quickroll.core.files import read_at_most
+from quickroll.core.records import Key
+from quickroll.core.scoring import Scoring
+from quickroll.reports.conditions import conditions_among
+from quickroll.reports.table.finding import Entry, expand, find_runs
+from quickroll.reports.table.rows import repeat_differences, row_asides, row_notes, rows_of
+from quickroll.results.metrics import Metric
+from quickroll.results.store.database import Score
+from quickroll.results.store.folder import open_run, runs_inside, store_paths
+from quickroll.results.summary import BREAKDOWNS, Summary, part_of
+from quickroll.settings import notation
+
+MAX_FILE_BYTES = 400_000_000  # A million episodes.
+
+
+class Played(NamedTuple):
+    task: str
+    episode: int  # Its index.
+    score: Score | None  # None if it was asked for, and ended in an error or never ran.
+    seed: int | None = None  # Its run's.
+    run: Summary | None = None
+    repeat: int = 0
+
+
+@dataclass(frozen=True)
+class Entrant:
+    label: str
+    episodes: list[Played]
+    metric: Metric | None = None  # None for a file that does not say, which takes its rival's.
+    task_names: dict[str, str] = field(default_factory=dict)  # From "group_id", which is all that a stock file has.
+    init_states: dict[str, int] = field(default_factory=dict)  # Of the tasks whose index picks one.
+    parts: dict[str, list[str]] = field(default_factory=dict)  # Each task's group, perturbation and difficulty.
+    runs: Sequence[Summary] = ()
+    retrained: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def missing(self) -> set[Key]:
+        return {(one.task, one.episode) for one in self.episodes if one.score is None}
+
+    @property
+    def seeds(self) -> list[int]:
+        return sorted({one.seed for one in self.episodes if one.seed is not None})
+
+
+def entrant_from(label: str, entries: Sequence[Entry]) -> Entrant:
+    """Every episode that their folders hold takes part, whichever command asked for it."""
+    (row,) = rows_of([Entry(entry.run, row=label) for entry in entries])
+    if conditions := conditions_among(repeat_differences(row)):
+        raise QuickrollError(
+            f"The runs of {label} differ in {conditions}, so they are not seeds of one method. Give only the runs "
+            "of one row, as in 'study/type-expert_*'."
+        )
+    if len({summary.headline.name for summary in row.runs}) > 1:
+        raise QuickrollError(f"The runs of {label} are scored by different metrics. Compare one benchmark at a time.")
+    if len(named := list(dict.fromkeys(entry.row for entry in entries))) > 1:
+        raise QuickrollError(
+            f"{label} holds several rows. Give one of them, as in '{entries[0].run.run.folder.parent / named[0]}'."
+        )
+    repeats, retrained = row.repeats()
+    episodes: dict[tuple[int, int, Key], Played] = {}
+    for repeat, summary in ((repeat, summary) for repeat, own in enumerate(repeats) for summary in own):
+        lacking = [(task.name, index) for task, indices in summary.lacking.items() for index in indices]
+        for key in (*summary.run.finished, *summary.run.errors, *lacking):
+            if (score := summary.run.finished.get(key)) or (repeat, summary.seed, key) not in episodes:
+                episodes[repeat, summary.seed, key] = Played(*key, score, summary.seed, summary, repeat)
+    tasks = [task for summary in row.runs for task in summary.run.listed_tasks()][::-1]
+    return Entrant(
+        label,
+        list(episodes.values()),
+        row.runs[0].headline,
+        {f"{task.group}_{task.id}": task.name for task in tasks},
+        {task.name: task.init_states for task in tasks if task.init_states},
+        {task.name: list(filter(None, (part_of(task, by) for by in ("group", *BREAKDOWNS)))) for task in tasks},
+        row.runs,
+        retrained,
+        [
+            *(caveat.text for summary in row.runs for caveat in summary.caveats),
+            *row_asides(row, label),
+            *row_notes(row, label),
+        ],
+    )
+
+
+def read_entrant(text: str) -> Entrant:
+    """From a run's folder, an eval_info.json, or several runs: `a,b`, `runs/seed_*`, their folder or `STUDY/ROW`."""
+    paths = [
+        path.parent if path.name == "eval_info.json" and store_paths(path.parent) else path for path in expand(text)
+    ]
+    if len(paths) == 1 and store_paths(paths[0]):
+        return entrant_from(text, [Entry(Summary(open_run(paths[0])))])
+    file = paths[0] / "eval_info.json" if paths and paths[0].is_dir() else Path(text).expanduser()
+    if len(paths) > 1 or (paths and not file.exists() and runs_inside(paths[0])):
+        found = find_runs((path, "") for path in paths)
+        entrant = entrant_from(text, found.entries)
+        entrant.notes.extend(found.notes)
+        return entrant
+    try:
+        content = notation.read_json(read_at_most(file, MAX_FILE_BYTES))
+    except ValueError as error:
+        raise QuickrollError(f"Cannot read {file}: {error}. Give a run's folder or an eval_info.json.") from None
+    try:
+        return _from_eval_info(text, content)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise QuickrollError(
+            f"{file} is not an eval_info.json with each task's successes under 'per_task' ({error!r})."
+        ) from None
+
+
+def _from_eval_info(label: str, content: Any) -> Entrant:
+    overall = content.get("overall", {})
+    metric = Metric.named(overall["headline"]["name"], Scoring(), {}) if "headline" in overall else None
+    entrant, episodes = Entrant(label, [], metric), {}
+    for task in content["per_task"]:
+        group, metrics = str(task["task_group"]), task["metrics"]
+        name = entrant.task_names[f"{group}_{task['task_id']}"] = str(
+            task.get("task_name", f"{group}_{task['task_id']}")
+        )
+        entrant.parts[name] = [str(task[by]) for by in ("task_group", "perturbation") if task.get(by)]
+        if init_states := task.get("init_states") or init_states_of(group):
+            entrant.init_states[name] = int(init_states)
+        details = {int(episode["episode_ix"]): episode for episode in metrics.get("per_episode", [])}
+        seed = next((int(one["seed"]) - index for index, one in details.items() if one["seed"] is not None), None)
+        flags = metrics["successes"]
+        rewards = (metrics.get(kind) or [math.nan] * len(flags) for kind in ("sum_rewards", "max_rewards"))
+        indices = map(int, task.get("episode_indices", range(len(flags))))
+        for index, flag, total, most in zip(indices, flags, *rewards, strict=True):
+            reported = (details.get(index, {}).get("metrics") or {}).items()
+            extras = json.dumps({"measures": {one: value for one, value in reported if type(value) is float}})
+            score = Score(0, None, {0: False, 1: True}[flag], 0, total, most, None, Path(), extras)
+            episodes[name, index] = Played(name, index, score, seed)
+        episodes |= {
+            (name, int(index)): Played(name, int(index), None, seed) for index in task.get("missing_indices", [])
+        }
+    entrant.episodes.extend(episodes.values())
+    if not overall.get("complete", True) and not entrant.missing:
+        raise QuickrollError(f"{label} is incomplete, and does not say what it lacks. Give the run's folder instead.")
+    return entrant

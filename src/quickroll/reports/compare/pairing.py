@@ -1,0 +1,85 @@
+"""Matching the episodes of two entrants by their starts."""
+
+import statistics
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from quickroll.core.errors import QuickrollError
+from quickroll.core.records import Key
+from quickroll.core.wording import count
+from quickroll.reports.compare.entrants import Entrant, Played
+from quickroll.results.metrics import Metric
+
+
+class Match(NamedTuple):
+    """One start, with each side's episodes from it."""
+
+    task: str
+    start: int
+    sides: tuple[list[Played], list[Played]]
+    means: tuple[float, float]  # NaN for a side that has finished none.
+
+    @property
+    def key(self) -> Key:
+        """It is listed under the first side's index."""
+        return self.task, self.sides[0][0].episode
+
+
+def shared_metric(first: Entrant, second: Entrant) -> Metric:
+    metrics = [entrant.metric for entrant in sorted((first, second), key=lambda one: not one.runs) if entrant.metric]
+    if len({metric.name for metric in metrics}) > 1:
+        raise QuickrollError(
+            f"{first.label} and {second.label} are scored by different metrics: "
+            f"{metrics[0].name} and {metrics[1].name}."
+        )
+    return metrics[0] if metrics else Metric()
+
+
+def matches(first: Entrant, second: Entrant, metric: Metric) -> tuple[list[Match], list[str]]:
+    """The starts that both asked for, and what to know about the pairing."""
+    one, other = by_start(first, second), by_start(second, first)
+    shared = sorted(one.keys() & other.keys())
+    apart = first.seeds and second.seeds and first.seeds != second.seeds
+    seeds = "heir seeds are " + " and ".join(", ".join(map(str, entrant.seeds)) for entrant in (first, second))
+    if not shared:
+        same_tasks = {task for task, _ in one} & {task for task, _ in other}
+        cause = f": t{seeds}. Evaluate both with the same --seed" if apart and same_tasks else ""
+        raise QuickrollError(
+            f"{first.label} and {second.label} have no episodes in common"
+            f"{cause or '. Evaluate both with the same --env.task'}."
+        )
+    notes = []
+    if apart and (first.init_states or second.init_states):
+        notes.append(f"T{seeds}, which leaves the init states the same. Episodes are paired by those.")
+    elif apart:
+        notes.append(
+            f"T{seeds}. Episode i uses seed + i, so they share {count(len(shared), 'episode')}, which are paired by "
+            "seed and listed under A's indices. For other episodes, choose seeds further apart than --eval.n_episodes."
+        )
+    for name, own in (("A", one), ("B", other)):
+        if alone := sum(len(own[start]) for start in own.keys() - shared):
+            notes.append(f"Left out: {count(alone, 'episode')} that only {name} asked for.")
+    if any(len(own[start]) > 1 for own in (one, other) for start in shared):
+        notes.append("Episodes with the same start are averaged, and count as one pair.")
+    sides = {start: (one[start], other[start]) for start in shared}
+    return [
+        Match(*start, both, (_mean(both[0], metric), _mean(both[1], metric))) for start, both in sides.items()
+    ], notes
+
+
+def by_start(entrant: Entrant, rival: Entrant) -> dict[tuple[str, int], list[Played]]:
+    """A file that holds no seed is taken to have its rival's."""
+    assumed = (rival.seeds or [0])[0]
+    init_states = {rival.task_names.get(task, task): number for task, number in entrant.init_states.items()}
+    init_states |= {entrant.task_names.get(task, task): number for task, number in rival.init_states.items()}
+    starts: dict[tuple[str, int], list[Played]] = {}
+    for one in entrant.episodes:
+        task, seed = rival.task_names.get(one.task, one.task), assumed if one.seed is None else one.seed
+        start = one.episode % init_states[task] if task in init_states else seed + one.episode
+        starts.setdefault((task, start), []).append(one)
+    return starts
+
+
+def _mean(episodes: Iterable[Played], metric: Metric) -> float:
+    values = [value for one in episodes if (value := metric.of(one.score)) == value]
+    return statistics.fmean(values) if values else float("nan")

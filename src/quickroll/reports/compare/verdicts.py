@@ -1,0 +1,153 @@
+"""A comparison in words and as plain data."""
+
+import math
+from typing import Any
+
+from quickroll.core.records import PROGRESS
+from quickroll.core.wording import count
+from quickroll.reports.compare.comparison import Comparison, Paired
+from quickroll.reports.conditions import conditions_among
+from quickroll.results.metrics import Metric, is_a_part
+from quickroll.results.stats.paired import Pairs
+from quickroll.results.summary import MOST_SINGLE_EPISODES_SHOWN, MOST_TASKS_SHOWN
+
+MOST_ROWS = 200
+MOST_MEASURES = 8
+
+
+def as_data(comparison: Comparison) -> dict[str, Any]:
+    metric = comparison.metric
+
+    def shown(value: float) -> float | None:
+        return metric.scale * value if math.isfinite(value) else None
+
+    def gap(pairs: Pairs, p_value: float) -> dict[str, Any]:
+        return {
+            "scores": [shown(mean) if len(pairs.weights) else None for mean in pairs.means],
+            "difference": shown(pairs.difference) if len(pairs.weights) else None,
+            "difference_ci95": list(map(shown, pairs.interval)),
+            "p_value": p_value,
+        }
+
+    def numbers(paired: Paired, p_value: float) -> dict[str, Any]:
+        return {
+            "n_episodes": paired.n,
+            "n_missing": paired.missing,
+            "n_success": paired.successes if comparison.has_success else None,
+            **gap(paired.pairs, p_value),
+            "gained": paired.gained,
+            "lost": paired.lost,
+            "measures": {name: list(means) for name, means in paired.measures.items()},
+        }
+
+    return {
+        "runs": [comparison.first.label, comparison.second.label],
+        "metric": metric.name,
+        "complete": comparison.complete,
+        "missing": [sorted(comparison.first.missing), sorted(comparison.second.missing)],
+        "overall": numbers(comparison.overall, comparison.p_value),
+        "per_task": {name: numbers(*result) for name, result in comparison.tasks.items()},
+        "per_part": {name: numbers(*result) for name, result in comparison.parts.items()},
+        "per_mean": {name: gap(pairs, pairs.p_value()) for name, pairs in comparison.means.items()},
+        "settings": comparison.settings,
+        "notes": [*comparison.notes, *filter(None, [unequal_conditions(comparison)])],
+        "better": {"first": "A", "second": "B"}.get(comparison.verdict),
+        "verdict": verdict(comparison),
+    }
+
+
+def verdict(comparison: Comparison) -> str:
+    overall, metric = comparison.overall, comparison.metric
+    low, high = (end.difference for end in overall.extremes) if overall.extremes else (-math.inf, math.inf)
+    missing = overall.missing or len(comparison.first.missing) + len(comparison.second.missing)
+    if comparison.verdict == "open":
+        reach = (
+            f"anywhere from {metric.number(low, '+')} to {metric.gap(high, '+')}" if overall.extremes else "anything"
+        )
+        return (
+            f"No verdict. Once the {count(missing, 'missing episode')} ran, B − A could be {reach}. "
+            "Run each evaluation's command again to finish it."
+        )
+    however = f", however the {count(missing, 'missing episode')} would end" if low != high else ""
+    if comparison.verdict != "tied":
+        better, worse = ("B", "A") if comparison.verdict == "second" else ("A", "B")
+        margin = "at least " * bool(however) + metric.gap(min(abs(low), abs(high)))
+        return f"{better} is better than {worse}, by {margin}{however}."
+    these = "This 1 episode" if overall.n == 1 else f"These {overall.n} episodes"
+    text = f"{'These training seeds' if overall.pairs.repeats else these} cannot tell A and B apart{however}."
+    if not (needed := overall.pairs_needed()) or metric.number(needed[0]) == metric.number(0):
+        return text
+    return (
+        f"{text} To show a difference of {metric.gap(needed[0])} would take about "
+        f"{max(needed[1], overall.n + 1):,} episodes in all."
+    )
+
+
+def method(comparison: Comparison) -> str:
+    """Return the name of the test that gives p."""
+    if comparison.overall.pairs.repeats:
+        return "the larger of Welch's t-test across training seeds and a paired sign-flip test"
+    return "McNemar's exact test" if comparison.counts_successes else "a paired sign-flip test"
+
+
+def unequal_conditions(comparison: Comparison) -> str:
+    """Name what differs besides the policy and the seed, since it may explain the difference in score."""
+    if not (listed := conditions_among(comparison.settings or ())):
+        return ""
+    return f"A and B were not evaluated under the same conditions, which may explain a gap. They differ in {listed}."
+
+
+def is_worse_by(comparison: Comparison, points: float) -> bool:
+    """Whether the second is shown to be worse by more than this, however the missing episodes would end."""
+    ends = comparison.overall.extremes
+    return (
+        comparison.verdict == "first" and ends is not None and comparison.metric.scale * ends[1].interval[1] < -points
+    )
+
+
+def figures(pairs: Pairs, p_value: float, metric: Metric, missing: int = 0) -> list[str]:
+    """Return as text the number of pairs, both scores, their difference, its interval and p."""
+    n = len(pairs.weights)
+    episodes = f"{n} of {n + missing}" if missing else str(n)
+    if not n:
+        return [episodes, *["–"] * 5]
+    scores = list(map(metric.text, pairs.means))
+    low, high = pairs.interval
+    interval = f"{metric.number(low, '+')} to {metric.number(high, '+')}" if math.isfinite(high - low) else "–"
+    return [episodes, *scores, metric.number(pairs.difference, "+"), interval, f"{p_value:.2g}"]
+
+
+def table_of(comparison: Comparison) -> list[list[str]]:
+    """Return the headings, the rows and then the overall row. With many tasks, the rows are their groups."""
+    metric, overall, n_tasks = comparison.metric, comparison.overall, len(comparison.tasks)
+    by_task = n_tasks <= (MOST_TASKS_SHOWN if overall.n > n_tasks else MOST_SINGLE_EPISODES_SHOWN)
+    has_kinds = any(parts[1:] for parts in comparison.first.parts.values())
+    rows = [
+        *(comparison.tasks.items() if by_task else ()),
+        *(comparison.parts.items() if has_kinds or not by_task else ()),
+    ]
+    headings = ["Task" if by_task else "Tasks", "Episodes", "A", "B", "B − A", "95% interval", "p"]
+    beside = list(comparison.beside) if len(comparison.beside) == 1 else []
+    headings += [other.title for other in beside]
+
+    def line(name: str, paired: Paired, p_value: float) -> list[str]:
+        others = (_from_to(other, paired.means_of(other)) for other in beside)
+        return [name, *figures(paired.pairs, p_value, metric, paired.missing), *others]
+
+    lines = [line(name, *result) for name, result in rows[:MOST_ROWS]]
+    lines += [[name, *figures(pairs, pairs.p_value(), metric), "–"] for name, pairs in comparison.means.items()]
+    return [headings, *(one[: len(headings)] for one in [*lines, line("overall", overall, comparison.p_value)])]
+
+
+def _from_to(metric: Metric, means: tuple[float, float] | None) -> str:
+    return " → ".join(f"{mean:.0%}" if metric.in_percent else metric.text(mean) for mean in means or ()) or "–"
+
+
+def other_measures(comparison: Comparison) -> str:
+    """Return a sentence with the means that the table has no column for."""
+    beside = comparison.beside
+    shown = [f"{one.name} {_from_to(one, means)}" for one, means in beside.items() if len(beside) > 1]
+    told = {PROGRESS, comparison.metric.name, *(one.name for one in beside)}
+    means = {name: both for name, both in comparison.overall.measures.items() if not (name in told or is_a_part(name))}
+    shown += [f"{name} {first:.3g} → {second:.3g}" for name, (first, second) in list(means.items())[:MOST_MEASURES]]
+    return f"Means, from A to B: {', '.join(shown)}." if shown else ""

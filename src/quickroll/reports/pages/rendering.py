@@ -1,0 +1,66 @@
+"""Filling in the pages' templates."""
+
+import math
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, NamedTuple, Self
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from quickroll.core.timing import format_duration
+from quickroll.core.wording import count
+from quickroll.reports.pages.sharing import without_absolute_paths
+from quickroll.results.metrics import Metric
+from quickroll.results.stats.intervals import Interval
+
+
+@cache
+def _environment(for_sharing: bool) -> Environment:
+    def public(value: Any) -> Any:
+        return without_absolute_paths(value) if for_sharing and type(value) is str else value
+
+    def breakable(name: str) -> Markup:
+        """Let a long name wrap between its words."""
+        return Markup("<wbr>").join(re.split(r"(?<=[_/])", public(name)))
+
+    environment = Environment(
+        loader=PackageLoader("quickroll.reports.pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        finalize=public,
+    )
+    environment.filters |= {"duration": format_duration, "counted": count, "breakable": breakable}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment
+
+
+def render(template: str, for_sharing: bool, **values: Any) -> str:
+    return _environment(for_sharing).get_template(template).render(values)
+
+
+class Scale(NamedTuple):
+    """The values at the two ends of a bar."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, metric: Metric, values: Iterable[float]) -> Self:
+        """Span the metric's bounds, or the `values` if it has none."""
+        if metric.is_bounded:
+            return cls(*metric.bounds)
+        finite = list(filter(math.isfinite, values)) or [0]
+        return cls(min(finite), max(finite))
+
+    def place(self, value: float) -> float:
+        """Return the value's distance from the low end, in percent."""
+        share = (value - self.low) / (self.high - self.low) if self.high > self.low else 0.5
+        return round(100 * min(1, max(0, share)), 1)
+
+    def bar(self, value: float | None, interval: Interval | None = None) -> list[float]:
+        """Return the place of the value, followed by those of the interval's ends if it has any."""
+        ends = interval if interval and math.isfinite(interval[1] - interval[0]) else ()
+        return [] if value is None else [self.place(one) for one in (value, *ends)]

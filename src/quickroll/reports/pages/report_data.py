@@ -1,0 +1,125 @@
+"""The tasks and episodes of a report, as the data from which its script draws them."""
+
+import base64
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from quickroll.core.records import PROGRESS, Array, Key
+from quickroll.core.scoring import MAX_REWARD, RETURN
+from quickroll.reports.failures import how_far, milestones, worst_first
+from quickroll.reports.pages.rendering import Scale
+from quickroll.reports.pages.sharing import without_absolute_paths
+from quickroll.reports.pages.videos import Videos, best_video
+from quickroll.reports.reproduction import replay_command, task_flag
+from quickroll.results.metrics import Metric
+from quickroll.results.store.database import Score
+from quickroll.results.summary import Summary, part_of
+from quickroll.results.tally import TaskResult
+
+MOST_CELLS = 200  # A task shows this many of its first episodes, and as many of the worst of its later ones.
+MOST_CHARTED = 3000  # Episodes. Each adds about a kilobyte.
+POINTS = 60
+MOST_ACTION_LINES = 16
+
+
+def report_data(summary: Summary, columns: list[Metric], scale: Scale, videos: Videos) -> dict[str, Any]:
+    """`columns` are the metrics of the table of tasks, with the headline first."""
+    run, results, metric = summary.run, worst_first(summary), summary.headline
+    public: Callable[[str], str] = without_absolute_paths if videos.embedded else str
+    shown = {result.task.name: _shown(result, metric) for result in results}
+    episodes: dict[Key, dict[str, Any]] = {}
+    filmed: dict[Key, str] = {}
+    for result in results:
+        for index in shown[result.task.name]:
+            key = result.task.name, index
+            if score := run.finished.get(key):
+                episodes[key] = {"index": index} | _finished(score, summary, scale)
+                if video := best_video(result.task, index, score, run.folder):
+                    filmed[key] = video
+            elif key in summary.errors:
+                episodes[key] = {"index": index, "kind": "error", "error": public(summary.errors[key])[:500]}
+            else:
+                episodes[key] = {"index": index, "kind": "missing"}
+    # Where there is not room for every video and chart, the worst episodes keep theirs.
+    finished = sorted(
+        filter(run.finished.__contains__, episodes), key=lambda key: (metric.of(run.finished[key]), key not in filmed)
+    )
+    for key in filter(filmed.__contains__, finished):
+        episodes[key]["video"] = videos.take(run.folder, filmed[key], run.finished[key].steps)
+    charted = finished[:MOST_CHARTED]
+    for key, (actions, rewards) in zip(charted, run.arrays(charted), strict=True):
+        episodes[key] |= _details(run.finished[key], summary, actions, rewards)
+    tasks = [
+        _task(result, summary, columns, scale)
+        | {"episodes": [episodes[result.task.name, index] for index in shown[result.task.name]]}
+        for result in results
+    ]
+    return {"tasks": tasks, "replay": public(replay_command(summary)), "seed": run.experiment["seed"]}
+
+
+def _shown(result: TaskResult, metric: Metric) -> list[int]:
+    first = result.asked[:MOST_CELLS]
+    later = {index: metric.of(score) for index, score in result.scores.items() if index not in first}
+    worst = sorted((index for index in later if later[index] != metric.bounds[1]), key=later.__getitem__)
+    return [*first, *sorted(worst[:MOST_CELLS])]
+
+
+def _task(result: TaskResult, summary: Summary, columns: list[Metric], scale: Scale) -> dict[str, Any]:
+    task, tally, metric = result.task, result.tally, summary.headline
+    values = [tally.value(column) for column in columns]
+    interval = tally.interval(metric) if tally.n > 1 and values[0] is not None else None
+    return {
+        "name": result.label,
+        "text": task.text,
+        "parts": list(filter(None, (part_of(task, by) for by in ("group", "perturbation", "difficulty")))),
+        "flag": task_flag(task),
+        "asked": tally.asked,
+        "fails": tally.successes < tally.n,
+        "values": values,
+        "scores": [column.text(value) for column, value in zip(columns, values, strict=True)],
+        "count": f"{tally.successes}/{tally.n}" if metric.is_success else "",
+        "interval": interval and metric.range_text(*interval),
+        "bar": scale.bar(values[0], interval),
+        "story": how_far(summary, result),
+    }
+
+
+def _finished(score: Score, summary: Summary, scale: Scale) -> dict[str, Any]:
+    """An episode that is scored by a number is drawn as a cell that is filled up to that number."""
+    metric, outcome = summary.headline, "success" if score.success else "failure"
+    numbers = {"steps": score.steps, "progress": _rounded(score.measures.get(PROGRESS))}
+    if metric.is_success:
+        return {"kind": outcome, **numbers}
+    value = metric.of(score)
+    words = f"{metric.name} {metric.text(value)}" + ", success" * (score.success and summary.has_success)
+    return {"kind": "scored", "words": words, "fill": 0 if math.isnan(value) else scale.place(value), **numbers}
+
+
+def _details(score: Score, summary: Summary, actions: Array, rewards: Array) -> dict[str, Any]:
+    """Each line of a chart is stored as bytes that span its range. The reward comes first, and then each action."""
+    starts = np.linspace(0, len(rewards), min(POINTS, len(rewards)), endpoint=False).astype(int)
+    lines = np.nan_to_num(
+        [np.maximum.reduceat(rewards, starts), *actions[starts, :MOST_ACTION_LINES].T], posinf=0, neginf=0
+    )
+    low, high = lines.min(axis=1), lines.max(axis=1)
+    scaled = (lines - low[:, None]) / np.maximum(high - low, 1e-12)[:, None]
+    measures = score.measures
+    numbers = {RETURN: score.sum_reward, MAX_REWARD: score.max_reward} | measures
+    return {
+        "lines": base64.b64encode((255 * scaled).round().astype(np.uint8).tobytes()).decode(),
+        "ranges": [[_rounded(one), _rounded(other)] for one, other in zip(low.tolist(), high.tolist(), strict=True)],
+        "rises": score.extra("progress") or [],
+        "milestones": milestones(measures),
+        "measures": {
+            name: _rounded(value)
+            for name, value in numbers.items()
+            if name not in (PROGRESS, summary.headline.name) and not milestones({name: value})
+        },
+    }
+
+
+def _rounded(value: float | None) -> float | None:
+    return float(f"{value:.4g}") if value is not None and math.isfinite(value) else None

@@ -1,0 +1,100 @@
+"""One run's table of scores, for the terminal, a model card or a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from quickroll.core.records import PROGRESS
+from quickroll.reports.columns import papers_means
+from quickroll.reports.escaping import literally, never_a_formula
+from quickroll.reports.measure_parts import measure_breakdowns
+from quickroll.results.metrics import Metric, is_a_part
+from quickroll.results.summary import Summary
+from quickroll.results.tally import Tally
+
+MOST_MEASURES = 2
+
+
+class Line(NamedTuple):
+    level: Literal["task", "group", "perturbation", "difficulty", "overall"]
+    tally: Tally
+    group: str = ""
+    task_id: int | None = None
+    name: str = ""
+    text: str = ""
+
+
+def lines_of(summary: Summary) -> Iterator[Line]:
+    for group, members in summary.members.items():
+        for result in members:
+            yield Line("task", result.tally, group, result.task.id, result.label, result.task.text)
+        yield Line("group", summary.groups[group], group)
+    for by, tallies in summary.breakdowns.items():
+        yield from (Line(by, tally, name=part) for part, tally in tallies.items())  # type: ignore[arg-type]
+    yield Line("overall", summary.overall)
+
+
+def side_metrics(summary: Summary) -> list[Metric]:
+    """Return the columns beside the headline: the paper's own, or else up to two numbers that all episodes have."""
+    names = list(summary.request.scoring.columns)
+    if not names:
+        first = next(filter(None, (score.measures for score in summary.overall.scores)), {})
+        numbers = [name for name in summary.overall.measures if not isinstance(first[name], bool)]
+        numbers = [name for name in numbers if name != summary.headline.name and not is_a_part(name)]
+        names = sorted(numbers, key=lambda name: name != PROGRESS)[:MOST_MEASURES]
+    return [summary.metric(name) for name in names if name != summary.headline.name]
+
+
+def score_and_interval(tally: Tally, metric: Metric) -> tuple[str, str]:
+    value = tally.value(metric)
+    return metric.text(value), "–" if value is None else metric.range_text(*tally.interval(metric))
+
+
+def mean_sentences(summary: Summary) -> list[str]:
+    """Return a sentence for each of the benchmark's own means, in which every group counts the same."""
+    metric = summary.headline
+    return [
+        f"{name}: {metric.text(mean.mean)} (95% interval {metric.range_text(*mean.interval)})."
+        for name, mean in papers_means(summary).items()
+        if not mean.missing
+    ]
+
+
+def as_csv(summary: Summary) -> str:
+    output, metric = io.StringIO(), summary.headline
+    writer = csv.writer(output)
+    names = "job_name level task_group task_id task_name task_text n_episodes n_success pc_success ci95_low ci95_high"
+    measures = list(dict.fromkeys(name for result in summary.tasks for name in result.tally.measures))
+    measures = [name for name in measures if not is_a_part(name)]
+    means = [f"avg_{name}" for name in ("sum_reward", "max_reward", *measures)]
+    headline = [] if metric.is_success else ["headline", "headline_value", "headline_ci95_low", "headline_ci95_high"]
+    writer.writerow(map(never_a_formula, [*names.split(), "n_missing", *means, *headline]))
+    for level, tally, *words in lines_of(summary):
+        rates = [tally.successes, tally.percent, *tally.success_interval] if summary.has_success else [None] * 4
+        cells: list[object] = [summary.request.job_name, level, *words, tally.n, *rates, tally.missing]
+        cells += [tally.mean("sum_reward"), tally.mean("max_reward"), *map(tally.measures.get, measures)]
+        if headline and (value := tally.value(metric)) is not None:
+            cells += [metric.name, *(metric.scale * one for one in (value, *tally.interval(metric)))]
+        writer.writerow(round(cell, 4) if isinstance(cell, float) else never_a_formula(cell) for cell in cells)
+    return output.getvalue()
+
+
+def as_markdown(summary: Summary) -> str:
+    metric, others, lists_tasks = summary.headline, side_metrics(summary), summary.lists_tasks
+    headings = ["Episodes", *map(literally, [metric.title, "95% interval", *(other.title for other in others)])]
+    lines = [f"| Group | Task | {' | '.join(headings)} |", "| --- | --- |" + " ---: |" * len(headings)]
+    for level, tally, group, _, name, _ in lines_of(summary):
+        repeats = level == "group" and ((lists_tasks and len(tally.results) == 1) or len(summary.groups) == 1)
+        if repeats or (level == "task" and not lists_tasks):
+            continue
+        cells = [literally(group) or level.capitalize(), literally(name) or "all", str(tally.n)]
+        cells += [*score_and_interval(tally, metric), *(other.text(tally.value(other)) for other in others)]
+        lines.append(
+            "| " + " | ".join(f"**{cell}**" if level in ("group", "overall") else cell for cell in cells) + " |"
+        )
+    for kind, parts in measure_breakdowns(summary):
+        lines += ["", f"| {literally(kind.title)} | Episodes | Mean |", "| --- | ---: | ---: |"]
+        lines += [f"| {literally(part.name)} | {part.n} | {kind.text(part.mean)} |" for part in parts]
+    notes = [*mean_sentences(summary), *[summary.gap] * (not summary.complete), *map(str, summary.caveats)]
+    return "\n".join(lines) + "".join(f"\n\n{literally(note)}" for note in notes) + "\n"

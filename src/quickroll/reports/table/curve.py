@@ -1,0 +1,128 @@
+"""The score against the training step, from the runs in one folder."""
+
+import io
+import json
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from quickroll.core.experiment import differences
+from quickroll.core.files import write_whole
+from quickroll.reports.columns import columns_of, ranked_outcomes
+from quickroll.reports.table.notes import ranking_note
+from quickroll.reports.table.rows import NOT_A_SETTING
+from quickroll.results.metrics import Metric
+from quickroll.results.stats.outcomes import Outcomes
+from quickroll.results.stats.ranking import rank
+from quickroll.results.store.folder import read_folders, task_differences, task_terms
+from quickroll.results.summary import Summary
+
+
+@dataclass(frozen=True)
+class Curve:
+    points: dict[int, Summary]  # By training step, in order.
+    figures: dict[int, Outcomes]
+    best: int | None  # Among equal scores, the latest step.
+    tied: list[int]
+    dropped: list[int]  # By a stop rule.
+    notes: list[str]
+
+    @property
+    def metric(self) -> Metric:
+        return next(iter(self.points.values())).headline
+
+
+def curve_in(folder: Path, newest: Mapping[int, Summary], dropped: Collection[int] = ()) -> Curve:
+    """The `newest` runs, with every other step in the folder that ran the same tasks under the same conditions."""
+    points, notes, reference = dict(newest), [], newest[max(newest)]
+    for path in sorted(folder.glob("[0-9]*")):
+        if path.name.isdecimal() and int(path.name) not in points and (run := read_folders([path])).commands:
+            changed = _changes(stored := Summary(run), reference)
+            if conditions := [name for name in changed if not name.startswith("policy.")]:
+                notes.append(f"Step {int(path.name)} is left out, because it differs in {', '.join(conditions[:4])}.")
+                continue
+            points[int(path.name)] = stored
+            notes += [f"Step {int(path.name)} also differs in {', '.join(changed[:4])}."] * bool(changed)
+    figures = {step: ranked_outcomes([points[step]]) for step in sorted(points)}
+    steps, ranking = list(figures), rank(list(figures.values()))
+    best = steps[max(ranking.best)] if ranking.best else None
+    tied = sorted({steps[place] for place in (*ranking.best, *ranking.tied)} - {best, *dropped})
+    if (column := columns_of([reference])[-1]).by == "group" and len(column.parts) > 1:
+        notes.append(f"The score is the mean of {len(column.parts)} groups, as in `quickroll table`.")
+    return Curve(
+        {step: points[step] for step in steps}, figures, best, tied, sorted(dropped), notes + ranking_note(ranking)
+    )
+
+
+def _changes(one: Summary, other: Summary) -> list[str]:
+    """Apart from the seed and the weights."""
+    terms = [task_terms(run.request.tasks) for run in (one, other)]
+    changed = [*differences(one.run.experiment, other.run.experiment), *task_differences(*terms)]
+    same_tasks = {(task.group, task.name) for task in one.request.tasks} == {
+        (task.group, task.name) for task in other.request.tasks
+    }
+    return [name for name in changed if not name.startswith(("seed", *NOT_A_SETTING))] + ["its tasks"] * (
+        not same_tasks
+    )
+
+
+def write_curve(curve: Curve, folder: Path) -> None:
+    def shown(value: float) -> float | None:
+        return curve.metric.scale * value if math.isfinite(value) else None
+
+    checkpoints = [
+        {
+            "step": step,
+            "output_dir": str(summary.run.folder),
+            "complete": summary.complete,
+            "score": shown(curve.figures[step].mean),
+            "score_ci95": list(map(shown, curve.figures[step].interval)),
+            "n_episodes": summary.overall.n,
+            "sample": bool(summary.sample),
+            "n_missing": summary.overall.missing,
+            "n_success": summary.overall.successes if summary.has_success else None,
+            "pc_success": summary.overall.percent if summary.has_success else None,
+            "pc_success_ci95": summary.overall.success_interval if summary.has_success else None,
+        }
+        for step, summary in curve.points.items()
+    ]
+    verdict = {"best": curve.best, "tied": curve.tied, "dropped": curve.dropped, "notes": curve.notes}
+    write_whole(
+        folder / "sweep.json",
+        json.dumps({"metric": curve.metric.name, **verdict, "checkpoints": checkpoints}, indent=2),
+    )
+    write_whole(folder / "sweep.png", _plot(curve))
+
+
+def _plot(curve: Curve) -> bytes:
+    from matplotlib.figure import Figure
+
+    metric, figures = curve.metric, {step: figure for step, figure in curve.figures.items() if figure.n}
+    scores = {step: metric.scale * figure.mean for step, figure in figures.items()}
+    picture = Figure(figsize=(7, 4), layout="constrained")
+    axes = picture.subplots()
+    low, high = ([metric.scale * figure.interval[end] for figure in figures.values()] for end in (0, 1))
+    axes.fill_between(list(scores), low, high, color="#12897a", alpha=0.15, linewidth=0, label="95% interval")
+    axes.plot(list(scores), list(scores.values()), "o-", color="#12897a")
+    if partial := [step for step, figure in figures.items() if figure.missing]:
+        axes.plot(partial, [scores[step] for step in partial], "x", markersize=11, color="#8d4bc9", label="incomplete")
+    if tied := {step: scores[step] for step in curve.tied if step in scores}:
+        style = {"markersize": 13, "fillstyle": "none", "color": "#e8853d", "label": "tied with the best"}
+        axes.plot(list(tied), list(tied.values()), "o", **style)  # type: ignore[arg-type]
+    if curve.best is not None:
+        axes.plot(curve.best, scores[curve.best], "*", markersize=18, color="#e8853d", label=f"best: step {curve.best}")
+    axes.set_xlabel("Training step")
+    axes.set_ylabel(metric.title + " (%)" * metric.in_percent, parse_math=False)
+    if metric.is_bounded:
+        axes.set_ylim(
+            *(
+                metric.scale * (end + margin * metric.span)
+                for end, margin in zip(metric.bounds, (-0.04, 0.04), strict=True)
+            )
+        )
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    image = io.BytesIO()
+    picture.savefig(image, format="png", dpi=130)
+    return image.getvalue()

@@ -1,0 +1,1 @@
+"""What a run has found: its store, its identity, its summary and the statistics."""

@@ -1,0 +1,92 @@
+"""A number that each episode has, and how it is printed."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from quickroll.core.records import PROGRESS
+from quickroll.core.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_AT_END, Scoring
+from quickroll.results.stats.intervals import UNBOUNDED, Interval
+from quickroll.results.stats.sequential import Estimate
+from quickroll.results.store.database import Score
+
+STORED_AS = {SUCCESS: "success", RETURN: "sum_reward", MAX_REWARD: "max_reward"}
+
+
+def is_a_part(measure: str) -> bool:
+    """Whether the measure is named `PREFIX/NAME`. Such measures get a breakdown of their own, and no column."""
+    return all(measure.partition("/"))
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str = SUCCESS
+    bounds: Interval = (0, 1)
+    in_percent: bool = True
+
+    @classmethod
+    def named(cls, name: str, scoring: Scoring, measures: Mapping[str, float]) -> "Metric":
+        """`measures` are those of any one episode. A metric that is a truth value there is printed in percent."""
+        if name in (SUCCESS, PROGRESS, SUCCESS_AT_END) or (
+            isinstance(measures.get(name), bool) and name != scoring.headline
+        ):
+            return cls(name)
+        low, high = scoring.bounds.get(name, UNBOUNDED)
+        return cls(name, (low, high), in_percent=False)
+
+    def of(self, score: Score | None) -> float:
+        """Return the episode's value, or NaN if the episode is missing or has no finite value."""
+        if score is None:
+            return math.nan
+        value = getattr(score, STORED_AS[self.name]) if self.name in STORED_AS else score.measures.get(self.name)
+        return float(value) if value is not None and math.isfinite(value) else math.nan
+
+    @property
+    def is_success(self) -> bool:
+        return self.name == SUCCESS
+
+    @property
+    def is_bounded(self) -> bool:
+        return math.isfinite(self.span)
+
+    @property
+    def span(self) -> float:
+        return self.bounds[1] - self.bounds[0]
+
+    @property
+    def title(self) -> str:
+        return self.name[:1].upper() + self.name[1:]
+
+    @property
+    def scale(self) -> int:
+        """What a value is multiplied by for printing."""
+        return 100 if self.in_percent else 1
+
+    def share(self, value: float) -> float | None:
+        """Map a value to between 0 and 1, as the sequential statistics need. Returns None if there are no bounds."""
+        return min(1, max(0, (value - self.bounds[0]) / self.span)) if self.is_bounded and value == value else None
+
+    def from_shares(self, estimate: Estimate | None) -> Estimate | None:
+        return estimate and Estimate(*(self.bounds[0] + share * self.span for share in estimate))
+
+    def number(self, value: float | None, sign: str = "") -> str:
+        if value is None or not math.isfinite(value):
+            return "–"
+        return f"{self.scale * value:{sign}z.{1 if self.in_percent else 3 if self.span <= 1 else 2}f}"
+
+    def text(self, value: float | None) -> str:
+        return (number := self.number(value)) + "%" * (self.in_percent and number != "–")
+
+    def gap(self, difference: float, sign: str = "") -> str:
+        return self.number(difference, sign) + (" points" if self.in_percent else f" in {self.name}")
+
+    def range_text(self, low: float, high: float) -> str:
+        if not math.isfinite(high - low):
+            return "–"
+        return f"{self.number(low)}{' to ' if low < 0 else '–'}{self.text(high)}"
+
+    def estimate_text(self, estimate: Estimate) -> str:
+        if not self.in_percent:
+            return f"about {self.text(estimate.value)} ({self.range_text(estimate.low, estimate.high)})"
+        value, low, high = (round(100 * share, 6) for share in estimate)
+        return f"about {value:.0f}% ({math.floor(low)}–{math.ceil(high)}%)"
