@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from quickroll.api.runs import Run
 from quickroll.benchmarks.gym.objects import InMemory
+from quickroll.benchmarks.registry import env_flags
 from quickroll.bridge.versions import installed_version, version_warning
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.limits import require_range
@@ -187,9 +188,9 @@ def _read_settings(policy: Any, env: Any, task: str | None, settings: Mapping[st
     if isinstance(policy, str | os.PathLike):
         policy = {"type" if policy in POLICY_TYPES else "path": os.fspath(policy)}
     if env is not None and not isinstance(env, Mapping):
-        env = {"type" if isinstance(env, str) else "entry": env}
-    if env and not isinstance(env.get("entry") or "", str):
-        env = {**env, "entry": InMemory.of(env["entry"])}
+        env = env_flags(env) if isinstance(env, str) else {"entry": env}
+    for name in [name for name in ("entry", "success_function") if env and not isinstance(env.get(name) or "", str)]:
+        env = {**env, name: InMemory.of(env[name])}
         if settings.get("backend") == "slurm":
             raise QuickrollError(
                 "An environment in memory cannot go to SLURM. Name it, as in {'entry': 'FILE.py:NAME'}."

@@ -1,5 +1,6 @@
 """From `--env.*` flags to a benchmark."""
 
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -73,6 +74,14 @@ def benchmark_name(flags: Mapping[str, Any]) -> str:
     if not name:
         raise QuickrollError("Name a benchmark, as in --env.type=metaworld. `quickroll list` shows them.")
     return name.lower() if name.lower() in fast_path_names() else name
+
+
+def env_flags(text: str) -> dict[str, str]:
+    """The flags for the one word that `evaluate` takes as `env`: a benchmark, a Gymnasium id or an entry."""
+    if ".py:" in text:
+        return {"entry": text}
+    is_id = re.search(r"[:/]|-v\d+\s*$", text) or text in getattr(sys.modules.get("gymnasium"), "registry", {})
+    return {"type": "gym", "task": text} if is_id and text not in fast_path_names() else {"type": text}
 
 
 def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False, only_to_list: bool = False) -> Benchmark:

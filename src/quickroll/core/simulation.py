@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
+from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import installed_versions
 from quickroll.core.records import Array, Observation, Step, Task
 from quickroll.core.scoring import Scoring
@@ -87,11 +86,15 @@ class Simulator(ABC):
         return None
 
     def hold_action(self) -> Array:
-        """Return an action that keeps the robot still at the start of an episode. By default it is all zeros.
+        """Return an action that keeps the robot still at the start of an episode.
 
-        With `--eval.latency`, it is applied until the policy's first action arrives.
+        With `--eval.latency`, it is applied until the policy's first action arrives. Without this method, that flag is
+        refused. Return zeros if the actions are changes, and the robot's present position if they are positions.
         """
-        return np.asarray(np.clip(0, *self.action_bounds), np.float32)
+        raise QuickrollError(
+            "--eval.latency needs an action that holds the robot still until the policy's first one arrives, and none "
+            "is known for this benchmark. Drop the flag, or give its Simulator a hold_action method."
+        )
 
     def expert_action(self) -> Array:
         """Return what a scripted expert would do now. This is needed only if the benchmark sets `has_expert`."""
@@ -174,6 +177,13 @@ class Benchmark(ABC):
 
     def notices(self) -> list[str]:
         """Return a warning for each setting or version that is known to change scores."""
+        return []
+
+    def conditions(self) -> list[str]:
+        """Return a full sentence for each way in which these flags depart from the benchmark's published protocol.
+
+        They are stored with the run, and shown wherever its score is.
+        """
         return []
 
     def prepare(self) -> None:  # noqa: B027

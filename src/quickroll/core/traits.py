@@ -24,6 +24,7 @@ class Traits:
     gripper_holds_at_zero: bool = False  # Only a negative value opens it, so a policy that gives 0 to 1 never does.
     overshoot: float = 10  # Sound policies' actions stay within this many times the bounds, at most steps.
     path: str = ""  # A sentence on how it is simulated, if the user should know.
+    success_rule: str = ""  # A sentence on how success is read, if that is not the benchmark's own business.
     perturbations: tuple[str, ...] = ()  # In the order of its paper's columns.
     fetched_tasks: str = ""  # A description of its tasks, if listing them needs a download.
     fetch: Callable[[Sequence[Task]], None] = lambda tasks: None  # Downloads what only these tasks need.

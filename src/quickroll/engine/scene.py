@@ -19,10 +19,6 @@ from quickroll.engine.symptoms import symptoms
 from quickroll.process.heap import give_back_freed_memory
 
 SWEEP_SECONDS = 1  # Collecting garbage takes 20 ms, which is more than a small scene does.
-NO_HOLD = (
-    "this benchmark does not say how its robot holds still, so under --eval.latency an episode starts with "
-    "actions of zero. That is right only if its actions are changes, and not positions."
-)
 
 _warnings = BufferingHandler(sys.maxsize)
 SIMULATOR_LOG.addHandler(_warnings)
@@ -50,8 +46,8 @@ class Scene:
         self._ready_for = None
         caveats = [warning(text, "repeatability") for text in self._simulator(job).caveats(job.seed)]
         simulator = self.set_up(job)
-        if job.latency and type(simulator).hold_action is Simulator.hold_action:
-            caveats = [*caveats, warning(NO_HOLD)]
+        if job.latency:
+            simulator.hold_action()  # It raises if there is none.
         action_size = len(simulator.action_bounds[0])
         sensors = dict(simulator.sensors) if isinstance(simulator, Sensing) else {}
         raw = simulator.raw_observation() if isinstance(simulator, Raw) else None

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from quickroll.core.experiment import Experiment
-from quickroll.core.notices import Notice, warning
+from quickroll.core.notices import Notice, condition, warning
 from quickroll.core.policy import ModelOptions, PolicySource
 from quickroll.core.records import Job, Key, Task, VideoMode
 from quickroll.core.renderer import Renderer
@@ -74,6 +74,9 @@ class Plan:
     def notices(self) -> list[Notice]:
         request, traits = self.request, traits_of(self.benchmark)
         notices = [Notice(traits.path)] * bool(traits.path) + list(map(warning, self.benchmark.notices()))
+        notices += [condition(text, "protocol") for text in self.benchmark.conditions()]
+        if traits.success_rule:
+            notices.append(condition(traits.success_rule, "success"))
         usual = traits.usual_episodes
         if usual and request.n_episodes > usual and not request.sample and not self.settings.eval.precision:
             notices.append(

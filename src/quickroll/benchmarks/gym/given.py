@@ -68,6 +68,9 @@ class Given(Benchmark, WithTraits):
     def notices(self) -> list[str]:
         return self._own.notices()
 
+    def conditions(self) -> list[str]:
+        return self._own.conditions()
+
     def prepare(self) -> None:
         self._own.prepare()
 
