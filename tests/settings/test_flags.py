@@ -125,6 +125,8 @@ EXECUTION = {
     "eval.recording_repo_id": "a/b",
     "eval.recording_private": True,
     "output_dir": "elsewhere",
+    "resume": True,
+    "overwrite": False,
     "job_name": "other",
     "trust_remote_code": True,
     "backend": "slurm",

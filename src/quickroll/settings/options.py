@@ -54,7 +54,7 @@ class EvalSettings:
     render_device: Literal["auto", "gpu", "cpu"] = "auto"  # What it resolves to is part of the experiment.
     recording: bool = False
     recording_repo_id: str | None = None
-    recording_private: bool = False
+    recording_private: bool = True
 
     def __post_init__(self) -> None:
         require_range("--eval.n_episodes", self.n_episodes, 1, MAX_EPISODES)
@@ -114,6 +114,8 @@ class JobSettings:
 
     seed: int = 1000
     output_dir: Path | None = None
+    resume: bool = False  # Keep the folder's episodes, although a part of their experiment is not verified.
+    overwrite: bool = False  # Discard the folder's run.
     job_name: str | None = None
     rename_map: dict[str, str] = field(default_factory=dict)
     tf32: bool | None = True  # None leaves PyTorch's defaults.
@@ -122,6 +124,10 @@ class JobSettings:
 
     def __post_init__(self) -> None:
         require_range("--seed", self.seed, 0, MAX_SEED)
+        if self.resume and self.overwrite:
+            raise QuickrollError(
+                "--resume=true keeps the stored episodes, and --overwrite=true discards them. Drop one."
+            )
 
 
 @dataclass(frozen=True)
