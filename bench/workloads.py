@@ -74,6 +74,8 @@ class Workload:
             benchmark = "libero" if for_stock else benchmark
             own = [] if for_stock else [f"--env.files={forks.PRO}", "--env.perturbation=position"]
             selection[benchmark] = ["--env.task=libero_goal", f"--env.task_ids={list(range(self.tasks))}", length, *own]
+        if robot == "libero" and not (for_stock or is_general):
+            selection[benchmark].append("--env.texture_colors=installed")  # Episodes are compared with stock's.
         return [
             f"--policy.path={checkpoint}",
             f"--policy.n_action_steps={self.actions_per_call}",

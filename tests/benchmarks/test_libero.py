@@ -10,15 +10,21 @@ import pytest
 import quickroll
 from bench.process import measure
 from quickroll.benchmarks.libero import files
-from quickroll.benchmarks.libero.benchmark import SUITE_STEPS, Libero, mujoco_warnings
+from quickroll.benchmarks.libero.benchmark import SUITE_STEPS, Libero
 from tests.support import reference
 from tests.support.processes import QUICKROLL
 from tests.support.runs import evaluate_noting
 
 pytestmark = pytest.mark.usefixtures("libero_assets")
 
-SMALL = {"observation_height": 96, "observation_width": 96}
-KITCHEN_SCENE4 = {"type": "libero", "task": "libero_10", "task_ids": [3], "episode_length": 12}
+SMALL = {"observation_height": 96, "observation_width": 96, **reference.STOCK_COLORS}
+KITCHEN_SCENE4 = {
+    "type": "libero",
+    "task": "libero_10",
+    "task_ids": [3],
+    "episode_length": 12,
+    **reference.STOCK_COLORS,
+}
 
 
 def test_tasks_texts_and_start_states_are_lerobots():
@@ -112,16 +118,10 @@ def test_workers_start_together_on_a_terminal_in_an_empty_home(tmp_path):
     assert b"2/2 episodes" in shown
 
 
-def test_mujoco_versions_that_alter_libero_are_named():
-    tasks = Libero("libero_object,libero_spatial").tasks()
-    assert [len(mujoco_warnings(version, tasks)) for version in ("3.3.2", "3.3.3", "3.4.0")] == [0, 1, 2]
-    assert not mujoco_warnings("3.4.0", Libero("libero_goal").tasks())
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("suite", SUITE_STEPS)
 def test_frames_and_states_equal_stocks_while_the_arm_swings(suite):
-    flags = {"task": suite, "task_ids": [2], "init_states": suite != "libero_90"}
+    flags = {"task": suite, "task_ids": [2], "init_states": suite != "libero_90", **reference.STOCK_COLORS}
     actions = np.repeat(np.random.default_rng(0).uniform(-1, 1, (4, 7)), 10, axis=0).astype(np.float32)
     simulator = Libero(**flags).simulator(Libero(**flags).tasks()[0])
     simulator.reset(0, 1000)

@@ -35,7 +35,8 @@ SENSORS = {
 
 
 def flags_of(suite, task_id, **flags):
-    return Libero(task=suite, task_ids=[task_id], observation_height=SIZE, observation_width=SIZE, **flags)
+    frames = {"observation_height": SIZE, "observation_width": SIZE, "texture_colors": "installed"}
+    return Libero(task=suite, task_ids=[task_id], **frames, **flags)
 
 
 class Stock:
@@ -214,7 +215,7 @@ def test_every_task_equals_stock(build, monkeypatch, task):
     @functools.cache
     def discarded(xml):
         """For the simulations that LeRobot makes and drops before an episode."""
-        model, _ = load_scene(xml)
+        model, _ = load_scene(xml, False)
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
         return model
 
@@ -222,7 +223,7 @@ def test_every_task_equals_stock(build, monkeypatch, task):
     with monkeypatch.context() as patch:
         patch.setattr(MjSim, "from_xml_string", lambda xml: MjSim(discarded(xml)))
         stock = Stock(flags_of(task.group, task.id))
-    monkeypatch.setattr(MjSim, "from_xml_string", lambda xml: MjSim(load_scene(xml)[0]))
+    monkeypatch.setattr(MjSim, "from_xml_string", lambda xml: MjSim(load_scene(xml, False)[0]))
     assert_equals_stock(build, stock, steps=80, enough_touching=12)
 
 

@@ -28,7 +28,7 @@ def libero(**flags):
 
 
 def assert_as_in_the_loop(flags, order, size=256):
-    benchmark = libero(**flags)
+    benchmark = libero(**flags, texture_colors="installed")
     (task,) = benchmark.tasks()
     init_states = files.start_states(files.start_states_file(task.name))[: max(order) + 1]
     seed, settling = flags.get("fixture_seed", SEEDS[flags["protocol"]]), flags.get("num_steps_wait", 10)
@@ -83,14 +83,14 @@ def test_all_four_suites_get_their_own_step_limits(protocol):
     assert f"--env.observation_width=256 --env.num_steps_wait=10 --env.fixture_seed={SEEDS[protocol]}" in (
         traits_of(benchmark).path
     )
-    assert not [text for text in benchmark.notices() if "protocol" in text]
+    assert not benchmark.conditions()
     assert env_config(benchmark.lerobot_flags()).observation_height == 256
 
 
 def test_a_flag_that_is_given_wins_even_at_its_usual_default():
     benchmark = libero(protocol="openvla", observation_height="360", observation_width=None, episode_length=9)
     assert (benchmark.observation_height, benchmark.observation_width, benchmark.tasks()[0].max_steps) == (360, 256, 9)
-    assert "by --env.episode_length=9 --env.observation_height=360," in benchmark.notices()[-1]
+    assert "by --env.episode_length=9 --env.observation_height=360," in benchmark.conditions()[-1]
     assert not any(words in traits_of(benchmark).path for words in ("observation_height", "step limits"))
     assert [libero(protocol="openpi", fixture_seed=null).fixture_seed for null in (None, "null")] == [None, None]
 
@@ -108,6 +108,12 @@ def test_a_flag_that_is_given_wins_even_at_its_usual_default():
 def test_what_does_not_fit_a_protocol_is_refused(flags, message):
     with pytest.raises(QuickrollError, match=message):
         libero(**flags)
+
+
+def test_a_departure_from_the_default_protocol_is_a_condition_too():
+    assert not libero(observation_height=256, control_mode="absolute").conditions()
+    (text,) = libero(episode_length=600, init_states=False).conditions()
+    assert "--env.protocol=lerobot by --env.episode_length=600 --env.init_states=false," in text
 
 
 def test_the_default_protocol_adds_nothing_to_the_experiment():

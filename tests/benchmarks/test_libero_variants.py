@@ -33,7 +33,7 @@ from tests.support.runs import evaluate_noting
 
 pytestmark = pytest.mark.usefixtures("fork_files")
 
-SMALL = {"observation_height": fork_episode.SIZE, "observation_width": fork_episode.SIZE}
+SMALL = {"observation_height": fork_episode.SIZE, "observation_width": fork_episode.SIZE, "texture_colors": "installed"}
 PLUS = {"type": "libero_plus", "files": str(forks.PLUS), **SMALL}
 PRO = {"type": "libero_pro", "files": str(forks.PRO), **SMALL}
 ALL_SUITES = "libero_spatial,libero_object,libero_goal,libero_10"

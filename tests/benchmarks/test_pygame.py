@@ -67,7 +67,9 @@ def test_the_version_is_that_of_the_files_in_the_folder(installs, expected, tmp_
         patch.setattr(sys, "path", [str(tmp_path / "site")])
         patch.delitem(sys.modules, "pygame", raising=False)
         assert pygame_version() == PushT().versions().get("pygame") == expected
-        assert any("pip uninstall" in notice for notice in PushT().notices()) == (expected == MIXED)
+        if expected == MIXED:
+            with pytest.raises(QuickrollError, match="pip uninstall"):
+                PushT().tasks()
 
 
 def test_a_run_names_the_pygame_that_drew_and_refuses_the_other():

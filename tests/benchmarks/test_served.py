@@ -56,10 +56,11 @@ def test_a_served_benchmark_gives_the_fast_paths_episodes_and_a_lost_server_is_n
 def test_a_served_libero_starts_episode_i_from_start_state_i(serve, checkpoint):
     flags = {"type": "libero", "task": "libero_spatial", "task_ids": [0], "episode_length": 3}
     flags |= {"observation_height": 64, "observation_width": 64}
-    path = checkpoint("act", "libero", n_action_steps=4)
+    cameras = {f"observation.images.{name}": (3, 64, 64) for name in ("image", "image2")}
+    path = checkpoint("act", "libero", cameras=cameras, n_action_steps=4)
     served = flags | {"server.endpoint": serve(flags)[1]}
     quickroll.evaluate(path, served, n_episodes=2, shard_id=1, num_shards=2, output_dir="out", video="none")
     run = quickroll.evaluate(path, served, n_episodes=2, output_dir="out", video="none")
-    local = quickroll.evaluate(path, flags, n_episodes=2, video="none")
+    local = quickroll.evaluate(path, flags | {"texture_colors": "installed"}, n_episodes=2, video="none")
     for one, other, stranger in zip(run.episodes, local.episodes, reversed(local.episodes), strict=True):
         assert abs(one.actions - other.actions).max() < abs(one.actions - stranger.actions).max() / 2

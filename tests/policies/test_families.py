@@ -62,7 +62,7 @@ VARIANTS = {
 }
 FALSE_ALARMS = ("failed the start-up check", "lists no features", "control_mode", "moving average")
 LIBERO = {"type": "libero", "task": "libero_spatial", "task_ids": [0], "episode_length": 6}
-LIBERO |= {"observation_height": 64, "observation_width": 64}
+LIBERO |= {"observation_height": 64, "observation_width": 64, "texture_colors": "installed"}
 
 
 def assert_takes_path_and_equals_reference(words, path=None, flags=None, rounding=0.02):

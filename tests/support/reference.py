@@ -11,6 +11,7 @@ import pytest
 from quickroll.bridge.versions import installed_version
 
 ON_0_6 = installed_version().startswith("0.6")
+STOCK_COLORS = {"texture_colors": "installed"}
 needs_0_7 = pytest.mark.skipif(ON_0_6, reason="LeRobot 0.6 does not have it.")
 
 
@@ -24,7 +25,7 @@ def inner_env(env):
 def stock_env(flags, group, task_id, index, max_steps=None):
     from lerobot.envs import make_env, make_env_config
 
-    flags = dict(flags)
+    flags = {name: value for name, value in flags.items() if name != "texture_colors"}
     config = make_env_config(flags.pop("type"), **flags)
     env = make_env(config, n_envs=1)[group][task_id]
     inner = inner_env(env)

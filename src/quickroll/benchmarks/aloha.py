@@ -54,6 +54,13 @@ class Aloha(MirroredBenchmark):
     def experiment(self) -> dict[str, Any]:
         return super().experiment() | {"task": self.tasks()[0].name}  # Both may be aloha_0, so a folder holds one.
 
+    def conditions(self) -> list[str]:
+        return self._other_length(self.episode_length, Aloha.episode_length)
+
+    def idle_flags(self) -> dict[str, str]:
+        advice = f"Drop it. The frames are always {HEIGHT} pixels high and {WIDTH} wide."
+        return super().idle_flags() | self._unless_default("observation_height", "observation_width", advice=advice)
+
     def catalog(self) -> list[Task]:
         return [gym_task(self.lerobot_type, name, self.instruction, self.episode_length) for name in TASKS]
 

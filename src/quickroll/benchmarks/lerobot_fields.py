@@ -47,6 +47,19 @@ class MirroredBenchmark(Benchmark, WithTraits):
         """The flags that its protocol sets. The registry applies those that the user has not given."""
         return {}
 
+    def idle_flags(self) -> dict[str, str]:
+        """The flags whose values would be ignored, each with what to do instead. A run refuses them.
+
+        A value that is the default, or that says what happens anyway, is taken: a training run's config names them all.
+        """
+        return self._unless_default("fps", "disable_env_checker")
+
+    def _unless_default(self, *names: str, advice: str = "Drop it.", real: Any = None) -> dict[str, str]:
+        return {name: advice for name in names if getattr(self, name) not in (getattr(type(self), name), real)}
+
+    def _other_length(self, steps: int, usual: int) -> list[str]:
+        return [] if steps == usual else [f"The step limit is {steps}, where the benchmark's own is {usual}."]
+
     def lerobot_flags(self) -> dict[str, Any]:
         return {"type": self.lerobot_type} | {name: value for name, value in asdict(self).items() if value is not None}
 

@@ -9,11 +9,14 @@ import numpy as np
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, NO_EFFECT, MirroredBenchmark, gym_task, match_name
 from quickroll.benchmarks.pygame_version import MIXED, pygame_version
 from quickroll.bridge.versions import lerobot
+from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import installed_versions
 from quickroll.core.limits import MAX_STEPS, require_range
 from quickroll.core.records import PROGRESS, Array, Observation, Step, Task
 from quickroll.core.scoring import MAX_REWARD, Scoring
 from quickroll.core.simulation import Simulator
+
+FRAME_SIZE = 96
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,11 @@ class PushT(MirroredBenchmark):
         require_range("--env.visualization_height", self.visualization_height, 96, MAX_PIXELS)
 
     def tasks(self) -> list[Task]:
+        if pygame_version() == MIXED:
+            raise QuickrollError(
+                f"The folder 'pygame' holds {MIXED}, which can crash or draw other frames. "
+                "Run `pip uninstall pygame pygame-ce`, and then `pip install pygame`."
+            )
         name = match_name(self.task, [PushT.task], "PushT task")
         return [gym_task(self.lerobot_type, name, self.instruction, self.episode_length)]
 
@@ -63,12 +71,13 @@ class PushT(MirroredBenchmark):
         drawing = pygame_version()
         return installed_versions(["gym-pusht", "pymunk"]) | ({"pygame": drawing} if drawing else {})
 
-    def notices(self) -> list[str]:
-        advice = (
-            f"the folder 'pygame' holds {MIXED}, which can crash or draw other frames. "
-            "Run `pip uninstall pygame pygame-ce`, and then `pip install pygame`."
-        )
-        return [advice] if pygame_version() == MIXED else []
+    def conditions(self) -> list[str]:
+        return self._other_length(self.episode_length, PushT.episode_length)
+
+    def idle_flags(self) -> dict[str, str]:
+        advice = f"Drop it. The policy's frames are always {FRAME_SIZE}×{FRAME_SIZE}."
+        sizes = self._unless_default("observation_height", "observation_width", advice=advice, real=FRAME_SIZE)
+        return super().idle_flags() | sizes
 
     def scoring(self) -> Scoring:
         return Scoring(bounds={MAX_REWARD: (0, 1)}, columns=[MAX_REWARD])

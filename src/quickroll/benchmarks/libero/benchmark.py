@@ -1,5 +1,6 @@
 """LIBERO's flags and tasks."""
 
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -22,10 +23,9 @@ CAMERAS = {"agentview_image": "image", "robot0_eye_in_hand_image": "image2"}
 CONTROL_RATE = 20
 # LeRobot lacks these flags. At their defaults they are left out of the experiment, as in folders from before them.
 PROTOCOL_FLAGS = ("protocol", "num_steps_wait", "fixture_seed")
-BROKEN_BY_MUJOCO_3_4 = {
-    "libero_spatial/5",
-    "libero_spatial/pick_up_the_black_bowl_on_the_ramekin_and_place_it_on_the_plate",
-}
+NOT_IN_LEROBOT = (*PROTOCOL_FLAGS, "texture_colors")
+FIRST_TO_READ_SRGB = Version("3.3.3")  # From this MuJoCo on, a texture whose PNG has the sRGB flag is drawn darker.
+BROKEN_BY_MUJOCO_3_4 = "libero_spatial/pick_up_the_black_bowl_on_the_ramekin_and_place_it_on_the_plate"
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,8 @@ class Libero(MirroredBenchmark):
         num_steps_wait: The number of steps in which the objects settle before the policy acts.
         fixture_seed: Seed each task once with this number, and let each reset draw the next places of the fixtures,
             as OpenVLA-OFT and openpi do. By default each episode's own seed places them.
+        texture_colors: Draw the textures as in LIBERO's demonstrations, or as the installed MuJoCo draws them, which
+            from 3.3.3 on is darker. lerobot-eval does the latter.
     """
 
     task: str = "libero_10"
@@ -69,6 +71,7 @@ class Libero(MirroredBenchmark):
     protocol: Literal["lerobot", "openvla", "openpi"] = field(default="lerobot", kw_only=True)
     num_steps_wait: int = field(default=10, kw_only=True)
     fixture_seed: int | None = field(default=None, kw_only=True)
+    texture_colors: Literal["original", "installed"] = field(default="original", kw_only=True)
 
     lerobot_type = "libero"
     packages = ("hf-libero", "robosuite", "mujoco")
@@ -78,7 +81,7 @@ class Libero(MirroredBenchmark):
         "is_libero_plus",
         "camera_name",
         "camera_name_mapping",
-        *PROTOCOL_FLAGS,
+        *NOT_IN_LEROBOT,
     )
     uses_opengl = True
     worker_gigabytes = 1.3
@@ -112,17 +115,29 @@ class Libero(MirroredBenchmark):
         chosen = [match_name(word, list(CAMERAS), "LIBERO camera") for word in comma_list(self.camera_name)]
         if unmapped := [camera for camera in chosen if camera not in mapping]:
             raise QuickrollError(f"--env.camera_name_mapping has no name for {unmapped[0]}. Add one.")
-        return {camera: mapping[camera] for camera in chosen}
+        names = {camera: mapping[camera] for camera in chosen}
+        if len(set(names.values())) < len(names):
+            raise QuickrollError("--env.camera_name_mapping gives both cameras one name. Give each a name of its own.")
+        return names
 
     def experiment(self) -> dict[str, Any]:
         changed = {name: value for name in PROTOCOL_FLAGS if (value := getattr(self, name)) != getattr(Libero, name)}
+        if self.restores_colors:  # Otherwise the flag changes no frame.
+            changed["texture_colors"] = self.texture_colors
         return super().experiment() | {"cameras": self.camera_names()} | changed
+
+    @property
+    def restores_colors(self) -> bool:
+        return self.texture_colors == "original" and self._mujoco() >= FIRST_TO_READ_SRGB
+
+    def _mujoco(self) -> Version:
+        return Version(self.versions().get("mujoco", "0"))
 
     def implied_flags(self) -> Mapping[str, Any]:
         return PROTOCOLS[self.protocol].flags
 
     def lerobot_flags(self) -> dict[str, Any]:
-        return {name: value for name, value in super().lerobot_flags().items() if name not in PROTOCOL_FLAGS}
+        return {name: value for name, value in super().lerobot_flags().items() if name not in NOT_IN_LEROBOT}
 
     def traits(self) -> Traits:
         return replace(
@@ -151,13 +166,21 @@ class Libero(MirroredBenchmark):
 
     def _departures(self) -> list[str]:
         """The user's flags that override the protocol."""
-        if self.protocol == Libero.protocol:
-            return []
-        usual = {"episode_length": None, "fps": CONTROL_RATE, "control_mode": "relative", **self.implied_flags()}
+        names = ("episode_length", "init_states", "num_steps_wait", "fixture_seed")
+        usual = {name: getattr(Libero, name) for name in names} | dict(self.implied_flags())
         given = {name: getattr(self, name) for name, value in usual.items() if getattr(self, name) != value}
-        return [f"--env.{name}={'null' if value is None else value}" for name, value in given.items()]
+        return [f"--env.{name}={json.dumps(value)}" for name, value in given.items()]
 
     def tasks(self) -> list[Task]:
+        tasks = self._chosen()
+        if self._mujoco() >= Version("3.4") and (broken := list(filter(_is_broken_by_mujoco_3_4, tasks))):
+            raise QuickrollError(
+                f"MuJoCo {self._mujoco()} breaks task {broken[0].id} of {broken[0].group}, since 3.4 changed how boxes "
+                "collide. Run `pip install 'mujoco<3.4'`, or choose other tasks with --env.task_ids."
+            )
+        return tasks
+
+    def _chosen(self) -> list[Task]:
         suites = [suite for word in comma_list(self.task) for suite in self._groups_named(word)]
         if not suites or self.task_ids == []:
             raise QuickrollError(
@@ -178,24 +201,32 @@ class Libero(MirroredBenchmark):
         name = match_name(word, [*self._suites, *PAPER_NAMES], "LIBERO suite")
         return [PAPER_NAMES.get(name, name)]
 
-    def notices(self) -> list[str]:
-        notices = mujoco_warnings(self.versions()["mujoco"], self.tasks())
+    def conditions(self) -> list[str]:
+        conditions = []
+        if self.texture_colors == "installed" and self._mujoco() >= FIRST_TO_READ_SRGB:
+            conditions.append(
+                f"With --env.texture_colors=installed, MuJoCo {self._mujoco()} draws some textures darker than in "
+                "LIBERO's demonstrations, above all libero_object's floor."
+            )
         if departures := self._departures():
-            notices.append(
-                f"this run departs from --env.protocol={self.protocol} by {' '.join(departures)}, "
+            conditions.append(
+                f"This run departs from --env.protocol={self.protocol} by {' '.join(departures)}, "
                 f"so its scores may not compare with {PROTOCOLS[self.protocol].origin}'s."
             )
         if self.fps != CONTROL_RATE:
-            notices.append(
+            conditions.append(
                 f"--env.fps={self.fps} changes the control rate. "
                 f"LIBERO's is {CONTROL_RATE}, and scores at another do not compare with published ones."
             )
         if not self.hard_reset:
-            notices.append(
-                "with --env.hard_reset=false an episode may depend on the ones before it on its worker, "
+            conditions.append(
+                "With --env.hard_reset=false an episode may depend on the ones before it on its worker, "
                 "and scores do not compare with those of hard resets."
             )
-        return notices
+        return conditions
+
+    def idle_flags(self) -> dict[str, str]:
+        return self._unless_default("disable_env_checker")
 
     def prepare(self) -> None:
         files.fetch_assets()
@@ -221,14 +252,5 @@ class Libero(MirroredBenchmark):
         ]
 
 
-def mujoco_warnings(version: str, tasks: list[Task]) -> list[str]:
-    names = {task.base if isinstance(task, Variant) else f"{task.group}/{task.id}" for task in tasks}
-    warnings = []
-    if Version(version) >= Version("3.3.3") and any(name.startswith("libero_object/") for name in names):
-        warnings.append(
-            f"MuJoCo {version} is reported to draw libero_object's floor darker than in the demonstrations, "
-            "which can lower scores. 3.3.2 is the last version that does not."
-        )
-    if Version(version) >= Version("3.4") and names & BROKEN_BY_MUJOCO_3_4:
-        warnings.append(f"MuJoCo {version} is reported to break task 5 of libero_spatial. Install 'mujoco<3.4'.")
-    return warnings
+def _is_broken_by_mujoco_3_4(task: Task) -> bool:
+    return (task.base if isinstance(task, Variant) else task.name) == BROKEN_BY_MUJOCO_3_4

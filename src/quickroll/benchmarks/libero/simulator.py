@@ -53,7 +53,7 @@ class LiberoSimulator(Sketching, Sensing):
         with contextlib.ExitStack() as building:
 
             def simulation(xml: str) -> Any:
-                model, self._textures = load_scene(xml)
+                model, self._textures = load_scene(xml, flags.restores_colors)
                 _skip_unread_results(model)
                 self._compiled = PristineModel(model)
                 building.enter_context(_without_constraints(model))

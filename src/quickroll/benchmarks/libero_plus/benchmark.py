@@ -64,9 +64,9 @@ class LiberoPlus(PerturbedLibero):
     def experiment(self) -> dict[str, Any]:
         return super().experiment() | {"revision": COMMIT[:7]}
 
-    def tasks(self) -> list[Task]:
+    def _chosen(self) -> list[Task]:
         kinds = self.kinds()
-        chosen = [task for task in super().tasks() if isinstance(task, Variant) and task.perturbation in kinds]
+        chosen = [task for task in super()._chosen() if isinstance(task, Variant) and task.perturbation in kinds]
         if not chosen:
             raise QuickrollError(
                 f"None of these tasks is of --env.perturbation={self.perturbation}. "

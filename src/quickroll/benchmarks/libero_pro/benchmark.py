@@ -57,8 +57,8 @@ class LiberoPro(PerturbedLibero):
             raise QuickrollError(f"{name} is not of --env.perturbation={self.perturbation}. Drop that flag.")
         return groups
 
-    def tasks(self) -> list[Task]:
-        return self._worded(super().tasks())
+    def _chosen(self) -> list[Task]:
+        return self._worded(super()._chosen())
 
     def catalog(self) -> list[Task]:
         return self._worded(super().catalog())

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
 
+from packaging.version import Version
+
 from quickroll.benchmarks.lerobot_fields import NO_EFFECT, MirroredBenchmark, match_name
 from quickroll.bridge.imports import lerobot_data
 from quickroll.bridge.versions import lerobot
@@ -45,6 +47,7 @@ class MetaWorld(MirroredBenchmark):
     has_expert = True
 
     def tasks(self) -> list[Task]:
+        self._require_working_mujoco()
         groups = _tables()["DIFFICULTY_TO_TASKS"]
         typed = comma_list(self.task)
         if not typed:
@@ -57,6 +60,13 @@ class MetaWorld(MirroredBenchmark):
             tasks += self._group(prefix + name, groups.get(name, [name]))
         return list(dict.fromkeys(tasks))
 
+    def _require_working_mujoco(self) -> None:
+        versions = self.versions()
+        if versions.get("metaworld") == "3.0.0" and Version(versions.get("mujoco", "0")) >= Version("4.2"):
+            raise QuickrollError(
+                f"Meta-World 3.0.0 crashes under MuJoCo {versions['mujoco']}. Run `pip install 'mujoco<3.4'`."
+            )
+
     def catalog(self) -> list[Task]:
         return [task for group, names in _tables()["DIFFICULTY_TO_TASKS"].items() for task in self._group(group, names)]
 
@@ -64,13 +74,10 @@ class MetaWorld(MirroredBenchmark):
         """Its experts do not clip their actions, so neither does a policy that has learnt from them."""
         return replace(super().traits(), gripper=3, overshoot=30)
 
-    def notices(self) -> list[str]:
-        if (self.episode_length, self.fps) == (MetaWorld.episode_length, MetaWorld.fps):
-            return []
-        return [
-            "--env.episode_length and --env.fps have no effect on Meta-World. "
-            f"An episode lasts up to {EPISODE_STEPS} steps."
-        ]
+    def idle_flags(self) -> dict[str, str]:
+        advice = f"Drop it. An episode lasts up to {EPISODE_STEPS} steps, and --eval.max_episode_steps cuts it short."
+        length = self._unless_default("episode_length", advice=advice, real=EPISODE_STEPS)
+        return super().idle_flags() | length | self._unless_default("multitask_eval")
 
     def simulator(self, task: Task) -> Simulator:
         from quickroll.benchmarks.metaworld.simulator import MetaWorldSimulator
