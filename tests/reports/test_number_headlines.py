@@ -18,7 +18,7 @@ from tests.support.chain import SUBTASKS
 from tests.support.coin import COIN
 
 CHAIN = ["eval", "--env.entry=tests.support.chain:Chain", *COIN[1:], "--eval.n_episodes=1"]
-A_RATE = re.compile(r"succe|(?<!\b9)\d%|\bRate\b", re.IGNORECASE)
+A_RATE = re.compile(r"succe|\d%|\bRate\b|interval", re.IGNORECASE)
 
 
 @pytest.mark.parametrize(("headline", "field"), [("return", "sum_reward"), ("max reward", "max_reward")])
@@ -56,7 +56,11 @@ def test_an_environment_without_success_is_shown_by_its_reward_everywhere(comman
 
     write_curve(curve_in(Path(), {1: Summary(open_run(Path("b")))}), Path())
     (point,) = json.loads(Path("sweep.json").read_text())["checkpoints"]
-    assert (point["score"], point["pc_success"]) == (pytest.approx(mean), None)
+    assert (point["score"], point["pc_success"], point["score_ci95"]) == (pytest.approx(mean), None, [None, None])
+    deviation = statistics.stdev(getattr(episode, field) for episode in quickroll.load("b").episodes)
+    figure = quickroll.load("b").info["overall"]["headline"]
+    assert (figure["sd"], figure["se"], point["score_se"]) == pytest.approx((deviation, deviation / 2, deviation / 2))
+    assert all(f"{deviation:.2f}" in outputs[place] for place in (0, 1, 2, 4))
 
 
 def test_a_chain_has_its_papers_columns_and_a_breakdown_by_subtask(command, visit):

@@ -50,13 +50,14 @@ def rates(study, method):
 def test_a_named_row_has_the_mean_and_the_spread_of_its_training_seeds(study, command):
     means = lines(command("table", study, "--format=csv"), "Mean")
     assert [(line["method"], line["n_seeds"], line["seed_kind"], line["mark"]) for line in means] == [
-        (method, "3", "training", mark) for method, mark in zip(SKILLS, ["", "tied", "best"], strict=True)
+        (method, "3", "policy", mark) for method, mark in zip(SKILLS, ["", "tied", "best"], strict=True)
     ]
     for line in means:
         own = rates(study, line["method"])
         assert float(line["value"]) == pytest.approx(statistics.mean(own), abs=1e-3)
         assert float(line["sd_over_seeds"]) == pytest.approx(statistics.stdev(own), abs=1e-3)
-    markdown = command("table", study, "--format=Markdown")
+    assert "over 3 policies" in command("table", study)
+    markdown = command("table", study, "--format=Markdown", "--training_seeds")
     for words in ("over 3 training seeds", "360 episodes a row", "Welch's t-test", "5% level", "| ≈ ", "| **"):
         assert words in markdown
 
@@ -105,7 +106,7 @@ def test_a_rows_name_hides_no_difference_in_conditions(command):
     unequal = "were not evaluated under the same conditions: they differ in their step limits"
     assert f"A and B {unequal}" in command("table", "--row=A=short", "--row=B=long")
     assert f"The repeats of A {unequal}" in command("table", "--row=A=short,long")
-    assert "differ in their step limits, so they are not seeds" in command("compare", "short,long", "long", status=2)
+    assert "differ in their step limits, so they are not repeats" in command("compare", "short,long", "long", status=2)
 
 
 def test_the_user_chooses_the_metric_the_columns_and_a_baseline(study, command):
@@ -131,7 +132,7 @@ def test_compare_takes_a_rows_training_seeds(study, command):
     weaker, ours = rates(study, "Ours w/o history"), rates(study, "Ours")
     assert result["overall"]["scores"] == pytest.approx([statistics.mean(weaker), statistics.mean(ours)])
     assert result["overall"]["p_value"] == pytest.approx(ttest_ind(weaker, ours, equal_var=False).pvalue)
-    assert result["verdict"] == "These training seeds cannot tell A and B apart."
+    assert result["verdict"] == "These policies cannot tell A and B apart."
     assert "B is better than A" in command("compare", f"{study}/skill--*", study / "Ours")
     assert "holds several rows" in command("compare", study, study / "Ours", status=2)
     assert "Unknown run or row" in command("compare", study / "Theirs", study / "Ours", status=2)

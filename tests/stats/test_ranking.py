@@ -83,7 +83,47 @@ def test_rows_that_win_opposite_groups_are_tied_and_a_real_gap_is_found():
     assert told_apart([0.3, 0.3], [0.7, 0.7]) > 0.9
 
 
-@pytest.mark.parametrize(("bounds", "size"), [((0, 5), 15), ((0, 5), 200), (UNBOUNDED, 100)])
+SKEWED = {
+    "rare windfall": lambda chance, size: 100.0 * (chance.random(size) < 0.02),
+    "long tail": lambda chance, size: chance.lognormal(0, 1, size),
+}
+
+
+@pytest.mark.parametrize("draw", SKEWED.values(), ids=SKEWED)
+def test_an_unbounded_score_has_no_interval_and_its_standard_error_is_that_of_its_mean(draw):
+    chance = np.random.default_rng(6)
+    runs = [plain(draw(chance, 30), bounds=UNBOUNDED) for _ in range(2000)]
+    assert {run.uncertainty.interval for run in runs} == {None}
+    assert runs[0].uncertainty.sd == pytest.approx(np.std(runs[0].scores, ddof=1))
+    squared_errors = [run.uncertainty.se**2 for run in runs]
+    assert np.mean(squared_errors) == pytest.approx(np.var([run.mean for run in runs]), rel=0.15)
+    truth = np.mean([run.mean for run in runs])
+    assert np.mean([abs(run.mean - truth) <= 2.05 * run.uncertainty.se for run in runs]) < 0.92  # Student's would fail.
+
+
+@pytest.mark.parametrize("draw", SKEWED.values(), ids=SKEWED)
+@pytest.mark.parametrize("worse_by", [0, 3])
+def test_the_test_and_the_gate_keep_their_level_on_skewed_returns(draw, worse_by):
+    chance, failed, caught = np.random.default_rng(7), 0, 0
+    for _ in range(200):
+        pairs = pair(plain(draw(chance, 30), bounds=UNBOUNDED), plain(draw(chance, 30) - worse_by, bounds=UNBOUNDED))
+        assert pairs.uncertainty.interval is None
+        failed += pairs.is_shown_below(-worse_by)
+        caught += pairs.is_shown_below(40)
+    assert (failed <= 10, caught >= 190) == (True, True)
+
+
+def test_an_interval_holds_when_the_episodes_that_are_missing_are_the_failures():
+    chance, held = np.random.default_rng(8), 0
+    for _ in range(200):
+        scores = (chance.random(100) < 0.6).astype(float)
+        scores[(scores == 0) & (chance.random(100) < 0.5)] = np.nan
+        low, high = plain(scores).uncertainty.interval
+        held += low <= 0.6 <= high
+    assert held >= 190
+
+
+@pytest.mark.parametrize(("bounds", "size"), [((0, 5), 15), ((0, 5), 200)])
 def test_intervals_and_tests_of_a_number_keep_their_level(bounds, size):
     chance, shares, wrong = np.random.default_rng(3), [0.1, 0.1, 0.1, 0.1, 0.1, 0.5], np.zeros(3)
     for _ in range(TRIALS):
@@ -100,7 +140,7 @@ def test_equal_methods_are_tied_however_much_their_training_seeds_differ(trainin
     for _ in range(TRIALS):
         scores = [[chance.random(400) < chance.normal(0.6, 0.1) for _ in range(size)] for size in trainings]
         tasks = [[TaskScores("a", range(400), one, "", repeat) for repeat, one in enumerate(own)] for own in scores]
-        wrong += not rank([Outcomes.of(own, retrained=len(own) > 1) for own in tasks]).tied
+        wrong += not rank([Outcomes.of(own, across_policies=len(own) > 1) for own in tasks]).tied
         naive += not rank([Outcomes.of(own) for own in tasks]).tied
     assert wrong / TRIALS <= AT_MOST < 0.3 < naive / TRIALS
 

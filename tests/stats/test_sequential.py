@@ -1,6 +1,7 @@
 """The guarantees of looking and stopping early, by seeded simulation."""
 
 import heapq
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,10 +12,14 @@ from bench.stopping import outcomes_of, race
 from quickroll.core.records import Job, Outcome
 from quickroll.core.sampling import Order
 from quickroll.engine.schedule import Schedule
+from quickroll.results.metrics import Metric
 from quickroll.results.stats.outcomes import Outcomes, TaskScores, start_ids
 from quickroll.results.stats.ranking import rank
 from quickroll.results.stats.sequential import FairSample
 from quickroll.results.stats.stopping import decide, episodes_for_precision, precise_enough
+from quickroll.results.summary import score_so_far
+
+TOO_EARLY = "too early for a score"
 
 
 def as_they_finish(scores, workers, chance):
@@ -44,6 +49,21 @@ def test_the_estimate_holds_the_final_score_throughout_95_runs_in_100(tasks, epi
     assert held >= 190
     assert spoke >= 190
     assert np.mean(naive_gap) > 0.02 or workers == 2  # What has finished so far is biased, so the test can tell.
+
+
+def test_a_progress_line_keeps_its_promise_when_unequal_tasks_run_one_after_another():
+    chance, held = np.random.default_rng(4), 0
+    for _ in range(100):
+        scores = chance.random((4, 20)) < chance.beta(0.3, 0.6, (4, 1))
+        sample, lines = FairSample(np.tile(range(20), 4)), set()
+        first = [(task, 0) for task in range(4)]
+        for task, index in first + [(task, index) for task in range(4) for index in range(1, 20)]:
+            list(sample.add(index, float(scores[task, index])))
+            lines.add(score_so_far(Metric(), sample.final_score(), None))
+        ranges = [re.fullmatch(r"heading for (\d+)–(\d+)% with 95% confidence", line) for line in lines - {TOO_EARLY}]
+        held += all(int(one[1]) <= 100 * scores.mean() + 1e-9 <= int(one[2]) + 2e-9 for one in ranges)
+        assert ranges
+    assert held >= 95
 
 
 @pytest.mark.parametrize("rates", [[0.5], [0.1, 0.95, 0.99, 0.6]])

@@ -60,7 +60,7 @@ def test_a_second_suite_keeps_the_first_ones_results():
 def test_a_command_that_asks_for_less_says_how_to_see_all():
     toy_run("out")
     output = cli("eval", *TOY, "--env.task=b", "--eval.n_episodes=1", "--output_dir=out")
-    assert "11 more episodes than are shown here. To include them, run `quickroll status out --all`" in output
+    assert ("holds 11 more episodes" in output, "`quickroll status out --all`" in output) == (True, True)
     assert ": 1 episode in out" in output
     assert "complete, 12/12" in cli("status", "out", "--all")
     assert "| **Overall** | **all** | **12** |" in cli("report", "out", "--all", "--format=md")

@@ -54,7 +54,7 @@ def test_the_marks_and_the_race_are_about_the_mean_beside_them():
 def test_a_short_run_can_be_the_best(short):
     cli("eval", *COIN, "--env.ease=0.95", "--eval.n_episodes=300", short, "--output_dir=out/easy")
     cli("eval", *COIN, "--env.ease=0.5", "--eval.n_episodes=300", "--output_dir=out/hard")
-    assert marks(table("out"), "ease") == {"0.95": "best", "0.5": ""}
+    assert marks(table("out", "--vary=env.ease"), "ease") == {"0.95": "best", "0.5": ""}
 
 
 def test_seeds_that_repeat_their_init_states_are_no_new_evidence():

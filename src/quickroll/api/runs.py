@@ -11,11 +11,12 @@ from typing import Any
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import DETAILS
 from quickroll.core.records import Array, Task, Variant
+from quickroll.reports.comparability import read_varied
 from quickroll.reports.compare import comparison
 from quickroll.reports.compare.entrants import Entrant, entrant_from, read_entrant
 from quickroll.reports.compare.verdicts import as_data
 from quickroll.reports.eval_info import eval_info
-from quickroll.reports.table.finding import Entry
+from quickroll.reports.table.finding import entry_of
 from quickroll.results.store.folder import open_run
 from quickroll.results.summary import BREAKDOWNS, Summary
 from quickroll.settings.decoding import as_path
@@ -83,6 +84,11 @@ class Run:
         """The message of each episode that ended in an error, by task name and index."""
         return dict(self._summary.errors)
 
+    @property
+    def conditions(self) -> list[str]:
+        """Whatever qualifies the score, in sentences: the rule for success, overrides, retries, missing episodes."""
+        return [notice.text for notice in self._summary.conditions]
+
     @cached_property
     def info(self) -> dict[str, Any]:
         """The content of `eval_info.json`."""
@@ -148,7 +154,9 @@ def load(output_dir: str | os.PathLike[str]) -> Run:
 type Comparable = Run | str | os.PathLike[str]
 
 
-def compare(first: Comparable | Sequence[Comparable], second: Comparable | Sequence[Comparable]) -> dict[str, Any]:
+def compare(
+    first: Comparable | Sequence[Comparable], second: Comparable | Sequence[Comparable], vary: str | Sequence[str] = ()
+) -> dict[str, Any]:
     """Compare two runs on the episodes that they share, and return what `quickroll compare --json` prints.
 
     ```python
@@ -157,22 +165,28 @@ def compare(first: Comparable | Sequence[Comparable], second: Comparable | Seque
     ```
 
     Each side is a `Run`, a run's folder or an `eval_info.json`. It may also be a list of runs or folders, which are
-    the several seeds of one method.
+    the repeats of one method. If the sides differ in a condition, such as the step limit, there is a verdict only if
+    their study varied it, if they are known to be one policy, or if `vary` names it, as in `vary=["max_steps"]`.
 
     Returns:
         A dictionary in which `first` is "A" and `second` is "B". `better` is one of the two, or None if the episodes
-            cannot tell them apart. `verdict` says so in a sentence, and `overall` and `per_task` hold the figures.
+            cannot tell them apart or there is no verdict.
+            `verdict` says so in a sentence, and `overall` and `per_task` hold the figures.
 
     Raises:
         QuickrollError: If a side cannot be read, or the two cannot be compared.
     """
 
+    varied = read_varied([vary] if isinstance(vary, str) else vary)
+
     def entrant(side: Comparable | Sequence[Comparable]) -> Entrant:
         if isinstance(side, str | os.PathLike):
-            return read_entrant(os.fspath(side))
+            return read_entrant(os.fspath(side), varied)
         runs = [one if isinstance(one, Run) else load(one) for one in ([side] if isinstance(side, Run) else side)]
         if not runs:
             raise QuickrollError("compare() got an empty list. Give at least one run for each side.")
-        return entrant_from(",".join(str(run.output_dir) for run in runs), [Entry(run._summary) for run in runs])
+        return entrant_from(
+            ",".join(str(run.output_dir) for run in runs), [entry_of(run._summary) for run in runs], varied
+        )
 
-    return as_data(comparison.compare(entrant(first), [entrant(second)])[0])
+    return as_data(comparison.compare(entrant(first), [entrant(second)], varied)[0])

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from quickroll.cli.arguments import pop_switch, read, require_no_flags
+from quickroll.cli.arguments import pop_repeated, pop_switch, read, require_no_flags
 from quickroll.cli.display import Display, Table, say
 from quickroll.cli.scores import print_episodes
 from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
@@ -14,6 +14,7 @@ from quickroll.core.limits import require_range
 from quickroll.core.notices import Notice
 from quickroll.core.records import Key
 from quickroll.core.wording import count, printable
+from quickroll.reports.comparability import read_varied
 from quickroll.reports.compare.comparison import Comparison, compare
 from quickroll.reports.compare.entrants import read_entrant
 from quickroll.reports.compare.pairing import by_start
@@ -24,6 +25,7 @@ from quickroll.reports.compare.verdicts import (
     method,
     other_measures,
     table_of,
+    uncertainty_heading,
     unequal_conditions,
     verdict,
 )
@@ -32,10 +34,11 @@ from quickroll.settings.decoding import decode_value
 from quickroll.tools.flips import write_comparison_page
 
 WORSE_STATUS = 1
-VERDICTS = {"first": "worse", "second": "better", "tied": "cannot tell", "open": "no verdict"}
+VERDICTS = {"first": "worse", "second": "better", "tied": "cannot tell", "open": "no verdict", "unequal": "no verdict"}
 
 
 def run(arguments: list[str]) -> int:
+    varied = read_varied(pop_repeated(arguments, "vary"))
     flags, paths = read(arguments, "compare A B [C ...]", 2, None)
     as_json = pop_switch(flags, "json")
     gate = decode_value(float | None, flags.pop("fail_if_worse", None), "--fail-if-worse")
@@ -44,8 +47,8 @@ def run(arguments: list[str]) -> int:
     require_no_flags(flags, "compare")
     if page and (len(paths) > 2 or page.is_dir() or page.suffix.lower() not in (".html", ".htm")):
         raise QuickrollError("--output takes a file ending in .html, and makes a page of two runs.")
-    first, *others = (read_entrant(str(path)) for path in paths)
-    comparisons = compare(first, others)
+    first, *others = (read_entrant(str(path), varied) for path in paths)
+    comparisons = compare(first, others, varied)
     if as_json:
         print(json.dumps(list(map(as_data, comparisons)), indent=2))
     elif len(comparisons) == 1:
@@ -73,7 +76,7 @@ def _print_several(comparisons: list[Comparison]) -> None:
         "Episodes",
         "Rate" if metric.is_success else metric.title,
         f"Against {base}",
-        "95% interval",
+        uncertainty_heading(metric),
         "p",
         *(other.title for other in beside),
         "Verdict",
@@ -92,7 +95,10 @@ def _print_several(comparisons: list[Comparison]) -> None:
     for name, entrant in zip([base, *names], entrants, strict=True):
         if entrant.missing:
             say(f"{name} lacks {count(len(entrant.missing), 'episode')} that ended in an error or never ran.")
-    notes = [list(filter(None, [unequal_conditions(one), *one.notes])) for one in comparisons]
+    notes = [
+        list(filter(None, [verdict(one) if one.unchosen else unequal_conditions(one), *one.conditions, *one.notes]))
+        for one in comparisons
+    ]
     common = [note for note in notes[0] if all(note in own for own in notes)]
     for note in common:
         say(f"With A = {base} and B = each of the others: {note}")
@@ -112,9 +118,8 @@ def _print(comparison: Comparison) -> None:
         table.add(*row, bold=row is rows[-1])
     table.show()
     test = f"p is from {method(comparison)}. Each task's p is corrected for the number of tasks (Holm)."
-    for note in filter(
-        None, [verdict(comparison), unequal_conditions(comparison), test, other_measures(comparison), *comparison.notes]
-    ):
+    remarks = [verdict(comparison), unequal_conditions(comparison), *comparison.conditions, test]
+    for note in filter(None, [*remarks, other_measures(comparison), *comparison.notes]):
         say(note)
     for name, entrant in (("A", first), ("B", second)):
         lacking = count(len(entrant.missing), "episode")
@@ -124,9 +129,6 @@ def _print(comparison: Comparison) -> None:
     if comparison.settings is not None:
         changes = list_differences(comparison.settings, ("in A", "in B"))
         say(f"What differs:\n{changes}\n" if changes else "Their settings and versions are the same.\n")
-    else:
-        assumed = "init states" if first.seeds and second.seeds else "seed and init states"
-        say(f"A bare eval_info.json holds no settings. The pairing assumes the same {assumed}.\n")
 
 
 def _print_keys(title: str, keys: Iterable[Key]) -> None:

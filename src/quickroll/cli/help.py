@@ -101,8 +101,12 @@ Every other flag is one of `quickroll eval`.""",
   quickroll table FOLDER [FOLDER ...]
   quickroll table --row 'Baseline=runs/base_*' --row 'Ours=runs/ours_*' --baseline=Baseline --booktabs
 
-  --row NAME=A,B    Make one named row of these runs. Policies that ran the same tasks count as training seeds,
-                    and those that ran other suites fill other columns. Repeat it for more rows.
+  --row NAME=A,B    Make one named row of these runs. Policies that ran the same tasks are its repeats, and
+                    those that ran other suites fill other columns. Of one training run's checkpoints, only
+                    the last counts. Repeat it for more rows.
+  --training_seeds  Say in the caption that the policies of each row are training seeds.
+  --vary=NAME,NAME  Mark the best although the runs differ in these conditions, such as env.control_mode.
+  --all             Count every stored episode, and not only those that a folder's latest command asked for.
   --format=text     Print text, markdown, latex or csv.
   --by=group        Have a column for each group, task, perturbation or difficulty.
   --metric=NAME     Show success, return, max reward, progress or another measure, in place of the headline.
@@ -115,10 +119,11 @@ Every other flag is one of `quickroll eval`.""",
 
   --json                   Print the figures as JSON.
   --output=page.html       Write a page that plays two runs side by side on the episodes where they differ.
+  --vary=NAME,NAME         Give a verdict although the runs differ in these conditions, such as max_steps.
   --fail-if-worse=POINTS   Exit with status 1 if a run is shown to be worse than A by more than this.
 
 Each run is a folder or an eval_info.json, which lerobot-eval may have written. To compare methods with several
-seeds, give each side as a,b or as 'runs/seed_*'. The exit status is 3 if a run lacks episodes.""",
+repeats, give each side as a,b or as 'runs/seed_*'. The exit status is 3 if a run lacks episodes.""",
     "status": """Show a run's progress and estimated score, or list the runs in a folder.
 
   quickroll status DIR

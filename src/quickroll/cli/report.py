@@ -7,10 +7,9 @@ from typing import Literal
 
 from quickroll.cli.arguments import read
 from quickroll.cli.display import emit, say
-from quickroll.cli.scores import not_shown
 from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
 from quickroll.core.files import write_whole
-from quickroll.core.wording import printable
+from quickroll.core.wording import count, printable
 from quickroll.reports.pages.report import REPORT_FILE, as_html, write_report
 from quickroll.reports.scores import as_csv, as_markdown
 from quickroll.results.store.folder import open_run
@@ -58,6 +57,8 @@ def run(arguments: list[str]) -> int:
         write_report(summary, options.embed_videos, baseline)
     if output:
         say(f"Wrote {output}")
-    for remark in filter(None, [not_shown(summary), "" if summary.complete else summary.gap]):
-        print(printable(remark), file=sys.stderr)
+    if summary.not_shown:
+        print(f"--all adds {count(summary.not_shown, 'more episode')} that the folder holds.", file=sys.stderr)
+    if not summary.complete:
+        print(printable(summary.gap), file=sys.stderr)
     return 0 if summary.complete else INCOMPLETE_STATUS

@@ -10,7 +10,7 @@ from quickroll.core.wording import count
 from quickroll.reports.failures import how_far, worst_first
 from quickroll.reports.measure_parts import measure_breakdowns
 from quickroll.reports.pages.report import REPORT_FILE
-from quickroll.reports.scores import lines_of, mean_sentences, score_and_interval, side_metrics
+from quickroll.reports.scores import condition_texts, lines_of, mean_sentences, side_metrics
 from quickroll.results.metrics import Metric
 from quickroll.results.summary import Summary, index_ranges
 from quickroll.results.tally import Tally
@@ -22,7 +22,7 @@ MOST_EXPLAINED = 3
 
 
 def score_headings(metric: Metric) -> list[str]:
-    return ["Successes", "Rate", "95% interval"] if metric.is_success else ["Episodes", metric.title, "95% interval"]
+    return [*(("Successes", "Rate") if metric.is_success else ("Episodes", metric.title)), *metric.uncertainty_headings]
 
 
 def episodes_cell(tally: Tally, metric: Metric) -> str:
@@ -35,16 +35,18 @@ def print_scores(summary: Summary) -> None:
     for level, tally, group, task_id, name, _ in lines_of(summary):
         if not lists_tasks if level == "task" else level == "group" and lists_tasks and len(tally.results) == 1:
             continue
-        score, interval = score_and_interval(tally, metric)
-        if tally.missing and level == "overall" and (guess := summary.estimate):
-            score, interval = f"~{metric.text(guess.value)}", metric.range_text(guess.low, guess.high)
-        elif tally.missing:  # What has finished of an incomplete run is no fair sample, so it gets no interval.
-            score, interval = ("–", "too early") if level == "overall" else (score, f"{tally.missing:,} missing")
+        score, spread = metric.text(tally.value(metric)), metric.uncertainty_cells(tally.uncertainty(metric))
+        if tally.missing:  # What has finished of an incomplete run is no fair sample of it.
+            score, spread[0] = "–" if level == "overall" else score, f"{tally.missing:,} missing"
         labels = group or level, "" if task_id is None else str(task_id), "all" if level == "group" else name
         beside = (other.text(tally.value(other)) for other in others)
         bold = level == "overall" or (level == "group" and lists_tasks)
-        table.add(*labels, episodes_cell(tally, metric), score, interval, *beside, bold=bold)
+        table.add(*labels, episodes_cell(tally, metric), score, *spread, *beside, bold=bold)
     table.show()
+    for text in condition_texts(summary):
+        say(text)
+    if summary.not_shown:
+        say(f"To count every stored episode, run `quickroll status {summary.run.folder} --all`.")
     for sentence in mean_sentences(summary):
         say(sentence)
     if not lists_tasks:
@@ -56,17 +58,6 @@ def print_scores(summary: Summary) -> None:
         say(f"Some tasks are in several groups, which repeats {count(repeated, 'row')}. Overall counts each task once.")
     if prefixes := [breakdown.metric.name for breakdown in measure_breakdowns(summary)]:
         say(f"The report breaks the episodes down by {' and '.join(prefixes)}.")
-    for remark in filter(None, [*map(str, summary.caveats), not_shown(summary)]):
-        say(remark)
-
-
-def not_shown(summary: Summary) -> str:
-    if not summary.not_shown:
-        return ""
-    return (
-        f"The folder holds {count(summary.not_shown, 'more episode')} than are shown here. To include them, run "
-        f"`quickroll status {summary.run.folder} --all`, or `quickroll report` with the same flag."
-    )
 
 
 def print_episodes(indices: Mapping[str, list[int]], lead: str = "") -> None:
@@ -78,9 +69,6 @@ def print_episodes(indices: Mapping[str, list[int]], lead: str = "") -> None:
 
 
 def print_gaps(summary: Summary) -> None:
-    if summary.complete:
-        return
-    say(summary.gap)
     print_episodes({task.name: indices for task, indices in summary.lacking.items()}, "missing from ")
     for (name, index), message in list(summary.errors.items())[:MOST_LISTED]:
         say(f"  error in episode {index} of {name}: {message}")
@@ -98,10 +86,14 @@ def print_usage(summary: Summary, since: float) -> None:
     use = "".join(f", {name} use {share:.0%}" for name, share in shares.items() if share is not None)
     say(f"Time:    start-up {format_duration(usage.startup)}, running {format_duration(usage.running)}{use}")
     say(f"Workers: {phases(WORKER_PHASES)}")
+    if usage.frames_drawn:
+        say(f"Frames:  {usage.frames_drawn:,} drawn, {usage.frames_read:,} read by the policy")
     if usage.mean_batch_size:
         say(f"Policy:  {phases(MODEL_PHASES)}, mean batch size {usage.mean_batch_size:.1f}")
     if usage.waited_for_policy:
         say("The workers mostly waited for the policy. `quickroll autotune` may find a faster set-up.")
+    if usage.shortcut_advice:
+        say(usage.shortcut_advice)
 
 
 def conclude(summary: Summary, since: float) -> int:
@@ -113,8 +105,8 @@ def conclude(summary: Summary, since: float) -> int:
         say(f"Results: {folder / shard_name(summary.shard)}.json. `quickroll merge {folder}` joins the shards.")
     else:
         say(f"Results: {folder / 'eval_info.json'}\nReport:  {folder / REPORT_FILE}")
-    print_gaps(summary)
     if summary.complete:
         return 0
-    say("Running the evaluation's command again runs what is missing.")
+    say("The run is incomplete. Running the evaluation's command again runs what is missing:")
+    print_gaps(summary)
     return INCOMPLETE_STATUS

@@ -52,20 +52,21 @@ def _list(folder: Path, runs: list[Path]) -> None:
             summaries.append(Summary(open_run(path)))
         except QuickrollError as error:
             problems.append(str(error))
-    table = Table(["Run", "Policy", "Benchmark"], ["Date", "Episodes", "Score"])
+    table = Table(["Run", "Policy", "Benchmark"], ["Date", "Episodes", "Score", "Conditions"])
     for summary in sorted(summaries, key=lambda summary: summary.run.latest.last_active):
         run, tally, flags = summary.run, summary.overall, summary.flags()
         source = next((str(flags[name]).removesuffix("/pretrained_model") for name in PATH_FLAGS if name in flags), "")
         groups = list(summary.groups)
         state = "" if summary.complete else " running" if live_stores(run.folder) else " stopped"
-        guess = f"~{summary.headline.text(summary.estimate.value)}" if summary.estimate else "–"
+        guess = summary.headline.estimate_range(summary.estimate) if summary.estimate else "–"
         table.add(
             str(run.folder.relative_to(folder)),
             f"{run.experiment['policy']['type']} {source}",
             f"{run.experiment['env']['type']}: {', '.join(groups[:3])}{', …' if groups[3:] else ''}",
             datetime.fromtimestamp(run.latest.last_active).strftime("%Y-%m-%d %H:%M"),
-            f"{tally.n}/{tally.asked}{state or ' sample' * bool(summary.sample)}",
+            f"{tally.n}/{tally.asked}{state}",
             summary.headline.text(tally.value(summary.headline)) if summary.complete else guess,
+            ", ".join(dict.fromkeys(notice.kind for notice in summary.conditions if notice.kind != "success")),
         )
     table.show(whole=True)
     for problem in problems:

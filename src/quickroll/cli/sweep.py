@@ -4,6 +4,7 @@ from quickroll.cli.arguments import pop_settings, pop_switch, read
 from quickroll.cli.display import Display, Table, say
 from quickroll.cli.scores import episodes_cell, score_headings
 from quickroll.core.errors import INCOMPLETE_STATUS
+from quickroll.reports.table.notes import INCOMPLETE_MARK
 from quickroll.settings.options import Settings
 from quickroll.studies.race import StopRule
 from quickroll.studies.sweep import sweep
@@ -23,18 +24,17 @@ def run(arguments: list[str]) -> int:
     table = Table(["Step", ""], score_headings(metric))
     for step, figure in curve.figures.items():
         mark = "best" if step == curve.best else "tied" if step in curve.tied else "dropped" * (step in curve.dropped)
-        interval = f"{figure.missing:,} missing" if figure.missing else metric.range_text(*figure.interval)
         episodes = episodes_cell(curve.points[step].overall, metric)
-        table.add(str(step), mark, episodes, metric.text(figure.mean), interval, bold=mark == "best")
+        score = metric.text(figure.mean) + "†" * bool(figure.missing)
+        table.add(str(step), mark, episodes, score, *metric.uncertainty_cells(figure.uncertainty), bold=mark == "best")
     table.show()
-    for step, summary in curve.points.items():
-        if not summary.complete:
-            say(f"Step {step}: {summary.gap}")
+    if any(figure.missing for figure in curve.figures.values()):
+        say(INCOMPLETE_MARK)
     if curve.best is not None:
         say(f"Best: step {curve.best}, whose run is in {curve.points[curve.best].run.folder}.")
     if curve.tied:
         say(f"Not significantly worse than the best: step {', '.join(map(str, curve.tied))}.")
-    for note in filter(None, [*curve.notes, verdict]):
+    for note in filter(None, [*curve.conditions, *curve.notes, verdict]):
         say(note)
     say(f"Plot: {folder / 'sweep.png'}")
     return 0 if all(summary.complete for summary in curve.points.values()) else INCOMPLETE_STATUS

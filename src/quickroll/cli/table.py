@@ -9,6 +9,7 @@ from quickroll.cli.arguments import pop_repeated, pop_settings, read
 from quickroll.cli.display import Table, emit, say
 from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
 from quickroll.core.wording import printable
+from quickroll.reports.comparability import read_varied
 from quickroll.reports.table.figures import Layout, PaperTable, paper_table
 from quickroll.reports.table.finding import expand, find_runs
 from quickroll.reports.table.formats import as_csv, as_markdown, cells, legend
@@ -21,18 +22,20 @@ class Options:
     format: Literal["text", "markdown", "md", "latex", "tex", "csv"] | None = None
     booktabs: bool = False
     label: str | None = None
+    all: bool = False
 
 
 def run(arguments: list[str]) -> int:
     named = [one for text in pop_repeated(arguments, "row") for one in _named_row(text)]
+    varied = read_varied(pop_repeated(arguments, "vary"))
     flags, folders = read(arguments, "table FOLDER [FOLDER ...]", 0 if named else 1, None)
     layout, options = pop_settings(Layout, flags), decode(Options, flags)
     for_latex = options.booktabs or options.label is not None
     kind = options.format or ("latex" if for_latex else "text")
     if for_latex and kind not in ("latex", "tex"):
         raise QuickrollError("--booktabs and --label are for LaTeX. Drop them, or pass --format=latex.")
-    found = find_runs([*named, *((folder, "") for folder in folders)])
-    table = paper_table(found.entries, layout)
+    found = find_runs([*named, *((folder, "") for folder in folders)], options.all)
+    table = paper_table(found.entries, layout, varied)
     table.asides.extend(found.notes)
     if kind == "text":
         print_table(table)

@@ -15,6 +15,10 @@ type Kind = Literal[
     "override",  # The user has switched a check off.
     "protocol",  # The run departs from the protocol of the benchmark's paper.
     "success",  # The rule for success.
+    "retry",  # Episodes were run again after a lost process or connection.
+    "missing",  # Episodes ended in an error or never ran.
+    "uncounted",  # The folder holds episodes that the score leaves out.
+    "advice",  # What to check if the score is lower than expected.
 ]
 
 WARNING_PREFIX = "Warning: "

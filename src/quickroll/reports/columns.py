@@ -61,9 +61,9 @@ def results_in(column: Column, run: Summary) -> dict[str, list[TaskResult]]:
 
 
 def outcomes_in(
-    column: Column, repeats: Sequence[Sequence[Summary]], metric: Metric, retrained: bool = False
+    column: Column, repeats: Sequence[Sequence[Summary]], metric: Metric, across_policies: bool = False
 ) -> Outcomes:
-    """Each of `repeats` has the runs of one seed, or of one trained policy. An episode that two hold counts once."""
+    """Each of `repeats` has the runs of one seed, or of one policy. An episode that two hold counts once."""
     scores = []
     for repeat, runs in enumerate(repeats):
         taken: dict[tuple[str, str, int], set[int]] = {}
@@ -74,7 +74,7 @@ def outcomes_in(
                 if indices := [index for index in (result.scores if finished else result.missing) if index not in seen]:
                     seen.update(indices)
                     scores.append(result.task_scores(metric, indices)._replace(group=part, repeat=repeat))
-    return Outcomes.of(scores, metric.bounds, retrained)
+    return Outcomes.of(scores, metric.bounds, across_policies)
 
 
 def ranked_outcomes(runs: Sequence[Summary]) -> Outcomes:

@@ -1,37 +1,32 @@
-"""What differs between runs besides the policy and the seed, since that may explain a difference in score."""
+"""The conditions of several runs, for the notes under a table."""
 
-from collections import ChainMap
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Mapping, Sequence
 
-from quickroll.core.experiment import DETAILS, Differences, differences
-from quickroll.results.store.folder import task_differences, task_terms
+from quickroll.core.notices import Kind
+from quickroll.core.wording import listed
+from quickroll.reports.labels import distinct_parts
 from quickroll.results.summary import Summary
 
-MOST_NAMED = 8
+
+def conditions_of(labelled: Mapping[str, Sequence[Summary]], without: Container[Kind] = ()) -> list[str]:
+    """Give each sentence once, after the labels that it is true of. Of a label's several runs, folders say which."""
+    holders: dict[str, dict[str, list[Summary]]] = {}
+    for label, runs in labelled.items():
+        for run in runs:
+            for notice in run.conditions:
+                if notice.kind not in without:
+                    holders.setdefault(notice.text, {}).setdefault(label, []).append(run)
+    n_runs, notes = sum(map(len, labelled.values())), []
+    for text, own in holders.items():
+        if len(own) == len(labelled) and sum(map(len, own.values())) == n_runs:
+            notes.append(text if n_runs == 1 else f"Every run: {text}")
+        else:
+            notes.append(f"{listed([_which(label, own[label], labelled[label]) for label in own])}: {text}")
+    return notes
 
 
-def run_differences(first: Sequence[Summary], second: Sequence[Summary]) -> Differences:
-    """Compare each run with those of the other side that share a task with it. A side may have a run for each suite."""
-    sides = [
-        [(run, ChainMap(run.run.finished_terms(), task_terms(run.request.tasks))) for run in own]
-        for own in (first, second)
-    ]
-    found: Differences = {}
-    for one, mine in sides[0]:
-        for other, theirs in sides[1]:
-            if not mine.keys().isdisjoint(theirs):
-                found = differences(one.run.experiment, other.run.experiment) | task_differences(mine, theirs) | found
-    return found
-
-
-def conditions_among(names: Iterable[str]) -> str:
-    """List the differences that are not the policy's or the seed's, as a phrase. It is empty if there are none."""
-    shown = list(filter(None, dict.fromkeys(map(_condition, names))))
-    *most, last = shown[:MOST_NAMED] + ["more"] * (len(shown) > MOST_NAMED) or [""]
-    return f"{', '.join(most)} and {last}" if most else last
-
-
-def _condition(name: str) -> str:
-    if name.startswith("task "):
-        return "their step limits" if name.endswith(".max_steps") else "their prompts"
-    return "" if name == "seed" or name.startswith(("policy.", "versions.", DETAILS)) else name
+def _which(label: str, some: Sequence[Summary], runs: Sequence[Summary]) -> str:
+    if len(some) == len(runs):
+        return label if len(runs) == 1 else f"{label} (each run)"
+    folders = dict(zip(runs, distinct_parts([str(run.run.folder) for run in runs]), strict=True))
+    return f"{label} ({listed([folders[run] for run in some])})"

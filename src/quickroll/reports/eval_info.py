@@ -1,7 +1,6 @@
 """`eval_info.json`, with `lerobot-eval`'s keys and a few of our own."""
 
 import json
-import math
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from quickroll.core.records import Variant
 from quickroll.core.request import shard_name
 from quickroll.reports.columns import papers_means
 from quickroll.results.metrics import Metric
-from quickroll.results.stats.intervals import Interval
+from quickroll.results.stats.intervals import Uncertainty
 from quickroll.results.stats.sequential import Estimate
 from quickroll.results.store.database import Score
 from quickroll.results.store.videos import copy_video, own_video, video_path
@@ -64,10 +63,12 @@ def eval_info(summary: Summary) -> dict[str, Any]:
     ]
     times = {"eval_s": run.elapsed(), "eval_ep_s": run.elapsed() / max(1, len(run.finished))}
     estimate = summary.estimate if summary.is_drawn or not summary.complete else None
-    means = {name: _figure(summary.headline, one.mean, one.interval) for name, one in papers_means(summary).items()}
+    means = {name: _figure(summary.headline, one.mean, one.uncertainty) for name, one in papers_means(summary).items()}
     gaps = {
         "n_missing": summary.overall.missing,
         "n_errors": len(summary.errors),
+        "n_retries": sum(summary.retries),
+        "conditions": [{"kind": notice.kind, "text": notice.text} for notice in summary.conditions],
         "estimate": _estimate(summary.headline, estimate) if estimate else None,
         "sample": summary.sample or None,
         "complete": summary.complete,
@@ -105,14 +106,13 @@ def _rates(summary: Summary, tally: Tally) -> dict[str, Any]:
     }
     return {
         **(rates if summary.has_success else dict.fromkeys(rates) | {"n_episodes": tally.n}),
-        **({} if metric.is_success else {"headline": _figure(metric, tally.value(metric), tally.interval(metric))}),
+        **({} if metric.is_success else {"headline": _figure(metric, tally.value(metric), tally.uncertainty(metric))}),
         **({"avg_measures": tally.measures} if tally.measures else {}),
     }
 
 
-def _figure(metric: Metric, value: float | None, interval: Interval) -> dict[str, Any]:
-    shown = [None if one is None or not math.isfinite(one) else metric.scale * one for one in (value, *interval)]
-    return {"name": metric.name, "value": shown[0], "ci95": shown[1:]}
+def _figure(metric: Metric, value: float | None, uncertainty: Uncertainty) -> dict[str, Any]:
+    return {"name": metric.name, "value": metric.scaled(value)} | metric.uncertainty_data(uncertainty)
 
 
 def _estimate(metric: Metric, estimate: Estimate) -> dict[str, float]:

@@ -46,19 +46,19 @@ def side_metrics(summary: Summary) -> list[Metric]:
     return [summary.metric(name) for name in names if name != summary.headline.name]
 
 
-def score_and_interval(tally: Tally, metric: Metric) -> tuple[str, str]:
-    value = tally.value(metric)
-    return metric.text(value), "–" if value is None else metric.range_text(*tally.interval(metric))
-
-
 def mean_sentences(summary: Summary) -> list[str]:
     """Return a sentence for each of the benchmark's own means, in which every group counts the same."""
     metric = summary.headline
     return [
-        f"{name}: {metric.text(mean.mean)} (95% interval {metric.range_text(*mean.interval)})."
+        f"{name}: {metric.text(mean.mean)} ({metric.uncertainty_text(mean.uncertainty) or 'one episode'})."
         for name, mean in papers_means(summary).items()
         if not mean.missing
     ]
+
+
+def condition_texts(summary: Summary) -> list[str]:
+    """For a view of one run, which has room to say where the missing episodes leave its score."""
+    return [summary.gap if notice.kind == "missing" else notice.text for notice in summary.conditions]
 
 
 def as_csv(summary: Summary) -> str:
@@ -68,33 +68,41 @@ def as_csv(summary: Summary) -> str:
     measures = list(dict.fromkeys(name for result in summary.tasks for name in result.tally.measures))
     measures = [name for name in measures if not is_a_part(name)]
     means = [f"avg_{name}" for name in ("sum_reward", "max_reward", *measures)]
-    headline = [] if metric.is_success else ["headline", "headline_value", "headline_ci95_low", "headline_ci95_high"]
-    writer.writerow(map(never_a_formula, [*names.split(), "n_missing", *means, *headline]))
+    figures = ("value", "ci95_low", "ci95_high", "sd", "se")
+    headline = [] if metric.is_success else ["headline", *(f"headline_{name}" for name in figures)]
+    conditions = " ".join(notice.text for notice in summary.conditions)
+    writer.writerow(map(never_a_formula, [*names.split(), "n_missing", *means, *headline, "conditions"]))
     for level, tally, *words in lines_of(summary):
         rates = [tally.successes, tally.percent, *tally.success_interval] if summary.has_success else [None] * 4
         cells: list[object] = [summary.request.job_name, level, *words, tally.n, *rates, tally.missing]
         cells += [tally.mean("sum_reward"), tally.mean("max_reward"), *map(tally.measures.get, measures)]
-        if headline and (value := tally.value(metric)) is not None:
-            cells += [metric.name, *(metric.scale * one for one in (value, *tally.interval(metric)))]
+        if headline:
+            interval, sd, se = tally.uncertainty(metric)
+            cells += [metric.name, *map(metric.scaled, (tally.value(metric), *(interval or (None, None)), sd, se))]
+        cells.append(conditions if level == "overall" else "")
         writer.writerow(round(cell, 4) if isinstance(cell, float) else never_a_formula(cell) for cell in cells)
     return output.getvalue()
 
 
 def as_markdown(summary: Summary) -> str:
     metric, others, lists_tasks = summary.headline, side_metrics(summary), summary.lists_tasks
-    headings = ["Episodes", *map(literally, [metric.title, "95% interval", *(other.title for other in others)])]
+    headings = [
+        "Episodes",
+        *map(literally, [metric.title, *metric.uncertainty_headings, *(other.title for other in others)]),
+    ]
     lines = [f"| Group | Task | {' | '.join(headings)} |", "| --- | --- |" + " ---: |" * len(headings)]
     for level, tally, group, _, name, _ in lines_of(summary):
         repeats = level == "group" and ((lists_tasks and len(tally.results) == 1) or len(summary.groups) == 1)
         if repeats or (level == "task" and not lists_tasks):
             continue
         cells = [literally(group) or level.capitalize(), literally(name) or "all", str(tally.n)]
-        cells += [*score_and_interval(tally, metric), *(other.text(tally.value(other)) for other in others)]
+        cells += [metric.text(tally.value(metric)), *metric.uncertainty_cells(tally.uncertainty(metric))]
+        cells += [other.text(tally.value(other)) for other in others]
         lines.append(
             "| " + " | ".join(f"**{cell}**" if level in ("group", "overall") else cell for cell in cells) + " |"
         )
     for kind, parts in measure_breakdowns(summary):
         lines += ["", f"| {literally(kind.title)} | Episodes | Mean |", "| --- | ---: | ---: |"]
         lines += [f"| {literally(part.name)} | {part.n} | {kind.text(part.mean)} |" for part in parts]
-    notes = [*mean_sentences(summary), *[summary.gap] * (not summary.complete), *map(str, summary.caveats)]
+    notes = [*mean_sentences(summary), *condition_texts(summary)]
     return "\n".join(lines) + "".join(f"\n\n{literally(note)}" for note in notes) + "\n"

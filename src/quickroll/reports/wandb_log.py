@@ -61,6 +61,9 @@ def log_summary(run: Any, settings: WandbSettings, summary: Summary, training_st
     values = {
         "eval/n_episodes": overall.n,
         "eval/n_missing": overall.missing,
+        "eval/n_errors": len(summary.errors),
+        "eval/n_retries": sum(summary.retries),
+        "eval/conditions": " ".join(notice.text for notice in summary.conditions),
         "eval/avg_sum_reward": overall.mean("sum_reward"),
         "eval/avg_max_reward": overall.mean("max_reward"),
         "eval/tasks": wandb.Table(columns=columns, data=rows),

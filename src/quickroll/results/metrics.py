@@ -3,10 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from quickroll.core.records import PROGRESS
 from quickroll.core.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_AT_END, Scoring
-from quickroll.results.stats.intervals import UNBOUNDED, Interval
+from quickroll.results.stats.intervals import UNBOUNDED, Interval, Uncertainty
 from quickroll.results.stats.sequential import Estimate
 from quickroll.results.store.database import Score
 
@@ -80,13 +81,33 @@ class Metric:
     def gap(self, difference: float, sign: str = "") -> str:
         return self.number(difference, sign) + (" points" if self.in_percent else f" in {self.name}")
 
+    def scaled(self, value: float | None) -> float | None:
+        """As it is printed, for JSON and CSV."""
+        return None if value is None or not math.isfinite(value) else self.scale * value
+
     def range_text(self, low: float, high: float) -> str:
-        if not math.isfinite(high - low):
-            return "–"
         return f"{self.number(low)}{' to ' if low < 0 else '–'}{self.text(high)}"
 
-    def estimate_text(self, estimate: Estimate) -> str:
+    def estimate_range(self, estimate: Estimate) -> str:
         if not self.in_percent:
-            return f"about {self.text(estimate.value)} ({self.range_text(estimate.low, estimate.high)})"
-        value, low, high = (round(100 * share, 6) for share in estimate)
-        return f"about {value:.0f}% ({math.floor(low)}–{math.ceil(high)}%)"
+            return self.range_text(estimate.low, estimate.high)
+        return f"{math.floor(round(100 * estimate.low, 6))}–{math.ceil(round(100 * estimate.high, 6))}%"
+
+    @property
+    def uncertainty_headings(self) -> list[str]:
+        return ["95% interval"] if self.is_bounded else ["SD", "SE"]
+
+    def uncertainty_cells(self, uncertainty: Uncertainty) -> list[str]:
+        if self.is_bounded:
+            return [self.range_text(*uncertainty.interval) if uncertainty.interval else "–"]
+        return [self.number(uncertainty.sd), self.number(uncertainty.se)]
+
+    def uncertainty_text(self, uncertainty: Uncertainty) -> str:
+        """As in "95% interval 40.1–59.9%" or "SD 3.20, SE 0.45". It is empty if nothing is known."""
+        both = zip(self.uncertainty_headings, self.uncertainty_cells(uncertainty), strict=True)
+        return ", ".join(f"{heading} {cell}" for heading, cell in both if cell != "–")
+
+    def uncertainty_data(self, uncertainty: Uncertainty, prefix: str = "") -> dict[str, Any]:
+        """For JSON."""
+        ends = list(map(self.scaled, uncertainty.interval or (None, None)))
+        return {f"{prefix}ci95": ends, f"{prefix}sd": uncertainty.sd, f"{prefix}se": uncertainty.se}

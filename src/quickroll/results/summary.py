@@ -3,12 +3,13 @@
 import itertools
 import math
 import shlex
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from quickroll.core.experiment import Experiment
-from quickroll.core.notices import Notice
+from quickroll.core.notices import Notice, condition
 from quickroll.core.records import Task, Variant
 from quickroll.core.request import Request, Shard
 from quickroll.core.sampling import Order
@@ -24,6 +25,10 @@ from quickroll.settings.flags import Flags, parse_arguments
 
 MOST_TASKS_SHOWN = 150  # In a table that people read.
 MOST_SINGLE_EPISODES_SHOWN = 60
+SUCCESS_RULES = {
+    "any step": "An episode is a success if the task is solved at any step.",
+    "last step": "An episode is a success if the task is solved at its last step.",
+}
 BREAKDOWNS = ("perturbation", "difficulty")
 
 
@@ -127,7 +132,8 @@ class Summary:
         if not (self.complete and self.estimate):
             return f"{drawn}."
         return (
-            f"{drawn}, which put the full score at {self.headline.estimate_text(self.estimate)}, with 95% confidence."
+            f"{drawn}, which put the full score at {self.headline.estimate_range(self.estimate)}, with 95% confidence. "
+            "That range is about those episodes only, so it is narrower than the score's own interval."
         )
 
     def _all_stored(self) -> list[tuple[Task, range]]:
@@ -145,7 +151,7 @@ class Summary:
     @property
     def not_shown(self) -> int:
         """Finished episodes in the folder that were not asked for."""
-        return 0 if self.shard or self.stopped_early else len(self.run.finished) - self.overall.n
+        return 0 if self.shard else len(self.run.finished) - self.overall.n
 
     @cached_property
     def estimate(self) -> Estimate | None:
@@ -168,37 +174,73 @@ class Summary:
         return metric.from_shares(sample.final_score())
 
     @property
-    def gap(self) -> str:
-        """What is missing, and where that leaves the score."""
+    def outlook(self) -> str:
+        """Where the missing episodes leave the score."""
         tally, metric = self.overall, self.headline
-        lacks = (
-            f"The run is incomplete: it lacks {tally.missing:,} of its {count(tally.asked, 'episode')} "
-            f"({count(len(self.errors), 'error')}), which count neither as successes nor as failures."
-        )
         if self.estimate:
-            return (
-                f"{lacks} Its final score is estimated at {metric.estimate_text(self.estimate)}, with 95% confidence."
-            )
+            return f"Its final score is estimated at {metric.estimate_range(self.estimate)}, with 95% confidence."
         if not metric.is_bounded:
-            return f"{lacks} Its final score cannot be estimated, because its {metric.name} has no bounds."
-        low, high = (
-            (tally.n * (tally.value(metric) or 0) + tally.missing * end) / tally.asked for end in metric.bounds
-        )
+            return f"Its final score cannot be estimated, because its {metric.name} has no bounds."
+        ends = ((tally.n * (tally.value(metric) or 0) + tally.missing * end) / tally.asked for end in metric.bounds)
         return (
-            f"{lacks} It is too early to estimate its score: it could be anywhere from {metric.text(low)} to "
-            f"{metric.text(high)}."
+            f"It is too early to estimate its score: it could be anywhere from {' to '.join(map(metric.text, ends))}."
         )
 
     @property
-    def caveats(self) -> list[Notice]:
-        caveats = [Notice(self.sample, "sample")] if self.sample else []
+    def gap(self) -> str:
+        """What is missing, and where that leaves the score."""
+        return f"{self._lacks} {self.outlook}"
+
+    @property
+    def _lacks(self) -> str:
+        return (
+            f"The run is incomplete: it lacks {self.overall.missing:,} of its {count(self.overall.asked, 'episode')} "
+            f"({count(len(self.errors), 'error')}), which count neither as successes nor as failures."
+        )
+
+    @cached_property
+    def retries(self) -> list[int]:
+        """The number of lost attempts of each stored episode that had any."""
+        scores = (*self.run.finished.values(), *self.run.errors.values())
+        return [retries for score in scores if (retries := score.extra("retries"))]
+
+    @cached_property
+    def conditions(self) -> list[Notice]:
+        """All that qualifies the score, in sentences. Whatever shows the score shows these, the rule for success first.
+
+        A stored warning is among them, since older folders and plugins have no other way to qualify a score.
+        """
+        found = [
+            condition(notice.text[:1].upper() + notice.text[1:], notice.kind)
+            for notice in self.run.notices()
+            if notice.severity != "info" and notice.kind not in ("speed", "advice")
+        ]
+        if self.headline.is_success and not any(notice.kind == "success" for notice in found):
+            found.append(condition(SUCCESS_RULES[self.request.scoring.success_at], "success"))
+        if self.sample:
+            found.append(condition(self.sample, "sample"))
         if repeating := next((result.task for result in self.distinct if result.repeats_starts), None):
             text = (
                 f"A task has {count(repeating.init_states or 0, 'init state')}, and later episodes repeat them. "
-                "The intervals count each init state once."
+                "The statistics count each init state once."
             )
-            caveats.append(Notice(text, "score"))
-        return caveats
+            found.append(condition(text, "score"))
+        if self.retries:
+            text = (
+                f"A lost process or connection made {count(len(self.retries), 'episode')} start again, "
+                f"{count(sum(self.retries), 'time')} in all."
+            )
+            found.append(condition(text, "retry"))
+        if not self.complete:
+            found.append(condition(self._lacks, "missing"))
+        if self.not_shown:
+            mean = statistics.fmean(map(self.headline.of, self.run.finished.values()))
+            text = (
+                f"The folder holds {count(self.not_shown, 'more episode')} than the latest command counts. "
+                f"Over all {len(self.run.finished):,}, the score is {self.headline.text(mean)}."
+            )
+            found.append(condition(text, "uncounted"))
+        return sorted(found, key=lambda notice: notice.kind != "success")
 
     def flags(self) -> Flags:
         """Of its command, as they were typed."""
@@ -221,10 +263,10 @@ def summarise(run: StoredRun, request: Request, experiment: Experiment) -> Summa
 
 
 def score_so_far(metric: Metric, estimate: Estimate | None, final: float | None) -> str:
-    """`final` is the score of a run that has finished."""
+    """`final` is the score of a run that has finished. Before that there is a range, and no figure to hold it to."""
     if final is not None:
         return f"{metric.text(final)} {metric.name}"
-    return f"heading for {metric.estimate_text(estimate)}" if estimate else "too early for a score"
+    return f"heading for {metric.estimate_range(estimate)} with 95% confidence" if estimate else "too early for a score"
 
 
 def index_ranges(indices: list[int], most: int = 12) -> str:

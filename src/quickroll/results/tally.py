@@ -10,7 +10,7 @@ import numpy as np
 
 from quickroll.core.records import PROGRESS, Task, start_of
 from quickroll.results.metrics import Metric
-from quickroll.results.stats.intervals import Interval, wilson
+from quickroll.results.stats.intervals import Interval, Uncertainty, wilson
 from quickroll.results.stats.outcomes import Outcomes, TaskScores
 from quickroll.results.store.database import Score
 
@@ -63,15 +63,24 @@ class Tally:
         mean = statistics.fmean(map(metric.of, self.scores)) if self.n else math.nan
         return None if math.isnan(mean) else mean
 
-    def interval(self, metric: Metric) -> Interval:
-        if metric.is_success and not any(result.repeats_starts for result in self.results):
-            return wilson(self.successes, self.n)  # The same, but quick enough for 10,000 tasks.
-        return Outcomes.of((result.task_scores(metric) for result in self.results), metric.bounds).interval
+    def uncertainty(self, metric: Metric) -> Uncertainty:
+        """Nothing is known while episodes are missing, since those that have finished are no fair sample."""
+        if self.missing or self.value(metric) is None:
+            return Uncertainty()
+        return Uncertainty(self._success_interval()) if metric.is_success else self._outcomes(metric).uncertainty
 
     @property
     def success_interval(self) -> list[float]:
-        """In percent."""
-        return [100 * end for end in self.interval(Metric())]
+        """In percent, and of the finished episodes, as LeRobot's `pc_success_ci95` is."""
+        return [100 * end for end in self._success_interval()]
+
+    def _success_interval(self) -> Interval:
+        if any(result.repeats_starts for result in self.results):
+            return self._outcomes(Metric()).interval
+        return wilson(self.successes, self.n)  # The same, but quick enough for 10,000 tasks.
+
+    def _outcomes(self, metric: Metric) -> Outcomes:
+        return Outcomes.of((result.task_scores(metric) for result in self.results), metric.bounds)
 
     def mean(self, field: str) -> float | None:
         values = np.array([getattr(score, field) for score in self.scores], float)

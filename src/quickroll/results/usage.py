@@ -9,6 +9,8 @@ from quickroll.results.store.database import Command
 
 WORKER_PHASES = ("reset", "physics", "rendering", "video", "idle")
 MODEL_PHASES = ("preprocessing", "inference")
+LEAST_SAVING = 0.2  # Of the workers' time.
+LEAST_SECONDS = 2  # That the run would be shorter by.
 
 
 @dataclass(frozen=True)
@@ -19,12 +21,37 @@ class Usage:
     mean_batch_size: float | None
     cpu_use: float | None
     gpu_use: float | None
+    frames_drawn: int = 0
+    frames_read: int = 0  # By the policy.
+    is_plain: bool = False  # The environment is not known, and --eval.env_shortcuts was not given.
+    building: float = 0  # The part of "reset" that went into a new environment for each episode.
+
+    def _share(self, seconds: float) -> float:
+        return seconds / (sum(self.seconds[phase] for phase in WORKER_PHASES) or 1)
 
     @property
     def waited_for_policy(self) -> bool:
         """For long, for most of the workers' time, and with hardware to spare."""
-        idle_share = self.seconds["idle"] / (sum(self.seconds[phase] for phase in WORKER_PHASES) or 1)
+        idle_share = self._share(self.seconds["idle"])
         return self.running > 20 and idle_share > 0.75 and max(self.cpu_use or 0, self.gpu_use or 0) < 0.85
+
+    @property
+    def shortcut_advice(self) -> str:
+        """What `--eval.env_shortcuts=true` would save a plain run, if that is much."""
+        drawing, building = self._share(self.seconds["rendering"]), self._share(self.building)
+        read = min(1, self.frames_read / self.frames_drawn) if self.frames_drawn else 1
+        unread = drawing * (1 - read)
+        if not self.is_plain or unread + building < LEAST_SAVING or (unread + building) * self.running < LEAST_SECONDS:
+            return ""
+        facts = []
+        if unread >= LEAST_SAVING / 2:
+            facts.append(f"Drawing took {drawing:.0%} of the time, and the policy read {read:.0%} of the frames.")
+        if building >= LEAST_SAVING / 2:
+            facts.append(f"Building a new environment for each episode took {building:.0%} of the time.")
+        return (
+            f"{' '.join(facts)} If the environment never reads its own frames, and its reset leaves nothing of the "
+            "episode before, pass `--eval.env_shortcuts=true`."
+        )
 
 
 def add_up(commands: Sequence[Command]) -> Usage | None:
@@ -47,4 +74,8 @@ def add_up(commands: Sequence[Command]) -> Usage | None:
         totals["rows"] / totals["calls"] if totals["calls"] else None,
         min(1, (totals["cpu"] + totals["main_cpu"]) / totals["capacity"]) if totals["capacity"] else None,
         totals["gpu_busy"] / totals["gpu_samples"] if totals["gpu_samples"] else None,
+        round(totals["frames_drawn"]),
+        round(totals["frames_read"]),
+        totals["plain_episodes"] > 0,
+        totals["building"],
     )

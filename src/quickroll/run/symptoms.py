@@ -40,6 +40,6 @@ class Symptoms:
         self._seen.update(outcome.symptoms)
         if self._failures >= min(FIRST_FAILURES, self._total):  # The run shows each notice only once.
             enough = max(self._failures / 2, LEAST_SHARE * self._watched)
-            yield from (warning(text) for text, times in self._seen.items() if times > enough)
+            yield from (warning(text, "advice") for text, times in self._seen.items() if times > enough)
         if self._awaits_a_success and self._finished == LONG_STREAK < self._total:
-            yield warning(NO_SUCCESS)
+            yield warning(NO_SUCCESS, "advice")

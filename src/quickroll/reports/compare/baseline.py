@@ -5,6 +5,7 @@ from typing import NamedTuple
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import differences
 from quickroll.core.records import Variant
+from quickroll.reports.comparability import in_words
 from quickroll.results.metrics import Metric
 from quickroll.results.summary import Summary
 from quickroll.results.tally import Tally
@@ -43,6 +44,17 @@ def drops(summary: Summary, baseline: Summary) -> list[Drop]:
 
 
 def baseline_doubts(summary: Summary, baseline: Summary) -> list[str]:
-    changed = differences(summary.run.experiment["policy"], baseline.run.experiment["policy"])
-    doubts = [f"The plain run's policy differs from this one's, in {', '.join(list(changed)[:5])}."] * bool(changed)
-    return doubts + ["The plain run is incomplete."] * (not baseline.complete)
+    """Say what else than the perturbations may explain a drop."""
+    mine, theirs = summary.run.experiment, baseline.run.experiment
+    shared = mine["simulator"].keys() & theirs["simulator"].keys()
+    changed = [
+        name
+        for name in differences(mine, theirs)
+        if name.startswith(("policy.", "latency", "tf32")) or name.removeprefix("simulator.") in shared
+    ]
+    doubts = [f"The plain run differs from this one in {in_words(changed)}."] if changed else []
+    if summary.run.unverifiable or baseline.run.unverifiable:
+        doubts.append("Nothing shows that the plain run had the same policy as this one.")
+    return doubts + [
+        f"The plain run: {notice.text}" for notice in baseline.conditions if notice not in summary.conditions
+    ]

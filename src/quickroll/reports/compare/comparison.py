@@ -1,7 +1,7 @@
 """Comparing runs on the starts that both asked for."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
@@ -9,11 +9,12 @@ from typing import Literal
 
 import numpy as np
 
-from quickroll.core.experiment import Differences, differences
+from quickroll.core.experiment import Differences
 from quickroll.core.records import PROGRESS, Key
+from quickroll.reports.comparability import run_differences, unchosen_differences
 from quickroll.reports.compare.entrants import Entrant
 from quickroll.reports.compare.pairing import Match, matches, shared_metric
-from quickroll.reports.conditions import run_differences
+from quickroll.reports.conditions import conditions_of
 from quickroll.results.metrics import Metric
 from quickroll.results.stats.intervals import ALPHA
 from quickroll.results.stats.outcomes import Outcomes, TaskScores
@@ -23,14 +24,15 @@ from quickroll.results.tally import mean_measures
 
 SMALLEST_DIFFERENCE_OF_INTEREST = 0.05  # Of a success rate.
 
-type Verdict = Literal["first", "second", "tied", "open"]  # Which is better. Missing episodes can leave it open.
+# Which is better. Missing episodes can leave it open, and unequal conditions leave none.
+type Verdict = Literal["first", "second", "tied", "open", "unequal"]
 
 
 class Paired:
     """The two sides' episodes on some starts. Only the starts that both sides have finished are compared."""
 
-    def __init__(self, asked: Sequence[Match], metric: Metric, retrained: tuple[bool, bool]) -> None:
-        self._asked, self._metric, self._retrained = asked, metric, retrained
+    def __init__(self, asked: Sequence[Match], metric: Metric, across_policies: tuple[bool, bool]) -> None:
+        self._asked, self._metric, self._across_policies = asked, metric, across_policies
         self.matches = [match for match in asked if not math.isnan(sum(match.means))]
         self.n, self.missing = len(self.matches), len(asked) - len(self.matches)
         self.gained: list[Key] = [match.key for match in self.matches if match.means[1] > match.means[0]]
@@ -40,15 +42,15 @@ class Paired:
         scores: dict[tuple[str, int], tuple[list[int], list[float]]] = {}
         for match in self._asked:
             for one in match.sides[side]:
-                starts, values = scores.setdefault((match.task, one.repeat * self._retrained[side]), ([], []))
+                starts, values = scores.setdefault((match.task, one.repeat * self._across_policies[side]), ([], []))
                 starts.append(match.start)
                 values.append(self._metric.of(one.score))
         tasks = (TaskScores(task, *own, group_of(task), repeat) for (task, repeat), own in scores.items())
-        return Outcomes.of(tasks, self._metric.bounds, self._retrained[side])
+        return Outcomes.of(tasks, self._metric.bounds, self._across_policies[side])
 
     @cached_property
     def pairs(self) -> Pairs:
-        if any(len(side) > 1 for match in self._asked for side in match.sides):
+        if any(self._across_policies) or any(len(side) > 1 for match in self._asked for side in match.sides):
             return pair(self.outcomes(0), self.outcomes(1))
         first, second = np.array([match.means for match in self.matches]).reshape(-1, 2).T  # The same, but quicker.
         return Pairs(np.full(self.n, 1 / max(1, self.n)), first, second, self._metric.bounds)
@@ -106,6 +108,7 @@ class Comparison:
     parts: dict[str, tuple[Paired, float]]  # Likewise, by group, perturbation and difficulty.
     means: dict[str, Pairs]  # Those in which every group counts the same, where they are not the overall figure.
     settings: Differences | None  # None if a side is a bare file.
+    unchosen: list[str]  # The conditions that differ, although the user did not choose to vary them.
     notes: list[str]
     p_value: float = 1  # Corrected for the number of runs compared with the first.
     verdict: Verdict = "open"
@@ -117,6 +120,13 @@ class Comparison:
     @property
     def runs(self) -> list[Summary]:
         return [*self.first.runs, *self.second.runs]
+
+    @property
+    def conditions(self) -> list[str]:
+        """What qualifies either score. Every stored episode takes part, so none is uncounted."""
+        sides = {"A": self.first, "B": self.second}
+        stored = conditions_of({name: side.runs for name, side in sides.items()}, without=["uncounted"])
+        return stored + [f"{name}: {text}" for name, side in sides.items() for text in side.conditions]
 
     @property
     def has_success(self) -> bool:
@@ -135,8 +145,9 @@ class Comparison:
         return {one: means for one in metrics if one != self.metric and (means := self.overall.means_of(one))}
 
 
-def compare(first: Entrant, others: Sequence[Entrant]) -> list[Comparison]:
-    comparisons = [_comparison(first, other) for other in others]
+def compare(first: Entrant, others: Sequence[Entrant], varied: Collection[str] = ()) -> list[Comparison]:
+    """`varied` are the conditions across which the user wants a verdict."""
+    comparisons = [_comparison(first, other, varied) for other in others]
     extremes = [one.overall.extremes for one in comparisons]
     # A correction grows with each p-value, so the two ends bound every way in which the runs could be finished.
     largest = holm([_largest_p(*ends) if ends else 1 for ends in extremes])
@@ -146,6 +157,8 @@ def compare(first: Entrant, others: Sequence[Entrant]) -> list[Comparison]:
         verdict: Verdict = "tied" if smallest[place] >= ALPHA else "open"
         if ends and largest[place] < ALPHA:
             verdict = "second" if ends[0].difference > 0 else "first"
+        if comparisons[place].unchosen:
+            verdict = "unequal"
         comparisons[place] = replace(comparisons[place], p_value=corrected[place], verdict=verdict)
     return comparisons
 
@@ -154,12 +167,12 @@ def _largest_p(worst: Pairs, best: Pairs) -> float:
     return max(worst.p_value(), best.p_value()) if worst.difference * best.difference > 0 else 1
 
 
-def _comparison(first: Entrant, second: Entrant) -> Comparison:
+def _comparison(first: Entrant, second: Entrant, varied: Collection[str]) -> Comparison:
     metric, known = shared_metric(first, second), second.parts | first.parts
     shared, notes = matches(first, second, metric)
 
     def paired(own: Sequence[Match]) -> Paired:
-        return Paired(own, metric, (first.retrained, second.retrained))
+        return Paired(own, metric, (first.across_policies, second.across_policies))
 
     def split(parts_of: Callable[[str], Iterable[str] | None]) -> dict[str, tuple[Paired, float]]:
         found: dict[str, list[Match]] = {}
@@ -181,11 +194,10 @@ def _comparison(first: Entrant, second: Entrant) -> Comparison:
         means[name] = pair(*(members.outcomes(side, lambda task: known[task][0]) for side in (0, 1)))
     notes += dict.fromkeys(first.notes + second.notes)
     ordered = {part: parts[part] for part in (*groups, *kinds)}
-    return Comparison(first, second, metric, paired(shared), tasks, ordered, means, _settings(first, second), notes)
-
-
-def _settings(first: Entrant, second: Entrant) -> Differences | None:
-    if not (first.runs and second.runs):
-        return None
-    versions = differences(first.runs[0].request.versions, second.runs[0].request.versions, "versions.")
-    return run_differences(first.runs, second.runs) | versions
+    settings = run_differences(first.runs, second.runs) if first.runs and second.runs else None
+    if settings is None:
+        assumed = "settings" if first.seeds and second.seeds else "seed and settings"
+        notes.append(f"A bare eval_info.json holds no settings. The comparison assumes the same {assumed}.")
+    conflicts = unchosen_differences([*first.entries, *second.entries], varied)
+    unchosen = list(dict.fromkeys(name for _, _, names in conflicts for name in names))
+    return Comparison(first, second, metric, paired(shared), tasks, ordered, means, settings, unchosen, notes)

@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,12 +12,12 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.files import read_at_most
 from quickroll.core.records import Key
 from quickroll.core.scoring import Scoring
-from quickroll.reports.conditions import conditions_among
+from quickroll.reports.comparability import how_to_vary, in_words, unchosen_differences
 from quickroll.reports.table.finding import Entry, expand, find_runs
-from quickroll.reports.table.rows import repeat_differences, row_asides, row_notes, rows_of
+from quickroll.reports.table.rows import row_asides, row_notes, rows_of
 from quickroll.results.metrics import Metric
 from quickroll.results.store.database import Score
-from quickroll.results.store.folder import open_run, runs_inside, store_paths
+from quickroll.results.store.folder import runs_inside, store_paths
 from quickroll.results.summary import BREAKDOWNS, Summary, part_of
 from quickroll.settings import notation
 
@@ -41,9 +41,14 @@ class Entrant:
     task_names: dict[str, str] = field(default_factory=dict)  # From "group_id", which is all that a stock file has.
     init_states: dict[str, int] = field(default_factory=dict)  # Of the tasks whose index picks one.
     parts: dict[str, list[str]] = field(default_factory=dict)  # Each task's group, perturbation and difficulty.
-    runs: Sequence[Summary] = ()
-    retrained: bool = False
+    entries: Sequence[Entry] = ()
+    across_policies: bool = False
     notes: list[str] = field(default_factory=list)
+    conditions: list[str] = field(default_factory=list)  # Those of a bare file.
+
+    @property
+    def runs(self) -> list[Summary]:
+        return [entry.run for entry in self.entries]
 
     @property
     def missing(self) -> set[Key]:
@@ -54,23 +59,24 @@ class Entrant:
         return sorted({one.seed for one in self.episodes if one.seed is not None})
 
 
-def entrant_from(label: str, entries: Sequence[Entry]) -> Entrant:
+def entrant_from(label: str, entries: Sequence[Entry], varied: Collection[str] = ()) -> Entrant:
     """Every episode that their folders hold takes part, whichever command asked for it."""
-    (row,) = rows_of([Entry(entry.run, row=label) for entry in entries])
-    if conditions := conditions_among(repeat_differences(row)):
-        raise QuickrollError(
-            f"The runs of {label} differ in {conditions}, so they are not seeds of one method. Give only the runs "
-            "of one row, as in 'study/type-expert_*'."
-        )
-    if len({summary.headline.name for summary in row.runs}) > 1:
-        raise QuickrollError(f"The runs of {label} are scored by different metrics. Compare one benchmark at a time.")
     if len(named := list(dict.fromkeys(entry.row for entry in entries))) > 1:
         raise QuickrollError(
             f"{label} holds several rows. Give one of them, as in '{entries[0].run.run.folder.parent / named[0]}'."
         )
-    repeats, retrained = row.repeats()
+    (row,) = rows_of(
+        [replace(entry, row=label, cell=entry.cell and replace(entry.cell, varied=[])) for entry in entries]
+    )
+    for _, _, conditions in unchosen_differences([replace(entry, cell=None) for entry in row.entries], varied):
+        raise QuickrollError(
+            f"The runs of {label} differ in {in_words(conditions)}, so they are not repeats of one method. Give only "
+            f"the runs of one row, as in 'study/type-expert_*'. {how_to_vary(conditions)}"
+        )
+    if len({summary.headline.name for summary in row.runs}) > 1:
+        raise QuickrollError(f"The runs of {label} are scored by different metrics. Compare one benchmark at a time.")
     episodes: dict[tuple[int, int, Key], Played] = {}
-    for repeat, summary in ((repeat, summary) for repeat, own in enumerate(repeats) for summary in own):
+    for repeat, summary in ((repeat, summary) for repeat, own in enumerate(row.repeats) for summary in own):
         lacking = [(task.name, index) for task, indices in summary.lacking.items() for index in indices]
         for key in (*summary.run.finished, *summary.run.errors, *lacking):
             if (score := summary.run.finished.get(key)) or (repeat, summary.seed, key) not in episodes:
@@ -83,27 +89,21 @@ def entrant_from(label: str, entries: Sequence[Entry]) -> Entrant:
         {f"{task.group}_{task.id}": task.name for task in tasks},
         {task.name: task.init_states for task in tasks if task.init_states},
         {task.name: list(filter(None, (part_of(task, by) for by in ("group", *BREAKDOWNS)))) for task in tasks},
-        row.runs,
-        retrained,
-        [
-            *(caveat.text for summary in row.runs for caveat in summary.caveats),
-            *row_asides(row, label),
-            *row_notes(row, label),
-        ],
+        row.entries,
+        row.across_policies,
+        [*row_notes(row, label), *row_asides(row, label)],
     )
 
 
-def read_entrant(text: str) -> Entrant:
+def read_entrant(text: str, varied: Collection[str] = ()) -> Entrant:
     """From a run's folder, an eval_info.json, or several runs: `a,b`, `runs/seed_*`, their folder or `STUDY/ROW`."""
     paths = [
         path.parent if path.name == "eval_info.json" and store_paths(path.parent) else path for path in expand(text)
     ]
-    if len(paths) == 1 and store_paths(paths[0]):
-        return entrant_from(text, [Entry(Summary(open_run(paths[0])))])
     file = paths[0] / "eval_info.json" if paths and paths[0].is_dir() else Path(text).expanduser()
-    if len(paths) > 1 or (paths and not file.exists() and runs_inside(paths[0])):
+    if len(paths) > 1 or (paths and (store_paths(paths[0]) or (not file.exists() and runs_inside(paths[0])))):
         found = find_runs((path, "") for path in paths)
-        entrant = entrant_from(text, found.entries)
+        entrant = entrant_from(text, found.entries, varied)
         entrant.notes.extend(found.notes)
         return entrant
     try:
@@ -143,6 +143,7 @@ def _from_eval_info(label: str, content: Any) -> Entrant:
         episodes |= {
             (name, int(index)): Played(name, int(index), None, seed) for index in task.get("missing_indices", [])
         }
+    entrant.conditions.extend(str(one["text"]) for one in overall.get("conditions", []))
     entrant.episodes.extend(episodes.values())
     if not overall.get("complete", True) and not entrant.missing:
         raise QuickrollError(f"{label} is incomplete, and does not say what it lacks. Give the run's folder instead.")

@@ -48,6 +48,13 @@ def matches(first: Entrant, second: Entrant, metric: Metric) -> tuple[list[Match
             f"{first.label} and {second.label} have no episodes in common"
             f"{cause or '. Evaluate both with the same --env.task'}."
         )
+    for entrant, own in ((first, one), (second, other)):
+        repeats = {played.repeat for start in shared for played in own[start]}
+        if entrant.across_policies and repeats != {played.repeat for played in entrant.episodes}:
+            raise QuickrollError(
+                f"Some policies of {entrant.label} share no episode with the other side. T{seeds}. "
+                "Evaluate both sides with the same seeds."
+            )
     notes = []
     if apart and (first.init_states or second.init_states):
         notes.append(f"T{seeds}, which leaves the init states the same. Episodes are paired by those.")

@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
+from quickroll.core.errors import QuickrollError
 from quickroll.core.records import PROGRESS
 from quickroll.core.wording import count
+from quickroll.reports.comparability import conditions_among, how_to_vary, in_words
 from quickroll.reports.compare.comparison import Comparison, Paired
-from quickroll.reports.conditions import conditions_among
 from quickroll.results.metrics import Metric, is_a_part
 from quickroll.results.stats.paired import Pairs
 from quickroll.results.summary import MOST_SINGLE_EPISODES_SHOWN, MOST_TASKS_SHOWN
@@ -18,14 +19,11 @@ MOST_MEASURES = 8
 def as_data(comparison: Comparison) -> dict[str, Any]:
     metric = comparison.metric
 
-    def shown(value: float) -> float | None:
-        return metric.scale * value if math.isfinite(value) else None
-
     def gap(pairs: Pairs, p_value: float) -> dict[str, Any]:
         return {
-            "scores": [shown(mean) if len(pairs.weights) else None for mean in pairs.means],
-            "difference": shown(pairs.difference) if len(pairs.weights) else None,
-            "difference_ci95": list(map(shown, pairs.interval)),
+            "scores": [metric.scaled(mean) if len(pairs.weights) else None for mean in pairs.means],
+            "difference": metric.scaled(pairs.difference) if len(pairs.weights) else None,
+            **metric.uncertainty_data(pairs.uncertainty, "difference_"),
             "p_value": p_value,
         }
 
@@ -50,6 +48,7 @@ def as_data(comparison: Comparison) -> dict[str, Any]:
         "per_part": {name: numbers(*result) for name, result in comparison.parts.items()},
         "per_mean": {name: gap(pairs, pairs.p_value()) for name, pairs in comparison.means.items()},
         "settings": comparison.settings,
+        "conditions": comparison.conditions,
         "notes": [*comparison.notes, *filter(None, [unequal_conditions(comparison)])],
         "better": {"first": "A", "second": "B"}.get(comparison.verdict),
         "verdict": verdict(comparison),
@@ -58,6 +57,8 @@ def as_data(comparison: Comparison) -> dict[str, Any]:
 
 def verdict(comparison: Comparison) -> str:
     overall, metric = comparison.overall, comparison.metric
+    if unchosen := comparison.unchosen:
+        return f"No verdict. A and B differ in {in_words(unchosen)}, which may explain a gap. {how_to_vary(unchosen)}"
     low, high = (end.difference for end in overall.extremes) if overall.extremes else (-math.inf, math.inf)
     missing = overall.missing or len(comparison.first.missing) + len(comparison.second.missing)
     if comparison.verdict == "open":
@@ -74,7 +75,7 @@ def verdict(comparison: Comparison) -> str:
         margin = "at least " * bool(however) + metric.gap(min(abs(low), abs(high)))
         return f"{better} is better than {worse}, by {margin}{however}."
     these = "This 1 episode" if overall.n == 1 else f"These {overall.n} episodes"
-    text = f"{'These training seeds' if overall.pairs.repeats else these} cannot tell A and B apart{however}."
+    text = f"{'These policies' if overall.pairs.repeats else these} cannot tell A and B apart{however}."
     if not (needed := overall.pairs_needed()) or metric.number(needed[0]) == metric.number(0):
         return text
     return (
@@ -86,35 +87,41 @@ def verdict(comparison: Comparison) -> str:
 def method(comparison: Comparison) -> str:
     """Return the name of the test that gives p."""
     if comparison.overall.pairs.repeats:
-        return "the larger of Welch's t-test across training seeds and a paired sign-flip test"
+        return "the larger of Welch's t-test across each side's policies and a paired sign-flip test"
     return "McNemar's exact test" if comparison.counts_successes else "a paired sign-flip test"
 
 
 def unequal_conditions(comparison: Comparison) -> str:
-    """Name what differs besides the policy and the seed, since it may explain the difference in score."""
-    if not (listed := conditions_among(comparison.settings or ())):
+    """Name the conditions that the user chose to vary, since the verdict is then not only about the policies."""
+    if comparison.unchosen or not (listed := in_words(conditions_among(comparison.settings or ()))):
         return ""
     return f"A and B were not evaluated under the same conditions, which may explain a gap. They differ in {listed}."
 
 
 def is_worse_by(comparison: Comparison, points: float) -> bool:
     """Whether the second is shown to be worse by more than this, however the missing episodes would end."""
+    if comparison.unchosen:
+        raise QuickrollError(f"--fail-if-worse cannot judge {comparison.second.label}. {verdict(comparison)}")
     ends = comparison.overall.extremes
     return (
-        comparison.verdict == "first" and ends is not None and comparison.metric.scale * ends[1].interval[1] < -points
+        comparison.verdict == "first" and ends is not None and ends[1].is_shown_below(-points / comparison.metric.scale)
     )
 
 
+def uncertainty_heading(metric: Metric) -> str:
+    return "95% interval" if metric.is_bounded else "SE"
+
+
 def figures(pairs: Pairs, p_value: float, metric: Metric, missing: int = 0) -> list[str]:
-    """Return as text the number of pairs, both scores, their difference, its interval and p."""
+    """Return as text the number of pairs, both scores, their difference, its interval or standard error, and p."""
     n = len(pairs.weights)
     episodes = f"{n} of {n + missing}" if missing else str(n)
     if not n:
         return [episodes, *["–"] * 5]
     scores = list(map(metric.text, pairs.means))
-    low, high = pairs.interval
-    interval = f"{metric.number(low, '+')} to {metric.number(high, '+')}" if math.isfinite(high - low) else "–"
-    return [episodes, *scores, metric.number(pairs.difference, "+"), interval, f"{p_value:.2g}"]
+    interval, _, error = pairs.uncertainty
+    uncertainty = " to ".join(metric.number(end, "+") for end in interval) if interval else metric.number(error)
+    return [episodes, *scores, metric.number(pairs.difference, "+"), uncertainty, f"{p_value:.2g}"]
 
 
 def table_of(comparison: Comparison) -> list[list[str]]:
@@ -126,7 +133,7 @@ def table_of(comparison: Comparison) -> list[list[str]]:
         *(comparison.tasks.items() if by_task else ()),
         *(comparison.parts.items() if has_kinds or not by_task else ()),
     ]
-    headings = ["Task" if by_task else "Tasks", "Episodes", "A", "B", "B − A", "95% interval", "p"]
+    headings = ["Task" if by_task else "Tasks", "Episodes", "A", "B", "B − A", uncertainty_heading(metric), "p"]
     beside = list(comparison.beside) if len(comparison.beside) == 1 else []
     headings += [other.title for other in beside]
 

@@ -13,7 +13,7 @@ from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
 from quickroll.reports.pages.sharing import without_absolute_paths
 from quickroll.results.metrics import Metric
-from quickroll.results.stats.intervals import Interval
+from quickroll.results.stats.intervals import Uncertainty
 
 
 @cache
@@ -60,7 +60,9 @@ class Scale(NamedTuple):
         share = (value - self.low) / (self.high - self.low) if self.high > self.low else 0.5
         return round(100 * min(1, max(0, share)), 1)
 
-    def bar(self, value: float | None, interval: Interval | None = None) -> list[float]:
-        """Return the place of the value, followed by those of the interval's ends if it has any."""
-        ends = interval if interval and math.isfinite(interval[1] - interval[0]) else ()
-        return [] if value is None else [self.place(one) for one in (value, *ends)]
+    def bar(self, value: float | None, uncertainty: Uncertainty | None = None) -> list[float]:
+        """Return the place of the value, followed by those of its error bar's ends if it has one."""
+        if value is None:
+            return []
+        ends = uncertainty and uncertainty.error_bar(value)
+        return [self.place(one) for one in (value, *(ends or ()))]

@@ -18,7 +18,7 @@ from quickroll.reports.pages.report_data import report_data
 from quickroll.reports.pages.study import STUDY_PAGE
 from quickroll.reports.pages.videos import Videos
 from quickroll.reports.reproduction import reproduction
-from quickroll.reports.scores import score_and_interval, side_metrics
+from quickroll.reports.scores import condition_texts, side_metrics
 from quickroll.results.store.ownership import SIGNATURES, ends_with
 from quickroll.results.store.study_file import read_study
 from quickroll.results.summary import MOST_TASKS_SHOWN, Summary
@@ -47,7 +47,9 @@ def as_html(summary: Summary, embed_videos: bool = False, baseline: Summary | No
     """A page that embeds its videos is for sharing, and holds no absolute path. Any other must lie in the folder."""
     run, videos, metric = summary.run, Videos(embed_videos), summary.headline
     experiment, others = run.experiment, side_metrics(summary)
-    warnings = [notice.text for notice in run.notices() if notice.severity == "warning"]
+    rules = [notice.text for notice in summary.conditions if notice.kind == "success"]
+    advice = [str(notice) for notice in run.notices() if notice.kind == "advice"]
+    notices = [text for text in condition_texts(summary) if text not in rules] + advice
     groups = {"group": summary.groups} if 1 < len(summary.groups) < min(len(summary.tasks), MOST_TASKS_SHOWN) else {}
     beside = others if summary.request.scoring.columns else [other for other in others if other.name == PROGRESS]
     columns = [metric, *beside] if len(beside) <= MOST_TASK_COLUMNS else [metric]
@@ -65,7 +67,6 @@ def as_html(summary: Summary, embed_videos: bool = False, baseline: Summary | No
         videos=videos,
         study=f"../{STUDY_PAGE}" if not embed_videos and _is_a_cell(run.folder) else None,
         metric=metric,
-        scored=lambda tally: score_and_interval(tally, metric),
         scale=scale,
         scale_of=Scale.of,
         others=others,
@@ -77,7 +78,8 @@ def as_html(summary: Summary, embed_videos: bool = False, baseline: Summary | No
         drops=drops(summary, baseline) if baseline else [],
         lengths=_lengths(summary),
         errors=list(summary.errors.items())[:MOST_ERRORS],
-        warnings=warnings + (baseline_doubts(summary, baseline) if baseline else []),
+        rules=rules,
+        notices=notices + (baseline_doubts(summary, baseline) if baseline else []),
         path=next((command.usage["path"] for command in reversed(run.commands) if command.usage.get("path")), None),
         usage=add_up(run.commands),
         phases={"Workers": WORKER_PHASES, "Policy": MODEL_PHASES},

@@ -15,6 +15,7 @@ from quickroll.reports.pages.sharing import without_absolute_paths
 from quickroll.reports.pages.videos import Videos, best_video
 from quickroll.reports.reproduction import replay_command, task_flag
 from quickroll.results.metrics import Metric
+from quickroll.results.stats.intervals import Uncertainty
 from quickroll.results.store.database import Score
 from quickroll.results.summary import Summary, part_of
 from quickroll.results.tally import TaskResult
@@ -70,7 +71,7 @@ def _shown(result: TaskResult, metric: Metric) -> list[int]:
 def _task(result: TaskResult, summary: Summary, columns: list[Metric], scale: Scale) -> dict[str, Any]:
     task, tally, metric = result.task, result.tally, summary.headline
     values = [tally.value(column) for column in columns]
-    interval = tally.interval(metric) if tally.n > 1 and values[0] is not None else None
+    uncertainty = tally.uncertainty(metric) if tally.n > 1 else Uncertainty()
     return {
         "name": result.label,
         "text": task.text,
@@ -81,8 +82,8 @@ def _task(result: TaskResult, summary: Summary, columns: list[Metric], scale: Sc
         "values": values,
         "scores": [column.text(value) for column, value in zip(columns, values, strict=True)],
         "count": f"{tally.successes}/{tally.n}" if metric.is_success else "",
-        "interval": interval and metric.range_text(*interval),
-        "bar": scale.bar(values[0], interval),
+        "uncertainty": metric.uncertainty_text(uncertainty),
+        "bar": scale.bar(values[0], uncertainty),
         "story": how_far(summary, result),
     }
 

@@ -55,7 +55,8 @@ def _plot(table: PaperTable) -> dict[str, Any] | None:
     if len(metrics := {figure.metric for figure in figures.values()}) != 1:
         return None
     metric = metrics.pop()
-    values = [value for one in figures.values() for value in (one.outcomes.mean, *one.outcomes.interval)]
+    means = {one.outcomes: one.outcomes.mean for one in figures.values()}
+    values = [end for one, mean in means.items() for end in (mean, *(one.uncertainty.error_bar(mean) or ()))]
     plot = {"column": column, "metric": metric, "figures": figures}
     numeric = [place for place in range(len(table.headings)) if all(_is_number(one.values[place]) for one in figures)]
     if not numeric:
@@ -76,7 +77,7 @@ def _curves(headings: Sequence[str], across: int, figures: dict[Line, Figure], l
         outcomes = figures[line].outcomes
         return {
             "x": round(100 * (ticks.index(line.values[across]) + 0.5 + aside) / len(ticks), 2),
-            "y": [round(100 - place, 1) for place in scale.bar(outcomes.mean, outcomes.interval)],
+            "y": [round(100 - place, 1) for place in scale.bar(outcomes.mean, outcomes.uncertainty)],
             "title": f"{line.label}: {figure_text(figures[line])}",
         }
 

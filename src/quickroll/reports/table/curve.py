@@ -3,13 +3,16 @@
 import io
 import json
 import math
+import textwrap
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from quickroll.core.experiment import differences
 from quickroll.core.files import write_whole
+from quickroll.core.wording import printable
 from quickroll.reports.columns import columns_of, ranked_outcomes
+from quickroll.reports.conditions import conditions_of
 from quickroll.reports.table.notes import ranking_note
 from quickroll.reports.table.rows import NOT_A_SETTING
 from quickroll.results.metrics import Metric
@@ -31,6 +34,10 @@ class Curve:
     @property
     def metric(self) -> Metric:
         return next(iter(self.points.values())).headline
+
+    @property
+    def conditions(self) -> list[str]:
+        return conditions_of({f"Step {step}": [summary] for step, summary in self.points.items()})
 
 
 def curve_in(folder: Path, newest: Mapping[int, Summary], dropped: Collection[int] = ()) -> Curve:
@@ -68,19 +75,17 @@ def _changes(one: Summary, other: Summary) -> list[str]:
 
 
 def write_curve(curve: Curve, folder: Path) -> None:
-    def shown(value: float) -> float | None:
-        return curve.metric.scale * value if math.isfinite(value) else None
-
     checkpoints = [
         {
             "step": step,
             "output_dir": str(summary.run.folder),
             "complete": summary.complete,
-            "score": shown(curve.figures[step].mean),
-            "score_ci95": list(map(shown, curve.figures[step].interval)),
+            "score": curve.metric.scaled(curve.figures[step].mean),
+            **curve.metric.uncertainty_data(curve.figures[step].uncertainty, "score_"),
             "n_episodes": summary.overall.n,
             "sample": bool(summary.sample),
             "n_missing": summary.overall.missing,
+            "conditions": [notice.text for notice in summary.conditions],
             "n_success": summary.overall.successes if summary.has_success else None,
             "pc_success": summary.overall.percent if summary.has_success else None,
             "pc_success_ci95": summary.overall.success_interval if summary.has_success else None,
@@ -102,8 +107,10 @@ def _plot(curve: Curve) -> bytes:
     scores = {step: metric.scale * figure.mean for step, figure in figures.items()}
     picture = Figure(figsize=(7, 4), layout="constrained")
     axes = picture.subplots()
-    low, high = ([metric.scale * figure.interval[end] for figure in figures.values()] for end in (0, 1))
-    axes.fill_between(list(scores), low, high, color="#12897a", alpha=0.15, linewidth=0, label="95% interval")
+    bars = [figure.uncertainty.error_bar(figure.mean) or (math.nan, math.nan) for figure in figures.values()]
+    low, high = ([metric.scale * bar[end] for bar in bars] for end in (0, 1))
+    band = "95% interval" if metric.is_bounded else "± standard error"
+    axes.fill_between(list(scores), low, high, color="#12897a", alpha=0.15, linewidth=0, label=band)
     axes.plot(list(scores), list(scores.values()), "o-", color="#12897a")
     if partial := [step for step, figure in figures.items() if figure.missing]:
         axes.plot(partial, [scores[step] for step in partial], "x", markersize=11, color="#8d4bc9", label="incomplete")
@@ -123,6 +130,8 @@ def _plot(curve: Curve) -> bytes:
         )
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
+    caption = textwrap.fill(" ".join(curve.conditions), 130, max_lines=5, placeholder=" … (sweep.json has the rest)")
+    picture.supxlabel(printable(caption), fontsize=7, parse_math=False)
     image = io.BytesIO()
     picture.savefig(image, format="png", dpi=130)
     return image.getvalue()

@@ -1,13 +1,15 @@
 """The table that papers print: a row for each setting or method, and a column for each group of tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.records import PROGRESS
 from quickroll.core.scoring import SUCCESS
+from quickroll.core.wording import listed
 from quickroll.reports.columns import By, Column, columns_of, outcomes_in, results_in
+from quickroll.reports.comparability import how_to_vary, in_words, unchosen_differences
 from quickroll.reports.labels import label_of
 from quickroll.reports.table.finding import Entry
 from quickroll.reports.table.naming import name_rows
@@ -30,6 +32,7 @@ class Layout:
     by: By | None = None
     metric: str | None = None
     baseline: str | None = None
+    training_seeds: bool = False  # The policies of a row were trained separately, which no folder can show.
 
 
 @dataclass(eq=False)
@@ -37,6 +40,7 @@ class Figure:
     metric: Metric
     outcomes: Outcomes
     is_sample: bool
+    repeat_kind: str  # What its spread is over.
     beside: dict[Metric, float]  # The paper's other columns, or progress, on the same episodes.
     mark: Literal["best", "tied", ""] = ""
     difference: float | None = None  # From the baseline, on the starts that the two share.
@@ -44,7 +48,7 @@ class Figure:
 
     @property
     def spread(self) -> float | None:
-        """The standard deviation over seeds, where there are several."""
+        """The standard deviation over repeats, where there are several."""
         means = self.outcomes.repeat_means
         return float(means.std(ddof=1)) if len(means) > 1 else None
 
@@ -71,8 +75,10 @@ class PaperTable:
         return all(run.complete for line in self.lines for run in line.row.runs)
 
 
-def paper_table(entries: Sequence[Entry], layout: Layout = Layout()) -> PaperTable:
-    rows, runs = rows_of(entries), [entry.run for entry in entries]
+def paper_table(entries: Sequence[Entry], layout: Layout = Layout(), varied: Collection[str] = ()) -> PaperTable:
+    """`varied` are the conditions across which the user means to rank."""
+    rows = rows_of(entries)
+    runs = [run for row in rows for run in row.runs]
     columns, names = columns_of(runs, layout.by), name_rows(rows)
     if len(columns) > MOST_COLUMNS:
         raise QuickrollError(
@@ -85,37 +91,54 @@ def paper_table(entries: Sequence[Entry], layout: Layout = Layout()) -> PaperTab
     ]
     baseline = _line_named(layout.baseline, lines) if layout.baseline else None
     labelled = [(line.row, line.label) for line in lines]
-    notes = table_notes(labelled, columns)
+    notes, asides = table_notes(labelled, columns), table_asides(labelled)
+    line_of = {entry.run: line for line in lines for entry in line.row.entries}
+    unequal = list(unchosen_differences([entry for row in rows for entry in row.entries], varied))
+    unranked: dict[str, list[str]] = {}  # The columns without marks, and the conditions that differ in each.
     for column in columns:
-        figures = {line: figure for line in lines if (figure := _figure(line.row, column, metric))}
+        figures = {line: one for line in lines if (one := _figure(line.row, column, metric, layout.training_seeds))}
         for line, figure in figures.items():
             line.figures[column.name] = figure
         if len({figure.metric for figure in figures.values()}) > 1:
             notes.append(f"{column.name} has no marks, because its rows are scored by different metrics.")
             continue
-        if len(figures) > 1:
+        shown = {run for line in figures for run in line.row.runs if results_in(column, run)}
+        conflicts = [(line_of[a.run], line_of[b.run], names) for a, b, names in unequal if {a.run, b.run} <= shown]
+        if len(figures) > 1 and conflicts:
+            unranked[column.name] = [name for _, _, names in conflicts for name in names]
+        elif len(figures) > 1:
             notes += ranking_note(_mark(list(figures.values())), column.name)
         if baseline in figures:
-            _set_against(figures.pop(baseline), list(figures.values()))
+            apart = {frozenset(conflict[:2]) for conflict in conflicts}
+            others = [
+                line for line in figures if line is not baseline and not any(pair <= {baseline, line} for pair in apart)
+            ]
+            _set_against(figures[baseline], [figures[line] for line in others])
+    if unranked:
+        differing = list(dict.fromkeys(name for own in unranked.values() for name in own))
+        where = "" if len(unranked) == len(columns) else f" in {listed(list(unranked))}"
+        notes.append(f"No best is named{where}, because the runs differ in {in_words(differing)}.")
+        asides.append(how_to_vary(differing))
     notes += [f"{line.label} has no finished episode with this metric." for line in lines if not line.figures]
     titles, notes = [column.name for column in columns], list(dict.fromkeys(notes))
-    return PaperTable(list(names), titles, lines, notes, table_asides(labelled), baseline)
+    return PaperTable(list(names), titles, lines, notes, asides, baseline)
 
 
-def _figure(row: Row, column: Column, name: str | None) -> Figure | None:
+def _figure(row: Row, column: Column, name: str | None, training_seeds: bool) -> Figure | None:
     """A mean needs a finished episode of each of its groups, and one metric for all of them."""
     runs = [run for run in row.runs if results_in(column, run)]
     metrics = {run.metric(name) if name else run.headline for run in runs}
     if len(metrics) != 1 or (name == SUCCESS and not any(run.has_success for run in runs)):
         return None
-    repeats, retrained = row.repeats()
-    outcomes = outcomes_in(column, repeats, metric := metrics.pop(), retrained)
+    repeats = row.repeats
+    outcomes = outcomes_in(column, repeats, metric := metrics.pop(), row.across_policies)
     if outcomes.finished.n_groups < len(column.parts):
         return None
     others = [runs[0].metric(other) for other in runs[0].request.scoring.columns or [PROGRESS] if other != metric.name]
     beside = {other: outcomes_in(column, repeats, other) for other in others}
     means = {other: own.mean for other, own in beside.items() if own.n == outcomes.n}
-    return Figure(metric, outcomes, any(run.sample for run in runs), means)
+    kind = "training seed" if training_seeds and row.across_policies else row.repeat_kind
+    return Figure(metric, outcomes, any(run.sample for run in runs), kind, means)
 
 
 def _mark(figures: list[Figure]) -> Ranking:

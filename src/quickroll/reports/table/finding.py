@@ -1,20 +1,22 @@
 """From the paths that a user gives to the runs in them. Whatever is not a run gets a note."""
 
 import glob
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.wording import count
 from quickroll.results.store.folder import read_folders, runs_inside
 from quickroll.results.store.ownership import SIGNATURES, ends_with
-from quickroll.results.store.study_file import STUDY_FILE, Cell, read_study
+from quickroll.results.store.study_file import STUDY_FILE, Cell, StudyFile, read_study
 from quickroll.results.summary import Summary
 from quickroll.settings.decoding import as_path
 from quickroll.settings.flags import split_values
 
+SAVED_BY_TRAINING = re.compile(r"(.*/checkpoints)/([0-9]{6,})(/pretrained_model[^/]*)?")
 BESIDE_THE_RUNS = (STUDY_FILE, "study.html", "sweep.json", "sweep.png")  # A shell's `out/*` brings these along.
 
 
@@ -23,10 +25,22 @@ class Entry:
     run: Summary
     cell: Cell | None = None  # What the study in its parent folder says of it.
     row: str = ""  # The name of the row that it was put in.
+    is_left_over: bool = False  # Its cell has a seed that only an earlier study in that folder had.
 
     @property
     def study(self) -> Path | None:
         return self.run.run.folder.resolve().parent if self.cell else None
+
+    @cached_property
+    def checkpoint(self) -> tuple[str, int, str] | None:
+        """The training run, the step and which weights, if `lerobot-train` saved them or the run is on a curve."""
+        run = self.run.run
+        if saved := SAVED_BY_TRAINING.fullmatch(str(run.facts.get("policy_flags", {}).get("path"))):
+            return saved[1], int(saved[2]), saved[3] or ""
+        folder = run.folder.resolve()
+        if folder.name.isdecimal() and (folder.parent / "sweep.json").exists():
+            return str(folder.parent), int(folder.name), ""
+        return None
 
 
 @dataclass
@@ -72,20 +86,27 @@ def _rows_beside(path: Path) -> dict[str, list[Path]]:
     return rows
 
 
-def find_runs(paths: Iterable[tuple[Path, str]]) -> Found:
+def entry_of(run: Summary, row: str = "", studies: Callable[[Path], StudyFile | None] = read_study) -> Entry:
+    """With what the study in its parent folder says of it, if there is one."""
+    folder = run.run.folder.resolve()
+    study = studies(folder.parent)
+    if study and (cell := next((cell for cell in study.cells if cell.folder == folder.name), None)):
+        return Entry(run, cell, row or cell.row, cell.seed not in study.seeds)
+    return Entry(run, None, row)
+
+
+def find_runs(paths: Iterable[tuple[Path, str]], everything: bool = False) -> Found:
     """Each path comes with the name of its row, or none. A run that is given twice keeps its first place."""
     found = Found()
     seen: dict[Path, str] = {}
 
-    @cache
-    def cells_of(folder: Path) -> dict[str, Cell]:
-        study = read_study(folder)
-        return {cell.folder: cell for cell in study.cells} if study else {}
+    studies = cache(read_study)
 
     for given, row in paths:
         if not given.exists():
             raise QuickrollError(f"There is no {given}. Give the folder that was a run's --output_dir.")
-        inside = [*(given / name for name in cells_of(given)), *runs_inside(given)] if given.is_dir() else []
+        cells = study.cells if given.is_dir() and (study := studies(given)) else []
+        inside = [*(given / cell.folder for cell in cells), *runs_inside(given)] if given.is_dir() else []
         if not inside and given.name not in BESIDE_THE_RUNS:
             found.others.append(given)
         for path in inside:
@@ -94,11 +115,12 @@ def find_runs(paths: Iterable[tuple[Path, str]]) -> Found:
                     raise QuickrollError(f"{path} is in both '{seen[real]}' and '{row}'. Give each run to one --row.")
                 continue
             seen[real] = row
-            cell = cells_of(real.parent).get(real.name)
             if (run := read_folders([path])).commands:
-                found.entries.append(Entry(Summary(run), cell, row or (cell.row if cell else "")))
+                found.entries.append(entry_of(Summary(run, everything=everything), row, studies))
             else:
                 found.unstarted.append(path)
+    if not found.entries and found.unstarted and not studies(found.unstarted[0].parent):
+        raise QuickrollError(f"The run in {found.unstarted[0]} has not begun. Wait for it, or run its command again.")
     if not found.entries and found.unstarted:
         raise QuickrollError(f"No cell of the study in {found.unstarted[0].parent} has begun. Run its command again.")
     if not found.entries:

@@ -2,18 +2,25 @@
 
 import csv
 import io
-import math
 from collections.abc import Callable, Mapping
 
 from quickroll.core.records import PROGRESS
+from quickroll.reports.conditions import conditions_of
 from quickroll.reports.escaping import literally, never_a_formula
 from quickroll.reports.table.figures import Figure, Line, PaperTable
+from quickroll.reports.table.rows import row_notes
 from quickroll.results.metrics import Metric
 
 TIED = "≈"
+PLURALS = {
+    "evaluation seed": "evaluation seeds",
+    "training seed": "training seeds",
+    "policy": "policies",
+    "run": "runs",
+}
 CSV_FIELDS = (
     "group pc_success sd_over_seeds ci95_low ci95_high n_seeds n_episodes n_missing sample mark avg_progress "
-    "metric value seed_kind difference significant"
+    "metric value seed_kind difference significant sd se conditions"
 )
 
 
@@ -25,10 +32,13 @@ def score_text(figure: Figure | None) -> str:
     if figure is None:
         return "–"
     metric, outcomes = figure.metric, figure.outcomes
-    interval = metric.range_text(*outcomes.interval).removesuffix("%")
-    text = f"{metric.number(outcomes.mean)} " + (
-        f"({interval})" if figure.spread is None else f"± {metric.number(figure.spread)}"
-    )
+    if figure.spread is not None:
+        beside = f"± {metric.number(figure.spread)}"
+    elif interval := outcomes.uncertainty.interval:
+        beside = f"({metric.range_text(*interval).removesuffix('%')})"
+    else:
+        beside = f"({metric.uncertainty_text(outcomes.uncertainty) or '–'})"
+    text = f"{metric.number(outcomes.mean)} {beside}"
     return text + "†" * bool(outcomes.missing) + "‡" * figure.is_sample
 
 
@@ -45,14 +55,15 @@ def legend(table: PaperTable, best: str = "Bold", tied: str = TIED) -> list[str]
     metrics = dict.fromkeys(figure.metric for figure in figures)
     what = " or ".join(metric.name + " in percent" * metric.in_percent for metric in metrics) or "no score"
     parts = [what[:1].upper() + what[1:]]
-    for retrained, kind in ((False, "evaluation seed"), (True, "training seed")):
-        if counts := [
-            len(one.outcomes.repeat_means)
-            for one in figures
-            if one.outcomes.retrained == retrained and one.spread is not None
-        ]:
-            parts.append(f"as the mean ± the standard deviation over {_span(counts)} {kind}s")
-    parts += ["with its 95% interval in parentheses"] * any(figure.spread is None for figure in figures)
+    for kind, plural in PLURALS.items():
+        spread = [one for one in figures if one.repeat_kind == kind and one.spread is not None]
+        if counts := [len(one.outcomes.repeat_means) for one in spread]:
+            parts.append(f"as the mean ± the standard deviation over {_span(counts)} {plural}")
+    single = {figure.metric.is_bounded for figure in figures if figure.spread is None}
+    if True in single:
+        parts.append("with its 95% interval in parentheses")
+    if False in single:
+        parts.append("with the episodes' standard deviation (SD) and the mean's standard error (SE)")
     last = [line.figures[table.columns[-1]] for line in table.lines if table.columns[-1] in line.figures]
     sizes = [figure.outcomes.n for figure in last] or [
         sum(one.outcomes.n for one in line.figures.values()) for line in table.lines
@@ -81,11 +92,9 @@ def _span(numbers: list[int]) -> str:
 
 def _test_name(figures: list[Figure]) -> str:
     paired = "a sign-flip test on paired episodes"
-    return (
-        f"both Welch's t-test across training seeds and {paired}"
-        if any(one.outcomes.retrained for one in figures)
-        else paired
-    )
+    if any(one.outcomes.across_policies for one in figures):
+        return f"both Welch's t-test across each row's repeats and {paired}"
+    return paired
 
 
 def side_columns(table: PaperTable) -> list[Metric]:
@@ -129,6 +138,8 @@ def as_csv(table: PaperTable) -> str:
     writer.writerow(dict(enumerate(map(never_a_formula, table.headings))) | {name: name for name in CSV_FIELDS.split()})
     for line in table.lines:
         labels: dict[object, object] = dict(enumerate(map(never_a_formula, line.values)))
+        notes = [*conditions_of({line.label: line.row.runs}), *row_notes(line.row, line.label)]
+        labels["conditions"] = never_a_formula(" ".join(notes))
         for column, figure in line.figures.items():
             writer.writerow(labels | {"group": never_a_formula(column)} | _csv_fields(figure))
         if not line.figures:
@@ -140,14 +151,15 @@ def _csv_fields(figure: Figure) -> dict[str, object]:
     metric, outcomes = figure.metric, figure.outcomes
 
     def shown(value: float | None) -> float | None:
-        return None if value is None or not math.isfinite(value) else round(metric.scale * value, 4)
+        return None if (scaled := metric.scaled(value)) is None else round(scaled, 4)
 
+    low, high = outcomes.uncertainty.interval or (None, None)
     progress = figure.beside.get(Metric(PROGRESS))
     return {
         "pc_success": shown(outcomes.mean) if metric.is_success else None,
         "sd_over_seeds": shown(figure.spread),
-        "ci95_low": shown(outcomes.interval[0]),
-        "ci95_high": shown(outcomes.interval[1]),
+        "ci95_low": shown(low),
+        "ci95_high": shown(high),
         "n_seeds": len(outcomes.repeat_means),
         "n_episodes": outcomes.n,
         "n_missing": outcomes.missing,
@@ -156,7 +168,9 @@ def _csv_fields(figure: Figure) -> dict[str, object]:
         "avg_progress": progress and round(progress, 4),
         "metric": never_a_formula(metric.name),
         "value": shown(outcomes.mean),
-        "seed_kind": "training" if outcomes.retrained else "evaluation",
+        "seed_kind": figure.repeat_kind.removesuffix(" seed"),
         "difference": shown(figure.difference),
         "significant": None if figure.difference is None else figure.is_significant,
+        "sd": shown(outcomes.uncertainty.sd),
+        "se": shown(outcomes.uncertainty.se),
     }

@@ -5,19 +5,21 @@ from collections.abc import Sequence
 
 from quickroll.core.wording import count
 from quickroll.reports.columns import Column, results_in
-from quickroll.reports.conditions import conditions_among, run_differences
+from quickroll.reports.comparability import conditions_among, in_words, run_differences
+from quickroll.reports.conditions import conditions_of
 from quickroll.reports.table.rows import Row, row_asides, row_notes
 from quickroll.results.stats.ranking import FEWEST_SHARED, Ranking
+
+INCOMPLETE_MARK = "† A score of the finished episodes. An interval allows for any outcome of the missing ones."
 
 
 def table_notes(rows: Sequence[tuple[Row, str]], columns: Sequence[Column]) -> list[str]:
     """Each row comes with its label."""
-    runs, notes = [run for row, _ in rows for run in row.runs], []
-    for row, label in rows:
-        notes += row_notes(row, label)
-        notes += [caveat.text for run in row.runs for caveat in run.caveats if caveat.kind != "sample"]
-        if missing := sum(run.overall.missing for run in row.runs):
-            notes.append(f"† {label} lacks {missing:,} of its episodes, which are left out.")
+    runs = [run for row, _ in rows for run in row.runs]
+    notes = conditions_of({label: row.runs for row, label in rows})
+    notes += [note for row, label in rows for note in row_notes(row, label)]
+    if not all(run.complete for run in runs):
+        notes.append(INCOMPLETE_MARK)
     if any(run.stopped_early for run in runs):
         notes.append("‡ A sample: a rule stopped it early, which its interval does not allow for.")
     if any(run.is_drawn for run in runs):
@@ -51,9 +53,9 @@ def _unequal_rows(rows: Sequence[tuple[Row, str]]) -> list[str]:
             (other, name) for other, name in rows[:place] if (row.name or other.name) and other.varied == row.varied
         )
         for other, name in itertools.islice(alike, 1):
-            if listed := conditions_among(run_differences(other.runs, row.runs)):
+            if unequal := in_words(conditions_among(run_differences(other.runs, row.runs))):
                 notes.append(
-                    f"{name} and {label} were not evaluated under the same conditions: they differ in {listed}."
+                    f"{name} and {label} were not evaluated under the same conditions: they differ in {unequal}."
                 )
     return notes
 
@@ -68,8 +70,10 @@ def table_asides(rows: Sequence[tuple[Row, str]]) -> list[str]:
     if sum(bool(row.runs[0].run.unverifiable) for row in unnamed if not row.entries[0].cell) > 1:
         asides.append(
             "Each run of a Python policy or a server has its own row, since nothing shows that two ran the same "
-            "policy. --row joins them."
+            "policy. --row makes them the repeats of one method."
         )
+    if any(run.not_shown for row, _ in rows for run in row.runs):
+        asides.append("`quickroll table --all` counts every stored episode.")
     return asides
 
 
@@ -79,7 +83,7 @@ def ranking_note(ranking: Ranking, column: str = "") -> list[str]:
     reasons = {
         "missing episodes": "the missing episodes could change which it is. Run the command again",
         "too few shared starts": f"the candidates share {shared}, and that takes {FEWEST_SHARED} that cover every "
-        "group. Evaluate them with the same --seed, tasks and --eval.n_episodes",
+        "group and policy. Evaluate them with the same --seed, tasks and --eval.n_episodes",
         "contradiction": "each candidate is worse than another on the episodes that the two share",
     }
     if ranking.doubt:

@@ -3,15 +3,20 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
 
-from quickroll.core.experiment import Differences, differences, fingerprint
-from quickroll.core.wording import count
-from quickroll.reports.conditions import conditions_among, run_differences
+from quickroll.core.experiment import differences, fingerprint
+from quickroll.core.wording import count, listed
+from quickroll.reports.comparability import conditions_among, in_words, run_differences
 from quickroll.reports.table.finding import Entry
 from quickroll.results.store.folder import task_differences, task_terms
 from quickroll.results.summary import Summary
 
-NOT_A_SETTING = ("policy.weights", "policy.named_files", "details")  # What a training seed changes.
+NOT_A_SETTING = ("policy.weights", "policy.named_files", "details")  # What training changes.
+
+# What a row's repeats are known to be. Runs that nothing shows to be one policy, or several, count as several.
+type RepeatKind = Literal["evaluation seed", "policy", "run"]
 
 
 @dataclass(eq=False)
@@ -21,6 +26,7 @@ class Row:
     name: str = ""
     varied: dict[str, str] = field(default_factory=dict)  # In a study's named row, its values of the varied flags.
     setups: list[list[Entry]] = field(default_factory=list)  # The runs of each differ only in their seeds and tasks.
+    earlier: list[Entry] = field(default_factory=list)  # Left out for a later checkpoint of the same training run.
 
     @property
     def entries(self) -> list[Entry]:
@@ -34,7 +40,7 @@ class Row:
     def seeds(self) -> list[int]:
         return sorted({run.seed for run in self.runs})
 
-    def trainings(self) -> list[list[Summary]]:
+    def by_policy(self) -> list[list[Summary]]:
         """Policies that ran the same tasks are repeats of the method. Those that ran other tasks share a repeat."""
         repeats: list[tuple[set[str], list[Summary]]] = []
         for setup in self.setups:
@@ -45,27 +51,65 @@ class Row:
             repeat[1].extend(entry.run for entry in setup)
         return [runs for _, runs in repeats]
 
-    def repeats(self) -> tuple[list[list[Summary]], bool]:
-        """The runs of each repeat, and whether those are training seeds and not evaluation seeds."""
-        if len(trainings := self.trainings()) > 1:
-            return trainings, True
-        return [[run for run in self.runs if run.seed == seed] for seed in self.seeds], False
+    @property
+    def repeats(self) -> list[list[Summary]]:
+        """The runs of each policy, or if there is only one, of each evaluation seed."""
+        if len(policies := self.by_policy()) > 1:
+            return policies
+        return [[run for run in self.runs if run.seed == seed] for seed in self.seeds]
+
+    @cached_property
+    def repeat_kind(self) -> RepeatKind:
+        if len(policies := self.by_policy()) == 1:
+            return "evaluation seed"
+        distinct = {fingerprint(runs[0].run.experiment["policy"]) for runs in policies}
+        return "policy" if len(distinct) == len(policies) else "run"
+
+    @property
+    def across_policies(self) -> bool:
+        return self.repeat_kind != "evaluation seed"
+
+    @cached_property
+    def repeat_differences(self) -> list[str]:
+        """The settings that differ between its policies, on the tasks that they share."""
+        first, *others = self.by_policy()
+        return list(dict.fromkeys(name for other in others for name in run_differences(first, other)))
 
 
 def rows_of(entries: Sequence[Entry]) -> list[Row]:
+    named: dict[object, list[Entry]] = {}
+    for entry in entries:
+        named.setdefault(_row_key(entry), []).append(entry)
     rows: dict[object, Row] = {}
     setups: dict[object, list[list[Entry]]] = {}
     for entry in entries:
-        cell = entry.cell
-        varied = {name: cell.flags[name] for name in cell.varied} if cell and cell.row == entry.row else {}
-        named = entry.row and (entry.row, *varied.items())
-        alike = setups.setdefault((named, _roughly(entry.run)), [])
+        key = _row_key(entry)
+        if key and any(_is_earlier(entry, other) for other in named[key]):
+            rows.setdefault(key, Row(entry.row, _varied(entry))).earlier.append(entry)
+            continue
+        alike = setups.setdefault((key, _roughly(entry.run)), [])
         if setup := next((setup for setup in alike if all(_belong_together(entry, other) for other in setup)), None):
             setup.append(entry)
         else:
             alike.append(setup := [entry])
-            rows.setdefault(named or id(setup), Row(entry.row, varied)).setups.append(setup)
+            rows.setdefault(key or id(setup), Row(entry.row, _varied(entry))).setups.append(setup)
     return list(rows.values())
+
+
+def _varied(entry: Entry) -> dict[str, str]:
+    cell = entry.cell
+    return {name: cell.flags[name] for name in cell.varied} if cell and cell.row == entry.row else {}
+
+
+def _row_key(entry: Entry) -> object:
+    return entry.row and (entry.row, *_varied(entry).items())
+
+
+def _is_earlier(one: Entry, other: Entry) -> bool:
+    """Checkpoints of one training run are no repeats of a method, so on each task only the last stands for it."""
+    if not (one.checkpoint and other.checkpoint) or one.checkpoint[0] != other.checkpoint[0]:
+        return False
+    return one.checkpoint < other.checkpoint and not one.run.parts("task").keys().isdisjoint(other.run.parts("task"))
 
 
 def _roughly(run: Summary) -> str:
@@ -74,11 +118,13 @@ def _roughly(run: Summary) -> str:
 
 
 def _belong_together(one: Entry, other: Entry) -> bool:
-    in_one_study = one.cell and other.cell and one.study == other.study
-    if one.cell and other.cell and in_one_study and one.cell.flags != other.cell.flags and not one.row:
-        return False
     first, second = one.run.run, other.run.run
-    if first.unverifiable and not (one.row or (in_one_study and first.source == second.source)):
+    seeds_of_one_cell = False
+    if one.cell and other.cell and one.study == other.study:
+        if one.cell.flags != other.cell.flags and not one.row:
+            return False
+        seeds_of_one_cell = one.cell.flags == other.cell.flags and not (one.is_left_over or other.is_left_over)
+    if (first.unverifiable or second.unverifiable) and not (seeds_of_one_cell and first.source == second.source):
         return False
     if differences(first.experiment, second.experiment).keys() - {"seed"}:
         return False
@@ -107,29 +153,35 @@ def row_asides(row: Row, label: str) -> list[str]:
                 twice = sum(run.overall.n for run in runs) - len({key for run in runs for key in _episodes(run)})
                 once = f" {count(twice, 'episode')} that another of them holds too count once." * bool(twice)
                 notes.append(f"{label} joins the runs {', '.join(str(run.run.folder) for run in runs)}.{once}")
-    own = [
-        name for name in repeat_differences(row) if name.startswith("policy.") and not name.startswith(NOT_A_SETTING)
-    ]
-    listed = "policy.type" if "policy.type" in own else ", ".join(own[:6])
-    return notes + [f"The repeats of {label} count as training seeds, and differ in {listed}."] * bool(listed)
+    own = [name for name in row.repeat_differences if name.startswith("policy.") and not name.startswith(NOT_A_SETTING)]
+    if own:
+        notes.append(
+            f"The policies of {label} differ in {listed(['policy.type'] if 'policy.type' in own else own[:6])}."
+        )
+    if row.repeat_kind == "run":
+        notes.append(f"Nothing shows that runs of {label} ran the same code, so each counts as a policy of its own.")
+    if row.earlier:
+        notes.append(f"Left out of {label}: {', '.join(str(entry.run.run.folder) for entry in row.earlier)}.")
+    return notes
 
 
 def row_notes(row: Row, label: str) -> list[str]:
     """Say what the table's reader should know about the row's repeats."""
-    listed = conditions_among(repeat_differences(row))
-    unequal = f"The repeats of {label} were not evaluated under the same conditions: they differ in {listed}."
-    return [unequal] * bool(listed) + _seed_notes(row, label)
-
-
-def repeat_differences(row: Row) -> Differences:
-    """Return what differs between the row's separately trained policies, on the tasks that they share."""
-    first, *others = row.trainings()
-    return {name: values for other in others for name, values in run_differences(first, other).items()}
+    notes = _seed_notes(row, label)
+    if unequal := in_words(conditions_among(row.repeat_differences)):
+        notes.append(f"The repeats of {label} were not evaluated under the same conditions: they differ in {unequal}.")
+    if row.earlier:
+        steps = sorted({entry.checkpoint[1] for entry in row.entries if entry.checkpoint})
+        notes.append(
+            f"{label} has the last checkpoint of each training run (step {listed(list(map(str, steps)))}), and leaves "
+            f"out {count(sum(len(entry.run.run.finished) for entry in row.earlier), 'episode')} of earlier ones."
+        )
+    return notes
 
 
 def _seed_notes(row: Row, label: str) -> list[str]:
-    repeats, retrained = row.repeats()
-    if len(repeats) < 2 or retrained:
+    repeats = row.repeats
+    if len(repeats) < 2 or row.across_policies:
         return []
     by_seed = [{key: outcome for run in runs for key, outcome in _episodes(run).items()} for runs in repeats]
     if by_seed[0] and all(one == by_seed[0] for one in by_seed):

@@ -1,7 +1,8 @@
-"""95% intervals for a fixed number of episodes."""
+"""How uncertain a mean of a fixed number of episodes is."""
 
 import math
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,34 @@ type Interval = tuple[float, float]
 ALPHA = 0.05
 Z = NormalDist().inv_cdf(1 - ALPHA / 2)
 UNBOUNDED: Interval = (-math.inf, math.inf)
+
+
+class Uncertainty(NamedTuple):
+    """A bounded score has a 95% interval. Any other has a standard deviation and a standard error instead.
+
+    Without bounds, an episode too rare to have been seen can move the mean by any amount, so no interval keeps a level.
+    """
+
+    interval: Interval | None = None
+    sd: float | None = None
+    se: float | None = None
+
+    def error_bar(self, mean: float) -> Interval | None:
+        return self.interval if self.se is None else (mean - self.se, mean + self.se)
+
+
+def standard_deviation(weights: Array, values: Array) -> float | None:
+    """The weights add up to 1."""
+    if len(values) < 2:
+        return None
+    return math.sqrt(weights @ (values - weights @ values) ** 2 / (1 - weights @ weights))
+
+
+def standard_error(weights: Array, values: Array) -> float | None:
+    """Of a mean of independent values, whose weights add up to 1."""
+    if len(values) < 2:
+        return None
+    return math.sqrt(weights**2 @ (values - weights @ values) ** 2 / (1 - weights @ weights))
 
 
 def wilson(successes: float, n: float) -> Interval:
@@ -32,16 +61,13 @@ def sample_interval(successes: float, n: int, population: int) -> Interval:
 def mean_interval(weights: Array, values: Array, bounds: Interval, padding: float) -> Interval:
     """For a mean of independent values, whose weights add up to 1.
 
-    Bounded values get Wald's interval after `padding` made-up values are added at each bound, which keeps it honest
-    when nearly all real ones are alike. Unbounded values get Student's interval.
+    It is Wald's interval after `padding` made-up values are added at each bound, which keeps it honest when nearly all
+    real ones are alike.
     """
-    if not len(values):
+    low, high = bounds
+    if not len(values) or math.isinf(high - low):
         return bounds
-    mean, (low, high) = float(weights @ values), bounds
-    if math.isinf(high - low):
-        worth = 1 / float(weights @ weights)
-        variance = float(weights**2 @ (values - mean) ** 2) * worth / (worth - 1) if len(values) > 1 else math.inf
-        return student_interval(mean, variance, worth - 1)
+    mean = float(weights @ values)
     heaviest = float(weights.max())
     whole = 1 + 2 * padding * heaviest
     centre = (mean + padding * heaviest * (low + high)) / whole
@@ -53,7 +79,7 @@ def mean_interval(weights: Array, values: Array, bounds: Interval, padding: floa
 def student_interval(mean: float, variance: float, freedom: float) -> Interval:
     from scipy.special import stdtrit
 
-    half = float(stdtrit(freedom, 1 - ALPHA / 2)) * math.sqrt(variance) if math.isfinite(variance) else math.inf
+    half = float(stdtrit(freedom, 1 - ALPHA / 2)) * math.sqrt(variance)
     return mean - half, mean + half
 
 

@@ -14,7 +14,17 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from quickroll.core.records import Array
-from quickroll.results.stats.intervals import Interval, Z, mean_interval, student_interval, widest, wilson
+from quickroll.results.stats.intervals import (
+    Interval,
+    Uncertainty,
+    Z,
+    mean_interval,
+    standard_deviation,
+    standard_error,
+    student_interval,
+    widest,
+    wilson,
+)
 
 
 class TaskScores(NamedTuple):
@@ -49,10 +59,10 @@ class Outcomes:
     groups: Array
     repeats: Array
     bounds: Interval = (0, 1)
-    retrained: bool = False  # The repeats are separately trained policies, so statements are about the method.
+    across_policies: bool = False  # Each repeat is a policy of its own, so statements are about the method.
 
     @classmethod
-    def of(cls, tasks: Iterable[TaskScores], bounds: Interval = (0, 1), retrained: bool = False) -> Self:
+    def of(cls, tasks: Iterable[TaskScores], bounds: Interval = (0, 1), across_policies: bool = False) -> Self:
         parts = [TaskScores("", [], []), *tasks]
         sizes = [len(part.starts) for part in parts]
         return cls(
@@ -61,7 +71,7 @@ class Outcomes:
             np.repeat([_id(part.group) for part in parts], sizes),
             np.repeat([part.repeat for part in parts], sizes),
             bounds,
-            retrained,
+            across_policies,
         )
 
     @cached_property
@@ -80,6 +90,11 @@ class Outcomes:
     @cached_property
     def n_groups(self) -> int:
         return len(np.unique(self.groups))
+
+    @cached_property
+    def n_parts(self) -> int:
+        """The number of groups, or of each policy's groups. A subset with fewer of them is about another figure."""
+        return len(np.unique(self.groups + self.repeats * self.across_policies))
 
     def on(self, starts: Array) -> "Outcomes":
         """Only the episodes with these starts, which are some of its own."""
@@ -140,6 +155,18 @@ class Outcomes:
         return np.array([one.mean for one in repeats if one.n_groups == self.n_groups])
 
     @cached_property
+    def uncertainty(self) -> Uncertainty:
+        """The interval allows for any score that a missing episode could have."""
+        if not self.n:
+            return Uncertainty()
+        if math.isfinite(self.bounds[1] - self.bounds[0]):
+            return Uncertainty((self.at_worst.interval[0], self.at_best.interval[1]))
+        error = standard_error(self.by_start.weights, self.by_start.scores)
+        if self.across_policies and len(means := self.repeat_means) > 1:
+            error = max(error or 0, float(means.std(ddof=1)) / math.sqrt(len(means)))
+        return Uncertainty(None, standard_deviation(self.finished._weights, self.finished.scores), error)
+
+    @cached_property
     def interval(self) -> Interval:
         done, (_, weights, scores) = self.finished, self.by_start
         is_a_rate = self.bounds == (0, 1) and np.isin(done.scores, (0, 1)).all()
@@ -148,7 +175,7 @@ class Outcomes:
             interval = wilson(round(self.mean, 12) * worth, worth)
         else:
             interval = mean_interval(weights, scores, self.bounds, padding=Z**2 / 2)
-        if self.retrained and len(means := self.repeat_means) > 1:
+        if self.across_policies and len(means := self.repeat_means) > 1:
             across = student_interval(self.mean, float(means.var(ddof=1)) / len(means), len(means) - 1)
             return widest(interval, across, self.bounds)
         return interval

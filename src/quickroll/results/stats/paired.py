@@ -2,14 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
 
 from quickroll.core.records import Array
-from quickroll.results.stats.intervals import Interval, Z, mean_interval, student_interval, widest
+from quickroll.results.stats.intervals import (
+    ALPHA,
+    Interval,
+    Uncertainty,
+    Z,
+    mean_interval,
+    standard_deviation,
+    standard_error,
+    student_interval,
+    widest,
+)
 from quickroll.results.stats.outcomes import Outcomes
 
 Z_POWER = NormalDist().inv_cdf(0.8)
@@ -24,7 +34,7 @@ class Pairs:
     first: Array
     second: Array
     bounds: Interval = (0, 1)  # Of one score.
-    repeats: tuple[Array, Array] | None = None  # The mean of each separately trained policy of the two methods.
+    repeats: tuple[Array, Array] | None = None  # The mean of each policy of the two methods.
 
     @property
     def means(self) -> tuple[float, float]:
@@ -45,6 +55,26 @@ class Pairs:
             return interval
         return widest(interval, student_interval(self.difference, *_welch(*self.repeats)), (-span, span))
 
+    @property
+    def uncertainty(self) -> Uncertainty:
+        if not len(self.weights):
+            return Uncertainty()
+        if math.isfinite(self.bounds[1] - self.bounds[0]):
+            return Uncertainty(self.interval)
+        differences = self.second - self.first
+        error = standard_error(self.weights, differences)
+        if self.repeats:
+            error = max(error or 0, math.sqrt(_welch(*self.repeats)[0]))
+        return Uncertainty(None, standard_deviation(self.weights, differences), error)
+
+    def is_shown_below(self, difference: float) -> bool:
+        """Whether the true difference is shown to be less than this: by the interval, or without one by the test."""
+        if interval := self.uncertainty.interval:
+            return interval[1] < difference
+        repeats = self.repeats and (self.repeats[0], self.repeats[1] - difference)
+        shifted = replace(self, second=self.second - difference, repeats=repeats)
+        return shifted.difference < 0 and shifted.p_value() < ALPHA
+
     def p_value(self, of_interest: float = 1) -> float:
         """Two-sided. A p-value above `of_interest` may be given as any value above it, which is quicker."""
         from scipy.special import stdtr
@@ -64,8 +94,8 @@ def pair(first: Outcomes, second: Outcomes) -> Pairs:
         shared = np.intersect1d(first.asked, second.asked, assume_unique=True)
         first, second = first.on(shared), second.on(shared)
     repeats = None
-    if first.retrained or second.retrained:
-        one, other = (side.repeat_means if side.retrained else np.array([side.mean]) for side in (first, second))
+    if first.across_policies or second.across_policies:
+        one, other = (side.repeat_means if side.across_policies else np.array([side.mean]) for side in (first, second))
         repeats = (one, other) if len(one) * len(other) > 1 else None
     weights = (first.by_start.weights + second.by_start.weights) / 2
     return Pairs(weights, first.by_start.scores, second.by_start.scores, first.bounds, repeats)
@@ -74,7 +104,7 @@ def pair(first: Outcomes, second: Outcomes) -> Pairs:
 def _welch(one: Array, other: Array) -> tuple[float, float]:
     """The variance of the difference of two means, and its degrees of freedom.
 
-    A method that was trained once is taken to vary as much as the other one.
+    A method with one policy is taken to vary as much as the other one.
     """
     several = [side for side in (one, other) if len(side) > 1]
     if len(several) == 1:

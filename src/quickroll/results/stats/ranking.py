@@ -46,7 +46,7 @@ def rank(candidates: Sequence[Outcomes]) -> Ranking:
     left = [candidates[place] for place in places]
     shared = _shared_starts(left)
     partly = len(shared) if any(len(one.asked) > len(shared) for one in left) else None
-    if (partly is not None and partly < FEWEST_SHARED) or not _covers_every_group(shared, left):
+    if (partly is not None and partly < FEWEST_SHARED) or not _covers_every_part(shared, left):
         return Ranking([], [], "too few shared starts", len(shared))
     worst, best = np.array([(one.on(shared).at_worst.mean, one.on(shared).at_best.mean) for one in left]).T
     leads = [one.n > 0 and (worst[own] >= np.delete(best, own) - EQUAL).all() for own, one in enumerate(left)]
@@ -59,7 +59,7 @@ def rank(candidates: Sequence[Outcomes]) -> Ranking:
 def is_shown_better(one: Outcomes, other: Outcomes, level: float) -> bool:
     """Whether a paired test shows it at this level, however the missing episodes would end."""
     shared = _shared_starts([one, other])
-    if not _covers_every_group(shared, [one, other]):
+    if not _covers_every_part(shared, [one, other]):
         return False
     one, other = one.on(shared).at_worst, other.on(shared).at_best
     return one.mean > other.mean + EQUAL and pair(other, one).p_value(level) < level
@@ -72,6 +72,6 @@ def _shared_starts(candidates: Sequence[Outcomes]) -> Array:
     return reduce(common, (candidate.asked for candidate in candidates))
 
 
-def _covers_every_group(shared: Array, candidates: Sequence[Outcomes]) -> bool:
+def _covers_every_part(shared: Array, candidates: Sequence[Outcomes]) -> bool:
     """If not, a test on these starts would be about another figure than the candidates' own."""
-    return all(candidate.on(shared).n_groups == candidate.n_groups for candidate in candidates)
+    return all(candidate.on(shared).n_parts == candidate.n_parts for candidate in candidates)

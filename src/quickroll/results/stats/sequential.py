@@ -73,7 +73,8 @@ class FairSample:
                 low, high = max(low, least), min(high, most)
         if not self.asked or high - low > TOO_WIDE * self.asked or not (self.n or high - low < self.asked / 4):
             return None
-        return Estimate(*(value / self.asked for value in (min(max(rate * self.asked, low), high), low, high)))
+        expected = self.finished_total + rate * (self.asked - self.finished)
+        return Estimate(*(value / self.asked for value in (min(max(expected, low), high), low, high)))
 
 
 def _plausible_totals(successes: int, n: int, total: int) -> tuple[int, int]:

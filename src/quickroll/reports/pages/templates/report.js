@@ -22,7 +22,7 @@ const names = new Intl.Collator(undefined, {numeric: true});
 let order = {by: "0", rising: true}, chosen = [];
 
 function row(task) {
-  const bar = make("div", {className: "bar", title: task.interval ? `95% interval ${task.interval}` : ""});
+  const bar = make("div", {className: "bar", title: task.uncertainty});
   const [value, low, high] = task.bar;
   if (value != null) bar.append(make("i", {style: `width:${value}%`}));
   if (low != null) bar.append(make("b", {style: `left:${low}%;right:${100 - high}%`}));
