@@ -105,7 +105,7 @@ UNEQUAL = {
     "simulator.quickroll-standins": lambda: set_fact("b", "experiment", '$.simulator."quickroll-standins"', "9"),
     "simulator.renderer": lambda: set_fact("b", "experiment", "$.simulator.renderer", "egl (NVIDIA)"),
     "max_steps": {"max_episode_steps": 11},
-    "latency": {"latency": 1},
+    "tf32": {"tf32": False},
     "env.size": {"env": {"size": 8}},
 }
 

@@ -122,7 +122,7 @@ def _unexplained(differing: Sequence[str], typed: Collection[str], chosen: Colle
     def follows(name: str) -> bool:
         return name not in own_flag and bool(causes & CHOOSE_A_SIMULATOR if name.startswith("simulator.") else causes)
 
-    return [name for name in differing if name not in named and not follows(name)]
+    return [name for name in differing if flag_name(name) not in named and not follows(name)]
 
 
 def how_to_vary(conditions: Sequence[str]) -> str:
