@@ -11,6 +11,7 @@ import pytest
 import quickroll
 from bench.soak import soak, survivors
 from bench.standins import StandIn
+from quickroll.core.errors import LostError
 from quickroll.results.store.database import Store
 from tests.support.processes import TOY, cli, stored, wait_for
 from tests.support.runs import contents, evaluate_noting, toy_run
@@ -18,13 +19,31 @@ from tests.support.runs import contents, evaluate_noting, toy_run
 SLOW_RUN = ["eval", *TOY, "--output_dir=out", "--eval.n_episodes=20", "--eval.workers=2"]
 
 
-@pytest.mark.parametrize("fault", ["kill", "segfault", "hang", "freeze", "raise"])
+@pytest.mark.parametrize("fault", ["kill", "segfault", "hang", "freeze"])
 def test_a_broken_worker_is_replaced_and_its_episode_comes_out_the_same(fault, tmp_path):
     marker = tmp_path / "marker"
     timeout = 8 if fault in ("hang", "freeze") else 300
     run = toy_run("out", env={"fault": fault, "fault_marker": marker}, timeout_s=timeout)
     assert marker.exists()
     assert contents(run) == contents(toy_run("clean"))
+
+
+def test_an_exception_that_would_not_come_again_is_still_its_episodes_error(tmp_path):
+    run = toy_run("out", env={"fault": "raise", "fault_marker": tmp_path / "marker"}, use_async_envs=False)
+    assert run.errors == {("a", 1): "RuntimeError: the toy broke"}
+
+
+@pytest.mark.parametrize(("error", "errors"), [(ValueError, 2), (LostError, 0)])
+def test_a_batch_that_fails_once_goes_on_only_if_its_connection_was_lost(error, errors):
+    class Once(StandIn):
+        def act(self, turns):
+            if not vars(self).get("has_failed"):
+                self.has_failed = True
+                raise error("bad luck")
+            return super().act(turns)
+
+    run, _ = evaluate_noting({}, {"type": "toy"}, Once(), n_episodes=2, batch_size=2, use_async_envs=False)
+    assert (len(run.errors), len(run.episodes)) == (errors, 4 - errors)
 
 
 def test_an_episode_that_keeps_failing_is_an_error_and_the_rest_finish():

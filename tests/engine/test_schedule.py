@@ -1,5 +1,5 @@
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,24 +24,27 @@ def request(task_count, episodes):
 
 
 @given(st.integers(1, 4), st.integers(1, 5), st.integers(1, 5), st.randoms(use_true_random=False))
-def test_each_episode_reaches_the_sink_once_whatever_fails(task_count, episodes, workers, chance):
-    ended, running, errors, losses = [], {}, Counter(), 5
+def test_each_episode_reaches_the_sink_once_and_only_a_lost_one_is_retried(task_count, episodes, workers, chance):
+    ended, running, fates = [], {}, defaultdict(list)
     plan = schedule(task_count, episodes, ended.append)
     while not plan.done:
         running |= {worker: job for worker in range(workers) if worker not in running and (job := plan.take(worker))}
-        worker = chance.choice(sorted(running))
-        job, fate = running.pop(worker), chance.choice(["fine", "error", "lost" if losses else "fine"])
-        errors[job.key] += fate == "error"
-        if fate == "lost":
-            losses -= 1
+        job = running.pop(worker := chance.choice(sorted(running)))
+        fate = chance.choice(["fine", "error", "lost", "lost" if "abandoned" in fates[job.key] else "abandoned"])
+        fates[job.key].append(fate)
+        if fate == "abandoned":
             plan.abandon(worker)
         else:
-            plan.finish(worker, Outcome(job, error="no" if fate == "error" else None))
+            plan.finish(worker, Outcome(job, error=None if fate == "fine" else fate, lost=fate == "lost"))
 
     assert sorted(one.job.key for one in ended) == [
         (task.name, i) for task in tasks(task_count) for i in range(episodes)
     ]
-    assert all((one.error is not None) == (errors[one.job.key] == ATTEMPTS) for one in ended)
+    for outcome in ended:
+        *earlier, last = history = fates[outcome.job.key]
+        assert set(earlier) <= {"lost", "abandoned"}
+        assert (outcome.error or "fine", outcome.retries) == (last, len(earlier))
+        assert (last == "lost") == (history.count("lost") == ATTEMPTS)
 
 
 def play_out(task_count, episodes, workers, scene_seconds):

@@ -18,8 +18,8 @@ TOY = {"type": "toy", "task": "a"}
 SIDE_BY_SIDE = {"use_async_envs": False, "batch_size": 3, "n_episodes": 3}
 
 
-def run(policy, env=TOY, **options):
-    flags, source = (policy, None) if isinstance(policy, dict) else ({}, PythonSource(policy, {}))
+def run(policy, env=TOY, declared={}, **options):  # noqa: B006
+    flags, source = (policy, None) if isinstance(policy, dict) else ({}, PythonSource(policy, {}, declared))
     result, notes = evaluate_noting(flags, env, source, **SIDE_BY_SIDE | options)
     assert result.complete, notes.notices
     return result, notes
@@ -78,8 +78,6 @@ def test_a_reset_gets_the_arguments_that_it_names():
 
     run(counter(__call__=Counter.count, reset=reset))
     assert given == [("push the point", seed, True) for seed in (1000, 1001, 1002)]
-    _, notes = run(counter(__call__=Counter.count, reset=lambda self, env: None))
-    assert "Warning: the policy's reset() is never called" in notes
 
 
 def test_a_policy_learns_its_task_without_a_new_key_in_its_observations():
@@ -102,7 +100,7 @@ def test_a_policy_learns_its_task_without_a_new_key_in_its_observations():
 
     for policy in (note, Remembering):
         seen.clear()
-        run(policy, {"type": "toy", "group": "suite", "text": "do TASK"})
+        run(policy, {"type": "toy", "group": "suite", "text": "do TASK"}, {"reset": "none"})
         assert seen == {("suite", "a", 0, 12, "DO A"), ("suite", "b", 1, 12, "DO B")}
 
 
@@ -165,7 +163,7 @@ def test_a_module_runs_in_eval_mode_without_gradients_and_is_left_as_it_was():
     network = Network().train()
     network.layers[2].eval()
     weights = {name: value.clone() for name, value in network.state_dict().items()}
-    run(network)
+    run(network, declared={"reset": "none"})
     assert network.modes == {(False, False)}
     assert [module.training for module in network.modules()] == [True, True, True, True, False]
     assert not network.is_merged
@@ -180,7 +178,7 @@ def test_a_module_with_the_methods_of_a_policy_gets_batches():
         def act(self, observations, memories):
             return torch.stack([self(observation) for observation in observations])
 
-    assert "in batches of up to 3" in run(Batching)[1]
+    assert "in batches of up to 3" in run(Batching, declared={"stateless": True, "reset": "none"})[1]
 
 
 @pytest.mark.parametrize(("history", "chunk"), [(1, 4), (2, 4), (3, 1), (6, 4)])
@@ -210,11 +208,6 @@ def test_history_holds_the_last_steps_whatever_the_chunk_length(history, chunk, 
 def test_a_function_may_return_actions_and_info(extras):
     result, _ = run(lambda observation: (np.full((4, 2), 0.01), extras))
     assert all((episode.actions == 0.01).all() for episode in result.episodes)
-
-
-def test_actions_with_anything_else_get_the_real_cause():
-    with pytest.raises(QuickrollError, match="returned 2 things of different shapes"):
-        run(lambda observation: (np.zeros(2), np.zeros((1, 64))))
 
 
 LOADER = """

@@ -67,7 +67,7 @@ def test_replicas_of_an_object_with_a_reset_play_the_same_episodes_behind_a_laun
     there, notes = run("Queued", launcher, workers=3, replicas=2)
     assert contents(there) == contents(here)
     assert "2 replicas" in notes
-    assert "through its select_action(), one episode at a time" in notes
+    assert "called as select_action(observation). reset() is called before each episode" in notes
 
 
 def test_a_run_resumes_with_the_same_python_however_that_is_named():

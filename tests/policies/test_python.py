@@ -47,7 +47,13 @@ def test_a_function_gets_lerobots_names_and_only_at_the_start_of_a_chunk():
         seen.append(observation)
         return np.tile([0.1, 0], (5, 1))
 
-    run = toy_run(None, policy, {"task": "a"}, n_episodes=1, rename_map={"observation.images.view0": "top"})
+    run = toy_run(
+        None,
+        {"entry": policy, "reset": "none"},
+        {"task": "a"},
+        n_episodes=1,
+        rename_map={"observation.images.view0": "top"},
+    )
     assert [len(episode.actions) for episode in run.episodes] == [12]
     assert [list(one) for one in seen] == [["top", "observation.state", "task"]] * 3
     first, second, _ = seen
@@ -57,7 +63,7 @@ def test_a_function_gets_lerobots_names_and_only_at_the_start_of_a_chunk():
 
 def test_stored_episodes_are_reused_only_in_a_named_folder():
     calls = []
-    policy = functools.partial(lambda speed, observation: calls.append(1) or [speed, 0], 1)
+    policy = {"entry": functools.partial(lambda speed, observation: calls.append(1) or [speed, 0], 1), "reset": "none"}
     assert toy_run(None, policy, n_episodes=1).output_dir != toy_run(None, policy, n_episodes=1).output_dir
     before = contents(toy_run("out", policy))
     calls.clear()
@@ -78,7 +84,7 @@ def test_a_class_batches_remembers_and_chooses_its_cameras():
             for memory in memories:
                 memory["calls"] += 1
             if len(memories) > 1 and memories[0]["calls"] == 3:
-                raise RuntimeError("only in a batch")
+                raise MemoryError("only in a batch")
             return [[0, memory["seed"] + memory["calls"] / 100] for memory in memories]
 
     run = toy_run("out", Counter, {"cameras": 2}, batch_size=4, use_async_envs=False)

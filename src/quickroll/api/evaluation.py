@@ -56,8 +56,9 @@ def evaluate(
 
     Args:
         policy: A checkpoint's folder or Hub repository; "expert" or "random"; a mapping of `--policy.*`
-            flags; a function from an observation to actions; a `Policy`; or a LeRobot policy in memory, with its
-            `preprocessor` and `postprocessor`.
+            flags; a function from an observation to actions; a `Policy`; a Stable-Baselines3 model; or a LeRobot policy
+            in memory, with its `preprocessor` and `postprocessor`. A function or an object can also be the mapping's
+            "entry", as in `{"entry": agent, "reset": "start_episode"}`.
         env: A benchmark's name; a mapping of `--env.*` flags; a function that makes a Gymnasium environment; or a
             `Benchmark`. Such a function or `Benchmark` can also be the mapping's "entry".
         task: Short for `env={"task": ...}`.
@@ -126,12 +127,17 @@ class Session:
         in `output_dir` show the score of every step so far. Without an `output_dir`, a second policy at the same step,
         such as an EMA copy, gets a curve of its own.
         """
+        flags = {}
+        if isinstance(policy, Mapping) and not isinstance(policy.get("entry", ""), str | None):
+            policy, flags = policy["entry"], {name: policy[name] for name in policy.keys() - {"entry", "type"}}
         in_memory = not (policy is None or isinstance(policy, str | os.PathLike | Mapping))
         resolved = _read_settings(None if in_memory else policy, env, task, settings)
         source: PolicySource | None = None
         has_processors = preprocessor is not None or postprocessor is not None
-        if in_memory and not has_processors and (isinstance(policy, type) or not _is_lerobots(policy)):
-            source = PythonSource(policy, resolved.job.rename_map)
+        if in_memory and not has_processors and not _is_lerobots(policy):
+            source = PythonSource(policy, resolved.job.rename_map, flags)
+        elif flags:
+            raise QuickrollError(f"A LeRobot policy in memory takes no '{min(flags)}'. Set it in the policy's config.")
         elif in_memory:
             from quickroll.policies.lerobot.in_memory import InMemorySource
 
@@ -181,7 +187,13 @@ class Session:
 
 
 def _is_lerobots(policy: Any) -> bool:
-    return hasattr(policy, "select_action") and hasattr(policy, "config")
+    """A wrapper, as that of PEFT or of `torch.compile`, passes on the attributes of the policy inside it."""
+    kinds = type(getattr(policy, "config", None)).__mro__
+    return (
+        not isinstance(policy, type)
+        and any(kind.__module__.startswith("lerobot.") for kind in kinds)
+        and hasattr(policy, "select_action")
+    )
 
 
 def _read_settings(policy: Any, env: Any, task: str | None, settings: Mapping[str, Any]) -> Settings:

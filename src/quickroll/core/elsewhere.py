@@ -42,7 +42,7 @@ class PolicyElsewhere(Policy):
         ):
             return [answer for turn in turns for answer in self.answers([turn])]
         if numbers[0] < self._first_alive:
-            return [Abort("The process that held this episode's memory died.", blameless=True)]
+            return [Abort("The process that held this episode's memory died.", lost=True, blameless=True)]
         try:
             return self.ask(turns, numbers, [self._ended.popleft() for _ in range(len(self._ended))])
         except ProcessLostError as error:

@@ -74,5 +74,18 @@ def require_supported_system() -> None:
         raise QuickrollError("Windows is not supported. Run quickroll under WSL 2, on Linux or on macOS.")
 
 
+def is_out_of_memory(failure: str) -> bool:
+    """Whether a batch failed by its size, which says nothing of its episodes. Each library has its own words."""
+    return any(words in failure.lower() for words in ("out of memory", "memoryerror", "resource_exhausted"))
+
+
+def only_in_a_batch(failure: str) -> str:
+    """To let the rows go on would give a policy that fails by chance a second try."""
+    return (
+        f"{failure}\nThis was in a batch, and none of its episodes failed alone, so each of them ends in an error. If "
+        "the policy cannot take batches, pass --eval.batch_size=1."
+    )
+
+
 def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, (QuickrollError, CallError)) else f"{type(error).__name__}: {error}"

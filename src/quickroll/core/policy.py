@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from quickroll.core.errors import CallError, LostError, QuickrollError, describe
+from quickroll.core.errors import CallError, LostError, QuickrollError, describe, is_out_of_memory, only_in_a_batch
 from quickroll.core.notices import Notify
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome, Sample
 from quickroll.core.simulation import Benchmark
@@ -62,7 +62,7 @@ class Policy(ABC):
         """
 
     def answers(self, turns: Sequence[Turn]) -> list[Array | Abort]:
-        """Call `act`. If a batch fails, try each turn alone, so that one bad row ends no other episode."""
+        """Call `act`. If a batch fails, try each turn alone to find the bad one, which then ends no other episode."""
         for turn in (turn for turn in turns if turn.restart):
             self.restart(turn.memory)
         memories = [copy.deepcopy(turn.memory) for turn in turns] if len(turns) > 1 else []
@@ -71,13 +71,17 @@ class Policy(ABC):
         except QuickrollError:
             raise
         except (Exception, SystemExit) as error:
-            if not memories:
-                verb = "failed:" if isinstance(error, CallError) else "raised"
-                return [Abort(f"The policy {verb} {describe(error)}", lost=isinstance(error, LostError))]
+            verb = "failed:" if isinstance(error, CallError) else "raised"
+            abort = Abort(f"The policy {verb} {describe(error)}", lost=isinstance(error, LostError))
+        if abort.lost or not memories:
+            return [abort] * len(turns)
         for turn, memory in zip(turns, memories, strict=True):
             turn.memory.clear()
             turn.memory.update(memory)
-        return [answer for turn in turns for answer in self.answers([replace(turn, restart=False)])]
+        alone = [answer for turn in turns for answer in self.answers([replace(turn, restart=False)])]
+        if is_out_of_memory(abort.reason) or any(isinstance(answer, Abort) and not answer.lost for answer in alone):
+            return alone
+        return [Abort(only_in_a_batch(abort.reason))] * len(turns)
 
     def restart(self, memory: dict[str, Any]) -> None:
         """Forget what the episode has shown so far. Its stream of random numbers goes on."""

@@ -25,6 +25,7 @@ class Traits:
     overshoot: float = 10  # Sound policies' actions stay within this many times the bounds, at most steps.
     path: str = ""  # A sentence on how it is simulated, if the user should know.
     success_rule: str = ""  # A sentence on how success is read, if that is not the benchmark's own business.
+    authors_method: str = ""  # What its authors' loop calls on a model, with the raw observation and the goal.
     perturbations: tuple[str, ...] = ()  # In the order of its paper's columns.
     fetched_tasks: str = ""  # A description of its tasks, if listing them needs a download.
     fetch: Callable[[Sequence[Task]], None] = lambda tasks: None  # Downloads what only these tasks need.

@@ -11,10 +11,10 @@ from quickroll.core.notices import Notify
 from quickroll.core.policy import Abort, Policy, Turn
 from quickroll.core.records import Array, Job, Sample
 from quickroll.core.simulation import Benchmark
-from quickroll.engine.schedule import ATTEMPTS, JobQueue
+from quickroll.engine.schedule import JobQueue
 from quickroll.engine.watchdog import Watchdog
 
-HOPELESS = 3 * ATTEMPTS  # Failed calls, with none that worked.
+HOPELESS = 9  # Failed calls, with none that worked.
 
 
 class Engine(ABC):
@@ -25,6 +25,7 @@ class Engine(ABC):
     def __init__(self, benchmark: Benchmark, timeout: float) -> None:
         self.benchmark, self._timeout = benchmark, timeout
         self._counting = threading.Lock()
+        self._last_refusal = ""
         self.start_afresh(lambda notice: None)
 
     def start_afresh(self, notify: Notify) -> None:
@@ -62,16 +63,19 @@ class Engine(ABC):
         return 0
 
     def _answers(self, replica: Policy, turns: list[Turn]) -> list[Array | Abort]:
+        # Before the call, so that the stop takes the place of no episode's error.
+        if self.totals["refusals"] >= HOPELESS and not self.totals["calls"]:
+            raise QuickrollError(f"The policy has failed every call so far. {self._last_refusal}")
         start = time.perf_counter()
         with self.watchdog.watching():
             answers = replica.answers(turns)
         seconds, refusals = time.perf_counter() - start, [one for one in answers if isinstance(one, Abort)]
         with self._counting:
-            self.totals["refusals"] += len(refusals)
+            for refusal in (refusal for refusal in refusals if not refusal.blameless):
+                self.totals["refusals"] += 1
+                self._last_refusal = refusal.reason
             if len(refusals) < len(answers):
                 self.totals.update({"calls": 1, "rows": len(turns), "policy": seconds})
-        if self.totals["refusals"] >= HOPELESS and not self.totals["calls"]:
-            raise QuickrollError(f"The policy has failed every call so far. {refusals[-1].reason}")
         self.after_call(replica, seconds)
         return answers
 

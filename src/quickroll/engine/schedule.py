@@ -174,6 +174,7 @@ class Schedule:
         """The worker's machine is gone, which is no fault of its episode."""
         self._scenes.pop(worker, None)
         if worker in self._running:
+            self._retries[self._running[worker].key] += 1
             self._put_back(self._running.pop(worker))
 
     def preview(self, workers: int) -> list[Job]:

@@ -9,6 +9,7 @@ from quickroll.core.policy import PolicySource
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.checkpoint import Checkpoint
 from quickroll.policies.python.entry import EntrySource
+from quickroll.policies.python.sb3 import StableBaselinesSource, saved_model
 from quickroll.policies.scripted import ScriptedSource
 from quickroll.settings.decoding import decode_value
 
@@ -33,6 +34,8 @@ def open_policy(
             "--policy.python runs only a policy that --policy.entry=MODULE:NAME names. Add that flag in place of "
             "--policy.path and --policy.type, or drop --policy.python."
         )
+    if path and kind in ("", StableBaselinesSource.name) and (file := saved_model(path)):
+        return StableBaselinesSource(file, flags, rename_map)
     if path or saved_path:
         checkpoint = Checkpoint.find(str(path or saved_path), flags, rename_map, pinned_commit, given_type=kind)
         if path and kind not in ("", checkpoint.name):

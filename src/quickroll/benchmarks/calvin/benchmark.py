@@ -94,6 +94,7 @@ class Calvin(Benchmark, WithTraits):
         return Traits(
             fps=FPS,
             usual_episodes=1,
+            authors_method="step",
             path=ON_THE_FIXED_VERSION if self.versions().get("calvin_env") == installed.FIXED else "",
             how_to_install=HOW_TO_INSTALL,
             choose_renderer=self._choose_renderer,

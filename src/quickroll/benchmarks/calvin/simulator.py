@@ -3,11 +3,14 @@
 import numpy as np
 
 from quickroll.benchmarks.calvin.chains import HAND_POSE, ROBOT_START, SENTENCES, chains
+from quickroll.benchmarks.calvin.portable.world import CAMERAS
 from quickroll.benchmarks.held import Held, HeldSimulator
-from quickroll.core.records import Array, Task
+from quickroll.core.records import Array, Observation, Task
+from quickroll.core.spaces import pack_observation
+from quickroll.core.traits import Raw
 
 
-class CalvinSimulator(HeldSimulator):
+class CalvinSimulator(HeldSimulator, Raw):
     restarts_policy = True
 
     def __init__(self, task: Task, python: str | None, use_egl: bool, is_absolute: bool) -> None:
@@ -21,6 +24,18 @@ class CalvinSimulator(HeldSimulator):
         sentences = [SENTENCES[name] for name in subtasks]
         self._held.call(
             "choose", robot=np.array(ROBOT_START), scene=start.scene(), subtasks=subtasks, sentences=sentences
+        )
+
+    def raw_observation(self) -> Observation:
+        """As CALVIN's `get_obs()`, without the tactile camera."""
+        state = self.state()
+        return pack_observation(
+            {
+                "rgb_obs": {f"rgb_{name}": self.render(f"pixels/{name}") for name in CAMERAS},
+                "depth_obs": {f"depth_{name}": self.render(f"depth/{name}") for name in CAMERAS},
+                "robot_obs": state["agent_pos"],
+                "scene_obs": state["environment_state"],
+            }
         )
 
     def hold_action(self) -> Array:

@@ -15,6 +15,8 @@ INSIDE = "quickroll.benchmarks.simpler.portable"
 
 
 class SimplerSimulator(HeldSimulator):
+    restarts_policy = True
+
     def __init__(self, task: Task, python: str | None, may_terminate: bool, traces_rays: bool) -> None:
         device = os.environ.get(VULKAN_DEVICE, "")
         super().__init__(Held(python, f"{INSIDE}.player:Player", may_terminate=may_terminate, device=device))

@@ -15,11 +15,13 @@ from typing import Any
 
 from quickroll.core.errors import CallError, EntryImportError, QuickrollError, unknown_flag
 from quickroll.core.files import file_hash
-from quickroll.core.limits import MAX_STEPS, require_range
 from quickroll.core.notices import Notice
 from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.core.traits import traits_of
+from quickroll.policies.python.declared import FLAGS, SHARED_NAMES, Declared, split_declared
 from quickroll.policies.python.named_files import NamedFile, named_files, require_unchanged
 from quickroll.policies.python.portable.host import HeldPolicy
+from quickroll.policies.python.portable.known import ARGUMENTS
 from quickroll.policies.python.runner import Caller, PythonPolicy, PythonSource, in_this_process
 from quickroll.process.entry import read_entry
 from quickroll.process.guest import Guest, ask_once, guest_command, guest_versions
@@ -36,8 +38,8 @@ TYPES |= {
 OPTIONAL = re.compile(r"Optional\[(.*)\]|Union\[(.*), None(?:Type)?\]|(.*) \| None")  # As each Python prints it.
 MODEL_LIBRARIES = ("torch", "jax", "tensorflow", "transformers")
 ONE_AT_A_TIME = (
-    "A policy with a reset() plays one episode at a time, so some workers are idle. "
-    "--eval.replicas=N loads N copies of it, which play side by side."
+    "The policy plays one episode at a time, so some workers are idle. --eval.replicas=N loads N copies of it. If it "
+    "remembers nothing between calls, --policy.stateless=true lets one copy serve all the workers."
 )
 
 
@@ -51,11 +53,15 @@ class EntrySource(PolicySource):
     def __init__(self, flags: Mapping[str, Any], rename_map: dict[str, str]) -> None:
         self._flags, self._rename_map = dict(flags), rename_map
         self._entry = read_entry(decode_value(str, self._flags.pop("entry", ""), "--policy.entry"), "--policy.entry")
-        self._steps = decode_value(int | None, self._flags.pop("n_action_steps", None), "--policy.n_action_steps")
-        require_range("--policy.n_action_steps", 1 if self._steps is None else self._steps, 1, MAX_STEPS)
         python = decode_value(str | None, self._flags.pop("python", None), "--policy.python")
         self._command = None if python is None else guest_command(python, "--policy.python")
         self.device = str(self._flags.get("device", ""))
+        self._declared: Declared = {}
+        if self._flags.keys() & FLAGS:
+            parameters = {}
+            with contextlib.suppress(EntryImportError):  # A cluster's nodes may have what this machine lacks.
+                parameters = self._ask(entries.parameters) if self._flags.keys() & SHARED_NAMES else {}
+            self._declared, self._flags = split_declared(self._flags, parameters)
         self._named_files: dict[str, NamedFile] = {}  # As they were when the run was planned.
 
     def experiment(self) -> dict[str, Any]:
@@ -69,7 +75,7 @@ class EntrySource(PolicySource):
             "entry": f"{self._entry.module}:{self._entry.attribute}",
             "rename_map": self._rename_map,
         }
-        own |= {"n_action_steps": self._steps} if self._steps else {}
+        own |= self._declared
         own |= {"python": guest_versions(self._command, MODEL_LIBRARIES)} if self._command else {}
         self._named_files = self._named_files or named_files(arguments)
         files = {name: file.digest for name, file in self._named_files.items()}
@@ -95,11 +101,11 @@ class EntrySource(PolicySource):
     def _arguments(self, ask: Callable[[Callable[..., Any]], Any]) -> dict[str, Any]:
         """The flags, decoded by the annotations of the class's `__init__`. Paths stay text, to be plain data."""
         hints = ask(entries.parameters) if self._flags else {}
-        for name in (name for name in self._flags if name not in hints and "**" not in hints):
+        for name in (name for name in self._flags if name not in (hints or ARGUMENTS) and "**" not in hints):
             raise unknown_flag(
                 "policy.",
                 name,
-                hints,
+                [*hints, *FLAGS],
                 "The other --policy.* flags are passed to the __init__ of the class that --policy.entry names.",
             )
         decoded = {
@@ -113,7 +119,7 @@ class EntrySource(PolicySource):
         if self._command and log:
             context.notify(Notice(f"The policy's prints go to {log}."))
         where = f"in `{shlex.join(self._command)}`" if self._command else "in this process"
-        policy = PythonPolicy(lambda: self._start(context, log), where, self._rename_map, context, self._steps)
+        policy = PythonPolicy(lambda: self._start(context, log), where, self._rename_map, context, self._declared)
         if policy.one_at_a_time and context.workers > 1:
             context.notify(Notice(ONE_AT_A_TIME, "speed"))
         return policy
@@ -121,12 +127,16 @@ class EntrySource(PolicySource):
     def _start(self, context: LoadContext, log: Path | None) -> Caller:
         """Load the policy, at the start of a run or in place of a guest that has died."""
         require_unchanged(self._named_files)
+        reading: dict[str, Any] = {
+            "declared": self._declared,
+            "authors_method": traits_of(context.benchmark).authors_method,
+        }
         if not self._command:
-            return in_this_process(HeldPolicy(list(self._entry), self._arguments(self._ask)))
+            return in_this_process(HeldPolicy(list(self._entry), self._arguments(self._ask), **reading))
         guest = _guest_of(context.memo, self._command, log, context.timeout)
         try:
             arguments = self._arguments(lambda function: guest.run(_name_of(function), entry=self._entry))
-            guest.hold(_name_of(HeldPolicy), entry=self._entry, arguments=_sendable(arguments))
+            guest.hold(_name_of(HeldPolicy), entry=self._entry, arguments=_sendable(arguments), **reading)
         except CallError as error:
             raise QuickrollError(f"The policy does not load: {error}") from None
         return guest.call

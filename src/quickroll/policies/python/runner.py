@@ -1,26 +1,31 @@
 """A policy that is a Python function or object, in this process or in a guest."""
 
 import contextlib
+import inspect
+import json
+import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from quickroll.core.elsewhere import PolicyElsewhere
-from quickroll.core.errors import CallError, ProcessLostError, unknown
+from quickroll.core.errors import CallError, ProcessLostError, QuickrollError, unknown
 from quickroll.core.limits import MAX_PARALLEL, require_range
-from quickroll.core.notices import Notice, warning
+from quickroll.core.notices import Notice
+from quickroll.core.observations import PROMPT, prompt_of
 from quickroll.core.policy import Abort, LoadContext, Policy, PolicySource, Turn
 from quickroll.core.records import Array, Needs
+from quickroll.core.spaces import leaves, unpack_observation
+from quickroll.core.traits import traits_of
 from quickroll.policies.plain_data import gives_raw_libero, lerobot_name, named
+from quickroll.policies.python.declared import Declared, split_declared
 from quickroll.policies.python.portable.adapters import require_policy
 from quickroll.policies.python.portable.host import HeldPolicy
+from quickroll.process.portable.entries import parameters_of
 
 MAX_HISTORY = 1000
-CANNOT_RESET = (
-    "the policy's reset() is never called, because it requires arguments that quickroll cannot supply. Whatever the "
-    "policy remembers is therefore shared among episodes. Let reset() require nothing but seed, task or instruction."
-)
 DRAWS_IN_A_BATCH = (
     "Going on at batch size 1, because the policy draws from a global random number generator, which cannot give each "
     "row of a batch its own episode's numbers. Draw from a generator in each episode's memory to keep the batches."
@@ -30,22 +35,39 @@ type Caller = Callable[..., Any]  # Calls a method of a `HeldPolicy` by its name
 
 
 class PythonSource(PolicySource):
+    """A policy in memory. `flags` holds what the user declares of it, and the arguments of a class or a known model."""
+
     name = "python"
     unverifiable = "a Python policy may have changed unseen"
 
-    def __init__(self, thing: Any, rename_map: dict[str, str]) -> None:
-        self._thing, self._rename_map = require_policy(thing), rename_map
+    def __init__(self, thing: Any, rename_map: dict[str, str], flags: Mapping[str, Any] = {}) -> None:
+        self._declared, self._arguments = split_declared(flags, parameters_of(thing))
+        self._thing, self._rename_map = require_policy(thing, self._declared), rename_map
 
     def experiment(self) -> dict[str, Any]:
-        named_thing = getattr(self._thing, "func", self._thing)  # A partial's.
-        named_thing = named_thing if hasattr(named_thing, "__qualname__") else type(named_thing)
-        entry = f"{named_thing.__module__}:{named_thing.__qualname__}"
-        return {"type": self.name, "entry": entry, "rename_map": self._rename_map}
+        given = {name: _in_words(value) for name, value in (self._arguments | self._declared).items()}
+        return given | {"type": self.name, "entry": _in_words(self._thing), "rename_map": self._rename_map}
 
     def load(self, context: LoadContext) -> Policy:
-        return PythonPolicy(
-            lambda: in_this_process(HeldPolicy(None, {}, self._thing)), "in this process", self._rename_map, context
-        )
+        return load_here(self._thing, self._arguments, self._declared, self._rename_map, context)
+
+
+def _in_words(thing: Any) -> Any:
+    """Plain data as it is, and the name of anything else."""
+    if isinstance(thing, os.PathLike):
+        return os.fspath(thing)
+    with contextlib.suppress(TypeError, ValueError):
+        return json.loads(json.dumps(thing))
+    thing = thing.func if isinstance(thing, partial) else thing
+    thing = thing if inspect.isroutine(thing) or inspect.isclass(thing) else type(thing)
+    return f"{thing.__module__}:{thing.__qualname__}"
+
+
+def load_here(
+    thing: Any, arguments: dict[str, Any], declared: Declared, rename_map: Mapping[str, str], context: LoadContext
+) -> "PythonPolicy":
+    held = HeldPolicy(None, arguments, declared, traits_of(context.benchmark).authors_method, thing)
+    return PythonPolicy(lambda: in_this_process(held), "in this process", rename_map, context, declared)
 
 
 def in_this_process(held: HeldPolicy) -> Caller:
@@ -59,38 +81,66 @@ class PythonPolicy(PolicyElsewhere):
         where: str,
         rename_map: Mapping[str, str],
         context: LoadContext,
-        most_steps: int | None = None,
+        declared: Declared,
     ) -> None:
         super().__init__(context.notify)
-        self._start, self._call, self._rename_map, self._most_steps = start, start(), rename_map, most_steps
+        self._start, self._call, self._rename_map = start, start(), rename_map
+        self._most_steps = declared.get("n_action_steps")
         self.borrowed.callback(self._release)
         try:
-            self._fit(self._call("settings"), where, context)
+            settings = self._call("settings")
+            self._pace(settings, where, context)
+            context.notify(Notice(_reading(settings, declared)))
+            (self._fit_raw if settings["is_raw"] else self._fit)(settings, context)
+            for note in settings["notes"]:
+                context.notify(Notice(note))
         except BaseException:
             self.close()
             raise
 
-    def _fit(self, settings: dict[str, Any], where: str, context: LoadContext) -> None:
-        sample, self._history = context.sample(), settings["history"]
+    def _pace(self, settings: dict[str, Any], where: str, context: LoadContext) -> None:
+        self._history = settings["history"]
+        require_range("A policy's batch_size", settings["batch_size"], 1, MAX_PARALLEL)
+        require_range("A policy's history", 1 if self._history is None else self._history, 1, MAX_HISTORY)
+        self.one_at_a_time = settings["one_at_a_time"]
+        self.batch_size = 1 if self.one_at_a_time else min(settings["batch_size"], context.batch_size or MAX_PARALLEL)
+        batching = f"in batches of up to {self.batch_size}" if self.batch_size > 1 else "unbatched"
+        self.path = f"{where}, {'one episode at a time' if self.one_at_a_time else batching}"
+
+    def _fit_raw(self, settings: dict[str, Any], context: LoadContext) -> None:
+        sample = context.sample()
+        if sample.raw is None:
+            raise QuickrollError(
+                "The policy takes the environment's own observation, and this benchmark gives only LeRobot's names. "
+                "Run the environment with --env.type=gym, or have the policy read those names without "
+                "--policy.observations=raw."
+            )
+        if self._rename_map or self._history or settings["cameras"] is not None:
+            raise QuickrollError(
+                "The policy gets the environment's own observation as it is, so --rename_map and a Policy's cameras "
+                "and history would have no effect. Drop them."
+            )
+        self.needs = Needs(raw=True)
+        self._call("require_fit", raw=sample.raw, action_size=sample.action_size)
+        parts = [
+            f"{'.'.join(map(str, path))} {np.shape(leaf)}".strip()
+            for path, leaf in leaves(unpack_observation(sample.raw))
+        ]
+        context.notify(Notice(f"It gets the environment's own observation: {', '.join(parts)}."))
+
+    def _fit(self, settings: dict[str, Any], context: LoadContext) -> None:
+        sample = context.sample()
         self._is_raw_libero = gives_raw_libero(context.benchmark, sample)
         shapes = sample.cameras | sample.sensors
         keys = {lerobot_name(key, self._rename_map): key for key in shapes}
         wanted = list(keys)[: len(sample.cameras)] if settings["cameras"] is None else settings["cameras"]
         for name in (name for name in wanted if name not in keys):
             raise unknown("camera", name, keys, f"This benchmark has: {', '.join(keys) or 'none'}.")
-        require_range("A policy's batch_size", settings["batch_size"], 1, MAX_PARALLEL)
-        require_range("A policy's history", 1 if self._history is None else self._history, 1, MAX_HISTORY)
         self.needs = Needs(
             cameras=tuple(keys[name] for name in wanted),
             history=self._history or 1,
             every_camera=settings["cameras"] is None,
         )
-        self.one_at_a_time = settings["remembers"]
-        self.batch_size = 1 if self.one_at_a_time else min(settings["batch_size"], context.batch_size or MAX_PARALLEL)
-        batching = f"in batches of up to {self.batch_size}" if self.batch_size > 1 else "unbatched"
-        through = "" if settings["method"] in (None, "act") else f", through its {settings['method']}()"
-        pace = "one episode at a time, since it has a reset()" if self.one_at_a_time else batching
-        self.path = f"{where}{through}, {pace}"
         state = named(sample.state, "", self._is_raw_libero, self._rename_map)
         given = {name: shapes[keys[name]] for name in wanted} | {
             name: state[name].shape for name in state if name != "task"
@@ -99,8 +149,6 @@ class PythonPolicy(PolicyElsewhere):
         context.notify(
             Notice(f"It gets {', '.join(f'{name} {(*lead, *shape)}' for name, shape in given.items())} and task.")
         )
-        if settings["cannot_reset"]:
-            context.notify(warning(CANNOT_RESET))
 
     def ask(self, turns: Sequence[Turn], numbers: list[int], ended: list[int]) -> list[Array | Abort]:
         rows = [self._row(turn, number) for turn, number in zip(turns, numbers, strict=True)]
@@ -111,7 +159,11 @@ class PythonPolicy(PolicyElsewhere):
 
     def _row(self, turn: Turn, number: int) -> dict[str, Any]:
         task = turn.job.task
-        *earlier, seen = (named(one, task.text, self._is_raw_libero, self._rename_map) for one in turn.observations)
+        latest = turn.observations[-1]
+        if self.needs.raw:
+            seen = {key: value for key, value in latest.items() if key != PROMPT}
+        else:
+            *earlier, seen = (named(one, task.text, self._is_raw_libero, self._rename_map) for one in turn.observations)
         if self._history:
             seen |= {name: np.stack([one[name] for one in (*earlier, seen)]) for name in seen if name != "task"}
         about = {"suite": task.group, "name": task.name, "id": task.id, "max_steps": task.max_steps}
@@ -119,6 +171,7 @@ class PythonPolicy(PolicyElsewhere):
             "number": number,
             "seed": turn.job.seed,
             "task": about,
+            "prompt": prompt_of(latest, task.text),
             "restart": turn.restart,
             "observation": seen,
             "action_space": turn.action_space,
@@ -135,3 +188,15 @@ class PythonPolicy(PolicyElsewhere):
     def _release(self) -> None:
         with contextlib.suppress(ProcessLostError, CallError):
             self._call("close")
+
+
+def _reading(settings: Mapping[str, Any], declared: Declared) -> str:
+    """How the user's code was read, in a sentence or two."""
+    output = f", and its actions are output {declared['output']}" if "output" in declared else ""
+    if name := settings["reset"]:
+        reset = f"{name}{'' if name.endswith(')') else '()'} is called before each episode"
+    elif settings["is_watched"]:
+        reset = "It gets no reset, so the run stops if it is seen to remember"
+    else:
+        reset = "It gets no reset" if "reset" in declared else "Each episode has its own memory"
+    return f"The policy is called as {settings['call']}{output}. {reset}."

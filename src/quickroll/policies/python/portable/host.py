@@ -11,10 +11,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from quickroll.core.errors import CallError, QuickrollError, describe
-from quickroll.core.spaces import Space, as_chunk
-from quickroll.policies.python.portable.actions import without_extras
-from quickroll.policies.python.portable.adapters import Form, TaskInfo, require_policy
+import numpy as np
+
+from quickroll.core.errors import CallError, QuickrollError, describe, is_out_of_memory, only_in_a_batch, unknown_flag
+from quickroll.core.spaces import Space, unpack_observation
+from quickroll.policies.python.portable.actions import chunks_of
+from quickroll.policies.python.portable.adapters import OR_NO_RESET, Form, TaskInfo, require_policy
+from quickroll.policies.python.portable.known import Known, wrapper_for
+from quickroll.policies.python.portable.state import State
 from quickroll.process.portable.blame import described
 from quickroll.process.portable.entries import Entry, imported, keeping_the_folder, parameters_of
 from quickroll.process.portable.randomness import Randomness, generator_names
@@ -33,12 +37,21 @@ class _Episode:
 class HeldPolicy:
     """The policy that `entry` names, or else `thing`. Its methods take and return plain data, so it can be a guest."""
 
-    def __init__(self, entry: list[Any] | None, arguments: dict[str, Any], thing: Any = None) -> None:
+    def __init__(
+        self,
+        entry: list[Any] | None,
+        arguments: dict[str, Any],
+        declared: dict[str, Any],
+        authors_method: str,
+        thing: Any = None,
+    ) -> None:
         self._episodes: dict[int, _Episode] = {}
+        self._output = declared.get("output")
+        self._at_first: State | None = None
         with contextlib.ExitStack() as borrowed:
             borrowed.enter_context(keeping_the_folder())
-            thing = require_policy(borrowed.enter_context(imported(Entry(*entry))) if entry else thing)
-            self._form = Form(_instance(thing, arguments) if inspect.isclass(thing) else thing)
+            thing = require_policy(borrowed.enter_context(imported(Entry(*entry))) if entry else thing, declared)
+            self._form = Form(_made(thing, arguments), declared, authors_method)
             for network in self._form.networks():
                 for module in network.modules():
                     borrowed.callback(setattr, module, "training", module.training)
@@ -50,13 +63,20 @@ class HeldPolicy:
     def settings(self) -> dict[str, Any]:
         form = self._form
         return {
-            "method": form.method,
+            "call": form.call,
+            "reset": form.reset_name,
+            "is_raw": form.is_raw,
             "cameras": form.cameras,
             "batch_size": form.batch_size,
             "history": form.history,
-            "remembers": form.remembers,
-            "cannot_reset": form.cannot_reset,
+            "one_at_a_time": form.one_at_a_time,
+            "is_watched": form.is_watched,
+            "notes": form.owner.notes if isinstance(form.owner, Known) else [],
         }
+
+    def require_fit(self, raw: dict[str, Any], action_size: int) -> None:
+        if isinstance(self._form.owner, Known):
+            self._form.owner.require_fit(unpack_observation(raw), action_size)
 
     def answers(self, rows: list[dict[str, Any]], ended: list[int], batches: bool) -> list[Any]:
         """Return each row's chunk of actions, `{"error": reason}`, or `{"again": reason}` to restart its episode."""
@@ -64,8 +84,11 @@ class HeldPolicy:
             self._episodes.pop(number, None)
         episodes = [self._episodes.setdefault(row["number"], _Episode(row["seed"])) for row in rows]
         seeded, answers = generator_names(), {}
+        is_first_call = self._at_first is None
+        if any(row["restart"] or not episode.has_started for row, episode in zip(rows, episodes)):
+            self._require_no_memory()
         for place, (row, episode) in enumerate(zip(rows, episodes)):
-            episode.task = TaskInfo(row["observation"]["task"])
+            episode.task = TaskInfo(row["prompt"])
             vars(episode.task).update(row["task"])
             episode.action_space = row["action_space"]
             try:
@@ -77,44 +100,59 @@ class HeldPolicy:
         ready = [place for place in range(len(rows)) if place not in answers]
         if ready:
             observations = [rows[place]["observation"] for place in ready]
+            observations = list(map(unpack_observation, observations)) if self._form.is_raw else observations
             answers.update(zip(ready, self._batch(observations, [episodes[place] for place in ready])))
+        if is_first_call:
+            self._require_no_memory()
         if generator_names() != seeded:  # It may have drawn from the new generator, which was not seeded.
-            return [{"again": "started PyTorch or CUDA"}] * len(rows)
+            again = {"again": "started PyTorch or CUDA"}
+            answers = {place: answer if _has_failed(answer) else again for place, answer in answers.items()}
         return [answers[place] for place in range(len(rows))]
 
     def close(self) -> None:
         self._borrowed.close()
+
+    def _require_no_memory(self) -> None:
+        """A policy that gets no reset must start every episode as it started the first."""
+        if not self._form.is_watched:
+            return
+        now = State({"policy": self._form.owner, "call": self._form.function})
+        self._at_first = self._at_first or now
+        if changed := now.change_since(self._at_first):
+            raise QuickrollError(
+                f"The policy remembers from one call to the next (`{changed[:200]}` has changed), and nothing resets "
+                "it, so one episode would affect the next. Name the method or function that resets it with "
+                f"--policy.reset=NAME. {OR_NO_RESET}"
+            )
 
     def _start(self, episode: _Episode) -> None:
         with self._running(episode.randomness):
             episode.memory = self._form.start(episode.seed, episode.task)
         episode.has_started = True
 
-    def _batch(self, observations: list[dict[str, Any]], episodes: list[_Episode]) -> list[Any]:
-        """If a batch fails, each row is tried alone, so that one bad row ends no other episode."""
+    def _batch(self, observations: list[Any], episodes: list[_Episode]) -> list[Any]:
+        """If a batch fails, each row is tried alone to find the bad one, which then ends no other episode."""
         is_alone = len(episodes) == 1
         randomness = episodes[0].randomness if is_alone else Randomness(0)
         before = None if is_alone else _copied([episode.memory for episode in episodes])
         originals = None if is_alone else copy.deepcopy(observations)  # The policy may change them.
         try:
             with self._running(randomness):
-                answers = without_extras(
-                    self._form.act(observations, [one.memory for one in episodes], episodes[0].task)
-                )
-                if not hasattr(answers, "__len__") or len(answers) != len(episodes):
-                    raise CallError(
-                        "act must return a list with one action or chunk for each observation, and this call had "
-                        f"{len(episodes)}"
-                    )
-                chunks = [as_chunk(without_extras(answer), one.action_space) for answer, one in zip(answers, episodes)]
+                answer = self._form.act(observations, [one.memory for one in episodes], episodes[0].task)
+                spaces = [one.action_space for one in episodes]
+                chunks = chunks_of(answer, spaces, self._output, self._form.takes_batches)
         except CallError as error:
-            if is_alone:
-                return [{"error": str(error)}]
+            failure = str(error)
         else:
             return [{"again": "drew in a batch"}] * len(chunks) if randomness.has_drawn and not is_alone else chunks
+        if is_alone:
+            return [{"error": failure}]
         for episode, memory in zip(episodes, before or []):
             episode.memory = memory
-        return [self._batch([one], [episode])[0] for one, episode in zip(originals or [], episodes)]
+        alone = [self._batch([one], [episode])[0] for one, episode in zip(originals or [], episodes)]
+        if is_out_of_memory(failure) or any(isinstance(answer, dict) for answer in alone):
+            return alone
+        return [{"error": only_in_a_batch(failure)}] * len(alone)
 
     @contextlib.contextmanager
     def _running(self, randomness: Randomness) -> Iterator[None]:
@@ -125,6 +163,21 @@ class HeldPolicy:
             raise
         except (Exception, SystemExit) as error:
             raise CallError(described(error)) from error
+
+
+def _has_failed(answer: Any) -> bool:
+    return "error" in answer if isinstance(answer, dict) else not np.isfinite(answer).all()
+
+
+def _made(thing: Any, arguments: dict[str, Any]) -> Any:
+    """The arguments are those of a class, or of the wrapper of a known model."""
+    if inspect.isclass(thing):
+        return _instance(thing, arguments)
+    wrapper = wrapper_for(thing)
+    accepted = list(parameters_of(wrapper))[1:]
+    for name in (name for name in arguments if name not in accepted):
+        raise unknown_flag("policy.", name, accepted, "Only a class or a Stable-Baselines3 model takes arguments.")
+    return wrapper(thing, **arguments) if wrapper else thing  # type: ignore[call-arg]
 
 
 def _instance(kind: Any, arguments: dict[str, Any]) -> Any:
