@@ -95,7 +95,7 @@ def test_a_class_batches_remembers_and_chooses_its_cameras():
 
 class Unseeing(quickroll.Policy):
     cameras = ("observation.images.veiw0",)
-    act = None
+    act = print
 
 
 class Locking(quickroll.Policy):

@@ -41,7 +41,7 @@ class PythonSource(PolicySource):
     unverifiable = "a Python policy may have changed unseen"
 
     def __init__(self, thing: Any, rename_map: dict[str, str], flags: Mapping[str, Any] = {}) -> None:
-        self._declared, self._arguments = split_declared(flags, parameters_of(thing))
+        self._declared, self._arguments = split_declared(flags, parameters_of(thing) if flags else ())
         self._thing, self._rename_map = require_policy(thing, self._declared), rename_map
 
     def experiment(self) -> dict[str, Any]:
