@@ -100,7 +100,34 @@ def test_a_new_subtask_changes_the_prompt_drops_the_chunk_and_resets_the_policy(
     (episode,) = quickroll.evaluate(policy, ENV | {"task": "0"}, use_async_envs=False, video="none").episodes
     assert policy.events == [event for name in chains()[0].subtasks for event in ("reset", SENTENCES[name])]
     assert (episode.success, len(episode.actions), episode.sum_reward) == (True, 5 * 4, 5)
-    assert worlds[-1].looks == 5 * 2
+    assert worlds[-1].looks == 5 * 2 + 4  # The sample of the raw observation has two frames and two depths.
+
+
+@pytest.mark.parametrize("goal", ["goal", "lang_annotation"])
+def test_a_model_for_the_authors_loop_gets_their_nested_observation_and_the_sentence(worlds, goal):
+    events = []
+
+    def note(obs, sentence):
+        events.append(sentence)
+        assert {key: value.shape for key, value in (obs.pop("rgb_obs") | obs.pop("depth_obs")).items()} == {
+            "rgb_static": (20, 20, 3),
+            "rgb_gripper": (8, 8, 3),
+            "depth_static": (20, 20),
+            "depth_gripper": (8, 8),
+        }
+        np.testing.assert_equal(obs, dict(zip(("robot_obs", "scene_obs"), worlds[-1].state(), strict=True)))
+        return np.ones(7)
+
+    steps = {
+        "goal": lambda self, obs, goal: note(obs, goal),
+        "lang_annotation": lambda self, obs, lang_annotation: note(obs, lang_annotation),
+    }
+    model = type("Model", (), {"reset": lambda self: events.append("reset"), "step": steps[goal], "__call__": print})
+    (episode,) = quickroll.evaluate(model, ENV | {"task": "0"}, use_async_envs=False, video="none").episodes
+    assert events == [event for name in chains()[0].subtasks for event in ("reset", SENTENCES[name])]
+    assert episode.success
+    with pytest.raises(QuickrollError, match=f"needs {goal} beside the observation"):
+        quickroll.evaluate({"entry": model, "method": "step"}, "toy", use_async_envs=False, video="none")
 
 
 def test_the_score_is_the_average_length_with_its_five_columns_and_the_subtasks(worlds):

@@ -170,14 +170,18 @@ def test_the_two_rules_of_success_are_never_mixed_in_one_folder(stand_in):
 
 
 def test_a_signal_moves_the_apple_task_on_and_the_next_one_ends_it(stand_in):
-    prompts = []
+    events = []
 
-    def policy(observation):
-        prompts.append(observation["task"])
-        return np.array([[1] * 7 + [stop] for stop in (0, 0, 1, 0, 0)])
+    class Policy:
+        def reset(self):
+            events.append("reset")
 
-    (episode,) = evaluate(policy, "vm/apple/plain/0", 200, terminate_episode=True).episodes
-    assert prompts[-2:] == ["open top drawer", "place apple into top drawer"]
+        def act(self, observation):
+            events.append(observation["task"])
+            return np.array([[1] * 7 + [stop] for stop in (0, 0, 1, 0, 0)])
+
+    (episode,) = evaluate(Policy, "vm/apple/plain/0", 200, terminate_episode=True).episodes
+    assert events == ["reset", "open top drawer", "reset", "place apple into top drawer"]
     assert (len(episode.actions), episode.success) == (6, True)
 
 

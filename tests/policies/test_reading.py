@@ -187,6 +187,25 @@ def test_a_function_with_a_step_counter_on_two_workers_is_refused_until_its_rese
     assert (result.settings["policy.reset"], result.settings["policy.output"]) == ("forget", "0")
 
 
+SHARING = {
+    "nothing": "pass",
+    "a file": "open('calls', 'a').close()",
+    "a module": "os.getpid()",
+    "a late import": "import socket",
+    "a generator": "noise.random()",
+}
+
+
+@pytest.mark.parametrize("shares", SHARING)
+def test_an_entry_gets_a_replica_on_each_core_only_if_its_copies_would_share_nothing(shares, monkeypatch):
+    monkeypatch.setattr("quickroll.run.host.usable_cores", lambda: 2)
+    source = COUNTING.replace("    steps += 1", f"    steps += 1\n    {SHARING[shares]}")
+    Path("mine.py").write_text(f"import os, numpy\nnoise = numpy.random.default_rng(0)\n{source}")
+    result, notes = evaluate_noting({"entry": "mine.py:act", "output": 0, "reset": "forget"}, TOY, n_episodes=4)
+    assert_counts_each_episode_anew(result)
+    assert ("It runs as 2 replicas" in notes) == (shares == "nothing") != ("--eval.replicas=N loads" in notes)
+
+
 def count_each(self, observations, memories):
     return list(map(functools.partial(Counter.act, self), observations))
 

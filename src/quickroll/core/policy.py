@@ -48,6 +48,7 @@ class Policy(ABC):
     device = "cpu"
     card = 0  # Which one, where there are several.
     one_at_a_time = False  # It keeps an episode's memory in itself, so episodes cannot take turns.
+    is_self_contained = False  # It plays one episode at a time, and forks of it may play side by side.
 
     def __init__(self) -> None:
         self.seconds: Counter[str] = Counter()  # Named parts of the time spent in `act`.

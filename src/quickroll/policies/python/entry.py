@@ -9,6 +9,7 @@ import re
 import shlex
 import weakref
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from types import GenericAlias
 from typing import Any
@@ -22,7 +23,7 @@ from quickroll.policies.python.declared import FLAGS, SHARED_NAMES, Declared, sp
 from quickroll.policies.python.named_files import NamedFile, named_files, require_unchanged
 from quickroll.policies.python.portable.host import HeldPolicy
 from quickroll.policies.python.portable.known import ARGUMENTS
-from quickroll.policies.python.runner import Caller, PythonPolicy, PythonSource, in_this_process
+from quickroll.policies.python.runner import HERE, Caller, PythonPolicy, PythonSource, in_this_process
 from quickroll.process.entry import read_entry
 from quickroll.process.guest import Guest, ask_once, guest_command, guest_versions
 from quickroll.process.portable import entries
@@ -37,10 +38,6 @@ TYPES |= {
 }
 OPTIONAL = re.compile(r"Optional\[(.*)\]|Union\[(.*), None(?:Type)?\]|(.*) \| None")  # As each Python prints it.
 MODEL_LIBRARIES = ("torch", "jax", "tensorflow", "transformers")
-ONE_AT_A_TIME = (
-    "The policy plays one episode at a time, so some workers are idle. --eval.replicas=N loads N copies of it. If it "
-    "remembers nothing between calls, --policy.stateless=true lets one copy serve all the workers."
-)
 
 
 class EntrySource(PolicySource):
@@ -58,7 +55,7 @@ class EntrySource(PolicySource):
         self.device = str(self._flags.get("device", ""))
         self._declared: Declared = {}
         if self._flags.keys() & FLAGS:
-            parameters = {}
+            parameters: dict[str, str] = {}
             with contextlib.suppress(EntryImportError):  # A cluster's nodes may have what this machine lacks.
                 parameters = self._ask(entries.parameters) if self._flags.keys() & SHARED_NAMES else {}
             self._declared, self._flags = split_declared(self._flags, parameters)
@@ -118,11 +115,9 @@ class EntrySource(PolicySource):
         log = context.logs and context.logs / "policy.log"
         if self._command and log:
             context.notify(Notice(f"The policy's prints go to {log}."))
-        where = f"in `{shlex.join(self._command)}`" if self._command else "in this process"
-        policy = PythonPolicy(lambda: self._start(context, log), where, self._rename_map, context, self._declared)
-        if policy.one_at_a_time and context.workers > 1:
-            context.notify(Notice(ONE_AT_A_TIME, "speed"))
-        return policy
+        where = f"in `{shlex.join(self._command)}`" if self._command else HERE
+        start = partial(self._start, context, log)
+        return PythonPolicy(start, where, self._rename_map, context, self._declared, is_entry=True)
 
     def _start(self, context: LoadContext, log: Path | None) -> Caller:
         """Load the policy, at the start of a run or in place of a guest that has died."""

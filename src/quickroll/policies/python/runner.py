@@ -26,6 +26,7 @@ from quickroll.policies.python.portable.host import HeldPolicy
 from quickroll.process.portable.entries import parameters_of
 
 MAX_HISTORY = 1000
+HERE = "in this process"
 DRAWS_IN_A_BATCH = (
     "Going on at batch size 1, because the policy draws from a global random number generator, which cannot give each "
     "row of a batch its own episode's numbers. Draw from a generator in each episode's memory to keep the batches."
@@ -67,7 +68,7 @@ def load_here(
     thing: Any, arguments: dict[str, Any], declared: Declared, rename_map: Mapping[str, str], context: LoadContext
 ) -> "PythonPolicy":
     held = HeldPolicy(None, arguments, declared, traits_of(context.benchmark).authors_method, thing)
-    return PythonPolicy(lambda: in_this_process(held), "in this process", rename_map, context, declared)
+    return PythonPolicy(lambda: in_this_process(held), HERE, rename_map, context, declared)
 
 
 def in_this_process(held: HeldPolicy) -> Caller:
@@ -82,6 +83,7 @@ class PythonPolicy(PolicyElsewhere):
         rename_map: Mapping[str, str],
         context: LoadContext,
         declared: Declared,
+        is_entry: bool = False,
     ) -> None:
         super().__init__(context.notify)
         self._start, self._call, self._rename_map = start, start(), rename_map
@@ -90,6 +92,9 @@ class PythonPolicy(PolicyElsewhere):
         try:
             settings = self._call("settings")
             self._pace(settings, where, context)
+            # The caller may look into an object in memory afterwards, so only one that keeps nothing is copied.
+            may_copy = where == HERE and (settings["is_watched"] or (is_entry and bool(settings["reset"])))
+            self.is_self_contained = self.one_at_a_time and may_copy and self._call("is_self_contained")
             context.notify(Notice(_reading(settings, declared)))
             (self._fit_raw if settings["is_raw"] else self._fit)(settings, context)
             for note in settings["notes"]:

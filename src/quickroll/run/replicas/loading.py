@@ -1,6 +1,7 @@
 """Loading a policy as one or more replicas."""
 
 import contextlib
+import sys
 import time
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -19,6 +20,11 @@ from quickroll.run.replicas.handle import Relay, Replica, ReplicaProcess
 from quickroll.run.replicas.program import Loaded
 
 SURELY_SLOW_GIGABYTES = 1.5  # Such a model needs no trial, which would take seconds.
+IDLE_WORKERS = (
+    "Only one worker is busy. If the policy remembers nothing between calls, --policy.stateless=true lets it serve all "
+    "of them."
+)
+COPY_IT = " --eval.replicas=N loads N copies of it, which play side by side."
 
 
 class Place(NamedTuple):
@@ -68,6 +74,11 @@ class Replicas:
         self, own: Policy, source: PolicySource, context: LoadContext, asked: int
     ) -> tuple[int, list[Notice]]:
         """Decide how many copies of a loaded policy to fork, and say why. With none, it runs in this process."""
+        if own.one_at_a_time and not asked and (copies := min(self._cores, context.workers)) > 1:
+            if not (own.is_self_contained and sys.platform == "linux"):
+                return 0, [Notice(IDLE_WORKERS + COPY_IT * (source.replicas != "never"), "speed")]
+            own.path = "one episode at a time on each replica"
+            return copies, [Notice(f"It runs as {copies} replicas, {_how(asked)}.")]
         if not can_fork(source, own):
             return 0, []
         fed = context.workers if asked else context.workers // own.batch_size  # Each must be able to fill its batch.

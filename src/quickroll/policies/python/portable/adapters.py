@@ -84,25 +84,25 @@ class Form:
 
         told, is_stateless = declared.get("reset"), declared.get("stateless", False)
         self.reset_name = ""
-        self._reset: Callable[..., Any] | None = None
+        self.reset: Callable[..., Any] | None = None
         if told is None and not is_stateless:
             self.reset_name = _only_reset(self.owner, has_own_start)
         elif told not in (None, NONE):
             self.reset_name = told if isinstance(told, str) else getattr(told, "__name__", "reset")
         if self.reset_name:
-            self._reset = told if callable(told) else _reset_named(self.owner, self.reset_name)
-            _require_callable_reset(self._reset, self.reset_name)
+            self.reset = told if callable(told) else _reset_named(self.owner, self.reset_name)
+            _require_callable_reset(self.reset, self.reset_name)
         is_vouched_for = thing.is_exact if isinstance(thing, Known) else isinstance(thing, Policy)
-        self.one_at_a_time = bool(self._reset) or not (is_vouched_for or is_stateless)
+        self.one_at_a_time = bool(self.reset) or not (is_vouched_for or is_stateless)
         # Whether it is taken to remember nothing, with nobody's word for that.
         starts_itself = has_own_start and not is_stateless and not isinstance(thing, Known)
-        self.is_watched = not (self._reset or told or is_vouched_for or starts_itself)
+        self.is_watched = not (self.reset or told or is_vouched_for or starts_itself)
 
     def start(self, seed: int, task: TaskInfo) -> Any:
         """Begin an episode, and return its memory."""
-        if self._reset:
+        if self.reset:
             known = {"seed": seed, **dict.fromkeys(TASK_ARGUMENTS, task)}
-            self._reset(**{name: known[name] for name in _parameters(self._reset) if name in known})
+            self.reset(**{name: known[name] for name in _parameters(self.reset) if name in known})
         if not self._start:
             return {}
         return self._start(seed, **{name: task for name in _parameters(self._start) if name in TASK_ARGUMENTS})
@@ -155,7 +155,7 @@ def _only_reset(owner: Any, has_own_start: bool) -> str:
 def _reset_named(owner: Any, text: str) -> Callable[..., Any]:
     """Read `NAME`, `PART.NAME`, or either with literal arguments, as in `reset([0])`."""
     name, bracket, _ = text.partition("(")
-    method = _method(owner, name.strip(), "--policy.reset")
+    method: Callable[..., Any] = _method(owner, name.strip(), "--policy.reset")
     if not bracket:
         return method
     try:

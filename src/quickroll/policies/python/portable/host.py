@@ -74,6 +74,9 @@ class HeldPolicy:
             "notes": form.owner.notes if isinstance(form.owner, Known) else [],
         }
 
+    def is_self_contained(self) -> bool:
+        return self._state().is_self_contained
+
     def require_fit(self, raw: dict[str, Any], action_size: int) -> None:
         if isinstance(self._form.owner, Known):
             self._form.owner.require_fit(unpack_observation(raw), action_size)
@@ -112,11 +115,14 @@ class HeldPolicy:
     def close(self) -> None:
         self._borrowed.close()
 
+    def _state(self) -> State:
+        return State({"policy": self._form.owner, "call": self._form.function, "reset": self._form.reset})
+
     def _require_no_memory(self) -> None:
         """A policy that gets no reset must start every episode as it started the first."""
         if not self._form.is_watched:
             return
-        now = State({"policy": self._form.owner, "call": self._form.function})
+        now = self._state()
         self._at_first = self._at_first or now
         if changed := now.change_since(self._at_first):
             raise QuickrollError(

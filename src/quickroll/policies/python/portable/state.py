@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import gc
 import inspect
 import itertools
+import math
 import operator
 import sys
 import sysconfig
@@ -29,6 +31,13 @@ NO_MEMORY = (
     *("_io.", "_thread.", "threading.", "logging.", "pathlib.", "random.", "socket.", "ssl.", "tqdm.", "typing."),
     *("numpy.random.", "torch.distributions.", "gymnasium.spaces.", "gym.spaces.", "stable_baselines3.", "quickroll."),
 )
+# Code that uses only these packages, and none of these names, computes and does nothing else.
+ONLY_COMPUTE = {
+    *("_abc", "abc", "builtins", "collections", "copy", "dataclasses", "enum", "functools", "itertools", "math"),
+    *("numpy", "operator", "quickroll", "random", "scipy", "torch", "typing"),
+}
+REACH_OUT = {"open", "print", "input", "breakpoint", "eval", "exec", "__import__", "load", "save", "tofile", "cuda"}
+SMALL = 2**20  # Values in all. A larger model spreads itself over the cores.
 LIBRARIES = sysconfig.get_path("stdlib")
 
 
@@ -39,6 +48,9 @@ class State:
         self._packages = {str(getattr(root, "__module__", "")).partition(".")[0] for root in roots.values()}
         self._packages -= {"functools", "torch"}
         self._values: dict[str, Any] = {}
+        self._arrays = 0
+        # Whether it is small, and shares nothing outside its process, so that copies of it can run side by side.
+        self.is_self_contained = True
         waiting, seen = deque(roots.items()), {}
         while waiting and len(self._values) < MOST_OBJECTS:
             name, thing = waiting.popleft()
@@ -47,6 +59,25 @@ class State:
                 seen[id(thing)] = thing  # Kept alive, so that no other object gets its id.
                 with contextlib.suppress(Exception):  # A proxy may refuse to be looked into.
                     waiting.extend(self._parts(name, thing))
+                self.is_self_contained = self.is_self_contained and self._only_computes(thing)
+        self.is_self_contained &= not waiting
+
+    def _only_computes(self, thing: Any) -> bool:
+        """Copies of a generator would all draw the same numbers."""
+        kind = type(thing)
+        if kind is np.ndarray or _is_tensor(thing):
+            self._arrays += math.prod(thing.shape)
+            return self._arrays <= SMALL and str(getattr(thing, "device", "cpu")) == "cpu"
+        if kind is FunctionType and self._is_own(thing.__globals__):
+            codes = _codes_in(thing.__code__)
+            imports = any(one.opname == "IMPORT_NAME" for code in codes for one in dis.get_instructions(code))
+            return not imports and all(REACH_OUT.isdisjoint(code.co_names) for code in codes)
+        if kind is ModuleType:
+            return self._is_own(vars(thing)) or thing.__name__.partition(".")[0] in ONLY_COMPUTE
+        if kind.__module__.startswith(("random", "numpy.random")) or kind.__name__ in ("Generator", "memmap"):
+            return False
+        home = thing if isinstance(thing, (type, FunctionType)) else kind
+        return str(home.__module__).partition(".")[0] in ONLY_COMPUTE or self._is_own_class(home)
 
     def change_since(self, earlier: State) -> str | None:
         """The name of something that differs."""
@@ -91,8 +122,8 @@ class State:
                 yield f"{title}: {key}", cell.cell_contents
         yield f"{title}: defaults", (function.__defaults__, function.__kwdefaults__)
         if self._is_own(function.__globals__):
-            names = [key for key in _names_in(function.__code__) if key in function.__globals__]
-            yield from ((f"{title}: {key}", function.__globals__[key]) for key in names)
+            names = [key for code in _codes_in(function.__code__) for key in code.co_names]
+            yield from ((f"{title}: {key}", function.__globals__[key]) for key in names if key in function.__globals__)
 
     def _is_own(self, module: dict[str, Any]) -> bool:
         """Whether these are the globals of the user's code. A library's globals are full of caches."""
@@ -102,7 +133,7 @@ class State:
         is_installed = file and (file.startswith(LIBRARIES) or "site-packages" in file or "dist-packages" in file)
         return package in self._packages or not is_installed
 
-    def _is_own_class(self, kind: type) -> bool:
+    def _is_own_class(self, kind: Any) -> bool:
         module = sys.modules.get(kind.__module__)
         return module is None or self._is_own(vars(module))
 
@@ -122,7 +153,9 @@ def _value(thing: Any) -> Any:
             return thing.shape, _checksum(thing.flat[:: 1 + thing.size // MOST_VALUES])
         if kind.__module__.startswith(("jax", "tensorflow")) and hasattr(thing, "__array__"):
             return id(thing)  # Such an array is replaced, and not changed.
-        if isinstance(thing, (dict, list, tuple, deque, set, frozenset)):
+        if isinstance(thing, (set, frozenset)):
+            return hash(frozenset(thing))
+        if isinstance(thing, (dict, list, tuple, deque)):
             return kind, len(thing)
         if kind.__module__ in ("builtins", "array", "_queue", "itertools"):
             return kind, _progress(thing)
@@ -147,13 +180,12 @@ def _attributes(name: str, thing: Any) -> Iterator[tuple[str, Any]]:
             if inspect.ismemberdescriptor(slot) and hasattr(thing, key):
                 found[key] = getattr(thing, key)
     for key, value in found.items():
-        if not key.startswith("__") or isinstance(value, FunctionType):
+        if not key.startswith("__") or (isinstance(value, FunctionType) and key != "__init__"):
             yield f"{name}.{key}", value
 
 
-def _names_in(code: CodeType) -> list[str]:
-    inner = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names_in(constant)]
-    return [*code.co_names, *inner]
+def _codes_in(code: CodeType) -> list[CodeType]:
+    return [code, *(inner for one in code.co_consts if isinstance(one, CodeType) for inner in _codes_in(one))]
 
 
 def _ends(items: Any) -> list[Any]:
