@@ -66,6 +66,7 @@ nav:
   - Policies:
       - policies.md
       - python-policies.md
+      - stable-baselines3.md
       - servers.md
       - guests.md
       - latency.md

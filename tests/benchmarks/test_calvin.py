@@ -217,7 +217,7 @@ def test_the_version_and_the_renderer_are_in_the_experiment_and_the_run_says_wha
     assert "one press turns off an LED" in notes
     assert "97% of their pixels" in notes
     monkeypatch.setattr(installed, "versions", lambda python: {"calvin_env": installed.PINNED, "pybullet": "3"})
-    assert "first press does not turn off" in Calvin().notices()[0]
+    assert "first press does not turn off" in Calvin().conditions()[0]
     with pytest.raises(QuickrollError, match=f"calvin_env.*{installed.PINNED}"):
         run()
 

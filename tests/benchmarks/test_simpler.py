@@ -207,6 +207,6 @@ def test_a_python_without_it_gets_the_link():
 
 
 def test_a_departure_from_the_paper_is_announced():
-    assert Simpler("visual_matching").notices() == Simpler("bridge", ray_tracing=False).notices() == []
-    assert "ray tracing" in Simpler("vm_drawer", ray_tracing=False).notices()[0]
-    assert "last step" in Simpler(success_at="any step").notices()[0]
+    assert Simpler("visual_matching").conditions() == Simpler("bridge", ray_tracing=False).conditions() == []
+    assert "ray tracing" in Simpler("vm_drawer", ray_tracing=False).conditions()[0]
+    assert "last step" in Simpler(success_at="any step").conditions()[0]

@@ -11,10 +11,17 @@ Write a flag as --a=b, --a b or a=b. Add --env.type=NAME to --help to see that b
 
 Policy
   --policy.path=PATH          A checkpoint's folder, a training run's folder, or OWNER/NAME on the Hub.
+                              Or a Stable-Baselines3 model.zip, with --policy.vec_normalize=FILE or none for its
+                              statistics, and --policy.deterministic=true.
   --policy.NAME=VALUE         Override the checkpoint's config: device, use_amp, n_action_steps and so on.
   --policy.type=TYPE          A policy with no checkpoint: expert, random, python or remote.
   --policy.entry=FILE.py:NAME Your own function, class or object. MODULE:NAME works too.
                               Any other --policy.NAME flag is then an argument of the class.
+  --policy.method=NAME        The method of --policy.entry that chooses the actions, if it has several.
+  --policy.output=PART        The place or key of the actions in its answer, if that has several parts.
+  --policy.reset=NAME         The method to call before each episode, or none. The default is its reset().
+  --policy.stateless=false    Declare that it remembers nothing, so that episodes may run side by side.
+  --policy.observations=raw   Give it the environment's own observation, and not LeRobot's names.
   --policy.python=PYTHON      Run --policy.entry in another Python, given as a path or a command.
   --policy.url=ws://HOST:PORT The server of --policy.type=remote, with --policy.protocol=openpi or vla-eval.
                               --policy.inputs=libero, aloha or lerobot chooses the keys that openpi is sent.
@@ -47,7 +54,7 @@ Run
 Execution (these may change when a run is resumed)
   --eval.workers=0            The number of simulators. 0 fits them to the cores and the memory.
   --eval.replicas=0           The number of copies of the model. 0 chooses: a checkpoint gets one on each GPU,
-                              or on a CPU one on each core if it is slow. --policy.entry gets one in all.
+                              or on a CPU one on each core if it is slow. Most Python policies get one in all.
   --eval.batch_size=0         The most observations in a forward pass. 0 means 1 on a CPU, and is measured on a GPU.
   --eval.threads=0            PyTorch's threads in each replica. 0 keeps a run's stored number, or else chooses.
   --eval.env_shortcuts=true   Skip the frames that nobody reads and reuse the environment, where a check shows that

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from quickroll.core.errors import ProcessLostError
-from quickroll.core.notices import Notify, warning
+from quickroll.core.notices import Notice, Notify
 from quickroll.core.policy import Abort, Policy, Turn
 from quickroll.core.records import Array, Key, Outcome
 
@@ -48,7 +48,7 @@ class PolicyElsewhere(Policy):
         except ProcessLostError as error:
             if self._is_closed:
                 raise
-            self._notify(warning(f"the policy's process is replaced, and its episodes start again. {error}", "fault"))
+            self._notify(Notice(f"The policy's process is replaced, and its episodes start again. {error}", "fault"))
             self._suspects.update(turn.job.key for turn in turns)
             self._first_alive = next(self._numbers)
             self.revive()

@@ -59,7 +59,8 @@ class Policy(ABC):
         """One chunk of shape (steps, action size) for each turn, in order.
 
         There is at least one turn. The observations are valid only during the call. A `QuickrollError`
-        stops the run. After any other exception each turn is tried alone, with its memory as it was.
+        stops the run. After any other exception each turn is tried alone, with its memory as it was, to find the
+        one that is to blame.
         """
 
     def answers(self, turns: Sequence[Turn]) -> list[Array | Abort]:

@@ -28,7 +28,8 @@ class Policy(ABC):
     quickroll.evaluate(Wanderer(), "libero")
     ```
 
-    Only `act` is required. A class with the same methods and attributes works without inheriting from this one.
+    Only `act` is required. A class with the same methods and attributes works without inheriting from this one, but
+    plays one episode at a time unless it is declared stateless.
 
     Episodes run side by side, so keep the state of an episode in the memory that `start` returns. If the object has
     to keep that state itself, give it a `reset()` method. quickroll then calls `reset()` before each episode, and
@@ -67,7 +68,7 @@ class Policy(ABC):
         """Choose the next actions for one or more episodes.
 
         If a call with several observations raises, quickroll restores the memories and tries each observation
-        alone, so that one bad episode does not end the others.
+        alone, so that one bad episode does not end the others. If none of them fails alone, they all end in that error.
 
         Args:
             observations: One dictionary for each episode. It holds NumPy arrays under LeRobot's names, such as

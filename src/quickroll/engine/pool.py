@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import warning
+from quickroll.core.notices import Notice
 from quickroll.core.policy import Policy, Turn
 from quickroll.core.records import Job, Sample
 from quickroll.core.simulation import Benchmark
@@ -65,7 +65,7 @@ class PoolEngine(Engine):
                 reason = answer if isinstance(answer, WorkerLostError) else answer.error
                 if not (spare := next(spares, None)):
                     raise cannot_start(reason)
-                self.notify(warning(f"the simulator did not start, so another episode is tried. {reason}", "fault"))
+                self.notify(Notice(f"The simulator did not start, so another episode is tried. {reason}", "fault"))
                 self.workers[0].close()
                 self.workers[0] = self._spawn(0)
                 self.workers[0].send(SetUp(spare, describe=True))

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-from quickroll.core.notices import Notify, warning
+from quickroll.core.notices import Notice, Notify
 from quickroll.core.timing import format_duration, repeating
 
 QUICKROLL = str(Path(__file__).parents[1])
@@ -36,10 +36,10 @@ class Watchdog:
                 self._since.pop(thread, None)
                 place = _place_of(thread)
                 text = (
-                    f"the policy has not answered for {format_duration(self._timeout)}, so it may hang.{place} "
+                    f"The policy has not answered for {format_duration(self._timeout)}, so it may hang.{place} "
                     "Ctrl-C stops the run, and the same command resumes it. If it is only slow, raise --eval.timeout_s."
                 )
-                self._notify(warning(text, "fault"))
+                self._notify(Notice(text, "fault"))
 
 
 def _place_of(thread: int) -> str:

@@ -30,12 +30,12 @@ ON_THE_FIXED_VERSION = (
     f"{installed.PINNED}, which mees/calvin pins, it takes two, so scores from that version can be lower: {LIT_CHAINS}."
 )
 ON_THE_PINNED_VERSION = (
-    f"in calvin_env {installed.PINNED}, which mees/calvin pins, the first press does not turn off an LED that starts "
+    f"In calvin_env {installed.PINNED}, which mees/calvin pins, the first press does not turn off an LED that starts "
     f"lit. {LIT_CHAINS}, so the score can be lower than on {installed.FIXED}, the main branch of mees/calvin_env, "
     "which fixes that. Compare only with scores from the same version."
 )
 ON_ANOTHER_VERSION = (
-    f"this copy of calvin_env is neither {installed.PINNED}, which mees/calvin pins, nor {installed.FIXED}, the main "
+    f"This copy of calvin_env is neither {installed.PINNED}, which mees/calvin pins, nor {installed.FIXED}, the main "
     "branch of mees/calvin_env: its code, configuration or meshes differ from both. Its scores may not compare with "
     f"published ones. Check whether it has the later one's fix of the button: {LIT_CHAINS}."
 )
@@ -100,7 +100,7 @@ class Calvin(Benchmark, WithTraits):
             choose_renderer=self._choose_renderer,
         )
 
-    def notices(self) -> list[str]:
+    def conditions(self) -> list[str]:
         on_versions = {installed.FIXED: [], installed.PINNED: [ON_THE_PINNED_VERSION]}
         on_version = on_versions.get(self.versions()["calvin_env"], [ON_ANOTHER_VERSION])
         return on_version + [WITH_TINY_RENDERER] * (self.renderer == "tiny")

@@ -38,7 +38,7 @@ MEANS = {
     "VA, 4 tasks": ["va_coke_can", "va_move_near", "va_drawer", "va_apple"],
 }
 WITHOUT_RAY_TRACING = (
-    "the paper draws the drawer tasks with ray tracing, and its authors say that policies rely on those shadows to "
+    "The paper draws the drawer tasks with ray tracing, and its authors say that policies rely on those shadows to "
     "judge depth. With --env.ray_tracing=false the score does not compare with published ones."
 )
 AT_ANY_STEP = (
@@ -103,7 +103,7 @@ class Simpler(Benchmark, WithTraits):
     def versions(self) -> dict[str, str]:
         return versions_in(self.python, (*self.packages, *LIBRARIES))
 
-    def notices(self) -> list[str]:
+    def conditions(self) -> list[str]:
         is_flat = self._has_ray_traced_tasks() and not self.ray_tracing
         return [WITHOUT_RAY_TRACING] * is_flat + [AT_ANY_STEP] * (self.success_at == "any step")
 

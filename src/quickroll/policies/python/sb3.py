@@ -69,7 +69,7 @@ def saved_model(path: str) -> Path | None:
 class StableBaselinesSource(PolicySource):
     """It holds the content of its files, so what is hashed is what is loaded, here or on another machine."""
 
-    name, batches = "sb3", False
+    name, batches, unverifiable = "sb3", False, ""
 
     def __init__(self, file: Path, flags: Mapping[str, Any], rename_map: dict[str, str]) -> None:
         self._file, self._flags, self._rename_map = file.absolute(), decode(Flags, flags, "policy."), rename_map
