@@ -19,7 +19,7 @@ from bench.stock import StockRun, run_stock
 from bench.workloads import FOLDER, TARGET_SHARE, WORKLOADS, Workload
 from quickroll.process.hardware import usable_cores
 from quickroll.results.store.folder import open_run
-from quickroll.results.usage import add_up
+from quickroll.results.usage import total_usage
 
 USUAL_ROWS = ["metaworld-50", "metaworld-10", "metaworld-1", "libero-10", "pusht", "pusht-batched", "pusht-large"]
 USUAL_ROWS += ["libero-plus", "libero-pro"]
@@ -62,7 +62,7 @@ def run_ours(workload: Workload, folder: Path) -> Cost:
 def run_row(workload: Workload, options: argparse.Namespace) -> bool:
     folder = FOLDER / workload.name / "quickroll"
     ours = run_ours(workload, folder)
-    usage = add_up(open_run(folder).commands)
+    usage = total_usage(open_run(folder).commands)
     running = usage.running
     print(f"\n{workload.name}: {workload.tasks} × {workload.episodes} episodes, {workload.actions_per_call} a call")
     print(f"  quickroll        {ours.seconds:7.1f} s {ours.gigabytes:5.2f} GB, of which {running:.1f} s once started")

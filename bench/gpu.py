@@ -11,7 +11,7 @@ import quickroll
 from bench.checkpoints import save_checkpoint
 from bench.standins import SEARCH_PATH
 from quickroll.results.store.folder import open_run
-from quickroll.results.usage import add_up
+from quickroll.results.usage import total_usage
 
 
 def measure_use(folder: Path, device: str, workers: int, size: int = 360, steps: int = 200) -> str:
@@ -27,7 +27,7 @@ def measure_use(folder: Path, device: str, workers: int, size: int = 360, steps:
         video="none",
         output_dir=folder / "run",
     )
-    usage = add_up(open_run(run.output_dir).commands)
+    usage = total_usage(open_run(run.output_dir).commands)
     assert usage is not None
     rate = sum(len(episode.actions) for episode in run.episodes) / usage.running
     gpu = "no GPU" if usage.gpu_use is None else f"GPU use {usage.gpu_use:.0%} (target: 90%)"

@@ -13,7 +13,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from quickroll.cli.display import Table
+from quickroll.cli.display import show
+from quickroll.reports.layout import TextTable
 from tests.support.processes import QUICKROLL, TOY, cli, stored, wait_for
 from tests.support.runs import toy_run
 
@@ -78,9 +79,9 @@ def test_a_narrow_table_breaks_names_between_their_words(monkeypatch):
     name = "pick_up_the_black_bowl_between_the_plate_and_the_ramekin_and_place_it_on_the_plate"
     with open(terminal, "w") as screen:  # noqa: PTH123
         monkeypatch.setattr(sys, "stdout", screen)
-        table = Table(["Group", "Id", "Task"], ["Successes", "Rate", "95% interval"])
+        table = TextTable(["Group", "Id", "Task"], ["Successes", "Rate", "95% interval"])
         table.add("libero_spatial", "7", name, "50/50", "100.0%", "92.9–100.0%")
-        table.show()
+        show(table)
         lines = re.sub(r"\x1b\[.*?m", "", os.read(ours, 10_000).decode()).splitlines()
     assert max(map(len, lines)) <= 80
     assert re.findall("[a-z]+", " ".join(lines[3:])) == ["libero", "spatial", *name.split("_")]

@@ -12,7 +12,7 @@ from quickroll.core.records import Job, Needs, Step
 from quickroll.engine.episode import play
 from quickroll.engine.frames import Frames, new_memory
 from quickroll.results.store.folder import open_run
-from quickroll.results.usage import add_up
+from quickroll.results.usage import total_usage
 from tests.support.runs import contents, evaluate_noting
 
 
@@ -87,7 +87,7 @@ def test_a_batch_size_gets_the_simulators_to_fill_it(use_async_envs, own_checkpo
     options = {"n_episodes": 2, "batch_size": 4, "use_async_envs": use_async_envs}
     run, notes = evaluate_noting(own_checkpoint, {"type": "toy"}, output_dir="out", **options)
     assert all(words in notes for words in ("Workers: 4", "batches of up to 4"))
-    assert add_up(open_run(run.output_dir).commands).mean_batch_size > 2
+    assert total_usage(open_run(run.output_dir).commands).mean_batch_size > 2
     alone, _ = evaluate_noting(own_checkpoint, {"type": "toy"}, n_episodes=2, use_async_envs=False)
     for one, other in zip(run.episodes, alone.episodes, strict=True):
         np.testing.assert_allclose(one.actions, other.actions, atol=1e-4)

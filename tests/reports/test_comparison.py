@@ -13,7 +13,7 @@ from scipy.stats import binomtest
 
 import quickroll
 from quickroll.reports.compare.comparison import compare
-from quickroll.reports.compare.entrants import Entrant, Played
+from quickroll.reports.compare.sides import Side, SideEpisode
 from quickroll.reports.table.curve import curve_in
 from quickroll.results.store.database import Score
 from quickroll.results.store.folder import open_run
@@ -69,10 +69,10 @@ def test_what_cannot_be_compared_is_refused():
     assert "Cannot read" in cli("compare", "one", "nothing", status=2)
 
 
-def entrant(outcomes):
+def side(outcomes):
     """From a string with 1 for a success, 0 for a failure and ? for an episode that is missing."""
     scores = [None if mark == "?" else Score(0, None, mark == "1", 1, 0, 0, None, Path()) for mark in outcomes]
-    return Entrant("", [Played("a", index, score) for index, score in enumerate(scores)])
+    return Side("", [SideEpisode("a", index, score) for index, score in enumerate(scores)])
 
 
 @given(st.lists(st.sampled_from(["01"] * 6 + ["10", "11", "00", "0?", "?1", "??"]), min_size=1, max_size=30))
@@ -81,7 +81,7 @@ def test_no_way_of_finishing_the_runs_overturns_a_verdict(pairs):
     assume(text.count("?") <= 6)
 
     def verdict(text):
-        return compare(entrant(text[::2]), [entrant(text[1::2])])[0].verdict
+        return compare(side(text[::2]), [side(text[1::2])])[0].verdict
 
     fills = itertools.product("01", repeat=text.count("?"))
     endings = {verdict(text.replace("?", "{}").format(*fill)) for fill in fills}

@@ -4,7 +4,6 @@ import contextlib
 import csv
 import html
 import io
-import json
 import re
 import shutil
 import sqlite3
@@ -16,13 +15,16 @@ import pytest
 from scipy.stats import ttest_ind
 
 import quickroll
+from bench.standins import StandIn, Toy
+from quickroll.core.errors import LostError
+from quickroll.core.notices import Notice, condition, warning
 from quickroll.reports.table.curve import curve_in, write_curve
 from quickroll.reports.wandb_log import log_summary
 from quickroll.results.store.folder import open_run
 from quickroll.results.summary import Summary
 from quickroll.settings.options import WandbSettings
 from tests.support.coin import COIN, Thrower, toss
-from tests.support.runs import toy_run
+from tests.support.runs import evaluate_noting, toy_run
 
 INLINE = {"use_async_envs": False, "video": "none"}
 
@@ -31,13 +33,8 @@ def figures(output):
     return list(csv.DictReader(io.StringIO(output)))
 
 
-def execute(folder, statement, *values):
-    with contextlib.closing(sqlite3.connect(f"{folder}/episodes.sqlite")) as database, database:
-        database.execute(statement, values)
-
-
-def set_fact(folder, name, path, value):
-    execute(folder, "UPDATE facts SET json = json_set(json, ?, ?) WHERE name = ?", path, value, name)
+def upgrade_the_simulator(monkeypatch):
+    monkeypatch.setattr(Toy, "versions", lambda self: {"quickroll-standins": "9"})
 
 
 def test_only_the_last_checkpoint_of_each_curve_is_in_a_row(command):
@@ -102,59 +99,63 @@ def test_a_cell_that_an_earlier_study_left_is_no_seed_of_todays_policy(command):
 
 
 UNEQUAL = {
-    "simulator.quickroll-standins": lambda: set_fact("b", "experiment", '$.simulator."quickroll-standins"', "9"),
-    "simulator.renderer": lambda: set_fact("b", "experiment", "$.simulator.renderer", "egl (NVIDIA)"),
+    "simulator.quickroll-standins": {},
     "max_steps": {"max_episode_steps": 11},
     "tf32": {"tf32": False},
     "env.size": {"env": {"size": 8}},
 }
 
 
-@pytest.mark.parametrize("condition", UNEQUAL)
-def test_two_policies_are_ranked_across_a_condition_only_if_the_user_names_it(command, condition):
-    change = UNEQUAL[condition]
+@pytest.mark.parametrize("name", UNEQUAL)
+def test_two_policies_are_ranked_across_a_condition_only_if_the_user_names_it(command, monkeypatch, name):
     toy_run("a", "random", n_episodes=20, **INLINE)
-    toy_run("b", "expert", n_episodes=20, **INLINE, **({} if callable(change) else change))
-    if callable(change):
-        change()
+    if name.startswith("simulator"):
+        upgrade_the_simulator(monkeypatch)
+    toy_run("b", "expert", n_episodes=20, **INLINE, **UNEQUAL[name])
     for rows in (["a", "b"], ["--row=A=a", "--row=B=b"]):
         lines = figures(command("table", *rows, "--baseline=a", "--format=csv"))
         assert [(line["mark"], line["difference"]) for line in lines] == [("", "")] * 2
-    assert f"--vary={condition} " in command("table", "a", "b")
+    assert f"--vary={name} " in command("table", "a", "b")
     assert "No best is named, because the runs differ in" in command("table", "a", "b", "--format=latex")
-    assert figures(command("table", "a", "b", "--vary", condition, "--format=csv"))[1]["mark"] == "best"
+    assert figures(command("table", "a", "b", "--vary", name, "--format=csv"))[1]["mark"] == "best"
 
     result = quickroll.compare("a", "b")
     assert (result["better"], result["verdict"].startswith("No verdict")) == (None, True)
     assert "no verdict" in command("compare", "a", "b", "a")
     assert "cannot judge" in command("compare", "b", "a", "--fail-if-worse=0", status=2)
-    assert quickroll.compare("a", "b", vary=condition)["better"] == "B"
-    command("compare", "b", "a", "--fail-if-worse=0", f"--vary={condition.upper()}", status=1)
+    assert quickroll.compare("a", "b", vary=name)["better"] == "B"
+    command("compare", "b", "a", "--fail-if-worse=0", f"--vary={name.upper()}", status=1)
 
 
-def test_what_a_study_or_one_policys_flags_vary_is_ranked_and_a_simulators_version_never_is(command):
-    for steps in (2, 12):
+def test_what_a_study_or_one_policys_flags_vary_is_ranked_and_a_simulators_version_never_is(command, monkeypatch):
+    def run_with(steps):
         toy_run(f"one/{steps}", "expert", n_episodes=20, max_episode_steps=steps, **INLINE)
-    varied = ["--vary=policy.type=random,expert", "--vary=env.steps=2,12"]
-    command("study", "--env.type=toy", *COIN[2:], *varied, "--eval.n_episodes=20", "--output_dir=study")
-    pairs = [("one/2", "one/12"), ("study/steps-2_type-random_seed-1000", "study/steps-12_type-expert_seed-1000")]
-    for first, second in pairs:
-        assert quickroll.compare(quickroll.load(first), second)["better"] == "B"
-        assert "best" in [line["mark"] for line in figures(command("table", Path(first).parent, "--format=csv"))]
-        set_fact(second, "experiment", '$.simulator."quickroll-standins"', "9")
-        assert quickroll.compare(first, second)["better"] is None
-        assert not any(line["mark"] for line in figures(command("table", Path(first).parent, "--format=csv")))
+        varied = ["--vary=policy.type=random,expert", f"--vary=env.steps={steps}"]
+        command("study", "--env.type=toy", *COIN[2:], *varied, "--eval.n_episodes=20", "--output_dir=study")
+
+    def verdicts(steps):
+        (cell,), (other,) = (Path("study").glob(f"steps-{cell}*") for cell in ("2_type-random", f"{steps}_type-expert"))
+        better = [
+            quickroll.compare(quickroll.load(a), b)["better"] for a, b in (("one/2", f"one/{steps}"), (cell, other))
+        ]
+        tables = [figures(command("table", folder, "--format=csv")) for folder in ("one", "study")]
+        return better, [any(line["mark"] for line in table) for table in tables]
+
+    run_with(2), run_with(12)
+    assert verdicts(12) == (["B", "B"], [True, True])
+    upgrade_the_simulator(monkeypatch)
+    run_with(11)
+    assert verdicts(11) == ([None, None], [False, False])
 
 
 def test_sides_that_hold_the_same_values_of_a_flag_do_not_differ_in_it():
-    for side, skill in (("a", 0), ("b", 0.1)):
-        for note, seed in (("x", 0), ("y", 100)):
+    for side, skill, notes in (("a", 0, "xy"), ("b", 0.1, "yx"), ("c", 0, "xz")):
+        for note, seed in zip(notes, (0, 100), strict=True):
             policy = {"entry": "tests.support.coin:Thrower", "skill": skill, "note": note}
             quickroll.evaluate(policy, "coin", n_episodes=2, seed=seed, output_dir=f"{side}/{note}", **INLINE)
     assert quickroll.compare("a", "b")["settings"] == {"policy.skill": (0, 0.1)}
     assert quickroll.compare("a", "a")["settings"] == {}
-    set_fact("b/y", "experiment", "$.policy.note", "z")
-    assert quickroll.compare("a", "b")["settings"]["policy.note"] == (["x", "y"], ["x", "z"])
+    assert quickroll.compare("a", "c")["settings"] == {"policy.note": (["x", "y"], ["x", "z"])}
 
 
 @pytest.mark.parametrize(("look", "counted"), [({"n_episodes": 2}, 2), ({"n_episodes": 75, "precision": 40}, None)])
@@ -170,32 +171,39 @@ def test_no_stored_episode_goes_unmentioned(command, look, counted):
     assert (line["n_episodes"], "more episodes" in line["conditions"]) == ("75", False)
 
 
-STORED = [
-    {"text": "A check was switched off.", "kind": "override", "severity": "condition"},
-    {"text": "It departs from the protocol.", "kind": "protocol", "severity": "condition"},
-    {"text": "Success is read from the key won.", "kind": "success", "severity": "condition"},
-    {"text": "the server came back.", "kind": "fault", "severity": "warning"},
-    "Warning: an old folder drew darkly.",
-    {"text": "it could be faster.", "kind": "speed", "severity": "warning"},
-    {"text": "It runs in this process.", "kind": "progress", "severity": "info"},
-]
+class Eventful(StandIn):
+    """It tells of all kinds of things, and loses its connection once."""
+
+    def load(self, context):
+        context.notify(condition("A check was switched off.", "override"))
+        context.notify(condition("It departs from the protocol.", "protocol"))
+        context.notify(condition("Success is read from the key won.", "success"))
+        context.notify(warning("the server came back.", "fault"))
+        context.notify(warning("it could be faster.", "speed"))
+        context.notify(Notice("It is only information."))
+        return super().load(context)
+
+    def act(self, turns):
+        if not vars(self).get("was_lost"):
+            self.was_lost = True
+            raise LostError("the line went dead")
+        return super().act(turns)
+
+
 QUALIFIERS = [
     "A check was switched off.",
     "It departs from the protocol.",
     "Success is read from the key won.",
     "The server came back.",
-    "An old folder drew darkly.",
-    "made 2 episodes start again, 4 times in all",
+    "made 1 episode start again, 1 time in all",
     "lacks 1 of its 20 episodes (1 error)",
 ]
 
 
 def test_whatever_qualifies_a_score_goes_wherever_the_score_does(command):
-    toss("plain", n_episodes=20)
-    toss("out", 0.1, {"broken": 19}, n_episodes=20)
-    execute("out", "UPDATE usage SET json = json_set(json, '$.notices', json(?))", json.dumps(STORED))
-    execute("out", "UPDATE extras SET json = json_set(json, '$.retries', 2) WHERE episode < 2")
-    command("merge", "out", status=3)
+    toy_run("plain", env={"task": "a"}, n_episodes=20, **INLINE)
+    env = {"type": "toy", "task": "a", "fault": "raise"}
+    evaluate_noting({}, env, Eventful(), "out", n_episodes=20, batch_size=1, use_async_envs=False)
     command("compare", "plain", "out", "--output=page.html", status=3)
     shutil.copy("out/eval_info.json", "bare.json")
     summary, board = Summary(open_run(Path("out"))), Mock()
@@ -219,11 +227,19 @@ def test_whatever_qualifies_a_score_goes_wherever_the_score_does(command):
         views[f"table as {kind}"] = re.sub("(?m)^%.*", "", output)
     for name, view in views.items():
         assert [text for text in QUALIFIERS if text not in view] == [], name
-        assert not re.search("could be faster|runs in this process\\.", view), name
+        assert not re.search("could be faster|only information", view), name
     assert "Q: A check was switched off." in views["table as text"]
     assert "P: An episode is a success if the task is solved at any step." in views["table as text"]
-    assert re.search(r"out .* override, protocol, fault, score, retry, missing", command("status", "."))
+    assert re.search(r"out .* override, protocol, fault, retry, missing", command("status", "."))
 
     header, _, body = views["out/report.html"].partition("<body>")[2].partition("</header>")
     assert ("the key won" in header, "95%" in header) == (True, False)
     assert ("final score is estimated" in body, "95% interval" in body.partition("<script")[0]) == (True, False)
+
+
+def test_an_older_folders_warning_is_a_condition(command):
+    Path("old").mkdir()
+    with contextlib.closing(sqlite3.connect("old/episodes.sqlite")) as database:
+        database.executescript((Path(__file__).parents[1] / "store/format_2/python/episodes.sql").read_text())
+    assert "The toy creaks." in quickroll.load("old").conditions
+    assert "The toy creaks." in command("table", "old", "--format=markdown")

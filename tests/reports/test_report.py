@@ -173,4 +173,4 @@ def test_tables_hold_the_scores_and_keep_text_as_text(run):
     assert int(rows[-1]["n_success"]) == run.info["overall"]["n_success"]
 
     toy_run("piped", env={"task": "a|<b>"})
-    assert "| toy | a\\|\\<b\\> | 6 |" in cli("report", "piped", "--format=markdown")
+    assert "| toy | 0 | a\\|\\<b\\> | " in cli("report", "piped", "--format=markdown")

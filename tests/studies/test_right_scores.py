@@ -123,7 +123,7 @@ def test_each_run_appears_in_the_table_or_its_notes(assorted, places, with_junk)
     paths = [assorted[place] for place in places] + assorted[-1:] * with_junk
     found = find_runs((path, "") for path in paths)
     result = paper_table(found.entries)
-    notes = "\n".join(result.notes + result.asides + found.notes)
+    notes = "\n".join(result.notes + result.author_notes + found.notes)
     assert len({tuple(line.values) for line in result.lines}) == len(result.lines)
     for path in paths:
         lines = [line for line in result.lines if path in (run.run.folder for run in line.row.runs)]

@@ -92,7 +92,8 @@ def test_a_decision_is_the_same_after_a_kill(launch):
     study.wait()
     assert "Decided: expert is the best" in cli(*flags, "--output_dir=killed", "--eval.workers=3")
     cli(*flags, "--output_dir=clean")
-    assert table("killed") == table("clean")
+    # The conditions also count the episodes that were under way at the decision.
+    assert [row | {"conditions": ""} for row in table("killed")] == [row | {"conditions": ""} for row in table("clean")]
     assert [(row["sample"], row["mark"]) for row in table("clean")] == [("True", "best"), ("True", "")]
     assert "This is a sample" in cli("status", "clean/type-random_seed-1000")
 

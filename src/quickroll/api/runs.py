@@ -13,7 +13,7 @@ from quickroll.core.experiment import DETAILS
 from quickroll.core.records import Array, Task, Variant
 from quickroll.reports.comparability import read_varied
 from quickroll.reports.compare import comparison
-from quickroll.reports.compare.entrants import Entrant, entrant_from, read_entrant
+from quickroll.reports.compare.sides import Side, read_side, side_from
 from quickroll.reports.compare.verdicts import as_data
 from quickroll.reports.eval_info import eval_info
 from quickroll.reports.table.finding import entry_of
@@ -179,14 +179,14 @@ def compare(
 
     varied = read_varied([vary] if isinstance(vary, str) else vary)
 
-    def entrant(side: Comparable | Sequence[Comparable]) -> Entrant:
+    def read(side: Comparable | Sequence[Comparable]) -> Side:
         if isinstance(side, str | os.PathLike):
-            return read_entrant(os.fspath(side), varied)
+            return read_side(os.fspath(side), varied)
         runs = [one if isinstance(one, Run) else load(one) for one in ([side] if isinstance(side, Run) else side)]
         if not runs:
             raise QuickrollError("compare() got an empty list. Give at least one run for each side.")
-        return entrant_from(
+        return side_from(
             ",".join(str(run.output_dir) for run in runs), [entry_of(run._summary) for run in runs], varied
         )
 
-    return as_data(comparison.compare(entrant(first), [entrant(second)], varied)[0])
+    return as_data(comparison.compare(read(first), [read(second)], varied)[0])

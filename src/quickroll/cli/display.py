@@ -17,6 +17,7 @@ from quickroll.core.notices import Notice
 from quickroll.core.progress import Progress
 from quickroll.core.timing import format_duration
 from quickroll.core.wording import count, printable
+from quickroll.reports.layout import TextTable
 
 LINE_SECONDS = 5
 
@@ -56,27 +57,22 @@ class _Label:
         yield Text("\n".join(map(str.rstrip, lines)), overflow="fold")
 
 
-class Table:
-    def __init__(self, labels: list[str], numbers: list[str]) -> None:
-        self._table = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
-        self._labels = len(labels)
-        for label in labels:
-            self._table.add_column(printable(label), no_wrap=label == "Id")
-        for number in numbers:
-            self._table.add_column(printable(number), justify="right", no_wrap=True)
-
-    def add(self, *cells: str, bold: bool = False) -> None:
-        labels, numbers = cells[: self._labels], (Text(printable(cell)) for cell in cells[self._labels :])
-        self._table.add_row(*map(_Label, labels), *numbers, style="bold" if bold else None)
-
-    def show(self, whole: bool = False) -> None:
-        """With `whole`, one that is too wide for the screen runs over its edge, and loses no digit."""
-        screen = console()
-        if whole:
-            screen.width = max(
-                screen.width, screen.measure(self._table, options=screen.options.update_width(9999)).minimum
-            )
-        screen.print(self._table)
+def show(table: TextTable, whole: bool = False) -> None:
+    """Print a table and its notes. With `whole`, one that is too wide runs off the screen and loses no digit."""
+    drawn, n_labels = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False), len(table.labels)
+    for label in table.labels:
+        drawn.add_column(printable(label), no_wrap=label == "Id")
+    for number in table.numbers:
+        drawn.add_column(printable(number), justify="right", no_wrap=True)
+    for row in table.rows:
+        cells = table.written(row, printable, {"best": "* {}", "tied": "~ {}"})
+        drawn.add_row(*map(_Label, cells[:n_labels]), *map(Text, cells[n_labels:]), style="bold" if row.bold else None)
+    screen = console()
+    if whole:
+        screen.width = max(screen.width, screen.measure(drawn, options=screen.options.update_width(9999)).minimum)
+    screen.print(drawn)
+    for note in table.notes:
+        say(note)
 
 
 class Display(Progress):

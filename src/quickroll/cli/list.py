@@ -5,11 +5,12 @@ from collections import Counter
 from quickroll.benchmarks.registry import benchmark_class, fast_path_names, open_benchmark
 from quickroll.cli.arguments import pop_switch, read
 from quickroll.cli.benchmark_help import introduction
-from quickroll.cli.display import Table, say
+from quickroll.cli.display import say, show
 from quickroll.core.errors import QuickrollError
 from quickroll.core.records import Task
 from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
+from quickroll.reports.layout import TextTable
 from quickroll.results.summary import index_ranges, part_of
 from quickroll.settings.flags import section
 
@@ -27,10 +28,10 @@ def run(arguments: list[str]) -> int:
         chosen = traits_of(benchmark).fetched_tasks and env.keys() & {"task", "task_ids", "perturbation"}
         _print_tasks(benchmark.tasks() if chosen else benchmark.catalog())
         return 0
-    table = Table(["Benchmark", "What it is", "Groups (tasks)"], [])
+    table = TextTable(["Benchmark", "What it is", "Groups (tasks)"], [])
     for name in fast_path_names():
         table.add(name, *_described(name))
-    table.show()
+    show(table)
     say(f"These run through the general adapter: {OTHERS}.")
     say("`quickroll list NAME` shows a benchmark's tasks, and `quickroll eval --env.type=NAME --help` its flags.")
     return 0
@@ -42,15 +43,15 @@ def _print_tasks(tasks: list[Task]) -> None:
         if kind := part_of(task, "perturbation"):
             kinds.setdefault((task.group, kind), []).append(task.id)
     table = (
-        Table(["Group", "Perturbation", "Ids"], ["Tasks"])
+        TextTable(["Group", "Perturbation", "Ids"], ["Tasks"])
         if kinds
-        else Table(["Group", "Id", "Task", "Instruction"], ["Steps"])
+        else TextTable(["Group", "Id", "Task", "Instruction"], ["Steps"])
     )
     for (group, kind), ids in kinds.items():
         table.add(group, kind, index_ranges(ids), f"{len(ids):,}")
     for task in [] if kinds else tasks:
         table.add(task.group, str(task.id), task.name.removeprefix(f"{task.group}/"), task.text, str(task.max_steps))
-    table.show()
+    show(table)
     if kinds:
         say("Add --env.task and --env.task_ids to see some of them.")
 
@@ -72,6 +73,6 @@ def _groups(kind: type[Benchmark]) -> str:
             return traits_of(benchmark).fetched_tasks
         groups = [f"{group} ({n})" for group, n in Counter(task.group for task in benchmark.catalog()).items()]
         more = len(groups) - MOST_GROUPS
-        return ", ".join(groups[:MOST_GROUPS]) + f" and {more} more" * (more > 0)
+        return ", ".join(groups[:MOST_GROUPS]) + (f" and {more} more" if more > 0 else "")
     except QuickrollError as error:
         return str(error)

@@ -2,57 +2,31 @@
 
 from collections.abc import Mapping
 
-from quickroll.cli.display import Table, say
+from quickroll.cli.display import say, show
 from quickroll.core.errors import INCOMPLETE_STATUS
 from quickroll.core.request import shard_name
 from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
-from quickroll.reports.failures import how_far, worst_first
+from quickroll.reports.failures import describe_failures, worst_first
 from quickroll.reports.measure_parts import measure_breakdowns
 from quickroll.reports.pages.report import REPORT_FILE
-from quickroll.reports.scores import condition_texts, lines_of, mean_sentences, side_metrics
-from quickroll.results.metrics import Metric
+from quickroll.reports.scores import score_table
 from quickroll.results.summary import Summary, index_ranges
-from quickroll.results.tally import Tally
-from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, add_up
+from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, total_usage
 
 MOST_LISTED = 10
 MOST_TASKS_LISTED = 50
 MOST_EXPLAINED = 3
 
 
-def score_headings(metric: Metric) -> list[str]:
-    return [*(("Successes", "Rate") if metric.is_success else ("Episodes", metric.title)), *metric.uncertainty_headings]
-
-
-def episodes_cell(tally: Tally, metric: Metric) -> str:
-    return f"{tally.successes}/{tally.n}" if metric.is_success else str(tally.n)
-
-
 def print_scores(summary: Summary) -> None:
-    metric, others, lists_tasks = summary.headline, side_metrics(summary), summary.lists_tasks
-    table = Table(["Group", "Id", "Task"], [*score_headings(metric), *(other.title for other in others)])
-    for level, tally, group, task_id, name, _ in lines_of(summary):
-        if not lists_tasks if level == "task" else level == "group" and lists_tasks and len(tally.results) == 1:
-            continue
-        score, spread = metric.text(tally.value(metric)), metric.uncertainty_cells(tally.uncertainty(metric))
-        if tally.missing:  # What has finished of an incomplete run is no fair sample of it.
-            score, spread[0] = "–" if level == "overall" else score, f"{tally.missing:,} missing"
-        labels = group or level, "" if task_id is None else str(task_id), "all" if level == "group" else name
-        beside = (other.text(tally.value(other)) for other in others)
-        bold = level == "overall" or (level == "group" and lists_tasks)
-        table.add(*labels, episodes_cell(tally, metric), score, *spread, *beside, bold=bold)
-    table.show()
-    for text in condition_texts(summary):
-        say(text)
+    show(score_table(summary))
     if summary.not_shown:
         say(f"To count every stored episode, run `quickroll status {summary.run.folder} --all`.")
-    for sentence in mean_sentences(summary):
-        say(sentence)
-    if not lists_tasks:
+    if not summary.lists_tasks:
         say(f"For all {len(summary.tasks):,} tasks, see the report, or `quickroll report` with --format=csv.")
-    for result in worst_first(summary)[:MOST_EXPLAINED] if lists_tasks else []:
-        if story := how_far(summary, result):
+    for result in worst_first(summary)[:MOST_EXPLAINED] if summary.lists_tasks else []:
+        if story := describe_failures(summary, result):
             say(f"Failures of {result.label}: {story}.")
     if repeated := len(summary.tasks) - len(summary.distinct):
         say(f"Some tasks are in several groups, which repeats {count(repeated, 'row')}. Overall counts each task once.")
@@ -75,7 +49,7 @@ def print_gaps(summary: Summary) -> None:
 
 
 def print_usage(summary: Summary, since: float) -> None:
-    usage = add_up([command for command in summary.run.commands if command.started >= since])
+    usage = total_usage([command for command in summary.run.commands if command.started >= since])
     if usage is None:
         return
 

@@ -5,11 +5,12 @@ from datetime import datetime
 from pathlib import Path
 
 from quickroll.cli.arguments import pop_switch, read, require_no_flags
-from quickroll.cli.display import Table, say
+from quickroll.cli.display import say, show
 from quickroll.cli.scores import MOST_LISTED, print_gaps, print_scores
 from quickroll.core.errors import QuickrollError
 from quickroll.core.timing import format_duration
 from quickroll.reports.labels import PATH_FLAGS
+from quickroll.reports.layout import TextTable
 from quickroll.reports.reproduction import python_call
 from quickroll.results.store.folder import live_stores, open_run, runs_inside, store_paths, stored_facts
 from quickroll.results.summary import Summary
@@ -52,7 +53,7 @@ def _list(folder: Path, runs: list[Path]) -> None:
             summaries.append(Summary(open_run(path)))
         except QuickrollError as error:
             problems.append(str(error))
-    table = Table(["Run", "Policy", "Benchmark"], ["Date", "Episodes", "Score", "Conditions"])
+    table = TextTable(["Run", "Policy", "Benchmark"], ["Date", "Episodes", "Score", "Conditions"])
     for summary in sorted(summaries, key=lambda summary: summary.run.latest.last_active):
         run, tally, flags = summary.run, summary.overall, summary.flags()
         source = next((str(flags[name]).removesuffix("/pretrained_model") for name in PATH_FLAGS if name in flags), "")
@@ -68,6 +69,6 @@ def _list(folder: Path, runs: list[Path]) -> None:
             summary.headline.text(tally.value(summary.headline)) if summary.complete else guess,
             ", ".join(dict.fromkeys(notice.kind for notice in summary.conditions if notice.kind != "success")),
         )
-    table.show(whole=True)
+    show(table, whole=True)
     for problem in problems:
         say(problem)

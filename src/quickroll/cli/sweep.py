@@ -1,10 +1,9 @@
 """`quickroll sweep`."""
 
 from quickroll.cli.arguments import pop_settings, pop_switch, read
-from quickroll.cli.display import Display, Table, say
-from quickroll.cli.scores import episodes_cell, score_headings
+from quickroll.cli.display import Display, say, show
 from quickroll.core.errors import INCOMPLETE_STATUS
-from quickroll.reports.table.notes import INCOMPLETE_MARK
+from quickroll.reports.table.curve import curve_table
 from quickroll.settings.options import Settings
 from quickroll.studies.race import StopRule
 from quickroll.studies.sweep import sweep
@@ -19,22 +18,8 @@ def run(arguments: list[str]) -> int:
     if result is None:
         return 0
     curve, folder, verdict = result
-
-    metric = curve.metric
-    table = Table(["Step", ""], score_headings(metric))
-    for step, figure in curve.figures.items():
-        mark = "best" if step == curve.best else "tied" if step in curve.tied else "dropped" * (step in curve.dropped)
-        episodes = episodes_cell(curve.points[step].overall, metric)
-        score = metric.text(figure.mean) + "†" * bool(figure.missing)
-        table.add(str(step), mark, episodes, score, *metric.uncertainty_cells(figure.uncertainty), bold=mark == "best")
-    table.show()
-    if any(figure.missing for figure in curve.figures.values()):
-        say(INCOMPLETE_MARK)
-    if curve.best is not None:
-        say(f"Best: step {curve.best}, whose run is in {curve.points[curve.best].run.folder}.")
-    if curve.tied:
-        say(f"Not significantly worse than the best: step {', '.join(map(str, curve.tied))}.")
-    for note in filter(None, [*curve.conditions, *curve.notes, verdict]):
-        say(note)
+    show(curve_table(curve))
+    if verdict:
+        say(verdict)
     say(f"Plot: {folder / 'sweep.png'}")
     return 0 if all(summary.complete for summary in curve.points.values()) else INCOMPLETE_STATUS

@@ -1,18 +1,18 @@
 """`quickroll table`."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from quickroll.cli.arguments import pop_repeated, pop_settings, read
-from quickroll.cli.display import Table, emit, say
+from quickroll.cli.display import emit, show
 from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
 from quickroll.core.wording import printable
 from quickroll.reports.comparability import read_varied
-from quickroll.reports.table.figures import Layout, PaperTable, paper_table
+from quickroll.reports.table.figures import PaperTable, TableOptions, paper_table
 from quickroll.reports.table.finding import expand, find_runs
-from quickroll.reports.table.formats import as_csv, as_markdown, cells, legend
+from quickroll.reports.table.formats import as_csv, as_markdown, legend, text_table
 from quickroll.reports.table.latex import as_latex
 from quickroll.settings.decoding import decode
 
@@ -29,19 +29,19 @@ def run(arguments: list[str]) -> int:
     named = [one for text in pop_repeated(arguments, "row") for one in _named_row(text)]
     varied = read_varied(pop_repeated(arguments, "vary"))
     flags, folders = read(arguments, "table FOLDER [FOLDER ...]", 0 if named else 1, None)
-    layout, options = pop_settings(Layout, flags), decode(Options, flags)
+    layout, options = pop_settings(TableOptions, flags), decode(Options, flags)
     for_latex = options.booktabs or options.label is not None
     kind = options.format or ("latex" if for_latex else "text")
     if for_latex and kind not in ("latex", "tex"):
         raise QuickrollError("--booktabs and --label are for LaTeX. Drop them, or pass --format=latex.")
     found = find_runs([*named, *((folder, "") for folder in folders)], options.all)
     table = paper_table(found.entries, layout, varied)
-    table.asides.extend(found.notes)
+    table.author_notes.extend(found.notes)
     if kind == "text":
         print_table(table)
     elif kind == "csv":
         emit(as_csv(table))
-        for note in (*table.notes, *table.asides):
+        for note in (*table.notes, *table.author_notes):
             print(printable(note), file=sys.stderr)
     else:
         emit(as_markdown(table) if kind in ("markdown", "md") else as_latex(table, options.booktabs, options.label))
@@ -59,9 +59,4 @@ def _named_row(text: str) -> list[tuple[Path, str]]:
 
 
 def print_table(table: PaperTable) -> None:
-    head, *body = cells(table, str, {"best": "* {}", "tied": "~ {}"})
-    shown = Table(table.headings, head[len(table.headings) :])
-    for line in body:
-        shown.add(*line)
-    shown.show(whole=True)
-    say("\n".join([*legend(table, "*", "~"), *table.asides]))
+    show(replace(text_table(table), notes=legend(table, "*", "~") + table.author_notes), whole=True)

@@ -32,7 +32,8 @@ def columns_of(runs: Sequence[Summary], by: By | None = None) -> list[Column]:
         raise QuickrollError(f"The tasks of these runs have no {by}. Drop --by.")
     if by in ("perturbation", "difficulty"):
         ordered = in_order(names, runs[0].request.perturbations)
-        return [Column(name, by, (name,)) for name in ordered] + [Column(TOTAL, None)] * (len(names) > 1)
+        columns = [Column(name, by, (name,)) for name in ordered]
+        return [*columns, Column(TOTAL, None)] if len(columns) > 1 else columns
     groups = list(dict.fromkeys(group for run in runs for group in run.members))
     means = {name: members for run in runs for name, members in run.request.scoring.means.items()}
     last = [Column(name, "group", tuple(members)) for name, members in means.items() if set(members) <= set(groups)]

@@ -21,6 +21,7 @@ from quickroll.settings.options import SETTING_FLAG
 
 MOST_NAMED = 8
 NO_CONDITIONS = ("policy", "seed", "versions", DETAILS)
+WEIGHTS = ("policy.weights", "policy.named_files", "policy.vec_normalize")
 CONDITION_OF_FLAG = {"eval.max_episode_steps": "max_steps", "eval.latency": "latency"}
 IN_WORDS = {"max_steps": "their step limits", "prompt": "their prompts"}
 CHOOSE_A_SIMULATOR = {"env.type", "env.task", "env.entry", "env.python", "env.renderer"}
@@ -65,6 +66,12 @@ def conditions_among(settings: Iterable[str]) -> list[str]:
     """The conditions among the names of these settings. Every task's step limit is "max_steps", and so on."""
     names = (name.rpartition(".")[2] if name.startswith("task ") else name for name in settings)
     return [name for name in dict.fromkeys(names) if name.partition(".")[0] not in NO_CONDITIONS]
+
+
+def policy_settings_among(settings: Iterable[str]) -> list[str]:
+    """Apart from the weights. If the family differs, so does every setting of it, and only the family is named."""
+    own = [name for name in settings if name.startswith("policy.") and not name.startswith(WEIGHTS)]
+    return ["policy.type"] if "policy.type" in own else own
 
 
 def in_words(conditions: Sequence[str]) -> str:

@@ -28,18 +28,18 @@ LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
 }
 
 
-def never_a_formula(cell: object) -> object:
+def escape_formula(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
-    return "'" * cell.lstrip().startswith(FORMULA_STARTS) + printable(cell)
+    return f"'{printable(cell)}" if cell.lstrip().startswith(FORMULA_STARTS) else printable(cell)
 
 
-def literally(text: str) -> str:
+def escape_markdown(text: str) -> str:
     """For Markdown."""
     return re.sub(r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", printable(" ".join(text.split())))
 
 
-def in_latex(text: str) -> str:
+def escape_latex(text: str) -> str:
     """Plain LaTeX has no other alphabets, so their letters go by their code points."""
     letters = (
         letter for letter in unicodedata.normalize("NFD", " ".join(text.split())) if not unicodedata.combining(letter)

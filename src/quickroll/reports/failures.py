@@ -30,7 +30,7 @@ def _where_it_stopped(measures: dict[str, float]) -> str:
     return ""
 
 
-def how_far(summary: Summary, result: TaskResult) -> str:
+def describe_failures(summary: Summary, result: TaskResult) -> str:
     """Describe the task's failures. A benchmark that is scored by a number says how far they got with that number."""
     if not summary.headline.is_success:
         return ""
@@ -41,7 +41,7 @@ def how_far(summary: Summary, result: TaskResult) -> str:
         return "; ".join(clauses)
     if (progress := mean_measures(failures).get(PROGRESS)) is None:
         return ""
-    return f"{len(failures)} got {progress:.0%} of the way" + " on average" * (len(failures) > 1)
+    return f"{len(failures)} got {progress:.0%} of the way" + (" on average" if len(failures) > 1 else "")
 
 
 def worst_first(summary: Summary) -> list[TaskResult]:

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from quickroll.core.records import PROGRESS
 from quickroll.reports.columns import papers_means
-from quickroll.reports.escaping import literally, never_a_formula
+from quickroll.reports.escaping import escape_formula
+from quickroll.reports.layout import TextTable, markdown
 from quickroll.reports.measure_parts import measure_breakdowns
 from quickroll.results.metrics import Metric, is_a_part
 from quickroll.results.summary import Summary
@@ -46,14 +47,35 @@ def side_metrics(summary: Summary) -> list[Metric]:
     return [summary.metric(name) for name in names if name != summary.headline.name]
 
 
-def mean_sentences(summary: Summary) -> list[str]:
-    """Return a sentence for each of the benchmark's own means, in which every group counts the same."""
-    metric = summary.headline
-    return [
-        f"{name}: {metric.text(mean.mean)} ({metric.uncertainty_text(mean.uncertainty) or 'one episode'})."
-        for name, mean in papers_means(summary).items()
-        if not mean.missing
-    ]
+def score_headings(metric: Metric) -> list[str]:
+    return [*(("Successes", "Rate") if metric.is_success else ("Episodes", metric.title)), *metric.uncertainty_headings]
+
+
+def episodes_cell(tally: Tally, metric: Metric) -> str:
+    return f"{tally.successes}/{tally.n}" if metric.is_success else str(tally.n)
+
+
+def score_table(summary: Summary) -> TextTable:
+    metric, others, lists_tasks = summary.headline, side_metrics(summary), summary.lists_tasks
+    table = TextTable(["Group", "Id", "Task"], [*score_headings(metric), *(other.title for other in others)])
+    for level, tally, group, task_id, name, _ in lines_of(summary):
+        repeats_its_task = level == "group" and lists_tasks and len(tally.results) == 1
+        if repeats_its_task or (level == "task" and not lists_tasks):
+            continue
+        score, spread = metric.text(tally.value(metric)), metric.uncertainty_cells(tally.uncertainty(metric))
+        if tally.missing:  # What has finished of an incomplete run is no fair sample of it.
+            score = "–" if level == "overall" else score
+            spread[0] = f"{tally.missing:,} missing"
+        labels = group or level, "" if task_id is None else str(task_id), "all" if level == "group" else name
+        beside = (other.text(tally.value(other)) for other in others)
+        bold = level == "overall" or (level == "group" and lists_tasks)
+        table.add(*labels, episodes_cell(tally, metric), score, *spread, *beside, bold=bold)
+    for name, mean in papers_means(summary).items():
+        if not mean.missing:
+            uncertainty = metric.uncertainty_text(mean.uncertainty) or "one episode"
+            table.notes.append(f"{name}: {metric.text(mean.mean)} ({uncertainty}).")
+    table.notes += condition_texts(summary)
+    return table
 
 
 def condition_texts(summary: Summary) -> list[str]:
@@ -71,7 +93,7 @@ def as_csv(summary: Summary) -> str:
     figures = ("value", "ci95_low", "ci95_high", "sd", "se")
     headline = [] if metric.is_success else ["headline", *(f"headline_{name}" for name in figures)]
     conditions = " ".join(notice.text for notice in summary.conditions)
-    writer.writerow(map(never_a_formula, [*names.split(), "n_missing", *means, *headline, "conditions"]))
+    writer.writerow(map(escape_formula, [*names.split(), "n_missing", *means, *headline, "conditions"]))
     for level, tally, *words in lines_of(summary):
         rates = [tally.successes, tally.percent, *tally.success_interval] if summary.has_success else [None] * 4
         cells: list[object] = [summary.request.job_name, level, *words, tally.n, *rates, tally.missing]
@@ -80,29 +102,14 @@ def as_csv(summary: Summary) -> str:
             interval, sd, se = tally.uncertainty(metric)
             cells += [metric.name, *map(metric.scaled, (tally.value(metric), *(interval or (None, None)), sd, se))]
         cells.append(conditions if level == "overall" else "")
-        writer.writerow(round(cell, 4) if isinstance(cell, float) else never_a_formula(cell) for cell in cells)
+        writer.writerow(round(cell, 4) if isinstance(cell, float) else escape_formula(cell) for cell in cells)
     return output.getvalue()
 
 
 def as_markdown(summary: Summary) -> str:
-    metric, others, lists_tasks = summary.headline, side_metrics(summary), summary.lists_tasks
-    headings = [
-        "Episodes",
-        *map(literally, [metric.title, *metric.uncertainty_headings, *(other.title for other in others)]),
-    ]
-    lines = [f"| Group | Task | {' | '.join(headings)} |", "| --- | --- |" + " ---: |" * len(headings)]
-    for level, tally, group, _, name, _ in lines_of(summary):
-        repeats = level == "group" and ((lists_tasks and len(tally.results) == 1) or len(summary.groups) == 1)
-        if repeats or (level == "task" and not lists_tasks):
-            continue
-        cells = [literally(group) or level.capitalize(), literally(name) or "all", str(tally.n)]
-        cells += [metric.text(tally.value(metric)), *metric.uncertainty_cells(tally.uncertainty(metric))]
-        cells += [other.text(tally.value(other)) for other in others]
-        lines.append(
-            "| " + " | ".join(f"**{cell}**" if level in ("group", "overall") else cell for cell in cells) + " |"
-        )
+    tables = [score_table(summary)]
     for kind, parts in measure_breakdowns(summary):
-        lines += ["", f"| {literally(kind.title)} | Episodes | Mean |", "| --- | ---: | ---: |"]
-        lines += [f"| {literally(part.name)} | {part.n} | {kind.text(part.mean)} |" for part in parts]
-    notes = [*mean_sentences(summary), *condition_texts(summary)]
-    return "\n".join(lines) + "".join(f"\n\n{literally(note)}" for note in notes) + "\n"
+        tables.append(TextTable([kind.title], ["Episodes", "Mean"]))
+        for part in parts:
+            tables[-1].add(part.name, str(part.n), kind.text(part.mean))
+    return "\n".join(map(markdown, tables))

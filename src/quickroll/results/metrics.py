@@ -76,7 +76,8 @@ class Metric:
         return f"{self.scale * value:{sign}z.{1 if self.in_percent else 3 if self.span <= 1 else 2}f}"
 
     def text(self, value: float | None) -> str:
-        return (number := self.number(value)) + "%" * (self.in_percent and number != "–")
+        number = self.number(value)
+        return f"{number}%" if self.in_percent and number != "–" else number
 
     def gap(self, difference: float, sign: str = "") -> str:
         return self.number(difference, sign) + (" points" if self.in_percent else f" in {self.name}")

@@ -254,7 +254,7 @@ class Summary:
     def command(self, in_its_folder: bool = True) -> str:
         """With the folder where it is now, which may not be where it was written."""
         words = [word for word in shlex.split(self.request.command) if not word.startswith("--output_dir=")]
-        return shlex.join(words + [f"--output_dir={self.run.folder}"] * in_its_folder)
+        return shlex.join([*words, f"--output_dir={self.run.folder}"] if in_its_folder else words)
 
 
 def summarise(run: StoredRun, request: Request, experiment: Experiment) -> Summary:

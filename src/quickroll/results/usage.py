@@ -54,7 +54,7 @@ class Usage:
         )
 
 
-def add_up(commands: Sequence[Command]) -> Usage | None:
+def total_usage(commands: Sequence[Command]) -> Usage | None:
     """The usage of those commands that ran episodes. Start-up and running are by the clock, however many shards."""
     totals: Counter[str] = Counter()
     whole, running = [], []

@@ -66,7 +66,7 @@ def study(design: Design, progress: Progress) -> Study | None:
             export(session, plan, summary)
     table = paper_table([Entry(summary, cell, cell.row) for summary, cell in zip(summaries, cells, strict=True)])
     if others := {path.name for path in runs_inside(folder, depth=1)} - {cell.folder for cell in cells}:
-        table.asides.append(
+        table.author_notes.append(
             f"The folder also holds {count(len(others), 'cell')} of earlier studies, which `quickroll table` shows too."
         )
     write_whole(folder / STUDY_PAGE, study_page(settings.job.job_name or folder.name, table, race.verdict))

@@ -6,12 +6,12 @@ from quickroll.benchmarks.registry import fast_path_names
 from quickroll.bridge.configs import is_served
 from quickroll.core.errors import QuickrollError
 from quickroll.core.files import write_whole
-from quickroll.core.notices import Notice, warning
+from quickroll.core.notices import Notice
 from quickroll.core.progress import Progress
 from quickroll.core.records import Task
 from quickroll.core.wording import count
 from quickroll.reports.compare.comparison import Comparison
-from quickroll.reports.pages.comparison import Side, comparison_page, flips
+from quickroll.reports.pages.comparison import ShownEpisode, comparison_page, flips
 from quickroll.reports.pages.report import has_report, write_report
 from quickroll.results.store.folder import StoredRun
 from quickroll.results.summary import Summary
@@ -22,7 +22,7 @@ VIDEO_FPS = 10
 
 
 def write_comparison_page(comparison: Comparison, path: Path, progress: Progress) -> None:
-    unfilmed: dict[Summary, list[Side]] = {}
+    unfilmed: dict[Summary, list[ShownEpisode]] = {}
     for side in (side for flip in flips(comparison)[:MOST_FILMED] for side in flip.sides if side and not side.video):
         unfilmed.setdefault(side.summary, []).append(side)
     for summary, sides in unfilmed.items():
@@ -30,7 +30,7 @@ def write_comparison_page(comparison: Comparison, path: Path, progress: Progress
     write_whole(path, comparison_page(comparison))
 
 
-def _film(run: StoredRun, sides: list[Side], progress: Progress) -> None:
+def _film(run: StoredRun, sides: list[ShownEpisode], progress: Progress) -> None:
     """Only on a benchmark that is installed, since `compare` should import and reach nothing that a folder names."""
     flags = run.request.env_flags
     if str(flags.get("type")).strip().lower() not in fast_path_names() or is_served(flags):
@@ -44,5 +44,5 @@ def _film(run: StoredRun, sides: list[Side], progress: Progress) -> None:
             write_report(Summary(run))
     except QuickrollError as error:
         progress.notice(
-            warning(f"those episodes could not be filmed, so the page has no videos of them. {error}", "fault")
+            Notice(f"Those episodes could not be filmed, so the page has no videos of them. {error}", "fault")
         )

@@ -31,7 +31,7 @@ def drops(summary: Summary, baseline: Summary) -> list[Drop]:
             (one, plain[one.task.base]) for one in members if isinstance(one.task, Variant) and one.task.base in plain
         ]
         suites = list(dict.fromkeys(base.task.group for _, base in pairs))
-        for suite in [*suites, *["all"] * (len(suites) > 1)]:
+        for suite in [*suites, "all"] if len(suites) > 1 else suites:
             own = [(one, base) for one, base in pairs if suite in ("all", base.task.group)]
             bases = {base.task.name: base for _, base in own}
             rows.append(Drop(suite, kind, Tally([one for one, _ in own]), Tally(list(bases.values()))))
@@ -43,7 +43,7 @@ def drops(summary: Summary, baseline: Summary) -> list[Drop]:
     return rows
 
 
-def baseline_doubts(summary: Summary, baseline: Summary) -> list[str]:
+def baseline_notes(summary: Summary, baseline: Summary) -> list[str]:
     """Say what else than the perturbations may explain a drop."""
     mine, theirs = summary.run.experiment, baseline.run.experiment
     shared = mine["simulator"].keys() & theirs["simulator"].keys()

@@ -12,8 +12,8 @@ import numpy as np
 from quickroll.core.experiment import Differences
 from quickroll.core.records import PROGRESS, Key
 from quickroll.reports.comparability import run_differences, unchosen_differences
-from quickroll.reports.compare.entrants import Entrant
 from quickroll.reports.compare.pairing import Match, matches, shared_metric
+from quickroll.reports.compare.sides import Side
 from quickroll.reports.conditions import conditions_of
 from quickroll.results.metrics import Metric
 from quickroll.results.stats.intervals import ALPHA
@@ -100,8 +100,8 @@ class Paired:
 
 @dataclass(frozen=True)
 class Comparison:
-    first: Entrant
-    second: Entrant
+    first: Side
+    second: Side
     metric: Metric
     overall: Paired
     tasks: dict[str, tuple[Paired, float]]  # With p-values corrected for the number of tasks.
@@ -145,7 +145,7 @@ class Comparison:
         return {one: means for one in metrics if one != self.metric and (means := self.overall.means_of(one))}
 
 
-def compare(first: Entrant, others: Sequence[Entrant], varied: Collection[str] = ()) -> list[Comparison]:
+def compare(first: Side, others: Sequence[Side], varied: Collection[str] = ()) -> list[Comparison]:
     """`varied` are the conditions across which the user wants a verdict."""
     comparisons = [_comparison(first, other, varied) for other in others]
     extremes = [one.overall.extremes for one in comparisons]
@@ -167,7 +167,7 @@ def _largest_p(worst: Pairs, best: Pairs) -> float:
     return max(worst.p_value(), best.p_value()) if worst.difference * best.difference > 0 else 1
 
 
-def _comparison(first: Entrant, second: Entrant, varied: Collection[str]) -> Comparison:
+def _comparison(first: Side, second: Side, varied: Collection[str]) -> Comparison:
     metric, known = shared_metric(first, second), second.parts | first.parts
     shared, notes = matches(first, second, metric)
 

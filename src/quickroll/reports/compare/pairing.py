@@ -1,4 +1,4 @@
-"""Matching the episodes of two entrants by their starts."""
+"""Matching the episodes of two sides by their starts."""
 
 import statistics
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from quickroll.core.errors import QuickrollError
 from quickroll.core.records import Key
 from quickroll.core.wording import count
-from quickroll.reports.compare.entrants import Entrant, Played
+from quickroll.reports.compare.sides import Side, SideEpisode
 from quickroll.results.metrics import Metric
 
 
@@ -16,7 +16,7 @@ class Match(NamedTuple):
 
     task: str
     start: int
-    sides: tuple[list[Played], list[Played]]
+    sides: tuple[list[SideEpisode], list[SideEpisode]]
     means: tuple[float, float]  # NaN for a side that has finished none.
 
     @property
@@ -25,8 +25,8 @@ class Match(NamedTuple):
         return self.task, self.sides[0][0].episode
 
 
-def shared_metric(first: Entrant, second: Entrant) -> Metric:
-    metrics = [entrant.metric for entrant in sorted((first, second), key=lambda one: not one.runs) if entrant.metric]
+def shared_metric(first: Side, second: Side) -> Metric:
+    metrics = [side.metric for side in sorted((first, second), key=lambda one: not one.runs) if side.metric]
     if len({metric.name for metric in metrics}) > 1:
         raise QuickrollError(
             f"{first.label} and {second.label} are scored by different metrics: "
@@ -35,12 +35,12 @@ def shared_metric(first: Entrant, second: Entrant) -> Metric:
     return metrics[0] if metrics else Metric()
 
 
-def matches(first: Entrant, second: Entrant, metric: Metric) -> tuple[list[Match], list[str]]:
+def matches(first: Side, second: Side, metric: Metric) -> tuple[list[Match], list[str]]:
     """The starts that both asked for, and what to know about the pairing."""
     one, other = by_start(first, second), by_start(second, first)
     shared = sorted(one.keys() & other.keys())
     apart = first.seeds and second.seeds and first.seeds != second.seeds
-    seeds = "heir seeds are " + " and ".join(", ".join(map(str, entrant.seeds)) for entrant in (first, second))
+    seeds = "heir seeds are " + " and ".join(", ".join(map(str, side.seeds)) for side in (first, second))
     if not shared:
         same_tasks = {task for task, _ in one} & {task for task, _ in other}
         cause = f": t{seeds}. Evaluate both with the same --seed" if apart and same_tasks else ""
@@ -48,11 +48,11 @@ def matches(first: Entrant, second: Entrant, metric: Metric) -> tuple[list[Match
             f"{first.label} and {second.label} have no episodes in common"
             f"{cause or '. Evaluate both with the same --env.task'}."
         )
-    for entrant, own in ((first, one), (second, other)):
+    for side, own in ((first, one), (second, other)):
         repeats = {played.repeat for start in shared for played in own[start]}
-        if entrant.across_policies and repeats != {played.repeat for played in entrant.episodes}:
+        if side.across_policies and repeats != {played.repeat for played in side.episodes}:
             raise QuickrollError(
-                f"Some policies of {entrant.label} share no episode with the other side. T{seeds}. "
+                f"Some policies of {side.label} share no episode with the other side. T{seeds}. "
                 "Evaluate both sides with the same seeds."
             )
     notes = []
@@ -74,19 +74,19 @@ def matches(first: Entrant, second: Entrant, metric: Metric) -> tuple[list[Match
     ], notes
 
 
-def by_start(entrant: Entrant, rival: Entrant) -> dict[tuple[str, int], list[Played]]:
+def by_start(side: Side, rival: Side) -> dict[tuple[str, int], list[SideEpisode]]:
     """A file that holds no seed is taken to have its rival's."""
     assumed = (rival.seeds or [0])[0]
-    init_states = {rival.task_names.get(task, task): number for task, number in entrant.init_states.items()}
-    init_states |= {entrant.task_names.get(task, task): number for task, number in rival.init_states.items()}
-    starts: dict[tuple[str, int], list[Played]] = {}
-    for one in entrant.episodes:
+    init_states = {rival.task_names.get(task, task): number for task, number in side.init_states.items()}
+    init_states |= {side.task_names.get(task, task): number for task, number in rival.init_states.items()}
+    starts: dict[tuple[str, int], list[SideEpisode]] = {}
+    for one in side.episodes:
         task, seed = rival.task_names.get(one.task, one.task), assumed if one.seed is None else one.seed
         start = one.episode % init_states[task] if task in init_states else seed + one.episode
         starts.setdefault((task, start), []).append(one)
     return starts
 
 
-def _mean(episodes: Iterable[Played], metric: Metric) -> float:
+def _mean(episodes: Iterable[SideEpisode], metric: Metric) -> float:
     values = [value for one in episodes if (value := metric.of(one.score)) == value]
     return statistics.fmean(values) if values else float("nan")

@@ -1,19 +1,25 @@
 """A comparison in words and as plain data."""
 
 import math
+from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.records import PROGRESS
-from quickroll.core.wording import count
+from quickroll.core.wording import count, listed
 from quickroll.reports.comparability import conditions_among, how_to_vary, in_words
 from quickroll.reports.compare.comparison import Comparison, Paired
+from quickroll.reports.compare.pairing import by_start
+from quickroll.reports.labels import distinct_parts
+from quickroll.reports.layout import TextTable
 from quickroll.results.metrics import Metric, is_a_part
 from quickroll.results.stats.paired import Pairs
 from quickroll.results.summary import MOST_SINGLE_EPISODES_SHOWN, MOST_TASKS_SHOWN
 
 MOST_ROWS = 200
 MOST_MEASURES = 8
+VERDICTS = {"first": "worse", "second": "better", "tied": "cannot tell", "open": "no verdict", "unequal": "no verdict"}
 
 
 def as_data(comparison: Comparison) -> dict[str, Any]:
@@ -72,7 +78,7 @@ def verdict(comparison: Comparison) -> str:
     however = f", however the {count(missing, 'missing episode')} would end" if low != high else ""
     if comparison.verdict != "tied":
         better, worse = ("B", "A") if comparison.verdict == "second" else ("A", "B")
-        margin = "at least " * bool(however) + metric.gap(min(abs(low), abs(high)))
+        margin = ("at least " if however else "") + metric.gap(min(abs(low), abs(high)))
         return f"{better} is better than {worse}, by {margin}{however}."
     these = "This 1 episode" if overall.n == 1 else f"These {overall.n} episodes"
     text = f"{'These policies' if overall.pairs.repeats else these} cannot tell A and B apart{however}."
@@ -93,9 +99,9 @@ def method(comparison: Comparison) -> str:
 
 def unequal_conditions(comparison: Comparison) -> str:
     """Name the conditions that the user chose to vary, since the verdict is then not only about the policies."""
-    if comparison.unchosen or not (listed := in_words(conditions_among(comparison.settings or ()))):
+    if comparison.unchosen or not (varied := in_words(conditions_among(comparison.settings or ()))):
         return ""
-    return f"A and B were not evaluated under the same conditions, which may explain a gap. They differ in {listed}."
+    return f"A and B were not evaluated under the same conditions, which may explain a gap. They differ in {varied}."
 
 
 def is_worse_by(comparison: Comparison, points: float) -> bool:
@@ -108,11 +114,11 @@ def is_worse_by(comparison: Comparison, points: float) -> bool:
     )
 
 
-def uncertainty_heading(metric: Metric) -> str:
+def _uncertainty_heading(metric: Metric) -> str:
     return "95% interval" if metric.is_bounded else "SE"
 
 
-def figures(pairs: Pairs, p_value: float, metric: Metric, missing: int = 0) -> list[str]:
+def _cells(pairs: Pairs, p_value: float, metric: Metric, missing: int = 0) -> list[str]:
     """Return as text the number of pairs, both scores, their difference, its interval or standard error, and p."""
     n = len(pairs.weights)
     episodes = f"{n} of {n + missing}" if missing else str(n)
@@ -124,26 +130,62 @@ def figures(pairs: Pairs, p_value: float, metric: Metric, missing: int = 0) -> l
     return [episodes, *scores, metric.number(pairs.difference, "+"), uncertainty, f"{p_value:.2g}"]
 
 
-def table_of(comparison: Comparison) -> list[list[str]]:
-    """Return the headings, the rows and then the overall row. With many tasks, the rows are their groups."""
+def comparison_table(comparison: Comparison) -> TextTable:
+    """The last row is the overall one. With many tasks, the rows are their groups."""
     metric, overall, n_tasks = comparison.metric, comparison.overall, len(comparison.tasks)
     by_task = n_tasks <= (MOST_TASKS_SHOWN if overall.n > n_tasks else MOST_SINGLE_EPISODES_SHOWN)
-    has_kinds = any(parts[1:] for parts in comparison.first.parts.values())
-    rows = [
-        *(comparison.tasks.items() if by_task else ()),
-        *(comparison.parts.items() if has_kinds or not by_task else ()),
-    ]
-    headings = ["Task" if by_task else "Tasks", "Episodes", "A", "B", "B − A", uncertainty_heading(metric), "p"]
+    rows = list(comparison.tasks.items()) if by_task else []
+    if not by_task or any(parts[1:] for parts in comparison.first.parts.values()):
+        rows += comparison.parts.items()
     beside = list(comparison.beside) if len(comparison.beside) == 1 else []
-    headings += [other.title for other in beside]
+    headings = ["Episodes", "A", "B", "B − A", _uncertainty_heading(metric), "p", *(other.title for other in beside)]
+    table = TextTable(["Task" if by_task else "Tasks"], headings)
 
-    def line(name: str, paired: Paired, p_value: float) -> list[str]:
+    def add(name: str, paired: Paired, p_value: float) -> None:
         others = (_from_to(other, paired.means_of(other)) for other in beside)
-        return [name, *figures(paired.pairs, p_value, metric, paired.missing), *others]
+        table.add(name, *_cells(paired.pairs, p_value, metric, paired.missing), *others, bold=paired is overall)
 
-    lines = [line(name, *result) for name, result in rows[:MOST_ROWS]]
-    lines += [[name, *figures(pairs, pairs.p_value(), metric), "–"] for name, pairs in comparison.means.items()]
-    return [headings, *(one[: len(headings)] for one in [*lines, line("overall", overall, comparison.p_value)])]
+    for name, result in rows[:MOST_ROWS]:
+        add(name, *result)
+    for name, pairs in comparison.means.items():
+        table.add(name, *_cells(pairs, pairs.p_value(), metric), *("–" for _ in beside))
+    add("overall", overall, comparison.p_value)
+    return table
+
+
+def table_of_several(comparisons: Sequence[Comparison]) -> TextTable:
+    """A row for the first side, and one for each side that it is compared with."""
+    first, metric = comparisons[0].first, comparisons[0].metric
+    base, *names = distinct_parts([first.label, *(one.second.label for one in comparisons)])
+    beside = list(dict.fromkeys(other for one in comparisons if len(one.beside) == 1 for other in one.beside))
+    headings = ["Episodes", "Rate" if metric.is_success else metric.title, f"Against {base}"]
+    headings += [_uncertainty_heading(metric), "p", *(other.title for other in beside), "Verdict"]
+    test = f"p is from {method(comparisons[0])}, corrected for the number of runs (Holm). Compare two to see each task."
+    table = TextTable(["Run"], headings, [test])
+    own = [metric.of(one.score) for one in first.episodes if one.score]
+    starts = [played for played in by_start(first, comparisons[0].second).values() if any(one.score for one in played)]
+    table.add(base, str(len(starts)), metric.text(fmean(own) if own else None), bold=True)
+    rivals: dict[str, list[str]] = {}  # Of each note.
+    for name, one in zip(names, comparisons, strict=True):
+        episodes, _, *rest = _cells(one.overall.pairs, one.p_value, metric, one.overall.missing)
+        gaps = {other: means[1] - means[0] for other, means in one.beside.items()}
+        table.add(
+            name, episodes, *rest, *(other.number(gaps.get(other), "+") for other in beside), VERDICTS[one.verdict]
+        )
+        for note in filter(
+            None, [verdict(one) if one.unchosen else unequal_conditions(one), *one.conditions, *one.notes]
+        ):
+            rivals.setdefault(note, []).append(name)
+    for name, side in zip([base, *names], [first, *(one.second for one in comparisons)], strict=True):
+        if side.missing:
+            table.notes.append(
+                f"{name} lacks {count(len(side.missing), 'episode')} that ended in an error or never ran."
+            )
+    for note, others in rivals.items():
+        table.notes.append(
+            f"With A = {base} and B = {'each of the others' if others == names else listed(others)}: {note}"
+        )
+    return table
 
 
 def _from_to(metric: Metric, means: tuple[float, float] | None) -> str:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from quickroll.core.experiment import list_differences
 from quickroll.core.records import PROGRESS, Key, Task
 from quickroll.reports.compare.comparison import Comparison
-from quickroll.reports.compare.entrants import Played
 from quickroll.reports.compare.pairing import Match
-from quickroll.reports.compare.verdicts import method, other_measures, table_of, unequal_conditions, verdict
+from quickroll.reports.compare.sides import SideEpisode
+from quickroll.reports.compare.verdicts import comparison_table, method, other_measures, unequal_conditions, verdict
 from quickroll.reports.failures import milestones
 from quickroll.reports.pages.rendering import render
 from quickroll.reports.pages.videos import Videos, best_video
@@ -20,7 +20,7 @@ from quickroll.results.summary import Summary
 MOST_FLIPS = 100
 
 
-class Side(NamedTuple):
+class ShownEpisode(NamedTuple):
     summary: Summary
     task: Task
     index: int  # type: ignore[assignment]
@@ -35,7 +35,7 @@ class Side(NamedTuple):
 class Flip(NamedTuple):
     key: Key
     winner: str
-    sides: tuple[Side | None, Side | None]  # None for a bare eval_info.json.
+    sides: tuple[ShownEpisode | None, ShownEpisode | None]  # None for a bare eval_info.json.
 
 
 def flips(comparison: Comparison) -> list[Flip]:
@@ -52,7 +52,7 @@ def flips(comparison: Comparison) -> list[Flip]:
     ]
     tasks = cache(lambda summary: summary.run.all_tasks())
 
-    def side(episodes: list[Played], wins: bool) -> Side | None:
+    def side(episodes: list[SideEpisode], wins: bool) -> ShownEpisode | None:
         """Of several episodes with this start, the one that shows the difference most."""
         one = (max if wins else min)(
             (one for one in episodes if one.score), key=lambda one: comparison.metric.of(one.score)
@@ -60,7 +60,9 @@ def flips(comparison: Comparison) -> list[Flip]:
         if not (one.run and one.score):
             return None
         task = tasks(one.run)[one.task]
-        return Side(one.run, task, one.episode, one.score, best_video(task, one.episode, one.score, one.run.run.folder))
+        return ShownEpisode(
+            one.run, task, one.episode, one.score, best_video(task, one.episode, one.score, one.run.run.folder)
+        )
 
     return [
         Flip(match.key, winner, (side(match.sides[0], winner == "A"), side(match.sides[1], winner == "B")))
@@ -76,7 +78,7 @@ def comparison_page(comparison: Comparison) -> str:
         unequal=unequal_conditions(comparison),
         method=method(comparison),
         verdict=verdict(comparison),
-        table=table_of(comparison),
+        table=comparison_table(comparison),
         notes=list(filter(None, [other_measures(comparison), *comparison.notes])),
         changes=textwrap.dedent(list_differences(comparison.settings or {}, ("in A", "in B"))),
         flips=flips(comparison),

@@ -11,7 +11,7 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.files import write_whole
 from quickroll.core.records import PROGRESS
 from quickroll.reports.columns import papers_means
-from quickroll.reports.compare.baseline import baseline_doubts, drops
+from quickroll.reports.compare.baseline import baseline_notes, drops
 from quickroll.reports.measure_parts import measure_breakdowns
 from quickroll.reports.pages.rendering import Scale, render
 from quickroll.reports.pages.report_data import report_data
@@ -22,7 +22,7 @@ from quickroll.reports.scores import condition_texts, side_metrics
 from quickroll.results.store.ownership import SIGNATURES, ends_with
 from quickroll.results.store.study_file import read_study
 from quickroll.results.summary import MOST_TASKS_SHOWN, Summary
-from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, add_up
+from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, total_usage
 
 REPORT_FILE = "report.html"
 HOLDS_ITS_VIDEOS = b'<footer class="quiet" data-videos="embedded">'
@@ -79,9 +79,9 @@ def as_html(summary: Summary, embed_videos: bool = False, baseline: Summary | No
         lengths=_lengths(summary),
         errors=list(summary.errors.items())[:MOST_ERRORS],
         rules=rules,
-        notices=notices + (baseline_doubts(summary, baseline) if baseline else []),
+        notices=notices + (baseline_notes(summary, baseline) if baseline else []),
         path=next((command.usage["path"] for command in reversed(run.commands) if command.usage.get("path")), None),
-        usage=add_up(run.commands),
+        usage=total_usage(run.commands),
         phases={"Workers": WORKER_PHASES, "Policy": MODEL_PHASES},
         reproduction=reproduction(summary),
         versions=summary.request.versions | experiment["simulator"],

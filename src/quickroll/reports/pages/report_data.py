@@ -9,7 +9,7 @@ import numpy as np
 
 from quickroll.core.records import PROGRESS, Array, Key
 from quickroll.core.scoring import MAX_REWARD, RETURN
-from quickroll.reports.failures import how_far, milestones, worst_first
+from quickroll.reports.failures import describe_failures, milestones, worst_first
 from quickroll.reports.pages.rendering import Scale
 from quickroll.reports.pages.sharing import without_absolute_paths
 from quickroll.reports.pages.videos import Videos, best_video
@@ -84,7 +84,7 @@ def _task(result: TaskResult, summary: Summary, columns: list[Metric], scale: Sc
         "count": f"{tally.successes}/{tally.n}" if metric.is_success else "",
         "uncertainty": metric.uncertainty_text(uncertainty),
         "bar": scale.bar(values[0], uncertainty),
-        "story": how_far(summary, result),
+        "story": describe_failures(summary, result),
     }
 
 
@@ -95,7 +95,7 @@ def _finished(score: Score, summary: Summary, scale: Scale) -> dict[str, Any]:
     if metric.is_success:
         return {"kind": outcome, **numbers}
     value = metric.of(score)
-    words = f"{metric.name} {metric.text(value)}" + ", success" * (score.success and summary.has_success)
+    words = f"{metric.name} {metric.text(value)}" + (", success" if score.success and summary.has_success else "")
     return {"kind": "scored", "words": words, "fill": 0 if math.isnan(value) else scale.place(value), **numbers}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from quickroll.reports.labels import label_of, label_settings
 from quickroll.reports.pages.rendering import Scale, render
 from quickroll.reports.table.figures import Figure, Line, PaperTable
-from quickroll.reports.table.formats import as_csv, as_markdown, figure_text, legend, side_cells, side_columns
+from quickroll.reports.table.formats import as_csv, as_markdown, figure_text, legend, text_table
 from quickroll.reports.table.latex import as_latex
 
 STUDY_PAGE = "study.html"
@@ -28,10 +28,8 @@ def study_page(title: str, table: PaperTable, verdict: str) -> str:
         title=title,
         table=table,
         verdict=verdict,
-        notes=legend(table) + table.asides,
-        text=figure_text,
-        beside=side_columns(table),
-        side_cells=side_cells,
+        notes=legend(table) + table.author_notes,
+        laid_out=text_table(table),
         reports=_reports,
         formats=formats,
         plot=_plot(table),

@@ -54,5 +54,5 @@ def _timing(mp4: bytes, steps: int) -> dict[str, Any] | None:
     except (ValueError, IndexError, ZeroDivisionError, struct.error):
         return None
     frames = sum(frames for frames, _ in runs)
-    every_step = f" --video_fps={fps}" * (fps > VIDEO_FPS)
+    every_step = f" --video_fps={fps}" if fps > VIDEO_FPS else ""
     return {"runs": runs, "second": ticks_a_second, "steps": steps, "frames": frames, "flag": every_step}

@@ -8,17 +8,18 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from quickroll.core.experiment import differences
 from quickroll.core.files import write_whole
 from quickroll.core.wording import printable
 from quickroll.reports.columns import columns_of, ranked_outcomes
+from quickroll.reports.comparability import conditions_among, in_words, policy_settings_among, run_differences
 from quickroll.reports.conditions import conditions_of
-from quickroll.reports.table.notes import ranking_note
-from quickroll.reports.table.rows import NOT_A_SETTING
+from quickroll.reports.layout import TextTable
+from quickroll.reports.scores import episodes_cell, score_headings
+from quickroll.reports.table.notes import INCOMPLETE_MARK, ranking_note
 from quickroll.results.metrics import Metric
 from quickroll.results.stats.outcomes import Outcomes
 from quickroll.results.stats.ranking import rank
-from quickroll.results.store.folder import read_folders, task_differences, task_terms
+from quickroll.results.store.folder import read_folders
 from quickroll.results.summary import Summary
 
 
@@ -45,12 +46,15 @@ def curve_in(folder: Path, newest: Mapping[int, Summary], dropped: Collection[in
     points, notes, reference = dict(newest), [], newest[max(newest)]
     for path in sorted(folder.glob("[0-9]*")):
         if path.name.isdecimal() and int(path.name) not in points and (run := read_folders([path])).commands:
-            changed = _changes(stored := Summary(run), reference)
-            if conditions := [name for name in changed if not name.startswith("policy.")]:
-                notes.append(f"Step {int(path.name)} is left out, because it differs in {', '.join(conditions[:4])}.")
+            step, stored = int(path.name), Summary(run)
+            changed = run_differences([stored], [reference])
+            conditions = conditions_among(changed) if _tasks(stored) == _tasks(reference) else ["its tasks"]
+            if conditions:
+                notes.append(f"Step {step} is left out, because it differs in {in_words(conditions)}.")
                 continue
-            points[int(path.name)] = stored
-            notes += [f"Step {int(path.name)} also differs in {', '.join(changed[:4])}."] * bool(changed)
+            points[step] = stored
+            if settings := policy_settings_among(changed):
+                notes.append(f"Step {step} also differs in {in_words(settings)}.")
     figures = {step: ranked_outcomes([points[step]]) for step in sorted(points)}
     steps, ranking = list(figures), rank(list(figures.values()))
     best = steps[max(ranking.best)] if ranking.best else None
@@ -62,16 +66,26 @@ def curve_in(folder: Path, newest: Mapping[int, Summary], dropped: Collection[in
     )
 
 
-def _changes(one: Summary, other: Summary) -> list[str]:
-    """Apart from the seed and the weights."""
-    terms = [task_terms(run.request.tasks) for run in (one, other)]
-    changed = [*differences(one.run.experiment, other.run.experiment), *task_differences(*terms)]
-    same_tasks = {(task.group, task.name) for task in one.request.tasks} == {
-        (task.group, task.name) for task in other.request.tasks
-    }
-    return [name for name in changed if not name.startswith(("seed", *NOT_A_SETTING))] + ["its tasks"] * (
-        not same_tasks
-    )
+def _tasks(run: Summary) -> set[tuple[str, str]]:
+    return {(task.group, task.name) for task in run.request.tasks}
+
+
+def curve_table(curve: Curve) -> TextTable:
+    metric = curve.metric
+    table = TextTable(["Step", ""], score_headings(metric))
+    standing = dict.fromkeys(curve.dropped, "dropped") | dict.fromkeys(curve.tied, "tied") | {curve.best: "best"}
+    for step, figure in curve.figures.items():
+        score = metric.text(figure.mean) + ("†" if figure.missing else "")
+        cells = episodes_cell(curve.points[step].overall, metric), score, *metric.uncertainty_cells(figure.uncertainty)
+        table.add(str(step), standing.get(step, ""), *cells, bold=step == curve.best)
+    if curve.best is not None:
+        table.notes.append(f"Best: step {curve.best}, whose run is in {curve.points[curve.best].run.folder}.")
+    if curve.tied:
+        table.notes.append(f"Not significantly worse than the best: step {', '.join(map(str, curve.tied))}.")
+    if any(figure.missing for figure in curve.figures.values()):
+        table.notes.append(INCOMPLETE_MARK)
+    table.notes += [*curve.conditions, *curve.notes]
+    return table
 
 
 def write_curve(curve: Curve, folder: Path) -> None:
@@ -120,7 +134,7 @@ def _plot(curve: Curve) -> bytes:
     if curve.best is not None:
         axes.plot(curve.best, scores[curve.best], "*", markersize=18, color="#e8853d", label=f"best: step {curve.best}")
     axes.set_xlabel("Training step")
-    axes.set_ylabel(metric.title + " (%)" * metric.in_percent, parse_math=False)
+    axes.set_ylabel(metric.title + (" (%)" if metric.in_percent else ""), parse_math=False)
     if metric.is_bounded:
         axes.set_ylim(
             *(

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.records import PROGRESS
@@ -11,9 +10,10 @@ from quickroll.core.wording import listed
 from quickroll.reports.columns import By, Column, columns_of, outcomes_in, results_in
 from quickroll.reports.comparability import how_to_vary, in_words, unchosen_differences
 from quickroll.reports.labels import label_of
+from quickroll.reports.layout import Mark
 from quickroll.reports.table.finding import Entry
 from quickroll.reports.table.naming import name_rows
-from quickroll.reports.table.notes import ranking_note, table_asides, table_notes
+from quickroll.reports.table.notes import author_notes_of, ranking_note, table_notes
 from quickroll.reports.table.rows import Row, rows_of
 from quickroll.results.metrics import STORED_AS, Metric
 from quickroll.results.stats.intervals import ALPHA
@@ -26,7 +26,7 @@ MOST_COLUMNS = 200
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableOptions:
     """What the user chooses of a table."""
 
     by: By | None = None
@@ -42,7 +42,7 @@ class Figure:
     is_sample: bool
     repeat_kind: str  # What its spread is over.
     beside: dict[Metric, float]  # The paper's other columns, or progress, on the same episodes.
-    mark: Literal["best", "tied", ""] = ""
+    mark: Mark = ""
     difference: float | None = None  # From the baseline, on the starts that the two share.
     is_significant: bool = False
 
@@ -67,7 +67,7 @@ class PaperTable:
     columns: list[str]
     lines: list[Line]
     notes: list[str]
-    asides: list[str]  # Notes about the folders. They stay out of a LaTeX caption.
+    author_notes: list[str]  # Notes about the folders. They stay out of a LaTeX caption.
     baseline: Line | None = None
 
     @property
@@ -75,7 +75,9 @@ class PaperTable:
         return all(run.complete for line in self.lines for run in line.row.runs)
 
 
-def paper_table(entries: Sequence[Entry], layout: Layout = Layout(), varied: Collection[str] = ()) -> PaperTable:
+def paper_table(
+    entries: Sequence[Entry], layout: TableOptions = TableOptions(), varied: Collection[str] = ()
+) -> PaperTable:
     """`varied` are the conditions across which the user means to rank."""
     rows = rows_of(entries)
     runs = [run for row in rows for run in row.runs]
@@ -91,7 +93,7 @@ def paper_table(entries: Sequence[Entry], layout: Layout = Layout(), varied: Col
     ]
     baseline = _line_named(layout.baseline, lines) if layout.baseline else None
     labelled = [(line.row, line.label) for line in lines]
-    notes, asides = table_notes(labelled, columns), table_asides(labelled)
+    notes, author_notes = table_notes(labelled, columns), author_notes_of(labelled)
     line_of = {entry.run: line for line in lines for entry in line.row.entries}
     unequal = list(unchosen_differences([entry for row in rows for entry in row.entries], varied))
     unranked: dict[str, list[str]] = {}  # The columns without marks, and the conditions that differ in each.
@@ -118,10 +120,10 @@ def paper_table(entries: Sequence[Entry], layout: Layout = Layout(), varied: Col
         differing = list(dict.fromkeys(name for own in unranked.values() for name in own))
         where = "" if len(unranked) == len(columns) else f" in {listed(list(unranked))}"
         notes.append(f"No best is named{where}, because the runs differ in {in_words(differing)}.")
-        asides.append(how_to_vary(differing))
+        author_notes.append(how_to_vary(differing))
     notes += [f"{line.label} has no finished episode with this metric." for line in lines if not line.figures]
     titles, notes = [column.name for column in columns], list(dict.fromkeys(notes))
-    return PaperTable(list(names), titles, lines, notes, asides, baseline)
+    return PaperTable(list(names), titles, lines, notes, author_notes, baseline)
 
 
 def _figure(row: Row, column: Column, name: str | None, training_seeds: bool) -> Figure | None:

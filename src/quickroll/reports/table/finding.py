@@ -53,7 +53,7 @@ class Found:
     def notes(self) -> list[str]:
         notes = [f"Left out: {path}, which holds no run." for path in self.others]
         if self.unstarted:
-            names = ", ".join(path.name for path in self.unstarted[:5]) + ", …" * (len(self.unstarted) > 5)
+            names = ", ".join(path.name for path in self.unstarted[:5]) + (", …" if self.unstarted[5:] else "")
             notes.append(f"Left out: {count(len(self.unstarted), 'cell')} that did not begin ({names}).")
         return notes
 

@@ -2,16 +2,17 @@
 
 import csv
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 
 from quickroll.core.records import PROGRESS
 from quickroll.reports.conditions import conditions_of
-from quickroll.reports.escaping import literally, never_a_formula
-from quickroll.reports.table.figures import Figure, Line, PaperTable
+from quickroll.reports.escaping import escape_formula
+from quickroll.reports.layout import TextTable, markdown
+from quickroll.reports.table.figures import Figure, PaperTable
 from quickroll.reports.table.rows import row_notes
 from quickroll.results.metrics import Metric
 
-TIED = "≈"
 PLURALS = {
     "evaluation seed": "evaluation seeds",
     "training seed": "training seeds",
@@ -39,21 +40,21 @@ def score_text(figure: Figure | None) -> str:
     else:
         beside = f"({metric.uncertainty_text(outcomes.uncertainty) or '–'})"
     text = f"{metric.number(outcomes.mean)} {beside}"
-    return text + "†" * bool(outcomes.missing) + "‡" * figure.is_sample
+    return text + ("†" if outcomes.missing else "") + ("‡" if figure.is_sample else "")
 
 
 def difference_text(figure: Figure | None) -> str:
     if figure is None or figure.difference is None:
         return ""
-    arrow = ("↑" if figure.difference > 0 else "↓") * figure.is_significant
+    arrow = "" if not figure.is_significant else "↑" if figure.difference > 0 else "↓"
     return f"[{figure.metric.number(figure.difference, '+').replace('-', '−')}{arrow}]"
 
 
-def legend(table: PaperTable, best: str = "Bold", tied: str = TIED) -> list[str]:
+def legend(table: PaperTable, best: str = "Bold", tied: str = "≈") -> list[str]:
     """The caption, and then the notes."""
     figures = [figure for line in table.lines for figure in line.figures.values()]
     metrics = dict.fromkeys(figure.metric for figure in figures)
-    what = " or ".join(metric.name + " in percent" * metric.in_percent for metric in metrics) or "no score"
+    what = " or ".join(f"{one.name} in percent" if one.in_percent else one.name for one in metrics) or "no score"
     parts = [what[:1].upper() + what[1:]]
     for kind, plural in PLURALS.items():
         spread = [one for one in figures if one.repeat_kind == kind and one.spread is not None]
@@ -68,9 +69,8 @@ def legend(table: PaperTable, best: str = "Bold", tied: str = TIED) -> list[str]
     sizes = [figure.outcomes.n for figure in last] or [
         sum(one.outcomes.n for one in line.figures.values()) for line in table.lines
     ]
-    sentences = [
-        f"{', '.join(parts)}, from {_span(sizes)} episode{'s' * (sizes != [1])}{' a row' * (len(table.lines) > 1)}."
-    ]
+    episodes = "1 episode" if sizes == [1] else f"{_span(sizes)} episodes"
+    sentences = [f"{', '.join(parts)}, from {episodes}{' a row' if len(table.lines) > 1 else ''}."]
     corrections = []
     if any(figure.mark for figure in figures):
         sentences.append(f"{best}: the best. {tied}: not significantly worse than any other row.")
@@ -87,7 +87,7 @@ def legend(table: PaperTable, best: str = "Bold", tied: str = TIED) -> list[str]
 
 
 def _span(numbers: list[int]) -> str:
-    return f"{min(numbers):,}" + f" to {max(numbers):,}" * (min(numbers) < max(numbers))
+    return f"{min(numbers):,} to {max(numbers):,}" if len(set(numbers)) > 1 else f"{numbers[0]:,}"
 
 
 def _test_name(figures: list[Figure]) -> str:
@@ -97,51 +97,33 @@ def _test_name(figures: list[Figure]) -> str:
     return paired
 
 
-def side_columns(table: PaperTable) -> list[Metric]:
-    """Return the metrics that are printed after the last column, whose episodes they are averaged over."""
-    last = (line.figures.get(table.columns[-1]) for line in table.lines)
-    return list(dict.fromkeys(metric for figure in last if figure for metric in figure.beside))
-
-
-def side_cells(table: PaperTable, line: Line) -> list[str]:
-    last = line.figures.get(table.columns[-1])
-    return [metric.text(last.beside.get(metric) if last else None) for metric in side_columns(table)]
-
-
-def cells(
-    table: PaperTable,
-    plain: Callable[[str], str],
-    marks: Mapping[str, str],
-    text: Callable[[Figure | None], str] = figure_text,
-) -> list[list[str]]:
-    """With the headings first. `marks` has a format for each mark."""
-    beside = side_columns(table)
-    rows = [list(map(plain, [*table.headings, *table.columns, *(metric.title for metric in beside)]))]
-    for line in table.lines:
+def text_table(table: PaperTable, text: Callable[[Figure | None], str] = figure_text) -> TextTable:
+    """The last column is followed by the benchmark's other metrics, which are averaged over its episodes."""
+    last = [line.figures.get(table.columns[-1]) for line in table.lines]
+    beside = list(dict.fromkeys(metric for figure in last if figure for metric in figure.beside))
+    laid_out = TextTable(table.headings, [*table.columns, *(metric.title for metric in beside)])
+    for line, figure in zip(table.lines, last, strict=True):
         figures = [line.figures.get(column) for column in table.columns]
-        marked = [marks.get(one.mark if one else "", "{}").format(plain(text(one))) for one in figures]
-        rows.append([*map(plain, line.values), *marked, *map(plain, side_cells(table, line))])
-    return rows
+        others = (metric.text(figure.beside.get(metric) if figure else None) for metric in beside)
+        laid_out.add(*line.values, *map(text, figures), *others, marks=(one.mark if one else "" for one in figures))
+    return laid_out
 
 
 def as_markdown(table: PaperTable) -> str:
-    head, *body = cells(table, literally, {"best": "**{}**", "tied": f"{TIED} {{}}"})
-    rule = ["---"] * len(table.headings) + ["---:"] * (len(head) - len(table.headings))
-    lines = [f"| {' | '.join(line)} |" for line in (head, rule, *body)]
-    return "\n".join(lines) + "".join(f"\n\n{literally(note)}" for note in legend(table) + table.asides) + "\n"
+    return markdown(replace(text_table(table), notes=legend(table) + table.author_notes))
 
 
 def as_csv(table: PaperTable) -> str:
     """A line for each figure, as a plot or a spreadsheet's pivot table takes them."""
     output = io.StringIO()
     writer = csv.DictWriter(output, [*range(len(table.headings)), *CSV_FIELDS.split()])
-    writer.writerow(dict(enumerate(map(never_a_formula, table.headings))) | {name: name for name in CSV_FIELDS.split()})
+    writer.writerow(dict(enumerate(map(escape_formula, table.headings))) | {name: name for name in CSV_FIELDS.split()})
     for line in table.lines:
-        labels: dict[object, object] = dict(enumerate(map(never_a_formula, line.values)))
+        labels: dict[object, object] = dict(enumerate(map(escape_formula, line.values)))
         notes = [*conditions_of({line.label: line.row.runs}), *row_notes(line.row, line.label)]
-        labels["conditions"] = never_a_formula(" ".join(notes))
+        labels["conditions"] = escape_formula(" ".join(notes))
         for column, figure in line.figures.items():
-            writer.writerow(labels | {"group": never_a_formula(column)} | _csv_fields(figure))
+            writer.writerow(labels | {"group": escape_formula(column)} | _csv_fields(figure))
         if not line.figures:
             writer.writerow(labels | {"n_episodes": 0, "n_missing": sum(run.overall.missing for run in line.row.runs)})
     return output.getvalue()
@@ -166,7 +148,7 @@ def _csv_fields(figure: Figure) -> dict[str, object]:
         "sample": figure.is_sample,
         "mark": figure.mark,
         "avg_progress": progress and round(progress, 4),
-        "metric": never_a_formula(metric.name),
+        "metric": escape_formula(metric.name),
         "value": shown(outcomes.mean),
         "seed_kind": figure.repeat_kind.removesuffix(" seed"),
         "difference": shown(figure.difference),

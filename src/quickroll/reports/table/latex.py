@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.wording import printable
-from quickroll.reports.escaping import in_latex
+from quickroll.reports.escaping import escape_latex
+from quickroll.reports.layout import Mark
 from quickroll.reports.table.figures import Figure, PaperTable
-from quickroll.reports.table.formats import cells, difference_text, legend, score_text, side_columns
+from quickroll.reports.table.formats import difference_text, legend, score_text, text_table
 
 TEXT_WIDTH = 397  # In points: the 5.5 inches of CoRL, NeurIPS and ICLR.
 # Each way of setting a table, the largest first: its commands, a digit's width, and the space beside a cell.
@@ -31,23 +32,27 @@ def as_latex(table: PaperTable, booktabs: bool = False, label: str | None = None
         size, blocks = _fitted(widths, len(table.headings))
         if len(blocks) == 1 and size != SIZES[-1][0]:
             break
-    rows = _rows(table, in_latex, {"best": r"\textbf{{{}}}", "tied": r"$^{{\approx}}${}"}, stacked)
+    rows = _rows(table, escape_latex, {"best": r"\textbf{{{}}}", "tied": r"$^{{\approx}}${}"}, stacked)
     top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
-    lines = [r"% This table needs \usepackage{booktabs}."] * booktabs
-    lines += [f"% {' '.join(printable(aside).split())}" for aside in table.asides]
-    lines += [r"\begin{table}", r"\centering", f"\\caption[Scores]{{{' '.join(map(in_latex, legend(table)))}}}"]
-    lines += [f"\\label{{{label}}}"] * bool(label) + [size] * bool(size)
+    lines = [r"% This table needs \usepackage{booktabs}."] if booktabs else []
+    lines += [f"% {' '.join(printable(aside).split())}" for aside in table.author_notes]
+    lines += [r"\begin{table}", r"\centering", f"\\caption[Scores]{{{' '.join(map(escape_latex, legend(table)))}}}"]
+    if label:
+        lines.append(f"\\label{{{label}}}")
+    if size:
+        lines.append(size)
     for block in blocks:
         head, *body = (
             " & ".join(row[place] for place in (*range(len(table.headings)), *block)) + r" \\" for row in rows
         )
-        lines += [r"\par\medskip"] * (block is not blocks[0])
+        if block is not blocks[0]:
+            lines.append(r"\par\medskip")
         lines += [f"\\begin{{tabular}}{{{'l' * len(table.headings)}{'r' * len(block)}}}", top, head, middle, *body]
         lines += [bottom, r"\end{tabular}"]
     return "\n".join([*lines, r"\end{table}"]) + "\n"
 
 
-def _rows(table: PaperTable, plain: Callable[[str], str], marks: Mapping[str, str], stacked: bool) -> list[list[str]]:
+def _rows(table: PaperTable, plain: Callable[[str], str], marks: Mapping[Mark, str], stacked: bool) -> list[list[str]]:
     """A row's differences from the baseline go on a line below it. If it is `stacked`, so do its intervals."""
 
     def halves(figure: Figure | None) -> tuple[str, str]:
@@ -55,12 +60,16 @@ def _rows(table: PaperTable, plain: Callable[[str], str], marks: Mapping[str, st
         score, bracket, interval = text.partition("(") if stacked else (text, "", "")
         return score.strip(), bracket + interval
 
-    head, *body = cells(table, plain, marks, lambda figure: halves(figure)[0])
-    rows, before, after = [head], [""] * len(table.headings), [""] * len(side_columns(table))
-    for line, row in zip(table.lines, body, strict=True):
+    laid_out = text_table(table, lambda figure: halves(figure)[0])
+    rows = [list(map(plain, laid_out.headings))]
+    before, after = [""] * len(table.headings), [""] * (len(laid_out.numbers) - len(table.columns))
+    for line, row in zip(table.lines, laid_out.rows, strict=True):
         figures = [line.figures.get(column) for column in table.columns]
         below = [[halves(figure)[1] for figure in figures], list(map(difference_text, figures))]
-        rows += [row, *([*before, *map(plain, own), *after] for own in below if any(own))]
+        rows += [
+            laid_out.written(row, plain, marks),
+            *([*before, *map(plain, own), *after] for own in below if any(own)),
+        ]
     return rows
 
 

@@ -7,7 +7,7 @@ from quickroll.core.wording import count
 from quickroll.reports.columns import Column, results_in
 from quickroll.reports.comparability import conditions_among, in_words, run_differences
 from quickroll.reports.conditions import conditions_of
-from quickroll.reports.table.rows import Row, row_asides, row_notes
+from quickroll.reports.table.rows import Row, row_author_notes, row_notes
 from quickroll.results.stats.ranking import FEWEST_SHARED, Ranking
 
 INCOMPLETE_MARK = "† A score of the finished episodes. An interval allows for any outcome of the missing ones."
@@ -60,21 +60,21 @@ def _unequal_rows(rows: Sequence[tuple[Row, str]]) -> list[str]:
     return notes
 
 
-def table_asides(rows: Sequence[tuple[Row, str]]) -> list[str]:
+def author_notes_of(rows: Sequence[tuple[Row, str]]) -> list[str]:
     """Say how the folders became rows, which concerns the table's author and not its readers."""
-    asides = [note for row, label in rows for note in row_asides(row, label)]
+    author_notes = [note for row, label in rows for note in row_author_notes(row, label)]
     unnamed = [row for row, _ in rows if not row.name]
     groups = [frozenset(group for run in row.runs for group in run.members) for row in unnamed]
     if any(one.isdisjoint(other) for one, other in itertools.combinations(set(groups), 2)):
-        asides.append("To make one row with a mean from a checkpoint for each suite, pass --row 'NAME=RUN,RUN'.")
+        author_notes.append("To make one row with a mean from a checkpoint for each suite, pass --row 'NAME=RUN,RUN'.")
     if sum(bool(row.runs[0].run.unverifiable) for row in unnamed if not row.entries[0].cell) > 1:
-        asides.append(
+        author_notes.append(
             "Each run of a Python policy or a server has its own row, since nothing shows that two ran the same "
             "policy. --row makes them the repeats of one method."
         )
     if any(run.not_shown for row, _ in rows for run in row.runs):
-        asides.append("`quickroll table --all` counts every stored episode.")
-    return asides
+        author_notes.append("`quickroll table --all` counts every stored episode.")
+    return author_notes
 
 
 def ranking_note(ranking: Ranking, column: str = "") -> list[str]:
@@ -88,4 +88,4 @@ def ranking_note(ranking: Ranking, column: str = "") -> list[str]:
     }
     if ranking.doubt:
         return [f"No best is named{where}, because {reasons[ranking.doubt]}."]
-    return [f"The best{where} was chosen on the {shared} that the leading candidates share."] * bool(ranking.shared)
+    return [f"The best{where} was chosen on the {shared} that the leading candidates share."] if ranking.shared else []

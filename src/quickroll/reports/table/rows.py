@@ -8,12 +8,10 @@ from typing import Literal
 
 from quickroll.core.experiment import differences, fingerprint
 from quickroll.core.wording import count, listed
-from quickroll.reports.comparability import conditions_among, in_words, run_differences
+from quickroll.reports.comparability import conditions_among, in_words, policy_settings_among, run_differences
 from quickroll.reports.table.finding import Entry
 from quickroll.results.store.folder import task_differences, task_terms
 from quickroll.results.summary import Summary
-
-NOT_A_SETTING = ("policy.weights", "policy.named_files", "details")  # What training changes.
 
 # What a row's repeats are known to be. Runs that nothing shows to be one policy, or several, count as several.
 type RepeatKind = Literal["evaluation seed", "policy", "run"]
@@ -87,7 +85,7 @@ def rows_of(entries: Sequence[Entry]) -> list[Row]:
         if key and any(_is_earlier(entry, other) for other in named[key]):
             rows.setdefault(key, Row(entry.row, _varied(entry))).earlier.append(entry)
             continue
-        alike = setups.setdefault((key, _roughly(entry.run)), [])
+        alike = setups.setdefault((key, _rough_identity(entry.run)), [])
         if setup := next((setup for setup in alike if all(_belong_together(entry, other) for other in setup)), None):
             setup.append(entry)
         else:
@@ -112,7 +110,7 @@ def _is_earlier(one: Entry, other: Entry) -> bool:
     return one.checkpoint < other.checkpoint and not one.run.parts("task").keys().isdisjoint(other.run.parts("task"))
 
 
-def _roughly(run: Summary) -> str:
+def _rough_identity(run: Summary) -> str:
     """Runs that differ in this cannot belong together, which saves comparing every pair."""
     return fingerprint({"env": run.run.experiment["env"], "weights": run.run.experiment["policy"].get("weights")})
 
@@ -144,20 +142,17 @@ def _episodes(run: Summary) -> dict[tuple[str, int], str]:
     }
 
 
-def row_asides(row: Row, label: str) -> list[str]:
+def row_author_notes(row: Row, label: str) -> list[str]:
     """Say which folders the row treats as one run, and what makes its repeats differ."""
     notes = []
     for setup in row.setups:
         for seed in dict.fromkeys(entry.run.seed for entry in setup):
             if len(runs := [entry.run for entry in setup if entry.run.seed == seed]) > 1:
                 twice = sum(run.overall.n for run in runs) - len({key for run in runs for key in _episodes(run)})
-                once = f" {count(twice, 'episode')} that another of them holds too count once." * bool(twice)
+                once = f" {count(twice, 'episode')} that another of them holds too count once." if twice else ""
                 notes.append(f"{label} joins the runs {', '.join(str(run.run.folder) for run in runs)}.{once}")
-    own = [name for name in row.repeat_differences if name.startswith("policy.") and not name.startswith(NOT_A_SETTING)]
-    if own:
-        notes.append(
-            f"The policies of {label} differ in {listed(['policy.type'] if 'policy.type' in own else own[:6])}."
-        )
+    if settings := policy_settings_among(row.repeat_differences):
+        notes.append(f"The policies of {label} differ in {in_words(settings)}.")
     if row.repeat_kind == "run":
         notes.append(f"Nothing shows that runs of {label} ran the same code, so each counts as a policy of its own.")
     if row.earlier:

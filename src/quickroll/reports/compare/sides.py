@@ -14,7 +14,7 @@ from quickroll.core.records import Key
 from quickroll.core.scoring import Scoring
 from quickroll.reports.comparability import how_to_vary, in_words, unchosen_differences
 from quickroll.reports.table.finding import Entry, expand, find_runs
-from quickroll.reports.table.rows import row_asides, row_notes, rows_of
+from quickroll.reports.table.rows import row_author_notes, row_notes, rows_of
 from quickroll.results.metrics import Metric
 from quickroll.results.store.database import Score
 from quickroll.results.store.folder import runs_inside, store_paths
@@ -24,7 +24,7 @@ from quickroll.settings import notation
 MAX_FILE_BYTES = 400_000_000  # A million episodes.
 
 
-class Played(NamedTuple):
+class SideEpisode(NamedTuple):
     task: str
     episode: int  # Its index.
     score: Score | None  # None if it was asked for, and ended in an error or never ran.
@@ -34,9 +34,9 @@ class Played(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Side:
     label: str
-    episodes: list[Played]
+    episodes: list[SideEpisode]
     metric: Metric | None = None  # None for a file that does not say, which takes its rival's.
     task_names: dict[str, str] = field(default_factory=dict)  # From "group_id", which is all that a stock file has.
     init_states: dict[str, int] = field(default_factory=dict)  # Of the tasks whose index picks one.
@@ -59,7 +59,7 @@ class Entrant:
         return sorted({one.seed for one in self.episodes if one.seed is not None})
 
 
-def entrant_from(label: str, entries: Sequence[Entry], varied: Collection[str] = ()) -> Entrant:
+def side_from(label: str, entries: Sequence[Entry], varied: Collection[str] = ()) -> Side:
     """Every episode that their folders hold takes part, whichever command asked for it."""
     if len(named := list(dict.fromkeys(entry.row for entry in entries))) > 1:
         raise QuickrollError(
@@ -75,14 +75,14 @@ def entrant_from(label: str, entries: Sequence[Entry], varied: Collection[str] =
         )
     if len({summary.headline.name for summary in row.runs}) > 1:
         raise QuickrollError(f"The runs of {label} are scored by different metrics. Compare one benchmark at a time.")
-    episodes: dict[tuple[int, int, Key], Played] = {}
+    episodes: dict[tuple[int, int, Key], SideEpisode] = {}
     for repeat, summary in ((repeat, summary) for repeat, own in enumerate(row.repeats) for summary in own):
         lacking = [(task.name, index) for task, indices in summary.lacking.items() for index in indices]
         for key in (*summary.run.finished, *summary.run.errors, *lacking):
             if (score := summary.run.finished.get(key)) or (repeat, summary.seed, key) not in episodes:
-                episodes[repeat, summary.seed, key] = Played(*key, score, summary.seed, summary, repeat)
+                episodes[repeat, summary.seed, key] = SideEpisode(*key, score, summary.seed, summary, repeat)
     tasks = [task for summary in row.runs for task in summary.run.listed_tasks()][::-1]
-    return Entrant(
+    return Side(
         label,
         list(episodes.values()),
         row.runs[0].headline,
@@ -91,11 +91,11 @@ def entrant_from(label: str, entries: Sequence[Entry], varied: Collection[str] =
         {task.name: list(filter(None, (part_of(task, by) for by in ("group", *BREAKDOWNS)))) for task in tasks},
         row.entries,
         row.across_policies,
-        [*row_notes(row, label), *row_asides(row, label)],
+        [*row_notes(row, label), *row_author_notes(row, label)],
     )
 
 
-def read_entrant(text: str, varied: Collection[str] = ()) -> Entrant:
+def read_side(text: str, varied: Collection[str] = ()) -> Side:
     """From a run's folder, an eval_info.json, or several runs: `a,b`, `runs/seed_*`, their folder or `STUDY/ROW`."""
     paths = [
         path.parent if path.name == "eval_info.json" and store_paths(path.parent) else path for path in expand(text)
@@ -103,9 +103,9 @@ def read_entrant(text: str, varied: Collection[str] = ()) -> Entrant:
     file = paths[0] / "eval_info.json" if paths and paths[0].is_dir() else Path(text).expanduser()
     if len(paths) > 1 or (paths and (store_paths(paths[0]) or (not file.exists() and runs_inside(paths[0])))):
         found = find_runs((path, "") for path in paths)
-        entrant = entrant_from(text, found.entries, varied)
-        entrant.notes.extend(found.notes)
-        return entrant
+        side = side_from(text, found.entries, varied)
+        side.notes.extend(found.notes)
+        return side
     try:
         content = notation.read_json(read_at_most(file, MAX_FILE_BYTES))
     except ValueError as error:
@@ -118,18 +118,16 @@ def read_entrant(text: str, varied: Collection[str] = ()) -> Entrant:
         ) from None
 
 
-def _from_eval_info(label: str, content: Any) -> Entrant:
+def _from_eval_info(label: str, content: Any) -> Side:
     overall = content.get("overall", {})
     metric = Metric.named(overall["headline"]["name"], Scoring(), {}) if "headline" in overall else None
-    entrant, episodes = Entrant(label, [], metric), {}
+    side, episodes = Side(label, [], metric), {}
     for task in content["per_task"]:
         group, metrics = str(task["task_group"]), task["metrics"]
-        name = entrant.task_names[f"{group}_{task['task_id']}"] = str(
-            task.get("task_name", f"{group}_{task['task_id']}")
-        )
-        entrant.parts[name] = [str(task[by]) for by in ("task_group", "perturbation") if task.get(by)]
+        name = side.task_names[f"{group}_{task['task_id']}"] = str(task.get("task_name", f"{group}_{task['task_id']}"))
+        side.parts[name] = [str(task[by]) for by in ("task_group", "perturbation") if task.get(by)]
         if init_states := task.get("init_states") or init_states_of(group):
-            entrant.init_states[name] = int(init_states)
+            side.init_states[name] = int(init_states)
         details = {int(episode["episode_ix"]): episode for episode in metrics.get("per_episode", [])}
         seed = next((int(one["seed"]) - index for index, one in details.items() if one["seed"] is not None), None)
         flags = metrics["successes"]
@@ -139,12 +137,12 @@ def _from_eval_info(label: str, content: Any) -> Entrant:
             reported = (details.get(index, {}).get("metrics") or {}).items()
             extras = json.dumps({"measures": {one: value for one, value in reported if type(value) is float}})
             score = Score(0, None, {0: False, 1: True}[flag], 0, total, most, None, Path(), extras)
-            episodes[name, index] = Played(name, index, score, seed)
+            episodes[name, index] = SideEpisode(name, index, score, seed)
         episodes |= {
-            (name, int(index)): Played(name, int(index), None, seed) for index in task.get("missing_indices", [])
+            (name, int(index)): SideEpisode(name, int(index), None, seed) for index in task.get("missing_indices", [])
         }
-    entrant.conditions.extend(str(one["text"]) for one in overall.get("conditions", []))
-    entrant.episodes.extend(episodes.values())
-    if not overall.get("complete", True) and not entrant.missing:
+    side.conditions.extend(str(one["text"]) for one in overall.get("conditions", []))
+    side.episodes.extend(episodes.values())
+    if not overall.get("complete", True) and not side.missing:
         raise QuickrollError(f"{label} is incomplete, and does not say what it lacks. Give the run's folder instead.")
-    return entrant
+    return side
