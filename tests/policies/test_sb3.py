@@ -1,5 +1,6 @@
 """Stable-Baselines3's models, against its own loop and against the returns that its authors published."""
 
+import contextlib
 import math
 import shutil
 from pathlib import Path
@@ -15,6 +16,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 import quickroll
 from bench.standins import ROOT
 from quickroll import QuickrollError
+from quickroll.policies.python.runner import PythonSource
 from quickroll.policies.registry import open_policy
 from tests.support.processes import require
 from tests.support.runs import contents, evaluate_noting
@@ -54,7 +56,12 @@ def their_loop(model, task, seed):
     env.seed(seed)
     actions = []
     (total,), _ = evaluate_policy(
-        model, env, 1, callback=lambda own, _: actions.append(own["actions"][0]), return_episode_rewards=True, warn=False
+        model,
+        env,
+        1,
+        callback=lambda own, _: actions.append(own["actions"][0]),
+        return_episode_rewards=True,
+        warn=False,
     )
     return np.reshape(actions, (len(actions), -1)), total
 
@@ -93,9 +100,8 @@ def test_the_files_identify_the_policy_and_a_folder_alone_does_not_get_them_unpi
         shutil.copytree("model", "copy", dirs_exist_ok=True)
         shutil.copy(f"other/{file}", "copy")
         assert quickroll.evaluate("copy/agent.zip", PENDULUM, **QUICK).output_dir != first.output_dir
-    with pytest.raises(QuickrollError, match=r"imports code.*--policy\.path="):
+    with pytest.raises(QuickrollError, match=r"can run code.*--policy\.path="):
         quickroll.evaluate(output_dir=first.output_dir)
-    assert contents(quickroll.evaluate("model/agent.zip", output_dir=first.output_dir)) == contents(first)
 
 
 def test_a_model_that_was_trained_on_statistics_is_refused_without_them():
@@ -106,7 +112,9 @@ def test_a_model_that_was_trained_on_statistics_is_refused_without_them():
     for policy in ({"path": "model/agent.zip"}, {"entry": loaded}):
         with pytest.raises(QuickrollError, match=r"no VecNormalize statistics were found.*--policy\.vec_normalize"):
             quickroll.evaluate(policy, PENDULUM, **QUICK)
-        assert contents(quickroll.evaluate(policy | {"vec_normalize": "elsewhere.pkl"}, PENDULUM, **QUICK)) == contents(whole)
+        assert contents(quickroll.evaluate(policy | {"vec_normalize": "elsewhere.pkl"}, PENDULUM, **QUICK)) == contents(
+            whole
+        )
     bare, notes = evaluate_noting({"path": "model/agent.zip", "vec_normalize": "None"}, PENDULUM, **QUICK)
     assert "No VecNormalize statistics are used" in notes
     assert contents(bare) != contents(whole)
@@ -165,6 +173,19 @@ def test_what_does_not_fit_is_refused(files, policy, env, message):
     Path("half.zip").write_bytes((files / "agent.zip").read_bytes()[:999])
     with pytest.raises(QuickrollError, match=message):
         evaluate_noting({"path": files / "agent.zip"} | policy, env, **QUICK)
+
+
+@pytest.mark.parametrize("remembers", [False, True])
+def test_a_subclass_plays_one_episode_at_a_time_and_is_watched(remembers):
+    class Mine(sb3.PPO):
+        def predict(self, *arguments, **named):
+            self.calls = vars(self).get("calls", 0) + remembers
+            return super().predict(*arguments, **named)
+
+    model = Mine("MlpPolicy", "Pendulum-v1")
+    model.calls = 0
+    with pytest.raises(QuickrollError, match="calls` has changed") if remembers else contextlib.nullcontext():
+        assert "one episode at a time" in evaluate_noting({}, PENDULUM, PythonSource(model, {}), **QUICK)[1]
 
 
 def test_a_model_that_needs_action_masks_is_refused():

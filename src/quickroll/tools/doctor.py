@@ -71,7 +71,7 @@ def examine_benchmark(flags: Mapping[str, Any]) -> Iterator[Finding]:
     try:
         benchmark = open_benchmark(flags)
         yield Finding("ok", "versions", ", ".join(map(" ".join, benchmark.versions().items())) or "none are recorded")
-        yield from (Finding("warning", name, notice) for notice in benchmark.notices())
+        yield from (Finding("warning", name, notice) for notice in benchmark.notices() + benchmark.conditions())
         needs_usual = benchmark.uses_opengl and not traits_of(benchmark).choose_renderer
         yield from _try_benchmark(name, benchmark, choose_renderer() if needs_usual else NO_RENDERER)
     except Exception as error:

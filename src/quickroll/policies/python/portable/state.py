@@ -29,7 +29,8 @@ PLAIN = (type(None), bool, int, str, bytes, range)
 # What these change in themselves is no memory of an episode: logs, locks, caches and streams of random numbers.
 NO_MEMORY = (
     *("_io.", "_thread.", "threading.", "logging.", "pathlib.", "random.", "socket.", "ssl.", "tqdm.", "typing."),
-    *("numpy.random.", "torch.distributions.", "gymnasium.spaces.", "gym.spaces.", "stable_baselines3.", "quickroll."),
+    *("numpy.random.", "torch.distributions.", "gymnasium.spaces.", "gym.spaces.", "quickroll.api."),
+    "stable_baselines3.common.distributions.",
 )
 # Code that uses only these packages, and none of these names, computes and does nothing else.
 ONLY_COMPUTE = {
@@ -179,6 +180,8 @@ def _attributes(name: str, thing: Any) -> Iterator[tuple[str, Any]]:
         for key, slot in vars(base).items() if "__slots__" in vars(base) else ():
             if inspect.ismemberdescriptor(slot) and hasattr(thing, key):
                 found[key] = getattr(thing, key)
+    if "_modules" in found:  # PyTorch's mode, which a policy may set in its first call.
+        found.pop("training", None)
     for key, value in found.items():
         if not key.startswith("__") or (isinstance(value, FunctionType) and key != "__init__"):
             yield f"{name}.{key}", value
