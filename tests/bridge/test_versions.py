@@ -35,7 +35,7 @@ def test_a_version_is_run_as_the_nearest_below_it(version, treated_as, warned):
     assert (for_version(version).name, bool(version_warning(version))) == (treated_as, warned)
 
 
-def test_an_older_lerobot_is_refused_and_a_newer_one_warned_of():
+def test_an_older_lerobot_is_refused_and_a_newer_one_is_a_condition_of_the_score():
     def with_lerobot(version):
         Path(f"{version}/lerobot-{version}.dist-info").mkdir(parents=True)
         Path(f"{version}/lerobot-{version}.dist-info/METADATA").write_text(f"Name: lerobot\nVersion: {version}\n")
@@ -43,7 +43,8 @@ def test_an_older_lerobot_is_refused_and_a_newer_one_warned_of():
 
     old, new = with_lerobot("0.5.1"), with_lerobot("0.9.0")
     output = cli("eval", *TOY, "--eval.n_episodes=1", "--output_dir=out", env=new)
-    assert output.count("LeRobot 0.9.0 is newer") == 1
+    assert "LeRobot 0.9.0 is newer" in output
+    assert "LeRobot 0.9.0 is newer" in Path("out/eval_info.json").read_text()
     for command in (["eval", *TOY], ["list"], ["replay", "out"], ["sweep", "."]):
         (line,) = cli(*command, env=old, status=2).splitlines()
         assert "LeRobot 0.5.1 is too old: quickroll runs 0.6.1 and 0.7.x" in line

@@ -11,10 +11,10 @@ from typing import Any, Self
 from quickroll.api.runs import Run
 from quickroll.benchmarks.gym.objects import InMemory
 from quickroll.benchmarks.registry import env_flags
-from quickroll.bridge.versions import installed_version, version_warning
+from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.limits import require_range
-from quickroll.core.notices import Notice, warning
+from quickroll.core.notices import Notice
 from quickroll.core.patching import patched
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
@@ -92,10 +92,8 @@ class Session:
     """
 
     def __init__(self) -> None:
-        progress = Progress()
-        if doubt := version_warning(installed_version()):
-            progress.notice(warning(doubt))
-        self._session = session.Session(progress)
+        lerobot()  # It refuses one that is too old.
+        self._session = session.Session(Progress())
         self._curves: list[Path] = []
         self._turn, self._is_busy = threading.RLock(), False
 

@@ -67,10 +67,7 @@ def _dispatch(name: str, rest: list[str]) -> int:
     if name in RUN_EPISODES:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
     if name in NEED_LEROBOT:
-        from quickroll.bridge.versions import installed_version, version_warning
-
-        if warning := version_warning(installed_version()):
-            print(f"Warning: {warning}", file=sys.stderr)
+        import_module("quickroll.bridge.versions").lerobot()  # It refuses one that is too old.
     # PyTorch's threads would otherwise spin between operations, on cores that the simulators need.
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     import_module("quickroll.bridge.imports").process_is_ours = True  # type: ignore[attr-defined]

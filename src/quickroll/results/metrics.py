@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from quickroll.core.records import PROGRESS
-from quickroll.core.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_AT_END, Scoring
+from quickroll.core.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_AT_END, SUCCESS_ONCE, Scoring
 from quickroll.results.stats.intervals import UNBOUNDED, Interval, Uncertainty
 from quickroll.results.stats.sequential import Estimate
 from quickroll.results.store.database import Score
@@ -28,7 +28,7 @@ class Metric:
     @classmethod
     def named(cls, name: str, scoring: Scoring, measures: Mapping[str, float]) -> "Metric":
         """`measures` are those of any one episode. A metric that is a truth value there is printed in percent."""
-        if name in (SUCCESS, PROGRESS, SUCCESS_AT_END) or (
+        if name in (SUCCESS, PROGRESS, SUCCESS_ONCE, SUCCESS_AT_END) or (
             isinstance(measures.get(name), bool) and name != scoring.headline
         ):
             return cls(name)

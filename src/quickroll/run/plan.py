@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from quickroll.bridge.versions import installed_version, version_warning
 from quickroll.core.experiment import Experiment
 from quickroll.core.notices import Notice, condition, warning
 from quickroll.core.policy import ModelOptions, PolicySource
@@ -77,6 +78,8 @@ class Plan:
         notices += [condition(text, "protocol") for text in self.benchmark.conditions()]
         if traits.success_rule:
             notices.append(condition(traits.success_rule, "success"))
+        if untested := version_warning(installed_version()):
+            notices.append(condition(untested, "score"))
         usual = traits.usual_episodes
         if usual and request.n_episodes > usual and not request.sample and not self.settings.eval.precision:
             notices.append(
