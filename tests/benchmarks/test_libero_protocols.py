@@ -133,7 +133,8 @@ def test_a_run_says_what_was_set_and_its_folder_takes_no_other_protocol():
 @slow
 def test_a_checkpoint_runs_under_a_protocol_and_resumes_and_replays(checkpoint):
     env = ["--env.type=libero", "--env.protocol=openpi", "--env.task=libero_goal", "--env.task_ids=7"]
-    policy = f"--policy.path={checkpoint('act', 'libero', n_action_steps=4)}"
+    cameras = {f"observation.images.{name}": (3, 256, 256) for name in ("image", "image2")}
+    policy = f"--policy.path={checkpoint('act', 'libero', cameras=cameras, n_action_steps=4)}"
     cli("eval", policy, *env, "--eval.max_episode_steps=8", "--eval.n_episodes=1", "--output_dir=out")
     assert "--env.fixture_seed=7" in cli("eval", "--output_dir=out", "--eval.n_episodes=3")
     assert len(quickroll.load("out").episodes) == 3

@@ -163,7 +163,8 @@ def test_a_run_gives_its_results_by_kind_and_builds_its_scene_once(plus_tasks, c
     fog = next(task for task in of_kind(plus_tasks, "noise") if 30 < Changes.of(task.name).noise <= 40)
     tasks = [fog, *(of_kind(plus_tasks, kind)[0] for kind in ("camera", "robot", "language"))]
     env = PLUS | {"task_ids": [task.id for task in tasks], "episode_length": 4}
-    path = checkpoint("act", "libero", n_action_steps=4)
+    cameras = {f"observation.images.{name}": (3, fork_episode.SIZE, fork_episode.SIZE) for name in ("image", "image2")}
+    path = checkpoint("act", "libero", cameras=cameras, n_action_steps=4)
     run, _ = evaluate_noting(path, env | {"perturbation": "Camera, language,noise"}, output_dir="out", workers=1)
     assert list(run.info["per_perturbation"]) == ["camera", "language", "noise"]
     assert {entry["n_episodes"] for entry in run.info["per_perturbation"].values()} == {1}

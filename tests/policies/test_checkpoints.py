@@ -4,6 +4,7 @@ import json
 import random
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -17,9 +18,11 @@ from safetensors.torch import load_file, save_file
 import quickroll
 import tests.support.plugin.drifter  # noqa: F401
 from quickroll import QuickrollError
+from quickroll.policies.made_up import MadeUpEpisode
 from quickroll.policies.registry import open_policy
+from quickroll.results.store.folder import open_run
 from quickroll.settings.flags import parse_arguments, section
-from tests.support.processes import cli
+from tests.support.processes import cli, stored
 from tests.support.reference import needs_0_7
 from tests.support.runs import contents, evaluate_noting
 
@@ -30,6 +33,20 @@ RENAME = {"observation.images.view0": "observation.images.wrist"}
 
 def run(policy, env=TOY, **options):
     return evaluate_noting(policy, env, **{"n_episodes": 2, "use_async_envs": False} | options)
+
+
+def assert_refused_unless_allowed(policy, fault, remedy, env=TOY, **options):
+    """Returns the refusal. The override must leave the fault with the stored score."""
+    with pytest.raises(QuickrollError, match=r"pass --eval\.allow_mismatch=true") as refusal:
+        run(policy, env, output_dir="misfit", **options)
+    assert fault in str(refusal.value)
+    assert remedy in str(refusal.value)
+    assert not stored("misfit")
+    assert run(policy, env, output_dir="misfit", allow_mismatch=True, **options)[0].complete
+    (text,) = [one.text for one in open_run(Path("misfit")).notices if one.kind == "override"]
+    assert fault in text
+    shutil.rmtree("misfit")
+    return str(refusal.value)
 
 
 def edit_tensors(path, edit):
@@ -183,6 +200,8 @@ def test_pi0_does_not_get_away_with_weights_that_did_not_load(checkpoint, small_
         ({"n_action_step": "2"}, "Did you mean '--policy.n_action_steps'"),
         ({"n_action_steps": "99"}, "chunk size"),
         ({"n_action_steps": "many"}, "whole number"),
+        ({"optimizer_lr": "0.5"}, "no effect.*Only training"),
+        ({"normalization_mapping.STATE": "MIN_MAX"}, "no effect.*policy_preprocessor.json"),
     ],
 )
 def test_a_wrong_policy_flag_is_refused(own_checkpoint, flags, message):
@@ -193,7 +212,7 @@ def test_a_wrong_policy_flag_is_refused(own_checkpoint, flags, message):
 def test_a_policy_for_another_robot_is_refused(checkpoint):
     path = checkpoint("act", "metaworld", cameras={"observation.images.view0": (3, 48, 48)})
     with pytest.raises(
-        QuickrollError, match=r"(?s)(does|did) not.*state has size 4, and the benchmark's has 2.*actions have size 4"
+        QuickrollError, match=r"(?s)does not fit.*state has size 4, and the benchmark's has 2.*action has size 4"
     ):
         run(path)
 
@@ -211,10 +230,47 @@ def test_unmatched_cameras_get_a_rename_map_and_a_saved_one_survives(checkpoint)
     assert contents(run(folder)[0]) == contents(given)
 
 
-def test_a_missing_camera_is_a_warning_for_a_policy_that_can_do_without(checkpoint, small_settings):
+def test_a_camera_that_the_policy_was_trained_with_must_be_there(checkpoint, small_settings):
     cameras = WRIST | {"observation.images.view0": (3, 48, 48)}
-    _, notes = run(checkpoint("smolvla", "toy", cameras=cameras, **small_settings("smolvla")))
-    assert "Warning: the policy expects observation.images.wrist" in notes
+    path = Path(shutil.copytree(checkpoint("smolvla", "toy", cameras=cameras, **small_settings("smolvla")), "vla"))
+    with pytest.raises(QuickrollError, match=r"expects observation\.images\.wrist.*--env\.camera_name"):
+        run(path)
+    remedy = '--rename_map=\'{"observation.images.view1": "observation.images.wrist"}\''
+    assert_refused_unless_allowed(path, "expects observation.images.wrist", remedy, TOY | {"cameras": 2}, n_episodes=1)
+
+    # As when a base model with more cameras and a longer state is fine-tuned: only its statistics follow the data.
+    for pattern in ("policy_preprocessor*.safetensors", "policy_postprocessor*.safetensors"):
+        drop_tensors(pattern, "wrist")(path)
+    edit_json(path / "config.json", lambda config: config["input_features"]["observation.state"].update(shape=[6]))
+    edit_json(
+        path / "policy_preprocessor.json",
+        lambda saved: [step["config"].get("features", {}).pop(*WRIST, None) for step in saved["steps"]],
+    )
+    assert "(none) → observation.images.wrist" in run(path, n_episodes=1)[1]
+
+
+def test_a_state_that_would_be_broadcast_is_refused(checkpoint, small_settings):
+    path = Path(shutil.copytree(checkpoint("smolvla", "toy", **small_settings("smolvla")), "vla"))
+    edit_tensors(
+        next(path.glob("policy_preprocessor*.safetensors")),
+        lambda tensors: {name: one[:1].clone() if "state" in name else one for name, one in tensors.items()},
+    )
+    fault = "observation.state has size 1, and the benchmark's has 2"
+    assert_refused_unless_allowed(path, fault, "--env.obs_type", n_episodes=1)
+
+
+def test_a_rename_map_that_names_no_input_is_refused(own_checkpoint):
+    typo = {"observation.images.veiw0": "observation.images.view0"}
+    assert_refused_unless_allowed(own_checkpoint, "no effect on observation.images.veiw0", "view0", rename_map=typo)
+
+
+def test_flat_actions_for_a_dictionary_need_the_order_of_its_parts(own_checkpoint, load):
+    policy, sample, _ = load(own_checkpoint)
+    space = {"dict": {"y": {"shape": [1]}, "x": {"shape": [1]}}}
+    turn = MadeUpEpisode(sample, 0).turn(policy, 0, {})
+    with pytest.raises(QuickrollError, match=r"--env\.action_keys=y,x"):
+        policy.answers([replace(turn, action_space=space)])
+    assert policy.answers([replace(turn, action_space=space | {"ordered": True})])[0].shape == (4, 2)
 
 
 def test_nan_during_an_episode_is_an_error_and_not_a_failure(checkpoint):
@@ -281,21 +337,23 @@ def test_a_half_downloaded_checkpoint_is_refused_before_it_names_a_run(own_check
     assert not Path("outputs").exists()
 
 
-def test_a_crop_of_larger_frames_is_warned_of_with_flags_that_mend_it(checkpoint):
-    path = checkpoint("diffusion", "toy", crop_shape=(42, 42))
-    assert "was built for" not in run(path)[1]
-    _, notes = run(path, TOY | {"size": 68})
-    assert "at 48×48, gets 68×68 and does not resize, so its 42×42 crop shows 38% of a frame and not 77%" in notes
-    remedy = next(notice for notice in notes.notices if "was built for" in notice).partition("Pass ")[2].rstrip(".")
+def test_a_crop_of_larger_frames_is_refused_with_flags_that_mend_it(checkpoint):
+    path, larger = checkpoint("diffusion", "toy", crop_shape=(42, 42)), TOY | {"size": 68}
+    fault = "at 48×48, gets 68×68 and does not resize, so its 42×42 crop shows 38% of a frame and not 77%"
+    refusal = assert_refused_unless_allowed(path, fault, "Pass --policy.resize_shape", larger)
+    remedy = refusal.splitlines()[0].partition("Pass ")[2].rstrip(".")
     flags = section(parse_arguments(shlex.split(remedy))[0], "policy") | {"path": path}
     assert tuple(open_policy(flags, {}, None).lerobot_config().crop_shape) == (42, 42)
-    assert "was built for" not in run(flags, TOY | {"size": 68})[1]
+    assert run(flags, larger)[0].complete
 
 
-def test_more_action_steps_than_the_horizon_holds_are_told_and_stored_as_taken(checkpoint):
-    path = checkpoint("diffusion", "toy")
-    result, notes = run({"path": path, "n_action_steps": 30})
-    assert all(words in notes for words in ("n_action_steps is 30", "n_action_steps: 15"))
+def test_more_action_steps_than_the_horizon_holds_are_refused_as_a_flag_and_else_stored_as_taken(checkpoint):
+    path = Path(shutil.copytree(checkpoint("diffusion", "toy"), "copy"))
+    with pytest.raises(QuickrollError, match=r"--policy\.n_action_steps would have no effect.*gives 15 actions"):
+        run({"path": path, "n_action_steps": 30})
+    edit_json(path / "config.json", lambda config: config.update(n_action_steps=30))
+    result, notes = run(path)
+    assert "n_action_steps: 15, since a call gives fewer than 30" in notes
     assert run({"path": path, "n_action_steps": 15})[0].output_dir == result.output_dir
     assert "<dd>15</dd>" in (result.output_dir / "report.html").read_text()
 
@@ -310,7 +368,7 @@ def test_weights_load_with_or_without_compile_model(checkpoint, saved_compiled):
         assert contents(run({"path": folder, "compile_model": not saved_compiled})[0]) == contents(run(plain)[0])
 
 
-def test_a_rename_map_that_contradicts_the_saved_one_is_warned_of(checkpoint):
+def test_a_rename_map_that_contradicts_the_saved_one_is_a_condition(checkpoint):
     folder = Path(shutil.copytree(checkpoint("act", "toy", cameras=WRIST), "wrist"))
     for saved, warned in ((RENAME, False), ({"observation.images.view0": "observation.images.top"}, True)):
         edit_json(folder / "policy_preprocessor.json", lambda c, m=saved: c["steps"][0]["config"].update(rename_map=m))
@@ -345,30 +403,22 @@ def empty_the_normalisers(folder, **changes):
         edit_json(folder / name, empty)
 
 
-def test_a_normaliser_without_features_is_warned_of_if_it_should_have_normalised(own_checkpoint):
-    assert "Warning" not in run(own_checkpoint)[1]
+def test_a_normaliser_without_features_is_refused_if_it_should_have_normalised(own_checkpoint):
     empty_the_normalisers(own_checkpoint)
-    result, notes = run(own_checkpoint)
-    assert result.complete
-    assert "Warning: the checkpoint should normalise observation.state by MEAN_STD and action by MEAN_STD" in notes
+    fault = "should normalise observation.state by MEAN_STD and action by MEAN_STD"
+    assert_refused_unless_allowed(own_checkpoint, fault, "fine-tuned checkpoint")
     empty_the_normalisers(own_checkpoint, norm_map=dict.fromkeys(("VISUAL", "STATE", "ACTION"), "IDENTITY"))
     assert "Warning" not in run(own_checkpoint)[1]
 
 
 @pytest.mark.usefixtures("libero_assets")
-def test_xvla_on_libero_is_warned_of_relative_control_and_of_nothing_else(xvla_for_libero):
+def test_xvla_on_libero_is_refused_relative_control_and_nothing_else(xvla_for_libero):
     empty_the_normalisers(xvla_for_libero, norm_map={"ACTION": "MEAN_STD"})
     libero = {"type": "libero", "task": "libero_spatial", "task_ids": [0], "episode_length": 1}
     libero |= {"observation_height": 64, "observation_width": 64}
-
-    def warnings(**flags):
-        notes = run(xvla_for_libero, libero | flags, n_episodes=1)[1]
-        return [notice for notice in notes.notices if notice.startswith("Warning")]
-
-    relative, *symptoms = warnings()
-    assert all("lie outside the simulator's bounds" in symptom for symptom in symptoms)  # They are poses.
-    assert relative.endswith("Pass --env.control_mode=absolute.")
-    assert warnings(control_mode="absolute") == []
+    with pytest.raises(QuickrollError, match=r"^The policy's actions are.* Pass --env\.control_mode=absolute\.\nTo"):
+        run(xvla_for_libero, libero, n_episodes=1)
+    assert "Warning" not in run(xvla_for_libero, libero | {"control_mode": "absolute"}, n_episodes=1)[1]
 
 
 def test_averaged_weights_beside_the_scored_ones_are_pointed_out(own_checkpoint):

@@ -60,7 +60,7 @@ VARIANTS = {
     "g05 with relative actions": ({"use_relative_actions": True}, "in chunks"),
     "fastwam with its video": ({"return_predicted_video": True}, "in chunks"),
 }
-FALSE_ALARMS = ("failed the start-up check", "lists no features", "control_mode", "moving average")
+FALSE_ALARMS = ("failed the start-up check", "moving average")
 LIBERO = {"type": "libero", "task": "libero_spatial", "task_ids": [0], "episode_length": 6}
 LIBERO |= {"observation_height": 64, "observation_width": 64, "texture_colors": "installed"}
 
@@ -150,7 +150,7 @@ def test_praxis_goes_step_by_step_and_equals_the_reference(checkpoint, small_set
 @pytest.mark.usefixtures("libero_assets")
 def test_xvla_equals_the_reference_on_libero(xvla_for_libero):
     path = xvla_for_libero
-    run, notes = evaluate_noting(path, LIBERO, n_episodes=1)
+    run, notes = evaluate_noting(path, LIBERO, n_episodes=1, allow_mismatch=True)  # Of the control mode.
     assert "in chunks" in notes
     assert_equals_reference(run.episodes[0], path, LIBERO)
 

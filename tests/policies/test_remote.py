@@ -5,9 +5,9 @@ import os
 import socket
 import threading
 import time
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from types import SimpleNamespace
 
 import msgpack
 import numpy as np
@@ -18,10 +18,11 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
 import quickroll
+from bench.standins import Toy
 from quickroll import QuickrollError
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.core.errors import CallError
-from quickroll.core.policy import Turn
+from quickroll.core.policy import LoadContext, Turn
 from quickroll.core.records import Job, Sample, Task
 from quickroll.policies.servers import openpi_connections
 from quickroll.policies.servers.remote import RemoteSource
@@ -123,12 +124,12 @@ def libero_observation():
 
 
 @contextlib.contextmanager
-def asking(url, key=KEY, rename_map=None, notify=print, **settings):
+def asking(url, key=KEY, rename_map=None, notify=print, resume=False, **settings):
     """Gives a function that asks for the chunk of a made-up LIBERO observation."""
     frames, state = libero_observation()
     task = Task("t", "g", 0, "lift it", 9)
     sample = Sample(task, state, {camera: frame.shape for camera, frame in frames.items()}, 7, 20, [])
-    context = SimpleNamespace(sample=lambda: sample, benchmark=Libero(), notify=notify)
+    context = LoadContext(Libero(), lambda: sample, 1, 1, 1, notify, resume=resume)
     source = RemoteSource({"url": url, "api_key": key, **settings}, rename_map or {})
     with contextlib.closing(source.load(context)) as policy:
         yield lambda: policy.act([Turn(Job(task, 0, 0), [frames | state], action_space={"shape": [7]})])[0]
@@ -165,7 +166,7 @@ def test_the_server_gets_openpis_libero_observation(server):
 def test_a_lost_request_is_sent_again_but_not_for_ever(server):
     server.mishaps = ["drop"]
     np.testing.assert_array_equal(ask(server.url), PLAN[:5])
-    assert server.connections == 2
+    assert server.connections == 3  # With the one that shows that the server is still the same.
     server.mishaps = ["drop"] * 2
     with pytest.raises(CallError, match="closed the connection twice"):
         ask(server.url)
@@ -189,7 +190,6 @@ def test_an_array_of_objects_is_refused():
 
 @pytest.mark.usefixtures("libero_assets")
 def test_libero_runs_against_the_server_and_the_key_is_kept_nowhere(server):
-    server.mishaps = [None, "error"]
     policy = ["--policy.type=remote", f"--policy.url={server.url}", f"--policy.api_key={KEY}", "--policy.connections=2"]
     env = ["--env.type=libero", "--env.task=libero_spatial", "--env.task_ids=0", "--env.episode_length=7"]
     output = cli("eval", *policy, *env, "--eval.n_episodes=2", "--eval.workers=2", "--output_dir=out")
@@ -197,8 +197,9 @@ def test_libero_runs_against_the_server_and_the_key_is_kept_nowhere(server):
         np.testing.assert_array_equal(episode.actions, [*PLAN[:5], *PLAN[:2]])
     assert server.requests[0]["prompt"].startswith("pick up the black bowl")
     assert "draws its own noise" in output
-    assert "pass --env.protocol=openpi" in output
-    assert "was lost" not in output  # openpi's server closes a connection after an error, which is no restart.
+    assert "as --env.protocol=openpi does, so that is the default here" in output
+    assert "departs from --env.protocol=openpi by --env.episode_length=7" in output
+    assert quickroll.load("out").settings["env.observation_height"] == 256
     assert KEY not in output
     assert not [path for path in Path("out").rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
@@ -236,19 +237,21 @@ def test_the_order_and_the_names_of_the_cameras_change_no_request(server):
     other_names = {"camera_name_mapping": {"agentview_image": "image2", "robot0_eye_in_hand_image": "image"}}
     for flags in ({}, other_order, other_names):
         _, notes = evaluate_noting(server.flags, env | flags, n_episodes=1, max_episode_steps=1, use_async_envs=False)
-        assert "pass --env.protocol=openpi" not in notes
+        assert "and this run does not" not in notes
     np.testing.assert_equal(server.requests[1:], server.requests[:1] * 2)
 
 
 def test_on_libero_the_keys_can_be_renamed_by_openpis_names_or_lerobots(server):
     notes = Notes()
     ask(server.url)
-    renamed = {"observation/image": "front", "observation.images.image2": "hand", "prompt": "text", "nothing": "x"}
+    renamed = {"observation/image": "front", "observation.images.image2": "hand", "prompt": "text"}
     ask(server.url, rename_map=renamed, notify=notes.notice)
     usual, changed = server.requests
     assert list(changed) == ["front", "hand", "observation/state", "text"]
     np.testing.assert_equal(list(changed.values()), list(usual.values()))
-    assert "--rename_map names nothing," in notes
+    assert "as --env.protocol=openpi does, and this run does not" in notes
+    with pytest.raises(QuickrollError, match="no effect on nothing,"):
+        ask(server.url, rename_map={"nothing": "x"})
     with pytest.raises(QuickrollError, match="two inputs the name prompt"):
         ask(server.url, rename_map={"observation.state": "prompt"})
 
@@ -291,26 +294,45 @@ def test_connections_that_have_been_quiet_are_used_again(server, monkeypatch):
     with asking(server.url) as ask_once:
         for _ in range(5):
             ask_once()
-    assert (server.connections, len(server.requests)) == (1, 5)
+    assert (server.connections, len(server.requests)) == (2, 5)
 
 
+@pytest.mark.parametrize("connections", [1, 4])
 @pytest.mark.parametrize("at_once", [True, False])
-def test_a_restart_gets_a_warning(server, at_once):
-    notes = Notes()
+@pytest.mark.parametrize("resume", [True, False])
+def test_a_restart_stops_the_run_unless_the_user_vouches_for_the_model(server, at_once, resume, connections):
+    notices = []
 
     def notify(notice):
-        notes.notice(notice)
+        notices.append(notice)
         if notice.text.startswith("Waiting"):
             server.start()
 
-    with asking(server.url, notify=notify) as ask_once:
+    with asking(server.url, notify=notify, resume=resume, connections=connections) as ask_once:
         ask_once()
-        assert "was lost" not in notes
         server.stop()
         if at_once:
             server.start()
-        np.testing.assert_array_equal(ask_once(), PLAN[:5])
-    assert "If the server was restarted with other weights" in notes
+        with contextlib.nullcontext() if resume else pytest.raises(QuickrollError, match="with --resume=true"):
+            ask_once()
+    assert len(server.requests) == 1 + resume
+    assert any((notice.severity, notice.kind) == ("condition", "reuse") for notice in notices) == resume
+
+
+def test_an_error_of_the_server_is_not_retried_and_is_no_restart(server):
+    server.answer, server.mishaps = toy_answer, [None, "error"]
+    run, _ = toy_run_noting(server, use_async_envs=False, workers=1)
+    assert (len(run.episodes), len(run.errors)) == (11, 1)
+
+
+def test_the_server_gets_each_tasks_own_cameras_in_any_order(server, monkeypatch):
+    usual = Toy.simulator
+    monkeypatch.setattr(Toy, "simulator", lambda self, task: usual(replace(self, cameras=1 + (task.name == "b")), task))
+    server.answer = toy_answer
+    for order in ("a,b", "b,a"):
+        server.requests.clear()
+        evaluate_noting(server.flags, {"type": "toy", "task": order}, n_episodes=1, use_async_envs=False)
+        assert {sum("images" in key for key in request) for request in server.requests} == {1, 2}
 
 
 @pytest.mark.parametrize("times", [1, 3])

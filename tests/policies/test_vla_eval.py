@@ -11,6 +11,7 @@ import pytest
 import quickroll
 from bench.standins import ROOT
 from quickroll import QuickrollError
+from quickroll.policies.servers.vla_eval import libero_flags
 from tests.support.processes import stored, wait_for
 from tests.support.runs import evaluate_noting, toy_run
 
@@ -38,8 +39,8 @@ def served():
     return [json.loads(line) for line in Path("served.jsonl").read_text().splitlines()]
 
 
-def assert_each_got_its_own(run):
-    assert run.complete
+def assert_each_got_its_own(run, complete=True):
+    assert run.complete == complete
     for episode in run.episodes:
         expected = [[episode.index / 100, step / 100] for step in range(len(episode.actions))]
         np.testing.assert_allclose(episode.actions[:, :2], expected, atol=1e-6)
@@ -67,12 +68,23 @@ def test_a_server_that_dies_costs_no_episode_and_mixes_none(serve, launch):
     wait_for(lambda: stored("out"))
     serve.process.kill()
     serve.process.wait()
+    calls = len(served())
+    serve()
+    assert command.wait() == 2, command.output()
+    assert "may have come back with other weights" in command.output()
+    assert len(served()) == calls
+
+    before = len(stored("out"))
+    command = launch(*flags, "--eval.video=none", "--resume=true")
+    wait_for(lambda: len(stored("out")) > before)
+    serve.process.kill()
+    serve.process.wait()
     serve()
     assert command.wait() == 0, command.output()
     assert_each_got_its_own(quickroll.load("out"))
-    assert "If the server was restarted with other weights" in command.output()
+    assert "took it for the same model" in command.output()
 
-    command = launch(*flags, "--eval.n_episodes=30", "--policy.reconnect_s=1")
+    command = launch(*flags, "--eval.n_episodes=30", "--policy.reconnect_s=1", "--resume=true")
     wait_for(lambda: len(stored("out")) > 16)
     serve.process.kill()
     assert command.wait() == 2
@@ -82,7 +94,7 @@ def test_a_server_that_dies_costs_no_episode_and_mixes_none(serve, launch):
 
 def test_a_server_that_comes_back_as_another_model_stops_the_run(serve, launch):
     policy = [f"--policy.{name}={value}" for name, value in serve().items()]
-    command = launch("eval", *policy, "--env.type=toy", "--env.step_seconds=0.03", "--output_dir=out")
+    command = launch("eval", *policy, "--env.type=toy", "--env.step_seconds=0.03", "--output_dir=out", "--resume=true")
     wait_for(lambda: stored("out"))
     serve.process.kill()
     serve.process.wait()
@@ -91,15 +103,28 @@ def test_a_server_that_comes_back_as_another_model_stops_the_run(serve, launch):
     assert "holds another model" in command.output()
 
 
-def test_an_extra_reply_or_a_missing_one_costs_only_an_attempt(serve):
+def test_a_missing_reply_costs_an_attempt_and_an_extra_one_is_an_error(serve):
     policy = serve() | {"timeout_s": 2, "reconnect_s": 0}
-    Path("mute").touch()
-    Path("echo").touch()
-    run, notes = evaluate_noting(policy, {"type": "toy"}, n_episodes=2, use_async_envs=False)
-    assert_each_got_its_own(run)
-    assert not Path("mute").exists()
-    assert not Path("echo").exists()
-    assert "was lost" not in notes
+    for mishap, errors in (("mute", 0), ("echo", 1)):
+        Path(mishap).touch()
+        run, _ = evaluate_noting(policy, {"type": "toy"}, n_episodes=2, use_async_envs=False)
+        assert (len(run.episodes), len(run.errors), Path(mishap).exists()) == (4 - errors, errors, False)
+        assert_each_got_its_own(run, complete=not errors)
+
+
+@pytest.mark.parametrize(
+    ("wishes", "flags"),
+    [
+        ({}, {"protocol": "openpi"}),
+        ({"seed": 0}, {"protocol": "openvla"}),
+        (
+            {"seed": 0, "env_seed": 3, "max_steps": 800},
+            {"protocol": "openpi", "fixture_seed": 3, "episode_length": 800},
+        ),
+    ],
+)
+def test_its_wishes_give_liberos_flags(wishes, flags):
+    assert libero_flags(wishes) == flags
 
 
 def test_mistakes_are_named(serve):
@@ -128,7 +153,8 @@ def test_on_libero_it_gets_what_it_asks_for(serve):
     call = served()[0]
     assert (call["images"], call["text"]) == ({"agentview": [32, 32, 3]}, "turn on the stove")
     assert len(call["states"]) == len(call["controller_states"]) == 8
-    assert all(words in notes for words in ("env_seed", "--env.protocol=openvla"))
+    assert run.settings["env.protocol"] == "openvla"
+    assert "as --env.protocol=openvla does, so that is the default here" in notes
 
 
 @pytest.mark.usefixtures("libero_assets")

@@ -121,6 +121,7 @@ EXECUTION = {
     "eval.shard_id": 1,
     "eval.num_shards": 2,
     "eval.timeout_s": 9,
+    "eval.allow_mismatch": True,
     "eval.recording": True,
     "eval.recording_repo_id": "a/b",
     "eval.recording_private": True,

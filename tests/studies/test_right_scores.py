@@ -73,7 +73,7 @@ def test_seeds_that_repeat_their_init_states_are_no_new_evidence():
 
 
 @pytest.mark.parametrize(
-    ("vary", "label"), [("env.task=a,b", "task"), ("eval.max_episode_steps=3,12,100", "max_episode_steps")]
+    ("vary", "label"), [("env.task=a,b", "task"), ("eval.max_episode_steps=3,6,12", "max_episode_steps")]
 )
 def test_every_value_that_is_varied_has_its_row(vary, label):
     cli("study", *TOY, "--vary", vary, "--eval.n_episodes=2", "--output_dir=out")

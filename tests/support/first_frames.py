@@ -1,6 +1,6 @@
 """The first frames of a LIBERO task under whichever MuJoCo imports: python -m tests.support.first_frames FLAGS OUT.npz
 
-FLAGS is a JSON list of `--env.*` flags. LIBERO itself is drawn by the unmodified package, and its variants by quickroll.
+FLAGS is a JSON list of `--env.*` flags. The unmodified package draws LIBERO itself, and quickroll its variants.
 """
 
 import contextlib

@@ -34,7 +34,7 @@ Benchmark
   --env.task=A,B              Suites, groups or tasks. With --env.type=gym, Gymnasium ids.
   --env.entry=FILE.py:NAME    Your own function that makes an environment, or your own Benchmark.
   --env.python=PYTHON         Run the simulator in another Python, given as a path or a command.
-  --env.protocol=NAME         Run LIBERO as openvla or openpi does. The default is lerobot.
+  --env.protocol=NAME         Run LIBERO as openvla or openpi does. The default is lerobot, or a server's own.
   --env.perturbation=A,B      The perturbations to run on libero_plus and libero_pro.
   --env.server.endpoint=tcp/HOST:7448   Use the simulator of a lerobot-env-server.
   --env.trust_remote_code=true          Allow an environment from the Hub to run its code. Also --trust_remote_code.
@@ -45,6 +45,7 @@ Run
   --eval.precision=P          Stop once the score is known to ±P points. --eval.n_episodes is then the most.
   --eval.latency=0            The delay from an observation to its actions, in steps or as a time such as 80ms.
   --eval.max_episode_steps=N  Cut every episode short, for a quick check.
+  --eval.allow_mismatch=true  Score a policy that does not fit the benchmark. The score is marked with each mismatch.
   --seed=1000                 Episode i uses seed + i.
   --tf32=true                 Allow TF32 on a GPU.
   --output_dir=DIR            The run's folder. The default is outputs/eval/JOB_GROUPS_HASH.

@@ -117,6 +117,8 @@ class ModelOptions(NamedTuple):
     wanted_later: frozenset[str] = frozenset()  # The hashes of other weights that are worth keeping loaded.
     logs: Path | None = None  # The folder for the prints of a policy in another process.
     timeout: float | None = None  # Seconds after which such a process counts as hung.
+    allow_mismatch: bool = False
+    resume: bool = False  # The user vouches that the policy is the same, so a server may be restarted.
 
 
 @dataclass(frozen=True)
@@ -130,9 +132,11 @@ class LoadContext:
     tf32: bool | None = True
     memo: dict[Hashable, Any] = field(default_factory=dict)  # What earlier loads of the session left for this one.
     latency: int = 0  # Steps. The workers delay the actions, so only a policy that allows for that reads it.
-    wanted_later: frozenset[str] = frozenset()  # These three are as in `ModelOptions`.
+    wanted_later: frozenset[str] = frozenset()  # These five are as in `ModelOptions`.
     logs: Path | None = None
     timeout: float | None = None
+    allow_mismatch: bool = False
+    resume: bool = False
     renderer_gigabytes: float = 0  # What the renderers are yet to take of the memory of the model's card.
 
 

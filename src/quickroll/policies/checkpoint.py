@@ -16,6 +16,7 @@ from safetensors import SafetensorError, safe_open
 from quickroll.bridge.configs import PLUGIN_FLAG, policy_config
 from quickroll.bridge.imports import import_lerobot, load_plugin
 from quickroll.core.errors import QuickrollError
+from quickroll.core.experiment import as_run
 from quickroll.core.families import family_of
 from quickroll.core.files import file_hash, read_at_most
 from quickroll.core.policy import LoadContext, Policy, PolicySource
@@ -36,6 +37,7 @@ NOT_IN_EXPERIMENT = {
 }
 SIDE_FILES = re.compile(r"token|vocab|merges|template|processor_config|stat(s|istics)|embodiment|recipe|\.model$")
 NAMES_A_FOLDER = re.compile(r"tokenizer|(model|encoder|processor)_(name|id)|vlm_base")
+ONLY_FOR_TRAINING = re.compile(r"optimizer_|scheduler_(warmup|decay|name)")
 ACCELERATORS = ("cuda", "mps", "xpu")
 MAX_JSON_BYTES = 20_000_000
 
@@ -181,6 +183,19 @@ class Checkpoint(PolicySource):
         settings = experiment_settings(with_overrides(self.saved, self.overrides, "policy."))
         self.hashed = self.hashed or self.content()
         return settings | {"weights": self.digest, "rename_map": self.rename_map}
+
+    def idle_flags(self) -> dict[str, str]:
+        """The flags that change its config and none of its actions, each with what to do instead."""
+        config = with_overrides(self.saved, self.overrides, "policy.")
+        changed = [name for name in self.overrides if config[head := name.partition(".")[0]] != self.saved.get(head)]
+        idle = {name: "Drop it. Only training reads it." for name in changed if ONLY_FOR_TRAINING.match(name)}
+        if self.preprocessor_steps is not None and not family_of(self.name).finds_own_statistics:
+            advice = f"Drop it. The checkpoint's own {PREPROCESSOR} and {POSTPROCESSOR} decide that."
+            idle |= {name: advice for name in changed if name.partition(".")[0] == "normalization_mapping"}
+        most = as_run({"policy": config})["policy"].get("n_action_steps")
+        if "n_action_steps" in changed and most != config["n_action_steps"]:
+            idle["n_action_steps"] = f"A call of this policy gives {most} actions. Pass that number or a lower one."
+        return idle
 
     def details(self) -> dict[str, Any]:
         """Tokenizers and the like: those in the checkpoint, and those in a folder of this machine that it names."""

@@ -67,6 +67,7 @@ class Plan:
         model = ModelOptions(
             options.batch_size, self.threads, self.settings.job.tf32, self.latency, weights, logs, options.timeout_s
         )
+        model = model._replace(allow_mismatch=options.allow_mismatch, resume=self.settings.job.resume)
         tasks = self.request.tasks
         spares = [self.job(tasks[-1], 1), self.job(tasks[0], 2)]
         episodes = episodes or sum(map(len, dealt.values()))
@@ -76,6 +77,9 @@ class Plan:
         request, traits = self.request, traits_of(self.benchmark)
         notices = [Notice(traits.path)] * bool(traits.path) + list(map(warning, self.benchmark.notices()))
         notices += [condition(text, "protocol") for text in self.benchmark.conditions()]
+        cap = self.settings.eval.max_episode_steps
+        if cap and self.benchmark.lerobot_flags() and any(task.max_steps > cap for task in self.benchmark.tasks()):
+            notices.append(condition(f"--eval.max_episode_steps={cap} cuts the episodes short.", "protocol"))
         if traits.success_rule:
             notices.append(condition(traits.success_rule, "success"))
         if untested := version_warning(installed_version()):

@@ -14,7 +14,9 @@ from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, not_installed
 from quickroll.core.experiment import DETAILS, as_run, canonical, differences, installed_versions
 from quickroll.core.limits import MAX_EPISODES, require_range
+from quickroll.core.notices import Notify
 from quickroll.core.policy import PolicySource
+from quickroll.core.progress import Progress
 from quickroll.core.records import Task
 from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.request import Request
@@ -28,6 +30,7 @@ from quickroll.results.metrics import Metric
 from quickroll.results.stats.stopping import episodes_for_precision
 from quickroll.results.store.folder import read_folders, stored_facts
 from quickroll.run.folders import DEFAULT_ROOT, default_folder
+from quickroll.run.implied import require_effect, with_implied_flags
 from quickroll.run.plan import Plan
 from quickroll.run.replicas.allotment import replica_cores
 from quickroll.settings import notation
@@ -43,8 +46,11 @@ class Backend(Protocol):
     def renderer(self, benchmark: Benchmark, device: str, stored: str | None, source: PolicySource) -> Renderer: ...
 
 
-def make_plan(settings: Settings, backend: Backend | None, source: PolicySource | None = None) -> Plan:
+def make_plan(
+    settings: Settings, backend: Backend | None, source: PolicySource | None = None, notify: Notify | None = None
+) -> Plan:
     """`backend` is None on a cluster's login node, which cannot tell how the compute nodes will run it."""
+    settings = with_implied_flags(settings, notify or Progress().notice)
     job, options = settings.job, settings.eval
     benchmark, tasks = open_tasks(settings)
     with naming_the_file(settings.origins):
@@ -76,7 +82,9 @@ def make_plan(settings: Settings, backend: Backend | None, source: PolicySource 
     stored_threads = facts["threads"] if facts and not differences(as_run(facts["experiment"]), experiment) else 0
     threads = options.threads or stored_threads or _threads(settings, source, request, backend)
     is_fresh = bool(doubt) and not job.output_dir
-    return Plan(settings, benchmark, source, renderer, experiment, request, folder, threads, latency, doubt, is_fresh)
+    plan = Plan(settings, benchmark, source, renderer, experiment, request, folder, threads, latency, doubt, is_fresh)
+    require_effect(plan)
+    return plan
 
 
 def _threads(settings: Settings, source: PolicySource, request: Request, backend: Backend | None) -> int:

@@ -47,7 +47,8 @@ class Session:
                 "or name it, as in {'entry': 'module:name'}."
             )
         self._began = self._began or time.time()
-        return make_plan(settings, None if settings.job.backend == "slurm" else self._backend(settings), source)
+        backend = None if settings.job.backend == "slurm" else self._backend(settings)
+        return make_plan(settings, backend, source, self.progress.notice)
 
     def check(self, plan: Plan) -> StoredRun:
         """Refuse now what would stop the run later, as far as that shows without loading weights.
@@ -55,9 +56,10 @@ class Session:
         Returns what the plan's folder holds.
         """
         if (stored := require_room_for(plan)).lacks(plan.request):
-            here, first = plan.settings.job.backend == "local", plan.job(next(iter(plan.request.distinct())), 0)
+            must_fit = plan.settings.job.backend == "local" and not plan.settings.eval.allow_mismatch
+            first = plan.job(next(iter(plan.request.distinct())), 0)
             plan.source.check(
-                plan.benchmark, lambda: self.host.sample(plan.work(), first, self.progress.notice) if here else None
+                plan.benchmark, lambda: self.host.sample(plan.work(), first, self.progress.notice) if must_fit else None
             )
         return stored
 

@@ -38,6 +38,7 @@ class EvalSettings:
     sample: int = 0  # Episodes in all, which stand for the whole run. 0 runs every one.
     latency: str = "0"  # Part of the experiment.
     max_episode_steps: int | None = None  # It lowers each task's limit, which is part of the experiment.
+    allow_mismatch: bool = False  # Score a policy that does not fit. Each mismatch is stored as a condition.
     workers: int = 0
     replicas: int = 0
     batch_size: int = 0

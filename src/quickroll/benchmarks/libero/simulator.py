@@ -46,9 +46,6 @@ class LiberoSimulator(Sketching, Sensing):
         self._flags = flags
         self._start_states = files.start_states(start_states) if flags.init_states else None
         if self._start_states is not None and not self._start_states.size:  # As in a few of LIBERO-PRO's tasks.
-            SIMULATOR_LOG.warning(
-                f"{start_states} holds no start state, so that task's objects are placed by the seed."
-            )
             self._start_states = None
         with contextlib.ExitStack() as building:
 

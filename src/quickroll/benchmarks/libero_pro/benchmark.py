@@ -8,6 +8,7 @@ from quickroll.benchmarks.lerobot_fields import match_name
 from quickroll.benchmarks.libero import files
 from quickroll.benchmarks.libero.benchmark import PAPER_NAMES
 from quickroll.benchmarks.libero.definitions import Definition
+from quickroll.benchmarks.libero.files import start_states
 from quickroll.benchmarks.libero.perturbed import SUITES, PerturbedLibero
 from quickroll.benchmarks.libero.published import PublishedFiles
 from quickroll.benchmarks.libero.publishers import DataSet, Repository
@@ -86,6 +87,15 @@ class LiberoPro(PerturbedLibero):
         published.fetch(map(start_states_file, tasks))
         added = added_objects([name for one in self._definitions(tasks) for name in one.object_types])
         published.fetch_models((file, {}) for _, file, _ in added.values())
+
+    def conditions(self) -> list[str]:
+        published, tasks = self.published(), self.tasks() if self.init_states else []
+        published.fetch(map(start_states_file, tasks))
+        return super().conditions() + [
+            f"LIBERO-PRO has no start state for task {task.id} of {task.group}, so the seed places its objects."
+            for task in tasks
+            if not start_states(published.root / start_states_file(task)).size
+        ]
 
     def simulator(self, task: Task) -> Simulator:
         from quickroll.benchmarks.libero_pro.simulator import pro_simulator

@@ -7,15 +7,16 @@ from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.made_up import MadeUpEpisode
+from quickroll.policies.mismatches import Mismatch
 
 type Size = tuple[int, ...]
 
 
-def size_warning(model: Model, benchmark: Benchmark, sample: Sample) -> str | None:
+def frame_mismatches(model: Model, benchmark: Benchmark, sample: Sample) -> list[Mismatch]:
     config = model.config
     resize, crop = family_of(config.type).resize_and_crop or (None, "")
     if resize is None or getattr(config, resize, None):
-        return None
+        return []
     batch = model.prepare([model.observe(MadeUpEpisode(sample, 0).observation(0))], [sample.task.text])
     sizes = {
         name: (tuple(config.input_features[name].shape[-2:]), tuple(batch[name].shape[-2:]))
@@ -27,12 +28,14 @@ def size_warning(model: Model, benchmark: Benchmark, sample: Sample) -> str | No
             window = getattr(config, crop, None)
             shares = [f"{window[0] * window[1] / (size[0] * size[1]):.0%}" for size in (given, built_for) if window]
             effect = f"its {_written(window)} crop shows {shares[0]} of a frame and not {shares[1]}" if window else ""
-            return (
-                f"the policy was built for {name} at {_written(built_for)}, gets {_written(given)} and does not "
-                f"resize, so {effect or 'it sees things at another scale than in training'}. "
-                + _remedy(benchmark, built_for, resize, window if resize == "resize_shape" else None)
+            fault = (
+                f"The policy was built for {name} at {_written(built_for)}, gets {_written(given)} and does not "
+                f"resize, so {effect or 'it sees things at another scale than in training'}."
             )
-    return None
+            return [
+                Mismatch(fault, _remedy(benchmark, built_for, resize, window if resize == "resize_shape" else None))
+            ]
+    return []
 
 
 def _written(size: Size) -> str:

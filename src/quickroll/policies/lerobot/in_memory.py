@@ -28,6 +28,7 @@ class InMemorySource(PolicySource):
             raise QuickrollError("A policy in memory needs its processors: pass preprocessor= and postprocessor=.")
         self.name = self._policy.config.type
         self._preprocessor, self._postprocessor = copy.copy(preprocessor), postprocessor
+        self._given_map = rename_map
         if rename_map:
             self._preprocessor.steps = with_rename_map(preprocessor.steps, rename_map)
         saved = (getattr(step, "rename_map", None) for step in self._preprocessor.steps)
@@ -57,7 +58,7 @@ class InMemorySource(PolicySource):
             part.save_pretrained(folder)
 
     def load(self, context: LoadContext) -> Policy:
-        return make_ready(self._policy.config, self._rename_map, self._borrow, context)
+        return make_ready(self._policy.config, self._rename_map, self._given_map, self._borrow, context)
 
     def _borrow(self, env: Any, borrowed: contextlib.ExitStack) -> Parts:
         for module in self._policy.modules():

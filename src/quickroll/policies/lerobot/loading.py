@@ -3,7 +3,7 @@
 import contextlib
 import json
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -14,12 +14,12 @@ from quickroll.bridge import imports
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.families import family_of
-from quickroll.core.notices import Notice, Notify, warning
+from quickroll.core.notices import Notice, Notify, condition
 from quickroll.core.patching import patched
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
-from quickroll.policies.lerobot.image_sizes import size_warning
+from quickroll.policies.lerobot.image_sizes import frame_mismatches
 from quickroll.policies.lerobot.kept import Parts, kept_or_read
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.plain import NO_ROOM_FOR_ONE
@@ -33,6 +33,7 @@ from quickroll.policies.lerobot.weights import (
     statistics_in_weights,
 )
 from quickroll.policies.lerobot.wiring import Wiring
+from quickroll.policies.mismatches import refuse_or_record, require_fit, unused_renames
 from quickroll.process.heap import keep_freed_memory
 
 if TYPE_CHECKING:
@@ -43,17 +44,15 @@ ANY_MAP = {"": ""}  # It turns off LeRobot's check of the cameras, which ours re
 
 def load_checkpoint(checkpoint: "Checkpoint", config: Any, context: LoadContext) -> Policy:
     if _contradicts(checkpoint.given_rename_map, checkpoint.saved_rename_map):
+        saved = json.dumps(checkpoint.saved_rename_map)
         context.notify(
-            warning(
-                f"--rename_map replaces the map that the checkpoint was trained with, "
-                f"{json.dumps(checkpoint.saved_rename_map)}. Drop the flag to keep that one."
-            )
+            condition(f"--rename_map replaces the map that the policy was trained with, {saved}.", "override")
         )
     averaged = checkpoint.folder.with_name(f"{checkpoint.folder.name}_ema")
     if checkpoint.folder.name == "pretrained_model" and (averaged / "config.json").is_file():
         context.notify(
-            warning(
-                "these are the raw weights of a training run that also saved their moving average (EMA), which often "
+            Notice(
+                "These are the raw weights of a training run that also saved their moving average (EMA), which often "
                 f"scores higher. To score that, pass --policy.path={shlex.quote(str(averaged))}."
             )
         )
@@ -74,12 +73,12 @@ def load_checkpoint(checkpoint: "Checkpoint", config: Any, context: LoadContext)
         )
         return kept_or_read(context, checkpoint.digest, key, config, checkpoint.gigabytes, read_as_planned)
 
-    return make_ready(config, checkpoint.rename_map, read, context)
+    return make_ready(config, checkpoint.rename_map, checkpoint.given_rename_map, read, context)
 
 
 def check_fit(config: Any, rename_map: Mapping[str, str], benchmark: Benchmark, sample: Sample) -> None:
     if config.input_features:
-        Wiring(config, Surroundings(benchmark, config), rename_map, sample).check_cameras(lambda _: None)
+        require_fit(Wiring(config, Surroundings(benchmark, config), rename_map, sample).mismatches())
 
 
 def _contradicts(given: Mapping[str, str], saved: Mapping[str, str]) -> bool:
@@ -89,12 +88,17 @@ def _contradicts(given: Mapping[str, str], saved: Mapping[str, str]) -> bool:
 
 
 def make_ready(
-    config: Any, rename_map: Mapping[str, str], read: Callable[[Any, contextlib.ExitStack], Parts], context: LoadContext
+    config: Any,
+    rename_map: Mapping[str, str],
+    given_map: Mapping[str, str],
+    read: Callable[[Any, contextlib.ExitStack], Parts],
+    context: LoadContext,
 ) -> Policy:
+    """`rename_map` is the one in use, which is the saved one unless the user has given another."""
     around = Surroundings(context.benchmark, config)
     if not (config.input_features and config.output_features and context.benchmark.lerobot_flags()):
         around.declare_features(context.sample())
-    trained_size = config.action_feature.shape[0] if config.action_feature else None
+    action_size = config.action_feature.shape[0] if config.action_feature else 0
 
     with contextlib.ExitStack() as borrowed:
         borrowed.enter_context(evaluation_settings(torch.device(config.device), context.threads, context.tf32))
@@ -106,26 +110,21 @@ def make_ready(
             failure = error
         config = config if failure else network.config
         sample = context.sample()
-        wiring = Wiring(config, around, rename_map, sample)
-        misfits = wiring.misfits()
-        if trained_size not in (None, sample.action_size) and not around.postprocessor.steps:
-            misfits.append(f"its actions have size {trained_size}, and the benchmark's have {sample.action_size}")
+        wiring = Wiring(config, around, rename_map, sample, action_size)
         if failure:
-            raise _explained(failure, "load", misfits) from failure
+            raise _explained(failure, "load", wiring.misfits()) from failure
 
         pipelines = around.preprocessor, preprocessor, postprocessor, around.postprocessor
         model = Model(network.eval(), around.observe, *pipelines)
-        wiring.check_cameras(context.notify)
-        wiring.check_statistics(model, context.notify)
-        wiring.check_control_mode(context.notify)
-        try:
-            if misfit := size_warning(model, context.benchmark, sample):
-                context.notify(warning(misfit))
+        refuse_or_record(
+            wiring.mismatches(model) + unused_renames(given_map, wiring.offered, context.benchmark), context
+        )
+        context.notify(Notice(wiring.cameras_in_words()))
+        with _explaining(wiring):
+            frames = frame_mismatches(model, context.benchmark, sample)
+        refuse_or_record(frames, context)
+        with _explaining(wiring):
             policy = choose_path(model, sample, wiring.cameras_read, context)
-        except Exception as error:
-            raise _explained(error, "run", misfits) from error
-        for misfit in misfits:
-            context.notify(warning(f"the policy runs, but its config says that {misfit}."))
         _tell_action_steps(config, policy, context.notify)
         policy.seconds.clear()
         if imports.process_is_ours:  # Only now, so that what loading freed has gone back.
@@ -138,14 +137,15 @@ def make_ready(
 def _tell_action_steps(config: Any, policy: Policy, notify: Notify) -> None:
     asked = getattr(config, "action_chunk_size", None) or getattr(config, "n_action_steps", 1)
     taken = policy.actions_per_call or asked
-    if taken != asked:
-        notify(
-            warning(
-                f"n_action_steps is {asked}, but a call of this policy gives {taken} actions, here as in "
-                f"lerobot-eval. Pass --policy.n_action_steps={taken} or less."
-            )
-        )
-    notify(Notice(f"n_action_steps: {taken}"))
+    notify(Notice(f"n_action_steps: {taken}" + (f", since a call gives fewer than {asked}" if taken < asked else "")))
+
+
+@contextlib.contextmanager
+def _explaining(wiring: Wiring) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise _explained(error, "run", wiring.misfits()) from error
 
 
 def _explained(error: Exception, verb: str, misfits: list[str]) -> QuickrollError:

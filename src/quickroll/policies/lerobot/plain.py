@@ -8,8 +8,9 @@ from typing import Any
 import torch
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.policy import Policy, Turn
+from quickroll.core.policy import Abort, Policy, Turn
 from quickroll.core.records import Array, Needs, Observation
+from quickroll.core.spaces import require_flat_order
 from quickroll.core.timing import timed
 from quickroll.policies.lerobot.model import Model, Staged
 from quickroll.policies.lerobot.noise import Noise
@@ -30,6 +31,12 @@ class ModelPolicy(Policy):
             self.card = torch.cuda.current_device()
         self.compiled = model.compiled
         self._uploads = Uploads(model.device) if self.device == "cuda" and frames_may_go_ahead(model) else None
+
+    def answers(self, turns: Sequence[Turn]) -> list[Array | Abort]:
+        """Its actions are flat, whatever form each task takes them in."""
+        for space in filter(None, (turn.action_space for turn in turns)):
+            require_flat_order(space)
+        return super().answers(turns)
 
     def stage(self, observation: Observation) -> Staged:
         seen = self.model.observe(observation)

@@ -9,7 +9,7 @@ import torch
 
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.families import family_of
-from quickroll.core.notices import Notice, warning
+from quickroll.core.notices import Notice
 from quickroll.core.observations import PROMPT
 from quickroll.core.patching import patched
 from quickroll.core.policy import LoadContext, Policy
@@ -119,7 +119,7 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
         raise
     except Exception as error:  # If the fault is not the fast path's, the plain one meets it too.
         slower = _step_by_step(model, sample, f"its chunks failed in the start-up check ({_first_line(error)})")
-        context.notify(warning(f"this run is slower than it could be: it goes {slower.path}.", "speed"))
+        context.notify(Notice(f"This run is slower than it could be: it goes {slower.path}.", "speed"))
         return slower
     _require_usable(actions, sample)
     memory: dict[str, Any] = {}
@@ -178,8 +178,8 @@ def _set_up_batching(policy: ChunkedPolicy, sample: Sample, context: LoadContext
         policy.padded_sizes = padded_sizes(policy, limit)
     if policy.compiled and policy.draws_noise and not policy.passed_noise:
         context.notify(
-            warning(
-                "a compiled policy draws one noise for a whole batch, so its episodes do not repeat exactly. "
+            Notice(
+                "A compiled policy draws one noise for a whole batch, so its episodes do not repeat exactly. "
                 "--eval.batch_size=1 or --policy.compile_model=false makes them.",
                 "repeatability",
             )

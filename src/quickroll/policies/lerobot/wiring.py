@@ -2,17 +2,17 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.families import family_of
-from quickroll.core.notices import Notice, Notify, warning
 from quickroll.core.observations import feature_name
 from quickroll.core.records import Sample
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.surroundings import Surroundings
 from quickroll.policies.made_up import MadeUpEpisode
+from quickroll.policies.mismatches import Mismatch
 
 NEEDED_STATISTICS = {
     "MEAN_STD": ("mean", "std"),
@@ -21,23 +21,31 @@ NEEDED_STATISTICS = {
     "QUANTILE10": ("q10", "q90"),
 }
 STATE = "observation.state"
+CHECK_THE_DATA = "Check --env.type and --env.obs_type against the data that it was trained on."
 
 
 class Wiring:
     """What the benchmark offers, under the names that the policy will see."""
 
-    def __init__(self, config: Any, around: Surroundings, rename_map: Mapping[str, str], sample: Sample) -> None:
+    def __init__(
+        self, config: Any, around: Surroundings, rename_map: Mapping[str, str], sample: Sample, action_size: int = 0
+    ) -> None:
+        """`action_size` is the one in the saved config, which loading overwrites with the benchmark's."""
+        self._action_size, self._converts_actions = action_size, bool(around.postprocessor.steps)
         self._config = config
         self._rename_map = rename_map
         self._sample = sample
         self._family = family_of(config.type)
-        self._acts_in_poses = self._family.poses_on_libero and bool(around.postprocessor.steps)
+        self._acts_in_poses = self._family.poses_on_libero and self._converts_actions
         self._control_mode = getattr(around.config, "control_mode", None)
         batch = around.batch(MadeUpEpisode(sample, 0).observation(0), sample.task.text)
         shapes = {name: tuple(value.shape[1:]) for name, value in batch.items() if hasattr(value, "shape")}
         self._cameras = {name: rename_map.get(name, name) for name in shapes if name.startswith("observation.image")}
         self._shapes = {rename_map.get(name, name): shape for name, shape in shapes.items()}
         self._expected = [name for name in config.image_features if "empty_camera" not in name]
+        self._missing = [name for name in self._expected if name not in self._shapes]
+        self._spare = [name for name, seen_as in self._cameras.items() if seen_as not in self._expected]
+        self.offered = [name for name in batch if name.startswith("observation.")]
 
     @property
     def cameras_read(self) -> tuple[str, ...]:
@@ -47,54 +55,64 @@ class Wiring:
             key for key, name in names.items() if self._rename_map.get(name, name) in self._config.image_features
         )
 
-    def check_cameras(self, notify: Notify) -> None:
-        missing = [name for name in self._expected if name not in self._shapes]
-        spare = [name for name, seen_as in self._cameras.items() if seen_as not in self._expected]
-        suggestion = {name: seen_as for name, seen_as in self._cameras.items() if name != seen_as and name not in spare}
-        suggestion |= dict(zip(spare, missing, strict=False))
-        fix = f" If they match in this order, pass --rename_map='{json.dumps(suggestion)}'." if spare else ""
-        if missing and missing == self._expected:
-            raise QuickrollError(
-                f"No camera name matches. The policy expects {', '.join(missing)}, and the benchmark gives "
-                f"{', '.join(self._cameras.values()) or 'none: check --env.obs_type'}.{fix}"
-            )
-        wires = [f"{name} → {'(unused)' if name in spare else seen_as}" for name, seen_as in self._cameras.items()]
-        notify(Notice(f"Cameras: {', '.join(wires) or 'none'}"))
-        if missing:
-            notify(
-                warning(f"the policy expects {', '.join(missing)} and does not get it, which can lower its score.{fix}")
-            )
+    def cameras_in_words(self) -> str:
+        wires = [f"{name} → {'(unused)' if name in self._spare else seen}" for name, seen in self._cameras.items()]
+        return f"Cameras: {', '.join([*wires, *(f'(none) → {name}' for name in self._missing)]) or 'none'}"
 
-    def check_control_mode(self, notify: Notify) -> None:
-        if self._acts_in_poses and self._control_mode == "relative":
-            notify(
-                warning(
-                    "this policy's actions are absolute poses, but LIBERO is in relative control and takes them for "
-                    "movements, so it will score about 0%. Pass --env.control_mode=absolute."
-                )
-            )
+    def mismatches(self, model: Model | None = None) -> list[Mismatch]:
+        """Without the model, only those that its config shows for certain."""
+        found = [*self._camera_mismatches(model), *self._control_mismatches()]
+        return found + ([*self._size_mismatches(model), *self._normaliser_mismatches(model)] if model else [])
 
-    def check_statistics(self, model: Model, notify: Notify) -> None:
+    def _camera_mismatches(self, model: Model | None) -> list[Mismatch]:
+        missing = self._missing
+        if not self._spare and missing != self._expected:
+            # A fine-tuned model declares its base's cameras. Its statistics and its map show which of them it has seen.
+            seen = {*self._rename_map.values(), *_statistics(model)} & set(self._expected)
+            missing = [name for name in missing if name in seen or not seen] if model else []
+        if not missing:
+            return []
+        given = ", ".join(self._cameras.values()) or "no camera"
+        names = {name: seen for name, seen in self._cameras.items() if name != seen and name not in self._spare}
+        names |= dict(zip(self._spare, missing, strict=False))
+        remedy = (
+            f"If they match in this order, pass --rename_map='{json.dumps(names)}'."
+            if self._spare
+            else "Check --env.obs_type, and any flag that chooses the cameras, such as --env.camera_name."
+        )
+        fault = f"The policy expects {', '.join(missing)}, and the benchmark gives {given}."
+        return [Mismatch(f"No camera name matches. {fault}" if self._missing == self._expected else fault, remedy)]
+
+    def _control_mismatches(self) -> list[Mismatch]:
+        fault = "The policy's actions are absolute poses, which LIBERO's relative control takes for movements."
+        is_wrong = self._acts_in_poses and self._control_mode == "relative"
+        return [Mismatch(fault, "Pass --env.control_mode=absolute.")] if is_wrong else []
+
+    def _size_mismatches(self, model: Model) -> list[Mismatch]:
+        """These may well run, since a size of 1 is broadcast and many policies pad what they get."""
+        return [Mismatch(f"The policy does not fit: {text}.", CHECK_THE_DATA) for text in self.misfits(model)]
+
+    def _normaliser_mismatches(self, model: Model) -> list[Mismatch]:
         """LeRobot passes a feature with no statistics through as it is, without a word."""
         left_raw = []
-        for pipeline, kind in ((model.preprocessor, "Normalizer"), (model.postprocessor, "Unnormalizer")):
-            for step in pipeline.steps:
-                if type(step).__name__ == f"{kind}ProcessorStep":
-                    offered = self._shapes.keys() if kind == "Normalizer" else {"action"}
-                    only = step.normalize_observation_keys or step.features
-                    for name in step.features.keys() & offered & {*only, "action"}:
-                        _require_statistics(step, name)
-                    if not step.features:
-                        left_raw += self._left_raw(step, STATE if kind == "Normalizer" else "action")
-        if left_raw and not self._family.may_lack_statistics:
-            notify(
-                warning(
-                    f"the checkpoint should normalise {' and '.join(left_raw)}, but its normaliser lists no features "
-                    '("features": {}), so the values pass through as they are. Base models such as '
-                    "lerobot/pi05_libero_base are saved so, and score about 0%. Use a fine-tuned checkpoint, or save "
-                    "the processors again with the training data's statistics."
-                )
-            )
+        for step, reads_actions in _normalisers(model):
+            offered = {"action"} if reads_actions else self._shapes.keys()
+            only = step.normalize_observation_keys or step.features
+            for name in step.features.keys() & offered & {*only, "action"}:
+                _require_statistics(step, name)
+            if not step.features:
+                left_raw += self._left_raw(step, "action" if reads_actions else STATE)
+        if not left_raw or self._family.may_lack_statistics:
+            return []
+        fault = (
+            f"The checkpoint should normalise {' and '.join(left_raw)}, but its normaliser lists no features, "
+            "so the values pass through as they are."
+        )
+        remedy = (
+            "Base models such as lerobot/pi05_libero_base are saved so, and score about 0%. Give --policy.path a "
+            "fine-tuned checkpoint, or save the processors again with the training data's statistics."
+        )
+        return [Mismatch(fault, remedy)]
 
     def _left_raw(self, step: Any, name: str) -> list[str]:
         """LeRobot unnormalises an action that has statistics even if it is not among the step's features."""
@@ -103,20 +121,47 @@ class Wiring:
         is_handled = name == "action" and step.norm_map and name in step._tensor_stats
         return [f"{name} by {mode}"] if mode in NEEDED_STATISTICS and not is_handled else []
 
-    def misfits(self) -> list[str]:
-        """Declared sizes that differ from the benchmark's. Policies that pad may work all the same."""
-        declared = {name: feature for name, feature in self._config.input_features.items() if len(feature.shape) == 1}
-        if (
-            self._acts_in_poses
-            and _mode(self._config.normalization_mapping, declared.get(STATE)) not in NEEDED_STATISTICS
-        ):
+    def misfits(self, model: Model | None = None) -> list[str]:
+        """The sizes that it was trained with, where they differ from the benchmark's.
+
+        Its statistics come first, since a fine-tuned model's config may keep the sizes of its base.
+        """
+        declared = {name: one.shape[0] for name, one in self._config.input_features.items() if len(one.shape) == 1}
+        state_mode = _mode(self._config.normalization_mapping, self._config.input_features.get(STATE))
+        if self._acts_in_poses and state_mode not in NEEDED_STATISTICS:
             declared.pop(STATE, None)  # Its size is the data set's, and the policy pads the one that LeRobot builds.
-        problems = [f"it reads {name}, which the benchmark does not give" for name in declared.keys() - self._shapes]
-        for name in declared.keys() & self._shapes:
-            size, given = declared[name].shape[0], math.prod(self._shapes[name])
-            if size != given:
-                problems.append(f"its {name} has size {size}, and the benchmark's has {given}")
+        # A config lists every feature of its data set. A policy that reads any other than the state fails without it.
+        absent = declared.keys() - self._shapes if not model else {STATE} & declared.keys() - self._shapes.keys()
+        problems = [f"it reads {name}, which the benchmark does not give" for name in sorted(absent)]
+        given = {name: math.prod(self._shapes[name]) for name in declared if name in self._shapes}
+        if self._action_size and not self._converts_actions:
+            declared["action"], given["action"] = self._action_size, self._sample.action_size
+        statistics = _statistics(model)
+        for name, size in given.items():
+            padded = getattr(self._config, "max_action_dim" if name == "action" else "max_state_dim", None)
+            trained = [one for one in (statistics.get(name), declared[name]) if one not in (None, padded)]
+            if trained and trained[0] != size:
+                problems.append(f"its {name} has size {trained[0]}, and the benchmark's has {size}")
         return problems
+
+
+def _normalisers(model: Model) -> Iterator[tuple[Any, bool]]:
+    """Each of LeRobot's plain ones, and whether it is that of the actions."""
+    for pipeline, kind in ((model.preprocessor, "Normalizer"), (model.postprocessor, "Unnormalizer")):
+        for step in pipeline.steps:
+            if type(step).__name__ == f"{kind}ProcessorStep":
+                yield step, kind == "Unnormalizer"
+
+
+def _statistics(model: Model | None) -> dict[str, int]:
+    """The size of each feature of the training data."""
+    return {
+        name: value.shape[-1]
+        for step, _ in (_normalisers(model) if model else ())
+        for name, statistics in step._tensor_stats.items()
+        for kind, value in statistics.items()
+        if value.ndim and any(kind in pair for pair in NEEDED_STATISTICS.values())
+    }
 
 
 def _mode(modes: Mapping[Any, Any], feature: Any) -> str:

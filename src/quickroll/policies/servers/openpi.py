@@ -5,35 +5,24 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from quickroll.core.errors import CallError, QuickrollError
-from quickroll.core.notices import Notice, warning
+from quickroll.core.notices import Notice
 from quickroll.core.policy import LoadContext, Policy, Turn
 from quickroll.core.records import Array, Key, Needs
 from quickroll.core.spaces import as_chunk
-from quickroll.core.traits import traits_of
-from quickroll.policies.plain_data import is_libero
 from quickroll.policies.servers.openpi_connections import Connections
 from quickroll.policies.servers.openpi_inputs import Inputs
 from quickroll.policies.servers.server import LOST, Server, pack, unpack
-
-OTHER_PROTOCOL = (
-    "openpi evaluates on LIBERO with 256-pixel frames, 220 steps on libero_spatial and its own sequence of fixtures, "
-    "and this run does not. To compare with openpi's scores, pass --env.protocol=openpi"
-)
 
 
 class OpenpiPolicy(Policy):
     def __init__(self, server: Server, rename_map: Mapping[str, str], context: LoadContext) -> None:
         super().__init__()
         sample, benchmark = context.sample(), context.benchmark
-        self.needs = Needs(cameras=tuple(sample.cameras))
+        self.needs = Needs(cameras=tuple(sample.cameras), every_camera=True)
         self._server = server
         self._inputs = Inputs(server.settings.inputs, rename_map, benchmark, sample)
-        self._inputs.explain(context.notify)
+        self._inputs.explain(context)
         context.notify(Notice(f"n_action_steps: {server.settings.n_action_steps}"))
-        if is_libero(benchmark) and benchmark.experiment().get("protocol") != "openpi":
-            context.notify(
-                warning(OTHER_PROTOCOL + (" and drop --env.server." if traits_of(benchmark).served else "."))
-            )
         self._connections = Connections(server)
         self.borrowed.callback(self._connections.close)
 

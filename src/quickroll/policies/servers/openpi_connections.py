@@ -11,13 +11,13 @@ from collections import deque
 
 from websockets.sync.client import ClientConnection
 
-from quickroll.core.notices import warning
+from quickroll.core.notices import Notice
 from quickroll.policies.servers.server import LOST, Server
 
 QUIET_SECONDS = 0.5
 MOST_IDLE = 32
 EXTRA_REPLY = (
-    "the policy server sent a reply that no request had asked for. It was dropped, and from now on each request "
+    "The policy server sent a reply that no request had asked for. It was dropped, and from now on each request "
     "gets a new connection. Check that the server answers each observation once."
 )
 
@@ -29,7 +29,8 @@ class Connections:
         self._most_idle = MOST_IDLE if server.settings.connections > 1 else 1  # Some servers take only one client.
         self._is_trusted = True
         # Each with the time from which it may be used, the earliest first.
-        self._idle = deque([(0.0, server.when_loaded(self._connect))])
+        self._idle: deque[tuple[float, ClientConnection]] = deque()
+        server.keep_as_witness(server.when_loaded(self._connect))
 
     def take(self) -> ClientConnection:
         """Waits for a server that is away, and raises `QuickrollError` if it stays away."""
@@ -38,7 +39,7 @@ class Connections:
             if self._is_quiet(connection) and ready <= time.monotonic() and self._is_trusted:
                 return connection
             connection.close()
-        return self._server.patiently(self._connect_another)
+        return self._server.patiently(self._connect)
 
     def give_back(self, connection: ClientConnection) -> None:
         with self._lock:
@@ -68,18 +69,8 @@ class Connections:
             self._server.note_loss()
         else:
             self._is_trusted = False
-            self._server.notify(warning(EXTRA_REPLY, "fault"))
+            self._server.notify(Notice(EXTRA_REPLY, "fault"))
         return False
-
-    def _connect_another(self) -> ClientConnection:
-        """Only the idle connections show whether the server that takes this one has been restarted."""
-        connection = self._connect()
-        with self._lock:
-            spoilt = [entry for entry in self._idle if not self._is_quiet(entry[1])]
-            self._idle = deque(entry for entry in self._idle if entry not in spoilt)
-        for _, other in spoilt:
-            other.close()
-        return connection
 
     def _connect(self) -> ClientConnection:
         """The server speaks first, with its metadata."""

@@ -8,11 +8,13 @@ import numpy as np
 from PIL import Image
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import Notice, Notify, warning
+from quickroll.core.notices import Notice
 from quickroll.core.observations import feature_name, prompt_of
+from quickroll.core.policy import LoadContext
 from quickroll.core.records import Array, Observation, Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.libero_cameras import libero_cameras
+from quickroll.policies.mismatches import refuse_or_record, unused_renames
 from quickroll.policies.plain_data import LIBERO_ROTATION, gives_raw_libero, is_libero, named
 
 IMAGE_SIZE = 224
@@ -60,14 +62,14 @@ class Inputs:
     def _name(self, one: Input) -> str:
         return self._rename_map.get(one.key) or self._rename_map.get(one.lerobot_name) or one.key
 
-    def explain(self, notify: Notify) -> None:
-        notify(Notice(f"The server gets {', '.join(self._paths)}."))
-        known = {name for one in self._example for name in (one.key, one.lerobot_name)}
-        if unused := [name for name in self._rename_map if name not in known]:
-            keys = ", ".join(one.key for one in self._example)
-            notify(warning(f"--rename_map names {', '.join(unused)}, which this run does not send. It sends {keys}."))
+    def explain(self, context: LoadContext) -> None:
+        known = dict.fromkeys(name for one in self._example for name in (one.key, one.lerobot_name))
+        refuse_or_record(unused_renames(self._rename_map, known, self._benchmark), context)
+        context.notify(Notice(f"The server gets {', '.join(self._paths)}."))
         if _is_aloha(self._benchmark) and not self._is_chosen:
-            notify(Notice("openpi's own ALOHA models take other inputs. For one of those, pass --policy.inputs=aloha."))
+            context.notify(
+                Notice("openpi's own ALOHA models take other inputs. For those, pass --policy.inputs=aloha.")
+            )
 
 
 def _lerobot(benchmark: Benchmark, sample: Sample) -> Reader:

@@ -1,19 +1,23 @@
 """A policy behind a server."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import warning
+from quickroll.core.notices import Notice, Notify, condition
 from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.core.simulation import Benchmark
+from quickroll.policies.plain_data import is_libero
 from quickroll.policies.servers.openpi import OpenpiPolicy
 from quickroll.policies.servers.server import RemoteSettings, Server
-from quickroll.policies.servers.vla_eval import VlaEvalPolicy
+from quickroll.policies.servers.vla_eval import Conversation, VlaEvalPolicy, libero_flags
 from quickroll.settings.decoding import decode
 from quickroll.settings.options import KEY_VARIABLE, without_credentials
 
+OPENPI_ON_LIBERO = {"protocol": "openpi"}
 ALOHA_ACTION_STEPS = 10  # As in openpi's client for the simulated ALOHA.
 
 
@@ -45,16 +49,32 @@ class RemoteSource(PolicySource):
     def details(self) -> dict[str, Any]:
         return {"rename_map": self._rename_map} if self._rename_map else {}
 
+    def libero_flags(self, notify: Notify) -> dict[str, Any]:
+        """The `--env.*` flags under which the server's own client runs LIBERO. One of vla-eval's has to be asked."""
+        if self._is_openpi:
+            return dict(OPENPI_ON_LIBERO)
+        server = Server(self._settings, self._key, notify)
+        conversation = server.when_loaded(lambda: Conversation(server))
+        conversation.connection.close()
+        return libero_flags(conversation.wishes)
+
     def load(self, context: LoadContext) -> Policy:
-        server = Server(self._settings, self._key, context.notify)
-        policy = (OpenpiPolicy if self._is_openpi else VlaEvalPolicy)(server, self._rename_map, context)
+        server = Server(self._settings, self._key, context.notify, may_restart=context.resume)
+        with contextlib.ExitStack() as opened:
+            opened.callback(server.close)
+            policy = (OpenpiPolicy if self._is_openpi else VlaEvalPolicy)(server, self._rename_map, context)
+            policy.borrowed.push(opened.pop_all())
         policy.device, policy.concurrency = "remote", self._settings.connections
         policy.path = f"on the server at {server.address}, with up to {policy.concurrency} requests at once"
-        context.notify(
-            warning(
-                "the server draws its own noise and holds its own weights. Episodes may not repeat exactly, "
-                "and a resumed run cannot tell whether the model behind the address has changed.",
-                "repeatability",
-            )
-        )
+        if is_libero(context.benchmark):
+            own = libero_flags(policy.wishes) if isinstance(policy, VlaEvalPolicy) else OPENPI_ON_LIBERO
+            context.notify(_on_the_protocol(own, context.benchmark))
+        context.notify(Notice("The server draws its own noise, so episodes may not repeat exactly.", "repeatability"))
         return policy
+
+
+def _on_the_protocol(own: Mapping[str, Any], benchmark: Benchmark) -> Notice:
+    text = f"The server's own client runs LIBERO as {' '.join(f'--env.{name}={own[name]}' for name in own)} does"
+    if all(getattr(benchmark, name, None) == value for name, value in own.items()):
+        return Notice(f"{text}, so that is the default here. --env.protocol=lerobot gives LeRobot's protocol.")
+    return condition(f"{text}, and this run does not, so its scores may not compare with that client's.", "protocol")

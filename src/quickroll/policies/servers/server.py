@@ -14,12 +14,13 @@ from typing import Any, Literal
 import msgpack
 import numpy as np
 from websockets.exceptions import InvalidProxy, InvalidProxyStatus, InvalidStatus, InvalidURI, WebSocketException
+from websockets.protocol import State
 from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
 
 from quickroll.core.errors import CallError, LostError, QuickrollError, describe
 from quickroll.core.limits import MAX_PARALLEL, require_range
-from quickroll.core.notices import Notice, Notify, warning
+from quickroll.core.notices import Notice, Notify, condition
 from quickroll.core.records import Array, Key
 from quickroll.settings.options import KEY_VARIABLE, without_credentials
 
@@ -29,6 +30,7 @@ LOADING_SECONDS = 600  # How long a server is waited for at the start of a run, 
 RECONNECT_SECONDS = 60  # and how long in the middle of one.
 RETRY_SECONDS = 0.5
 SILENT_SECONDS = 3
+KEEP_ALIVE_SECONDS = 20  # Gateways close a connection that is idle for long.
 SILENT_EPISODES = 3  # If this many get no answer, and no other does meanwhile, the server is at fault.
 
 
@@ -59,10 +61,15 @@ class RemoteSettings:
 
 
 class Server:
-    """It may be used from several threads."""
+    """It may be used from several threads.
 
-    def __init__(self, settings: RemoteSettings, key: str, notify: Notify) -> None:
-        self.settings, self._key, self.notify = settings, key, notify
+    A server that was restarted may hold other weights. So one connection is only kept open, as a witness: while that
+    lasts, the process behind the address is the same, and any other connection that is lost can be made again.
+    """
+
+    def __init__(self, settings: RemoteSettings, key: str, notify: Notify, may_restart: bool = False) -> None:
+        self.settings, self._key, self.notify, self._may_restart = settings, key, notify, may_restart
+        self._witness: ClientConnection | None = None
         self.address = without_credentials(settings.url)
         self._was_lost = False
         self._unanswered: list[Key] = []  # The episode of each request that got no answer, since the last that did.
@@ -76,18 +83,53 @@ class Server:
             max_size=MAX_REPLY_BYTES,
             open_timeout=self.settings.timeout_s,
             close_timeout=1,
-            ping_interval=None,  # A server does not answer pings while it computes.
+            ping_interval=None if self._witness else KEEP_ALIVE_SECONDS,
+            ping_timeout=None,  # A server does not answer pings while it computes.
         ).__enter__()
         try:
             # Sending has no timeout of its own, and blocks once a server that hangs has stopped reading.
             limit = struct.pack("ll", math.ceil(self.settings.timeout_s), 0)
             connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit)
-            return connection, greet(connection)
+            greeting = greet(connection)
+            self._require_same_process()
+            return connection, greeting
         except BaseException as error:
             connection.close()
             if isinstance(error, TimeoutError):
                 raise NoGreetingError(f"it sent no greeting in {self.settings.timeout_s:g} s") from None
             raise
+
+    def keep_as_witness(self, connection: ClientConnection) -> None:
+        """With only one connection allowed there is none, and any loss may have been a restart."""
+        if self.settings.connections > 1:
+            self._witness = connection
+        else:
+            connection.close()
+
+    def _require_same_process(self) -> None:
+        if not self._may_be_another():
+            return
+        if not self._may_restart:
+            raise QuickrollError(
+                f"The policy server at {self.address} went away during the run, and may have come back with other "
+                "weights. The finished episodes are stored. If it holds the same model, continue with --resume=true, "
+                "which also lets a run go on through a restart. Otherwise start again with --overwrite=true."
+            )
+        text = "The policy server went away during the run, and --resume=true took it for the same model afterwards."
+        self.notify(condition(text, "reuse"))
+
+    def _may_be_another(self) -> bool:
+        if self._witness is None:
+            return self._was_lost
+        try:  # A machine that has been rebooted shows that only once something is sent to it.
+            has_answered = self._witness.ping(ack_on_close=True).wait(self.settings.timeout_s)
+        except LOST:
+            return True
+        return not has_answered or self._witness.state is not State.OPEN
+
+    def close(self) -> None:
+        if self._witness:
+            self._witness.close()
 
     def when_loaded[T](self, connect: Callable[[], T]) -> T:
         """Make a run's first connection. Only what a server that is still loading would cause is waited out."""
@@ -116,16 +158,7 @@ class Server:
             return True
 
         seconds = RECONNECT_SECONDS if self.settings.reconnect_s is None else self.settings.reconnect_s
-        connected = self._retrying(connect, seconds, is_away)
-        if self._was_lost:
-            self.notify(
-                warning(
-                    f"the connection to the policy server at {self.address} was lost during the run, and has been made "
-                    "again. If the server was restarted with other weights, this run mixes two models.",
-                    "fault",
-                )
-            )
-        return connected
+        return self._retrying(connect, seconds, is_away)
 
     def _retrying[T](self, connect: Callable[[], T], seconds: float, is_passing: Callable[[Exception], bool]) -> T:
         deadline = None
@@ -146,7 +179,6 @@ class Server:
             time.sleep(RETRY_SECONDS)
 
     def note_loss(self) -> None:
-        """The server has closed a connection. The user is told if it then takes a new one."""
         self._was_lost = True
 
     def note_answer(self) -> None:

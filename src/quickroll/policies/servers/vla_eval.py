@@ -10,17 +10,20 @@ from scipy.spatial.transform import Rotation
 from websockets.sync.client import ClientConnection
 
 from quickroll.core.errors import CallError, LostError, QuickrollError
-from quickroll.core.notices import Notice, warning
-from quickroll.core.observations import is_camera, prompt_of
+from quickroll.core.notices import Notice, condition
+from quickroll.core.observations import feature_name, is_camera, prompt_of
 from quickroll.core.policy import LoadContext, Policy, Turn
 from quickroll.core.records import Array, Needs, Observation, Outcome, Sample
 from quickroll.core.spaces import as_chunk
 from quickroll.policies import plain_data
 from quickroll.policies.libero_cameras import libero_cameras
+from quickroll.policies.mismatches import refuse_or_record, unused_renames
 from quickroll.policies.servers.server import LOST, Server, pack, unpack
 
 GREETING = {"harness_version": "quickroll", "protocol_version": 1}
 LIBERO_CAMERAS = ("agentview", "wrist")
+LIBERO_SEED = 7
+LIBERO_FLAGS = {"max_steps": "episode_length", "num_steps_wait": "num_steps_wait"}  # By the names of its wishes.
 FOLLOWED = ("send_wrist_image", "send_state", "quat_no_antipodal", "absolute_action")
 
 
@@ -58,46 +61,54 @@ def _followed(wishes: Mapping[str, Any]) -> list[str]:
     return [name for name in FOLLOWED if wishes.get(name)]
 
 
+def libero_flags(wishes: Mapping[str, Any]) -> dict[str, Any]:
+    """The `--env.*` flags under which LIBERO runs as in vla-eval's harness, for a server that asks for this."""
+    numbers = {name: wish for name, wish in wishes.items() if isinstance(wish, int)}
+    seed = numbers.get("env_seed", numbers.get("seed", LIBERO_SEED))
+    flags: dict[str, Any] = {"protocol": "openvla" if seed == 0 else "openpi"}
+    if seed not in (0, LIBERO_SEED):
+        flags["fixture_seed"] = seed
+    return flags | {flag: numbers[name] for name, flag in LIBERO_FLAGS.items() if name in numbers}
+
+
 class VlaEvalPolicy(Policy):
     def __init__(self, server: Server, rename_map: Mapping[str, str], context: LoadContext) -> None:
         super().__init__()
         sample, first = context.sample(), server.when_loaded(lambda: Conversation(server))
-        first.connection.close()
-        self._wishes = first.wishes
+        server.keep_as_witness(first.connection)
+        self.wishes = first.wishes
         self._server, self._rename_map = server, rename_map
         self._is_raw_libero = plain_data.gives_raw_libero(context.benchmark, sample)
         self._is_libero = plain_data.is_libero(context.benchmark)
         self._open: set[Conversation] = set()
-        self._cameras = self._libero_cameras(sample, context) if self._is_libero else self._all_cameras(sample)
-        self.needs = Needs(cameras=tuple(self._cameras))
-        context.notify(
-            Notice(f"The server gets the images {', '.join(self._cameras.values()) or '(none)'} at every step.")
+        self._libero_names = self._libero_cameras(sample, context) if self._is_libero else {}
+        self.needs = Needs(cameras=tuple(self._libero_names or sample.cameras), every_camera=not self._is_libero)
+        if self._is_libero and rename_map:
+            raise QuickrollError("--rename_map has no effect on LIBERO, whose cameras vla-eval names itself. Drop it.")
+        refuse_or_record(
+            unused_renames(rename_map, list(map(feature_name, sample.cameras)), context.benchmark), context
         )
-        if ignored := {name: wish for name, wish in self._wishes.items() if name not in FOLLOWED}:
-            context.notify(warning(f"the server asks for {str(ignored)[:300]}, which this run's own flags decide."))
+        names = ", ".join(map(self._name, self.needs.cameras)) or "(none)"
+        context.notify(Notice(f"The server gets the images {names} at every step."))
+        followed = (*FOLLOWED, *(("seed", "env_seed", *LIBERO_FLAGS) if self._is_libero else ()))
+        if ignored := {name: wish for name, wish in self.wishes.items() if name not in followed}:
+            text = f"The server asks for {str(ignored)[:300]}, which this run's own flags decide."
+            context.notify(condition(text, "protocol"))
 
-    def _all_cameras(self, sample: Sample) -> dict[str, str]:
-        return {key: plain_data.lerobot_name(key, self._rename_map).rpartition(".")[2] for key in sample.cameras}
+    def _name(self, camera: str) -> str:
+        return self._libero_names.get(camera) or plain_data.lerobot_name(camera, self._rename_map).rpartition(".")[2]
 
     def _libero_cameras(self, sample: Sample, context: LoadContext) -> dict[str, str]:
         """Also refuses flags that the server's wishes contradict."""
-        names = LIBERO_CAMERAS[: 1 + bool(self._wishes.get("send_wrist_image"))]
-        mode = "absolute" if self._wishes.get("absolute_action") else "relative"
+        names = LIBERO_CAMERAS[: 1 + bool(self.wishes.get("send_wrist_image"))]
+        mode = "absolute" if self.wishes.get("absolute_action") else "relative"
         if (context.benchmark.lerobot_flags() or {}).get("control_mode", "relative") != mode:
             raise QuickrollError(f"This server gives {mode} actions. Pass --env.control_mode={mode}.")
         cameras = {
             key: name for key, name in zip(libero_cameras(context.benchmark, sample), names, strict=False) if key
         }
-        if len(cameras) < len(names) or (self._wishes.get("send_state") and not sample.state):
+        if len(cameras) < len(names) or (self.wishes.get("send_state") and not sample.state):
             raise QuickrollError("This server needs more than it would get. Drop --env.camera_name and --env.obs_type.")
-        protocol = "openvla" if self._wishes.get("env_seed") == 0 else "openpi"
-        if context.benchmark.experiment().get("protocol") != protocol:
-            context.notify(
-                warning(
-                    "vla-eval runs LIBERO with 256-pixel frames, 220 steps on libero_spatial and its own sequence of "
-                    f"fixtures, and this run does not. To compare with its scores, pass --env.protocol={protocol}."
-                )
-            )
         return cameras
 
     def act(self, turns: Sequence[Turn]) -> list[Array]:
@@ -106,7 +117,7 @@ class VlaEvalPolicy(Policy):
         if is_first:
             turn.memory["conversation"] = self._server.patiently(lambda: Conversation(self._server))
             self._open.add(turn.memory["conversation"])
-            if _followed(turn.memory["conversation"].wishes) != _followed(self._wishes):
+            if _followed(turn.memory["conversation"].wishes) != _followed(self.wishes):
                 raise QuickrollError(
                     f"The policy server at {self._server.address} now asks for other observations than at the start of "
                     "the run, so it holds another model. Start the first one again, or choose another --output_dir."
@@ -134,9 +145,9 @@ class VlaEvalPolicy(Policy):
 
     def _request(self, observation: Observation, text: str) -> dict[str, Any]:
         seen = plain_data.as_lerobot_sees(observation, self._is_raw_libero)
-        images = {self._cameras[key]: value for key, value in seen.items() if is_camera(key)}
+        images = {self._name(key): value for key, value in seen.items() if is_camera(key)}
         request = {"images": images, "task_description": prompt_of(observation, text)}
-        if self._is_libero and not self._wishes.get("send_state"):
+        if self._is_libero and not self.wishes.get("send_state"):
             return request
         if plain_data.LIBERO_ROTATION in observation:
             return request | self._libero_states(observation)
@@ -148,7 +159,7 @@ class VlaEvalPolicy(Policy):
             return np.concatenate(parts)
 
         quaternion = observation[plain_data.LIBERO_ROTATION]
-        shortest = quaternion if quaternion[3] >= 0 or self._wishes.get("quat_no_antipodal") else -quaternion
+        shortest = quaternion if quaternion[3] >= 0 or self.wishes.get("quat_no_antipodal") else -quaternion
         controllers = Rotation.from_matrix(observation["robot_state/eef/mat"]).as_rotvec()
         return {"states": state(plain_data.axis_angle(shortest)), "controller_states": state(controllers).astype("f4")}
 

@@ -96,11 +96,10 @@ def _measure_model(plan: Plan, sample: Sample, machine: Machine, progress: Progr
         LARGEST_BATCH if machine.gpu_gigabytes else LARGEST_CPU_BATCH if small else 1
     )
     gpu_before, start = _gpu_gigabytes(plan), time.monotonic()
-    policy = plan.source.load(
-        LoadContext(
-            plan.benchmark, lambda: sample, largest, largest, plan.threads, progress.notice, plan.settings.job.tf32
-        )
+    context = LoadContext(
+        plan.benchmark, lambda: sample, largest, largest, plan.threads, progress.notice, plan.settings.job.tf32
     )
+    policy = plan.source.load(replace(context, allow_mismatch=plan.settings.eval.allow_mismatch))
     load_seconds = time.monotonic() - start
     with contextlib.closing(policy):
         if policy.needs.driver != "policy":

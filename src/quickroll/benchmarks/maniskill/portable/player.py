@@ -111,7 +111,7 @@ class ManiSkillTask:
                     raise QuickrollError("--eval.latency does not know how to hold still in this control mode.")
                 if is_absolute and config.normalize_action:
                     now = np.clip(2 * (now - config.lower) / np.subtract(config.upper, config.lower) - 1, -1, 1)
-                parts.append(now)
+                parts.append(np.pad(now, (0, size - len(now))))  # Velocities may follow the positions.
         return np.concatenate(parts, dtype=np.float32)
 
     def expert_action(self) -> Any:

@@ -1,0 +1,59 @@
+"""The flags that a command implies without naming them, and those that it names to no effect."""
+
+from quickroll.benchmarks.lerobot_fields import MirroredBenchmark
+from quickroll.benchmarks.libero.benchmark import Libero
+from quickroll.benchmarks.registry import BUILT_IN, benchmark_name, open_benchmark
+from quickroll.core.errors import QuickrollError
+from quickroll.core.notices import Notify
+from quickroll.policies.checkpoint import Checkpoint
+from quickroll.policies.scripted import ScriptedSource
+from quickroll.results.store.folder import read_folders, store_paths
+from quickroll.run.plan import Plan
+from quickroll.settings.config_file import naming_the_file
+from quickroll.settings.options import Settings
+
+
+def with_implied_flags(settings: Settings, notify: Notify) -> Settings:
+    """Score a server on LIBERO as its own client would, unless the user names a protocol.
+
+    The flags join the settings, so the stored command, each shard and a replay all have them.
+    """
+    if str(settings.policy.get("type")).strip().lower() != "remote" or settings.env.get("protocol") is not None:
+        return settings
+    from quickroll.policies.servers.remote import RemoteSource
+
+    with naming_the_file(settings.origins):
+        kind = BUILT_IN.get(benchmark_name(settings.env))
+        libero = open_benchmark(settings.env) if kind and issubclass(kind, Libero) else None
+        if not isinstance(libero, Libero):  # A served one is LeRobot's own, which has no protocols.
+            return settings
+        flags = {name: value for name, value in settings.policy.items() if name != "type"}
+        implied = RemoteSource(flags, {}).libero_flags(notify)
+    if not (libero.init_states and libero.hard_reset):  # These rule out the protocol's sequence of fixtures.
+        implied["fixture_seed"] = "null"
+    return settings.changed({f"env.{name}": value for name, value in implied.items() if settings.env.get(name) is None})
+
+
+def require_effect(plan: Plan) -> None:
+    """Refuse a flag that would change nothing, since whoever passes it believes that the score was taken with it."""
+    for name, advice in _idle_flags(plan).items():
+        begun = read_folders([plan.folder], episodes=False).commands if store_paths(plan.folder) else []
+        if not any(f"--{name}=" in one.request.command for one in begun):  # Its own command must resume a run.
+            raise QuickrollError(f"--{name} would have no effect on this run. {advice}")
+
+
+def _idle_flags(plan: Plan) -> dict[str, str]:
+    idle = {}
+    if isinstance(plan.benchmark, MirroredBenchmark):
+        idle |= {f"env.{name}": advice for name, advice in plan.benchmark.idle_flags().items()}
+    if isinstance(plan.source, Checkpoint):
+        idle |= {f"policy.{name}": advice for name, advice in plan.source.idle_flags().items()}
+    if isinstance(plan.source, ScriptedSource) and plan.settings.job.rename_map:
+        idle["rename_map"] = f"Drop it. --policy.type={plan.source.name} reads no observation."
+    longest = max(task.max_steps for task in plan.request.tasks)
+    if (plan.settings.eval.max_episode_steps or 0) > longest:
+        idle["eval.max_episode_steps"] = (
+            f"Drop it. It only cuts episodes short, and these last up to {longest} steps. "
+            "Most benchmarks take another limit as --env.episode_length."
+        )
+    return idle
