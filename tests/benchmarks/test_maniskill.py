@@ -89,7 +89,7 @@ def test_the_planner_names_the_flags_that_it_needs(started):
         started(obs_mode="state").expert_action()
 
 
-@pytest.mark.parametrize("control_mode", ["pd_joint_pos", "pd_ee_delta_pose"])
+@pytest.mark.parametrize("control_mode", ["pd_joint_pos", "pd_joint_pos_vel", "pd_ee_delta_pose"])
 def test_the_holding_action_keeps_the_robot_still(started, control_mode):
     simulator = started(obs_mode="state", control_mode=control_mode)
     before, action = simulator.state()["agent_pos"][:9], simulator.hold_action()

@@ -43,7 +43,7 @@ def assert_refused_unless_allowed(policy, fault, remedy, env=TOY, **options):
     assert remedy in str(refusal.value)
     assert not stored("misfit")
     assert run(policy, env, output_dir="misfit", allow_mismatch=True, **options)[0].complete
-    (text,) = [one.text for one in open_run(Path("misfit")).notices if one.kind == "override"]
+    (text,) = [one.text for one in open_run(Path("misfit")).notices() if one.kind == "override"]
     assert fault in text
     shutil.rmtree("misfit")
     return str(refusal.value)

@@ -25,8 +25,8 @@ class Aloha(MirroredBenchmark):
         task: AlohaInsertion-v0 or AlohaTransferCube-v0.
         episode_length: The step limit.
         obs_type: Whether the policy gets the joint positions as well as the frame.
-        observation_height: It has no effect, as in LeRobot. Frames are 480 pixels high and 640 wide.
-        observation_width: It has no effect, as in LeRobot.
+        observation_height: Frames are always 480 pixels high and 640 wide, as in LeRobot. Another value is refused.
+        observation_width: The same holds for the width.
         instruction: A prompt to give the policy in place of LeRobot's.
     """
 

@@ -29,8 +29,8 @@ class PushT(MirroredBenchmark):
         obs_type: What the policy gets.
         visualization_width: The width of the frames that are drawn for a video.
         visualization_height: The height of the frames that are drawn for a video.
-        observation_width: It has no effect, as in LeRobot. The policy's frames are 96×96.
-        observation_height: It has no effect, as in LeRobot.
+        observation_width: The policy's frames are always 96×96, as in LeRobot. Another value is refused.
+        observation_height: The same holds for the height.
         instruction: A prompt to give the policy in place of LeRobot's.
     """
 

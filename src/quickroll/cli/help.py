@@ -35,6 +35,7 @@ Benchmark
   --env.entry=FILE.py:NAME    Your own function that makes an environment, or your own Benchmark.
   --env.python=PYTHON         Run the simulator in another Python, given as a path or a command.
   --env.protocol=NAME         Run LIBERO as openvla or openpi does. The default is lerobot, or a server's own.
+  --env.texture_colors=installed   Draw LIBERO as lerobot-eval does, and not in its demonstrations' colours.
   --env.perturbation=A,B      The perturbations to run on libero_plus and libero_pro.
   --env.server.endpoint=tcp/HOST:7448   Use the simulator of a lerobot-env-server.
   --env.trust_remote_code=true          Allow an environment from the Hub to run its code. Also --trust_remote_code.

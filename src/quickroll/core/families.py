@@ -19,6 +19,7 @@ class Family:
     saves_all_weights: bool = True  # It is known to keep none of its random initial weights.
     swallows_load_errors: bool = False
     finds_own_statistics: bool = False  # Without saved processors, it reads them from its makers' files.
+    keeps_saved_processors: bool = False  # It is known to take nothing for them from its config.
     read_as_it_runs: tuple[str, ...] = ()  # Settings that it reads at each call or reset, and builds nothing from.
 
     # What it reads
@@ -57,6 +58,7 @@ def _after_last_keys(language_model: str) -> tuple[str, ...]:
 _DIT_CONTEXT = ("*.transformer_blocks.*.attn1.to_[kv]",)
 _PI = Family(
     libraries=("transformers",),
+    keeps_saved_processors=True,
     swallows_load_errors=True,
     read_as_it_runs=("n_action_steps", "num_inference_steps"),
     refuses_rtc_in_select_action=True,
@@ -66,9 +68,12 @@ _PI = Family(
 )
 
 FAMILIES = {
-    "act": Family(libraries=(), read_as_it_runs=("n_action_steps",), resize_and_crop=("", "")),
+    "act": Family(
+        libraries=(), keeps_saved_processors=True, read_as_it_runs=("n_action_steps",), resize_and_crop=("", "")
+    ),
     "diffusion": Family(
         libraries=(),
+        keeps_saved_processors=True,
         read_as_it_runs=("n_action_steps",),
         reads_history=True,
         resize_and_crop=("resize_shape", "crop_shape"),
@@ -83,6 +88,7 @@ FAMILIES = {
     "gaussian_actor": _stepwise("it acts on every observation", resize_and_crop=("", "")),
     "smolvla": Family(
         libraries=("transformers",),
+        keeps_saved_processors=True,
         read_as_it_runs=("n_action_steps", "num_steps"),
         refuses_rtc_in_select_action=True,
         sampling_steps="config.num_steps",

@@ -189,7 +189,7 @@ class Checkpoint(PolicySource):
         config = with_overrides(self.saved, self.overrides, "policy.")
         changed = [name for name in self.overrides if config[head := name.partition(".")[0]] != self.saved.get(head)]
         idle = {name: "Drop it. Only training reads it." for name in changed if ONLY_FOR_TRAINING.match(name)}
-        if self.preprocessor_steps is not None and not family_of(self.name).finds_own_statistics:
+        if self.preprocessor_steps is not None and family_of(self.name).keeps_saved_processors:
             advice = f"Drop it. The checkpoint's own {PREPROCESSOR} and {POSTPROCESSOR} decide that."
             idle |= {name: advice for name in changed if name.partition(".")[0] == "normalization_mapping"}
         most = as_run({"policy": config})["policy"].get("n_action_steps")

@@ -30,7 +30,7 @@ class MetaWorld(MirroredBenchmark):
     Attributes:
         task: A comma list of tasks, such as reach-v3, or of the groups easy, medium, hard and very_hard.
         obs_type: Whether the policy gets the robot's state as well as the frame.
-        episode_length: It has no effect, as in LeRobot. Use --eval.max_episode_steps to cut an episode short.
+        episode_length: LeRobot ignores it, so another value is refused. Use --eval.max_episode_steps instead.
         multitask_eval: It is taken as LeRobot takes it, and has no effect.
     """
 

@@ -157,10 +157,12 @@ def _statistics(model: Model | None) -> dict[str, int]:
     """The size of each feature of the training data."""
     return {
         name: value.shape[-1]
-        for step, _ in (_normalisers(model) if model else ())
+        for step, reads_actions in (_normalisers(model) if model else ())
         for name, statistics in step._tensor_stats.items()
         for kind, value in statistics.items()
-        if value.ndim and any(kind in pair for pair in NEEDED_STATISTICS.values())
+        if (name == "action") == reads_actions
+        and value.ndim
+        and any(kind in pair for pair in NEEDED_STATISTICS.values())
     }
 
 
