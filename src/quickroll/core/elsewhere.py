@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from quickroll.core.errors import ProcessLostError
+from quickroll.core.errors import ProcessLostError, QuickrollError
 from quickroll.core.notices import Notice, Notify
 from quickroll.core.policy import Abort, Policy, Turn
 from quickroll.core.records import Array, Key, Outcome
@@ -33,7 +33,13 @@ class PolicyElsewhere(Policy):
         """Start a new process with the policy loaded."""
 
     def act(self, turns: Sequence[Turn]) -> list[Array]:
-        raise AssertionError("Only the place that holds the memories calls act.")
+        """For the tools that time a policy on made-up turns. A run calls `answers`."""
+        answers = self.answers(turns)
+        if any(isinstance(answer, Abort) and answer.blameless for answer in answers):
+            answers = [self.answers([turn])[0] for turn in turns]
+        if abort := next((answer for answer in answers if isinstance(answer, Abort)), None):
+            raise QuickrollError(abort.reason)
+        return [answer for answer in answers if not isinstance(answer, Abort)]
 
     def answers(self, turns: Sequence[Turn]) -> list[Array | Abort]:
         numbers = [turn.memory.setdefault("number", next(self._numbers)) for turn in turns]

@@ -18,7 +18,7 @@ class MadeUpEpisode:
         self._state = {key: value for key, value in sample.state.items() if key != PROMPT}
         text = prompt_of(sample.state, sample.task.text) if text is None else text
         self._job = Job(replace(sample.task, text=text), 0, seed)
-        self._action_space = sample.action_space
+        self._action_space, self._raw = sample.action_space, sample.raw
         generator = np.random.default_rng(seed)
         self._frames = {key: generator.integers(0, 256, shape, np.uint8) for key, shape in sample.cameras.items()}
 
@@ -30,6 +30,7 @@ class MadeUpEpisode:
     def turn(self, policy: Policy, step: int, memory: dict[str, Any]) -> Turn:
         unread = self._frames.keys() - set(policy.needs.cameras)
         history = [self.observation(max(0, step - age)) for age in reversed(range(policy.needs.history))]
+        history = [self._raw] if self._raw and policy.needs.raw else history
         staged = [policy.stage({key: seen[key] for key in seen if key not in unread}) for seen in history]
         return Turn(self._job, staged, memory, action_space=self._action_space)
 
