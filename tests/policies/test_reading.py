@@ -18,6 +18,7 @@ from quickroll.core.errors import CallError
 from quickroll.policies.python.portable.actions import chunks_of
 from quickroll.policies.python.runner import PythonSource
 from tests.support.guests import guest_python
+from tests.support.processes import cli
 from tests.support.runs import contents, evaluate_noting
 
 TOY = {"type": "toy", "task": "a"}
@@ -381,3 +382,8 @@ def test_a_large_batch_that_has_to_start_again_is_not_hopeless():
             return np.random.rand(len(observations), 12, 2)
 
     assert run(Noisy, {"n_episodes": 10, "batch_size": 10})[0].complete
+
+
+def test_autotune_times_a_python_policy():
+    Path("mine.py").write_text("def act(observation):\n    return [[0.1, 0]] * 7")
+    assert "7 actions a call" in cli("autotune", "policy.entry=mine.py:act", "env.type=toy")
