@@ -148,6 +148,12 @@ def test_what_a_study_or_one_policys_flags_vary_is_ranked_and_a_simulators_versi
     assert verdicts(11) == ([None, None], [False, False])
 
 
+def test_a_curve_ranks_no_steps_across_a_condition():
+    steps = {step: toy_run(f"s{step}", "expert", max_episode_steps=step, **INLINE)._summary for step in (2, 12)}
+    curve = curve_in(Path(), steps)
+    assert (list(curve.points), curve.notes) == ([12], ["Step 2 is left out, because it differs in step limits."])
+
+
 def test_sides_that_hold_the_same_values_of_a_flag_do_not_differ_in_it():
     for side, skill, notes in (("a", 0, "xy"), ("b", 0.1, "yx"), ("c", 0, "xz")):
         for note, seed in zip(notes, (0, 100), strict=True):

@@ -57,7 +57,7 @@ def test_a_comparison_opens_with_the_scores_and_what_differs_even_on_a_phone(com
     overall = quickroll.compare("short", "long")["overall"]
     page = visit("page.html", **PHONE)
     expect(page.locator("h1")).to_contain_text(re.compile("B is better.*but under other conditions"))
-    expect(page.locator(".notice")).to_contain_text("their step limits")
+    expect(page.locator(".notice")).to_contain_text("step limits")
     low, high = overall["difference_ci95"]
     figures = [*(f"{score:.1f}%" for score in overall["scores"]), f"{overall['difference']:+.1f}"]
     figures += [f"{low:+.1f} to {high:+.1f}", f"{overall['p_value']:.2g}"]

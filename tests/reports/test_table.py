@@ -103,10 +103,10 @@ def test_a_checkpoint_for_each_suite_is_one_row_with_a_mean_for_each_varied_valu
 def test_a_rows_name_hides_no_difference_in_conditions(command):
     for name, policy, steps in (("short", "random", 3), ("long", "expert", 12)):
         toy_run(name, policy, max_episode_steps=steps, use_async_envs=False)
-    unequal = "were not evaluated under the same conditions: they differ in their step limits"
+    unequal = "were not evaluated under the same conditions: they differ in step limits"
     assert f"A and B {unequal}" in command("table", "--row=A=short", "--row=B=long")
     assert f"The repeats of A {unequal}" in command("table", "--row=A=short,long")
-    assert "differ in their step limits, so they are not repeats" in command("compare", "short,long", "long", status=2)
+    assert "differ in step limits, so they are not repeats" in command("compare", "short,long", "long", status=2)
 
 
 def test_the_user_chooses_the_metric_the_columns_and_a_baseline(study, command):

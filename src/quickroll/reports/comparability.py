@@ -23,7 +23,7 @@ MOST_NAMED = 8
 NO_CONDITIONS = ("policy", "seed", "versions", DETAILS)
 WEIGHTS = ("policy.weights", "policy.named_files", "policy.vec_normalize")
 CONDITION_OF_FLAG = {"eval.max_episode_steps": "max_steps", "eval.latency": "latency"}
-IN_WORDS = {"max_steps": "their step limits", "prompt": "their prompts"}
+IN_WORDS = {"max_steps": "step limits", "prompt": "prompts"}
 CHOOSE_A_SIMULATOR = {"env.type", "env.task", "env.entry", "env.python", "env.renderer"}
 
 

@@ -2,26 +2,28 @@
 
 from collections.abc import Container, Mapping, Sequence
 
-from quickroll.core.notices import Kind
+from quickroll.core.notices import Kind, Notice
 from quickroll.core.wording import listed
 from quickroll.reports.labels import distinct_parts
 from quickroll.results.summary import Summary
 
+COUNTS = ("retry", "missing", "uncounted", "sample")  # Kinds of sentence that count one run's episodes.
+
 
 def conditions_of(labelled: Mapping[str, Sequence[Summary]], without: Container[Kind] = ()) -> list[str]:
     """Give each sentence once, after the labels that it is true of. Of a label's several runs, folders say which."""
-    holders: dict[str, dict[str, list[Summary]]] = {}
+    holders: dict[Notice, dict[str, list[Summary]]] = {}
     for label, runs in labelled.items():
         for run in runs:
             for notice in run.conditions:
                 if notice.kind not in without:
-                    holders.setdefault(notice.text, {}).setdefault(label, []).append(run)
+                    holders.setdefault(notice, {}).setdefault(label, []).append(run)
     n_runs, notes = sum(map(len, labelled.values())), []
-    for text, own in holders.items():
+    for notice, own in holders.items():
         if len(own) == len(labelled) and sum(map(len, own.values())) == n_runs:
-            notes.append(text if n_runs == 1 else f"Every run: {text}")
+            notes.append(f"Each run: {notice.text}" if n_runs > 1 and notice.kind in COUNTS else notice.text)
         else:
-            notes.append(f"{listed([_which(label, own[label], labelled[label]) for label in own])}: {text}")
+            notes.append(f"{listed([_which(label, own[label], labelled[label]) for label in own])}: {notice.text}")
     return notes
 
 

@@ -42,28 +42,27 @@ class Curve:
 
 
 def curve_in(folder: Path, newest: Mapping[int, Summary], dropped: Collection[int] = ()) -> Curve:
-    """The `newest` runs, with every other step in the folder that ran the same tasks under the same conditions."""
-    points, notes, reference = dict(newest), [], newest[max(newest)]
-    for path in sorted(folder.glob("[0-9]*")):
-        if path.name.isdecimal() and int(path.name) not in points and (run := read_folders([path])).commands:
-            step, stored = int(path.name), Summary(run)
-            changed = run_differences([stored], [reference])
-            conditions = conditions_among(changed) if _tasks(stored) == _tasks(reference) else ["its tasks"]
-            if conditions:
-                notes.append(f"Step {step} is left out, because it differs in {in_words(conditions)}.")
-                continue
-            points[step] = stored
-            if settings := policy_settings_among(changed):
-                notes.append(f"Step {step} also differs in {in_words(settings)}.")
-    figures = {step: ranked_outcomes([points[step]]) for step in sorted(points)}
+    """The last of the `newest` runs, with every other step that ran the same tasks under the same conditions."""
+    found, reference = dict(newest), newest[max(newest)]
+    for path in folder.glob("[0-9]*"):
+        if path.name.isdecimal() and int(path.name) not in found and (run := read_folders([path])).commands:
+            found[int(path.name)] = Summary(run)
+    points, notes = {}, []
+    for step, summary in sorted(found.items()):
+        changed = run_differences([summary], [reference])
+        if conditions := conditions_among(changed) if _tasks(summary) == _tasks(reference) else ["its tasks"]:
+            notes.append(f"Step {step} is left out, because it differs in {in_words(conditions)}.")
+            continue
+        points[step] = summary
+        if settings := policy_settings_among(changed):
+            notes.append(f"Step {step} also differs in {in_words(settings)}.")
+    figures = {step: ranked_outcomes([summary]) for step, summary in points.items()}
     steps, ranking = list(figures), rank(list(figures.values()))
     best = steps[max(ranking.best)] if ranking.best else None
     tied = sorted({steps[place] for place in (*ranking.best, *ranking.tied)} - {best, *dropped})
     if (column := columns_of([reference])[-1]).by == "group" and len(column.parts) > 1:
         notes.append(f"The score is the mean of {len(column.parts)} groups, as in `quickroll table`.")
-    return Curve(
-        {step: points[step] for step in steps}, figures, best, tied, sorted(dropped), notes + ranking_note(ranking)
-    )
+    return Curve(points, figures, best, tied, sorted(dropped), notes + ranking_note(ranking))
 
 
 def _tasks(run: Summary) -> set[tuple[str, str]]:
