@@ -24,7 +24,7 @@ class MirroredBenchmark(Benchmark, WithTraits):
     """A benchmark that takes the flags of one of LeRobot's environment types.
 
     Attributes:
-        fps: It is taken as LeRobot takes it, and has no effect.
+        fps: LeRobot ignores it, so another value is refused.
         render_mode: It is taken as LeRobot takes it, and has no effect.
         disable_env_checker: It is taken as LeRobot takes it, and has no effect.
         features: It is taken as LeRobot takes it, and has no effect.
@@ -52,7 +52,7 @@ class MirroredBenchmark(Benchmark, WithTraits):
 
         A value that is the default, or that says what happens anyway, is taken: a training run's config names them all.
         """
-        return self._unless_default("fps", "disable_env_checker")
+        return self._unless_default("fps")
 
     def _unless_default(self, *names: str, advice: str = "Drop it.", real: Any = None) -> dict[str, str]:
         return {name: advice for name in names if getattr(self, name) not in (getattr(type(self), name), real)}

@@ -226,7 +226,7 @@ class Libero(MirroredBenchmark):
         return conditions
 
     def idle_flags(self) -> dict[str, str]:
-        return self._unless_default("disable_env_checker")
+        return {}  # Its `fps` is the control rate.
 
     def prepare(self) -> None:
         files.fetch_assets()

@@ -77,7 +77,7 @@ class MetaWorld(MirroredBenchmark):
     def idle_flags(self) -> dict[str, str]:
         advice = f"Drop it. An episode lasts up to {EPISODE_STEPS} steps, and --eval.max_episode_steps cuts it short."
         length = self._unless_default("episode_length", advice=advice, real=EPISODE_STEPS)
-        return super().idle_flags() | length | self._unless_default("multitask_eval")
+        return super().idle_flags() | length
 
     def simulator(self, task: Task) -> Simulator:
         from quickroll.benchmarks.metaworld.simulator import MetaWorldSimulator
