@@ -170,6 +170,7 @@ class StandIn(PolicySource, Policy):
     call_seconds: float = 0
 
     name = "standin"
+    unverifiable = ""
     path = "as a stand-in"
     card = 0
     device = "none"  # It sleeps, as a thread that waits for an accelerator does.

@@ -1,10 +1,7 @@
 """The experiment names the pygame that draws PushT, and a folder from before it did so still resumes."""
 
 import base64
-import contextlib
 import hashlib
-import json
-import sqlite3
 import sys
 from pathlib import Path
 
@@ -14,7 +11,7 @@ from quickroll import QuickrollError
 from quickroll.benchmarks.pusht import PushT
 from quickroll.benchmarks.pygame_version import DRAWING_MODULES, MIXED, pygame_version
 from tests.support.processes import cli
-from tests.support.runs import contents, evaluate_noting
+from tests.support.runs import edit_store, evaluate_noting
 
 PUSHT = {"type": "pusht", "episode_length": 3}
 PYGAME, CE = ("pygame", "2.6.1"), ("pygame_ce", "2.5.9")
@@ -25,11 +22,8 @@ def run_pusht(n_episodes=1, **options):
 
 
 def set_stored_pygame(folder, version):
-    with contextlib.closing(sqlite3.connect(Path(folder, "episodes.sqlite"))) as database, database:
-        experiment = json.loads(database.execute("SELECT * FROM facts WHERE name = 'experiment'").fetchone()[1])
-        del experiment["simulator"]["pygame"]
-        experiment["simulator"] |= {"pygame": version} if version else {}
-        database.execute("REPLACE INTO facts VALUES ('experiment', ?)", [json.dumps(experiment)])
+    change = "UPDATE facts SET json = json_set(json, '$.simulator.pygame', ?) WHERE name = 'experiment'"
+    edit_store(Path(folder, "episodes.sqlite"), change, version)
 
 
 def install(site, name, version, written=DRAWING_MODULES):
@@ -81,16 +75,3 @@ def test_a_run_names_the_pygame_that_drew_and_refuses_the_other():
     with pytest.raises(QuickrollError, match=r'simulator\.pygame: "2\.5\.0 \(pygame-ce\)" there'):
         run_pusht(2, output_dir="out")
     assert "simulator.pygame" in cli("replay", "out")
-
-
-def test_a_folder_that_names_no_pygame_is_compared_replayed_and_resumed():
-    old = run_pusht()[0].output_dir.rename("outputs/eval/pusht_random_0123456789")  # Its hash was another.
-    set_stored_pygame(old, None)
-    before = contents(old)
-    run_pusht(output_dir="new")
-    assert "pygame" not in cli("compare", old, "new") + cli("replay", old)
-
-    resumed, notes = run_pusht(2)
-    assert resumed.output_dir == old
-    assert "1 of them already stored" in notes
-    assert before.items() < contents(resumed).items()

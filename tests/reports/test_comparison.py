@@ -1,9 +1,7 @@
-import contextlib
 import itertools
 import json
 import re
 import shutil
-import sqlite3
 from pathlib import Path
 
 import pytest
@@ -19,7 +17,7 @@ from quickroll.results.store.database import Score
 from quickroll.results.store.folder import open_run
 from quickroll.results.summary import Summary
 from tests.support.processes import cli
-from tests.support.runs import contents, toy_run
+from tests.support.runs import contents, edit_store, toy_run
 
 
 def stock_file(name, *successes):
@@ -89,8 +87,7 @@ def test_no_way_of_finishing_the_runs_overturns_a_verdict(pairs):
 
 
 def fail_episodes(folder, condition):
-    with contextlib.closing(sqlite3.connect(f"{folder}/episodes.sqlite")) as database, database:
-        database.execute(f"UPDATE episodes SET error = 'broke', success = 0 WHERE {condition}")
+    edit_store(f"{folder}/episodes.sqlite", f"UPDATE episodes SET error = 'broke', success = 0 WHERE {condition}")
 
 
 def test_errors_are_not_dropped_in_favour_of_a_run():

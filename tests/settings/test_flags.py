@@ -11,7 +11,7 @@ from quickroll import QuickrollError
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.experiment import fingerprint
 from quickroll.core.renderer import Renderer
-from quickroll.results.store.folder import task_terms
+from quickroll.results.identity import task_terms
 from quickroll.run.host import Host
 from quickroll.run.planning import make_plan
 from quickroll.settings.decoding import decode_value, with_overrides
@@ -113,7 +113,6 @@ EXECUTION = {
     "eval.batch_size": 2,
     "eval.threads": 2,
     "eval.use_async_envs": False,
-    "eval.env_shortcuts": False,
     "eval.video": "full",
     "eval.n_videos": 1,
     "eval.video_size": 100,
@@ -138,6 +137,7 @@ EXPERIMENT = {
     "rename_map": {"observation.images.image": "observation.images.other"},
     "eval.max_episode_steps": 3,
     "eval.latency": "80ms",
+    "eval.env_shortcuts": True,
     "eval.render_device": "gpu",
 }
 

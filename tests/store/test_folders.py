@@ -104,7 +104,7 @@ def test_a_stores_tables_are_read_at_one_moment(monkeypatch):
     scores, attempts = Store.scores, []
 
     def after_a_write(store):
-        with pytest.raises(QuickrollError, match="locked"), Store(store.path) as writer:
+        with pytest.raises(QuickrollError, match="locked"), Store(store.path, store.path) as writer:
             attempts.append(writer)
             writer.forget_attempts()
         return scores(store)

@@ -3,7 +3,6 @@ import io
 import json
 import re
 import shutil
-import sqlite3
 import subprocess
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import quickroll
 from quickroll import QuickrollError
 from quickroll.studies.design import read_variations
 from tests.support.processes import TOY, cli, require, stored, wait_for
-from tests.support.runs import contents, toy_run
+from tests.support.runs import contents, edit_store, toy_run
 
 
 def table(*folders, status=0):
@@ -156,9 +155,7 @@ def test_a_table_says_when_seeds_overlap_or_change_nothing():
         toy_run(f"near/{seed}", "expert", seed=seed, n_episodes=10)
     assert "Seeds 0 and 1 share 9 of each task's 10 episodes" in cli("table", "near")
     shutil.copytree("near/0", "same/0"), shutil.copytree("near/0", "same/1")
-    with sqlite3.connect("same/1/episodes.sqlite") as database:
-        database.execute("""UPDATE facts SET json = replace(json, '"seed": 0', '"seed": 99')""")
-    database.close()
+    edit_store("same/1/episodes.sqlite", """UPDATE facts SET json = replace(json, '"seed": 0', '"seed": 99')""")
     assert "Every seed gave the same episodes" in cli("table", "same")
 
 

@@ -1,6 +1,12 @@
+import contextlib
+import importlib
+import sqlite3
+
 import quickroll
 from quickroll.api.runs import Run
 from quickroll.core.progress import Progress
+from quickroll.process.entry import forget_imports
+from quickroll.results.store.database import SCORE_COLUMNS, checksum
 from quickroll.run.session import Session
 from quickroll.settings.flags import flatten
 from quickroll.settings.options import Settings
@@ -44,3 +50,19 @@ def contents(run):
         )
         for episode in run.episodes
     }
+
+
+def command(name, *arguments):
+    """Run a command in this process, as if it were a new one, and return its status. A refusal is raised."""
+    forget_imports()
+    return importlib.import_module(f"quickroll.cli.{name}").run(list(map(str, arguments)))
+
+
+def edit_store(path, statement, *parameters):
+    """Change a store by SQL, and bring its checksums up to date."""
+    columns = {"facts": "name, json", "usage": "started, json", "episodes": SCORE_COLUMNS}
+    with contextlib.closing(sqlite3.connect(path)) as database, database:
+        database.create_function("checksum", -1, checksum)
+        database.execute(statement, parameters)
+        for table, names in columns.items():
+            database.execute(f"UPDATE {table} SET checksum = checksum({names})")

@@ -1,6 +1,4 @@
-import contextlib
 import json
-import sqlite3
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -11,7 +9,7 @@ import pytest
 
 import quickroll
 from tests.support.processes import TOY, cli
-from tests.support.runs import toy_run
+from tests.support.runs import edit_store, toy_run
 
 
 def frames(path):
@@ -33,8 +31,7 @@ def test_failures_are_replayed_at_full_rate_and_join_the_report():
 
 def test_a_replay_that_goes_otherwise_says_so():
     toy_run("out")
-    with contextlib.closing(sqlite3.connect("out/episodes.sqlite")) as database, database:
-        database.execute("UPDATE episodes SET seed = 1 WHERE task = 'b' AND episode = 2")
+    edit_store("out/episodes.sqlite", "UPDATE episodes SET seed = 1 WHERE task = 'b' AND episode = 2")
     output = cli("replay", "out", "--task", "B", "--index=1-2", status=3)
     assert "Episode 2 of b did not come out as stored: the reward at step 0" in output
     assert "Episode 1" not in output
@@ -84,7 +81,7 @@ def test_recording_is_quiet_and_a_refused_push_keeps_the_data_set():
 
     asked = []
     command = ["eval", *TOY, "--env.task=a", "--env.size=64", "--eval.n_episodes=2", "--output_dir=out"]
-    command += ["--eval.recording=true", "--eval.recording_repo_id=me/rollouts", "--eval.recording_private=true"]
+    command += ["--eval.recording=true", "--eval.recording_repo_id=me/rollouts"]
     with HTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         output = cli(*command, env={"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_TOKEN": "x"}, status=2)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -19,16 +19,18 @@ from quickroll.core.patching import patched
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
 from quickroll.policies.python.runner import PythonSource
+from quickroll.process.entry import forget_imports
 from quickroll.reports.table.curve import curve_in, write_curve
 from quickroll.results.store.ownership import require_no_foreign_results
 from quickroll.results.summary import Summary
 from quickroll.run import session
-from quickroll.run.folders import own_folder, require_room_for
+from quickroll.run.folders import check_resumable, own_folder
 from quickroll.run.plan import Plan
 from quickroll.run.resuming import with_stored_flags
 from quickroll.settings.decoding import decode_value
 from quickroll.settings.flags import flatten
 from quickroll.settings.options import EvalSettings, JobSettings, Settings
+from quickroll.settings.secrets import scrubbed
 from quickroll.tools import evaluation
 
 POLICY_TYPES = ("expert", "random")
@@ -51,8 +53,9 @@ def evaluate(
     print(run.info["overall"]["pc_success"])
     ```
 
-    Each episode is stored as it ends, and a second call with the same `output_dir` runs only the missing ones. Notices
-    and warnings go to the logger `quickroll`.
+    Each episode is stored as it ends, and a second call with the same `output_dir` runs only the missing ones. For a
+    policy that quickroll cannot verify, such as a function, that call needs `resume=True` to keep the stored episodes
+    or `overwrite=True` to discard them. Notices and warnings go to the logger `quickroll`.
 
     Args:
         policy: A checkpoint's folder or Hub repository; "expert" or "random"; a mapping of `--policy.*`
@@ -64,9 +67,9 @@ def evaluate(
         task: Short for `env={"task": ...}`.
         preprocessor: The pipeline that prepares observations for a LeRobot policy in memory.
         postprocessor: The pipeline that turns that policy's output into actions.
-        **settings: Any `--eval.*` flag by its last name (`n_episodes=10`); `seed`, `output_dir`, `job_name`,
-            `rename_map`, `config_path`, `tf32`, `trust_remote_code` and `backend`; and `eval`, `ray`, `slurm` and
-            `wandb` as mappings.
+        **settings: Any `--eval.*` flag by its last name (`n_episodes=10`); `seed`, `output_dir`, `resume`,
+            `overwrite`, `job_name`, `rename_map`, `config_path`, `tf32`, `trust_remote_code` and `backend`; and `eval`,
+            `ray`, `slurm` and `wandb` as mappings.
 
     Returns:
         The run. If an episode kept ending in an error, its `complete` is false.
@@ -76,6 +79,16 @@ def evaluate(
     """
     with Session() as once:
         return once.evaluate(policy, env, task=task, preprocessor=preprocessor, postprocessor=postprocessor, **settings)
+
+
+@contextlib.contextmanager
+def _without_secrets() -> Iterator[None]:
+    try:
+        yield
+    except QuickrollError as error:
+        if (text := scrubbed(str(error))) == str(error):
+            raise
+        raise QuickrollError(text) from None
 
 
 class Session:
@@ -108,6 +121,7 @@ class Session:
         with self._turn:
             self._session.close()
 
+    @_without_secrets()
     def evaluate(
         self,
         policy: Any = None,
@@ -145,6 +159,7 @@ class Session:
                 "A checkpoint has its own processors. Pass preprocessor and postprocessor only with a policy in memory."
             )
         with self._turn, patched(self, _is_busy=self._require_idle()):
+            forget_imports()
             if step is None:
                 return Run(
                     self._run(self._session.plan(resolved if in_memory else with_stored_flags(resolved), source))
@@ -172,9 +187,9 @@ class Session:
         if settings.job.output_dir:
             return plan_in(settings.job.output_dir)
         for plan in map(plan_in, self._curves):
-            with contextlib.suppress(QuickrollError):  # It holds another experiment.
-                if not (require_room_for(plan).finished and plan.doubt):
-                    return plan
+            with contextlib.suppress(QuickrollError):  # It holds another experiment, or one that may be.
+                check_resumable(plan)
+                return plan
         self._curves.append(own_folder(f"curve_{datetime.now():%Y%m%d_%H%M%S}", None, "it is this session's own"))
         return plan_in(self._curves[-1])
 

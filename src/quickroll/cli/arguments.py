@@ -7,7 +7,7 @@ from quickroll.core.errors import QuickrollError
 from quickroll.settings.decoding import as_path, decode, decode_value
 from quickroll.settings.flags import Flags, parse_arguments
 
-SWITCHES = ("watch", "json", "failures", "embed_videos", "all", "booktabs", "training_seeds")
+SWITCHES = ("resume", "overwrite", "watch", "json", "failures", "embed_videos", "all", "booktabs", "training_seeds")
 
 
 def read(arguments: Sequence[str], usage: str = "", least: int = 0, most: int | None = 0) -> tuple[Flags, list[Path]]:

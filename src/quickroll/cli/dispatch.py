@@ -29,7 +29,9 @@ def run(arguments: list[str], stopped: Callable[[], bool]) -> int:
     except (QuickrollError, OSError) as error:
         if stopped():
             raise
-        print(ERROR_PREFIX + printable(_explained(error)), file=sys.stderr)
+        from quickroll.settings.secrets import scrubbed
+
+        print(ERROR_PREFIX + printable(scrubbed(_explained(error))), file=sys.stderr)
         status = REFUSED_STATUS
     sys.stdout.flush()
     is_product = name.lower().strip() not in RUN_EPISODES

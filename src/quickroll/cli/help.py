@@ -50,6 +50,9 @@ Run
   --seed=1000                 Episode i uses seed + i.
   --tf32=true                 Allow TF32 on a GPU.
   --output_dir=DIR            The run's folder. The default is outputs/eval/JOB_GROUPS_HASH.
+  --resume=true               Keep the folder's episodes, although a Python policy, a server or another part of the
+                              experiment cannot be verified to be unchanged. A verified run needs no flag.
+  --overwrite=true            Discard the folder's run and start again. Your other files there stay.
   --job_name=NAME             The run's name in reports and tables.
   --config_path=FILE          Read flags from a YAML or JSON file. Those on the command line win.
 
@@ -75,7 +78,7 @@ Videos and exports
   --eval.video_size=320       The longest side of a video, in pixels.
   --eval.video_fps=20         The most frames for a simulated second.
   --eval.recording=true       Write the episodes as LeRobot data sets. --eval.recording_repo_id pushes them to
-                              the Hub, privately with --eval.recording_private=true.
+                              the Hub, where they are private unless --eval.recording_private=false.
   --wandb.enable=true         Log to Weights & Biases. LeRobot's --wandb.project, --wandb.entity, --wandb.notes,
                               --wandb.run_id, --wandb.mode, --wandb.add_tags and --wandb.disable_artifact apply.
 
@@ -154,6 +157,7 @@ repeats, give each side as a,b or as 'runs/seed_*'. The exit status is 3 if a ru
   --task=A,B         Film only these tasks, given by name, by group, or as GROUP_ID like their video folders.
   --index=0-4,7      Film only these episodes of each task.
   --failures         Film only the episodes that failed.
+  --env.NAME=VALUE   Give a flag again that held a secret, since the folder keeps only its hash.
   --workers=0        The number of simulators. 0 fits them to the machine.
   --video_size=320   The longest side of a video, in pixels.
   --video_fps=20     The most frames for a simulated second.
@@ -162,7 +166,8 @@ repeats, give each side as a,b or as 'runs/seed_*'. The exit status is 3 if a ru
 
   quickroll merge DIR [DIR ...]
 
-  --output_dir=DIR   The folder that receives the other folders' episodes and videos. The default is the first.""",
+  --output_dir=DIR   The folder that receives the other folders' episodes and videos. The default is the first.
+  --resume=true      Merge the runs of separate commands, although their experiment cannot be verified.""",
     "parallel": """Score a policy as several shards on this machine. It is also installed as `lerobot-eval-parallel`.
 
   quickroll parallel --num-shards 2 policy.path=CHECKPOINT env.type=libero

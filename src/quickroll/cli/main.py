@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any, NoReturn
 
-STOPPED = b"\nStopped. Finished episodes are stored, and the same command resumes.\n"
+STOPPED = b"\nStopped. Finished episodes are stored, and the same command with --resume=true goes on.\n"
 
 _signals: list[int] = []
 

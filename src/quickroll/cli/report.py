@@ -10,10 +10,10 @@ from quickroll.cli.display import emit, say
 from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
 from quickroll.core.files import write_whole
 from quickroll.core.wording import count, printable
-from quickroll.reports.pages.report import REPORT_FILE, as_html, write_report
+from quickroll.reports.pages.report import as_html, write_report
 from quickroll.reports.scores import as_csv, as_markdown
 from quickroll.results.store.folder import open_run
-from quickroll.results.store.ownership import require_no_foreign_results
+from quickroll.results.store.ownership import REPORT_FILE, require_no_foreign_results
 from quickroll.results.summary import Summary
 from quickroll.settings.decoding import decode
 

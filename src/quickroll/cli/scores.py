@@ -9,8 +9,8 @@ from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
 from quickroll.reports.failures import describe_failures, worst_first
 from quickroll.reports.measure_parts import measure_breakdowns
-from quickroll.reports.pages.report import REPORT_FILE
 from quickroll.reports.scores import score_table
+from quickroll.results.store.ownership import REPORT_FILE
 from quickroll.results.summary import Summary, index_ranges
 from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, total_usage
 
@@ -81,6 +81,7 @@ def conclude(summary: Summary, since: float) -> int:
         say(f"Results: {folder / 'eval_info.json'}\nReport:  {folder / REPORT_FILE}")
     if summary.complete:
         return 0
-    say("The run is incomplete. Running the evaluation's command again runs what is missing:")
+    flag = " with --resume=true" if summary.run.unverifiable else ""
+    say(f"The run is incomplete. Running the evaluation's command again{flag} runs what is missing:")
     print_gaps(summary)
     return INCOMPLETE_STATUS

@@ -2,20 +2,22 @@
 
 import hashlib
 import json
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib import metadata
 from typing import Any
 
-from quickroll.core.families import family_of
-
 type Experiment = dict[str, Any]
 type Differences = dict[str, tuple[Any, Any]]
 
 DETAILS = "details"
-# Dotted names that older folders did not record. Such a name can differ only between experiments that both have it.
-NOT_IN_OLDER_FOLDERS = {DETAILS, "simulator.pygame", "policy.named_files"}
+SECRET_HASH = re.compile(r"secret-([0-9a-f]{8})-[0-9a-f]{12}")  # The group is its salt.
+
+
+class Partial(dict[str, Any]):
+    """A part of an experiment that was recorded loosely. What it lacks is unknown, and so are its values' types."""
 
 
 def canonical(data: Any) -> Any:
@@ -24,38 +26,34 @@ def canonical(data: Any) -> Any:
     return json.loads(text, parse_float=lambda word: int(float(word)) if float(word).is_integer() else float(word))
 
 
-def as_run(experiment: Experiment) -> Experiment:
-    """With the number of actions that a call really gives: a policy with a horizon cuts its chunk short silently."""
-    policy = experiment["policy"]
-    sizes = [policy.get(name) for name in ("n_action_steps", "horizon", "n_obs_steps")]
-    if not family_of(policy.get("type")).cuts_chunk_at_horizon or not all(isinstance(size, int) for size in sizes):
-        return experiment
-    asked, horizon, observed = sizes
-    return experiment | {"policy": policy | {"n_action_steps": min(asked, horizon - observed + 1)}}
-
-
 def fingerprint(data: object) -> str:
-    return hashlib.sha256(json.dumps(canonical(data)).encode()).hexdigest()[:10]
+    """It says nothing of any secret, whose hash depends on its salt."""
+    return hashlib.sha256(SECRET_HASH.sub("", json.dumps(canonical(data))).encode()).hexdigest()[:10]
 
 
 def differences(first: Mapping[str, Any], second: Mapping[str, Any], prefix: str = "") -> Differences:
-    """Each dotted name whose value differs, with both values."""
+    """Each dotted name whose value is known to differ, with both values."""
     found: Differences = {}
+    partial = [side for side in (first, second) if isinstance(side, Partial)]
     for name in sorted({*first, *second}):
         one, other = first.get(name), second.get(name)
-        if f"{prefix}{name}" in NOT_IN_OLDER_FOLDERS and None in (one, other):
+        if one == other or any(name not in side for side in partial):
             continue
         if isinstance(one, dict) and isinstance(other, dict):
             found |= differences(one, other, f"{prefix}{name}.")
-        elif not _same(one, other):
+        elif not (_salted_apart(one, other) or (partial and _spelt(one) == _spelt(other))):
             found[f"{prefix}{name}"] = (one, other)
     return found
 
 
-def _same(one: Any, other: Any) -> bool:
-    """Older folders hold the number 3 for a policy's argument that was the text "3"."""
-    spelt = [value if isinstance(value, str) else json.dumps(value) for value in (one, other)]
-    return bool(one == other or (spelt[0] == spelt[1] and None not in (one, other)))
+def _salted_apart(one: Any, other: Any) -> bool:
+    """Whether they differ only in secrets whose hashes cannot be compared."""
+    salts = [SECRET_HASH.findall(_spelt(value)) for value in (one, other)]
+    return all(salts) and salts[0] != salts[1] and fingerprint(one) == fingerprint(other)
+
+
+def _spelt(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
 def describe_differences(first: Mapping[str, Any], second: Mapping[str, Any], labels: tuple[str, str]) -> str:

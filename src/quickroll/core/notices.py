@@ -8,7 +8,7 @@ type Kind = Literal[
     "progress",  # What is being run, and how.
     "score",  # Something that may move the score.
     "repeatability",  # Episodes may come out differently next time.
-    "reuse",  # Stored episodes count, although the policy may have changed since.
+    "reuse",  # Episodes of several commands count together, although a part may have changed between them.
     "sample",  # Only some of the episodes are run.
     "speed",
     "fault",

@@ -147,7 +147,8 @@ class PolicySource(ABC):
     gigabytes = 0.0  # A rough guess at the memory it takes once loaded.
     batches = True  # Whether more simulators could fill a larger batch.
     device = ""  # Where it asks to run, as PyTorch writes it.
-    unverifiable = ""  # Why it could change without its experiment changing, if it could.
+    # Why it could change without its experiment changing. One that hashes all that it loads sets this to "".
+    unverifiable = "the policy does not show what it loads"
     replicas: Literal["never", "on request", "automatic"] = "never"  # Whether it can run in several processes.
 
     @abstractmethod

@@ -69,6 +69,7 @@ class Checkpoint(PolicySource):
     hashed: str = ""  # Its `content` when it was planned, which is what its episodes are stored under.
 
     replicas = "automatic"
+    unverifiable = ""
 
     @classmethod
     def find(

@@ -33,6 +33,7 @@ class GivenSource(PolicySource):
 
 class ScriptedSource(PolicySource):
     batches = False
+    unverifiable = ""
 
     def __init__(self, kind: Literal["expert", "random"]) -> None:
         self.name = kind

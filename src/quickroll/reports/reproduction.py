@@ -26,6 +26,8 @@ def python_call(summary: Summary, in_its_folder: bool) -> str:
         if name.startswith("eval.") or ("." not in name and name != "output_dir"):
             arguments.append(f"{name.removeprefix('eval.')}={int(value) if str(value).isdecimal() else value!r}")
     arguments.append(f"output_dir={str(folder) if in_its_folder else f'{folder}_again'!r}")
+    if in_its_folder and summary.run.unverifiable:
+        arguments.append("resume=True")
     which = policy.get("entry") or f"the {policy['type']} that was in memory"
     return f"quickroll.evaluate(policy, {', '.join(arguments)})  # policy is {which}"
 

@@ -254,7 +254,11 @@ class Summary:
     def command(self, in_its_folder: bool = True) -> str:
         """With the folder where it is now, which may not be where it was written."""
         words = [word for word in shlex.split(self.request.command) if not word.startswith("--output_dir=")]
-        return shlex.join([*words, f"--output_dir={self.run.folder}"] if in_its_folder else words)
+        if in_its_folder:
+            words.append(f"--output_dir={self.run.folder}")
+        if in_its_folder and self.run.unverifiable:
+            words.append("--resume=true")
+        return shlex.join(words)
 
 
 def summarise(run: StoredRun, request: Request, experiment: Experiment) -> Summary:

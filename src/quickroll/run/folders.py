@@ -8,46 +8,46 @@ from pathlib import Path
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import Experiment, differences, fingerprint
-from quickroll.core.notices import Notice, warning
+from quickroll.core.experiment import fingerprint
+from quickroll.core.notices import Notice
 from quickroll.core.records import Task
-from quickroll.reports.pages.report import REPORT_FILE
-from quickroll.results.store.admission import read_to_continue
-from quickroll.results.store.folder import StoredRun, read_folders, stored_facts, task_differences, task_terms
-from quickroll.results.store.ownership import require_no_foreign_results
+from quickroll.results.identity import Identity, task_differences, task_terms
+from quickroll.results.store.admission import Admission, read_to_continue
+from quickroll.results.store.folder import StoredRun, read_folders, stored_facts
+from quickroll.results.store.ownership import REPORT_FILE
 from quickroll.results.summary import Summary
 from quickroll.run.plan import Plan
+from quickroll.settings.options import JobSettings
 
 DEFAULT_ROOT = Path("outputs/eval")
 
 
-def own_folder(name: str, identity: object, doubt: str = "") -> Path:
+def own_folder(name: str, identity: object, doubt: str = "", resume: bool = False) -> Path:
     """The one rule for a run, a study or a sweep that was given no folder.
 
-    The same `identity` finds the same folder. But if the policy could have changed unseen, the folder is always a new
-    one, since its episodes may be reused only in a folder that the user named.
+    The same `identity` finds the same folder. But if a part of it is not verified, the folder is a new one, or with
+    `resume` the latest of those.
     """
-    return DEFAULT_ROOT / f"{name}_{uuid.uuid4().hex[:10] if doubt else fingerprint(identity)}"
+    own = f"{name}_{fingerprint(identity)}"
+    if not doubt:
+        return DEFAULT_ROOT / own
+    earlier = DEFAULT_ROOT.glob(f"{own}_{'?' * 6}") if resume else ()
+    return max(earlier, key=lambda path: path.stat().st_mtime, default=DEFAULT_ROOT / f"{own}_{uuid.uuid4().hex[:6]}")
 
 
-def fresh_notice(folder: Path, doubt: str) -> Notice:
-    return Notice(f"This is a new run, since {doubt}. --output_dir={folder} resumes it.")
+def fresh_notices(job: JobSettings, folder: Path, doubt: str) -> list[Notice]:
+    """Say so if the same command will not find this folder again."""
+    text = f"This is a new run, since {doubt}. To resume it, add --output_dir={folder} --resume=true."
+    return [Notice(text)] if doubt and not (job.output_dir or job.resume) else []
 
 
-def reuse_notice(folder: Path, doubt: str) -> Notice:
-    text = (
-        f"{folder} holds episodes already. They are reused, although {doubt}. "
-        "To start afresh, choose another --output_dir."
-    )
-    return warning(text, "reuse")
-
-
-def default_folder(job_name: str, experiment: Experiment, tasks: list[Task], doubt: str, on_slurm: bool) -> Path:
+def default_folder(job_name: str, identity: Identity, tasks: list[Task], job: JobSettings) -> Path:
     """The folder that this run extends or repeats, or else its own. Another selection of tasks never displaces one."""
-    stem = folder_name(job_name)
+    stem, on_slurm = folder_name(job_name), job.backend == "slurm"
     groups = folder_name("_".join(dict.fromkeys(task.group for task in tasks)))
-    own = own_folder(f"{stem}_{groups}", {"experiment": experiment, "tasks": task_terms(tasks)}, doubt)
-    if doubt or own.exists():
+    named = {"experiment": identity.experiment, "tasks": identity.tasks}
+    own = own_folder(f"{stem}_{groups}", named, identity.unverified, job.resume)
+    if own.exists() or job.overwrite or (identity.unverified and not job.resume):
         return own
     sizes = {}
     for folder in sorted(DEFAULT_ROOT.glob(f"{stem}_*")):
@@ -55,8 +55,8 @@ def default_folder(job_name: str, experiment: Experiment, tasks: list[Task], dou
             run = read_folders([folder], episodes=False)
             if not run.commands or (on_slurm and not (folder / "slurm").is_dir()):
                 continue
-            theirs = {"simulator": run.experiment["simulator"]} if on_slurm else {}  # A login node cannot tell.
-            if not differences(run.experiment, experiment | theirs) and nests(run, tasks):
+            now = identity.with_simulator_of(run.experiment) if on_slurm else identity
+            if not run.identity.changes(now) and (job.resume or not run.identity.doubt(now)) and nests(run, tasks):
                 sizes[folder] = len(run.all_tasks())
     return min(sizes, key=lambda folder: abs(sizes[folder] - len(tasks)), default=own)
 
@@ -71,13 +71,14 @@ def folder_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "_", text).strip("._").encode(errors="ignore")[:50].decode(errors="ignore") or "run"
 
 
-def require_room_for(plan: Plan) -> StoredRun:
-    """Return what the plan's folder holds, or refuse a folder that the run could not enter."""
-    require_no_foreign_results(plan.folder)
-    experiment = plan.experiment
-    if plan.settings.job.backend == "slurm" and (facts := stored_facts(plan.folder)):
-        experiment = experiment | {"simulator": facts["experiment"]["simulator"]}  # Each shard checks its own node's.
-    return read_to_continue(plan.folder, experiment, plan.request.tasks)
+def check_resumable(plan: Plan) -> Admission:
+    """Return what the plan would go on from, or refuse a folder that the run could not enter."""
+    identity = plan.identity
+    if plan.settings.job.backend == "slurm":
+        with contextlib.suppress(QuickrollError):  # The next read names a damaged store, unless it is to be discarded.
+            if facts := stored_facts(plan.folder):
+                identity = identity.with_simulator_of(facts["experiment"])
+    return read_to_continue(plan.folder, identity, plan.launch)
 
 
 def finished_as_asked(run: StoredRun, plan: Plan, stop: Mapping[str, Any] | None) -> Summary | None:

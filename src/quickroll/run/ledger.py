@@ -4,40 +4,42 @@ import contextlib
 import threading
 import time
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import as_run, differences
-from quickroll.core.notices import Notice, warning
+from quickroll.core.notices import Notice, condition, warning
 from quickroll.core.progress import Progress
 from quickroll.core.records import Outcome, Task
 from quickroll.core.wording import count
 from quickroll.engine.schedule import Schedule
-from quickroll.reports.files import write_views
-from quickroll.results.store.admission import admitted, read_to_continue
+from quickroll.results.identity import Identity
+from quickroll.results.store.admission import Admission, admitted, discard
 from quickroll.results.store.database import Store, score_of
-from quickroll.results.store.folder import StoredRun, open_run, store_path
+from quickroll.results.store.folder import experiment_in, open_run
 from quickroll.results.summary import Summary
-from quickroll.run.folders import fresh_notice, reuse_notice
+from quickroll.run.folders import finished_as_asked, fresh_notices
 from quickroll.run.kept_videos import KeptVideos
 from quickroll.run.meter import Meter
 from quickroll.run.plan import Plan
 from quickroll.run.scoreboard import Scoreboard
 from quickroll.run.symptoms import Symptoms
 from quickroll.run.writer import Writer
+from quickroll.settings.secrets import scrubbed
 
 ERRORS_SHOWN = 5
 
+type Publish = Callable[[Summary], Summary]  # Writes the files that show a run's results.
+
 
 @contextlib.contextmanager
-def open_ledger(plan: Plan, progress: Progress, began: float) -> Iterator["Ledger"]:
+def open_ledger(plan: Plan, progress: Progress, began: float, publish: Publish) -> Iterator["Ledger"]:
     """The one way into a run's folder. A run that is stopped leaves its results so far."""
-    shard, tasks = plan.settings.eval.shard, plan.request.tasks
-    path = store_path(plan.folder, shard)
-    with admitted(path, plan.experiment, tasks, plan.request.distinct(shard)), contextlib.ExitStack() as opened:
-        ledger = Ledger(plan, path, read_to_continue(plan.folder, plan.experiment, tasks), progress, began, opened)
+    own_tasks = plan.request.distinct(plan.launch.shard)
+    with admitted(plan.folder, plan.identity, plan.launch, own_tasks) as entered, contextlib.ExitStack() as opened:
+        ledger = Ledger(plan, *entered, progress, began, publish, opened)
         ledger.introduce()
         try:
             yield ledger
@@ -49,11 +51,19 @@ def open_ledger(plan: Plan, progress: Progress, began: float) -> Iterator["Ledge
 
 class Ledger:
     def __init__(
-        self, plan: Plan, path: Path, before: StoredRun, progress: Progress, began: float, opened: contextlib.ExitStack
+        self,
+        plan: Plan,
+        path: Path,
+        admission: Admission,
+        progress: Progress,
+        began: float,
+        publish: Publish,
+        opened: contextlib.ExitStack,
     ) -> None:
         self._plan, self._progress, self._began, self._opened = plan, progress, began, opened
         self._path = path.absolute()  # The policy may change the working folder.
-        self.before, shard = before, plan.settings.eval.shard
+        self._admission, self._publish = admission, publish
+        before, shard = admission.run, plan.settings.eval.shard
         dealt = plan.request.distinct(shard)
         self._board, self._symptoms = Scoreboard(plan, dealt), Symptoms(plan)
         self._schedule: Schedule | None = None
@@ -98,22 +108,20 @@ class Ledger:
         stored = f", {self.finished} of them already stored" if self.finished else ""
         at_most = "up to " if plan.settings.eval.precision else ""
         tell(Notice(f"{plan.request.job_name}: {at_most}{count(self.total, 'episode')} in {plan.folder}{stored}"))
-        if plan.is_fresh:
-            tell(fresh_notice(plan.folder, plan.doubt))
-        if self.finished and plan.doubt:
-            tell(reuse_notice(plan.folder, plan.doubt))
-        if self.before.finished and self.before.source not in (None, plan.source.source_hash()):
-            text = (
-                f"the policy's source file has changed since the episodes in {plan.folder} were stored. If the change "
-                "affects its actions, the score mixes two policies: choose another --output_dir."
-            )
-            self.notify(warning(text))
+        for notice in fresh_notices(plan.settings.job, plan.folder, plan.identity.unverified):
+            tell(notice)
         if origin := plan.source.origin():
             tell(Notice(f"Using {origin['repository']} at commit {origin['commit']}, also when resumed."))
-        for notice in plan.notices():
+        for notice in plan.notices() + self._admission.conditions:
             self.notify(notice)
 
+    def unchanged(self) -> Summary | None:
+        """The stored run, if this command would add nothing to it."""
+        run, conditions = self._admission.run, self._admission.conditions
+        return finished_as_asked(run, self._plan, self.stop) if set(conditions) <= set(run.notices()) else None
+
     def notify(self, notice: Notice) -> None:
+        notice = replace(notice, text=scrubbed(notice.text))
         with self._lock:
             if notice not in self._notices:
                 self._notices[notice] = None
@@ -124,32 +132,24 @@ class Ledger:
         plan = self._plan
         device = meter.device if meter else None
         if device and self._device and device != self._device:
-            self.notify(
-                warning(
-                    f"the stored episodes ran on {self._device} and these run on {device}. "
-                    "That changes rounding, and the noise that a stochastic policy draws.",
-                    "repeatability",
-                )
+            text = (
+                f"Some episodes ran on {self._device} and others on {device}, "
+                "which changes rounding and the noise that a stochastic policy draws."
             )
+            self.notify(condition(text, "repeatability"))
         if meter and self._lerobot not in (None, now := plan.request.versions.get("lerobot")):
-            self.notify(
-                warning(
-                    f"the stored episodes ran under LeRobot {self._lerobot} and these run under {now}. "
-                    "Their prompts and settings are the same, but rounding may differ.",
-                    "repeatability",
-                )
-            )
+            text = f"Some episodes ran under LeRobot {self._lerobot} and others under {now}, so rounding may differ."
+            self.notify(condition(text, "repeatability"))
+        if self._admission.discards:
+            discard(self._path.parent, self._path)
         self._store = self._opened.enter_context(Store.for_writing(self._path))
-        self._store.withdraw(self.before.refuted)
-        if (own := self._store.facts()) and differences(as_run(own["experiment"]), plan.experiment):
+        if (own := self._store.contents()[0]) and Identity(experiment_in(own), {}).changes(plan.identity):
             self._store.forget_attempts()
-        facts = {"experiment": plan.experiment, "threads": plan.threads, "origin": plan.source.origin()}
-        facts |= {"device": self._device or device, "policy_flags": plan.source.locating_flags()}
-        source = self.before.source if self.before.finished else None
-        facts |= {"unverifiable": plan.doubt, "source": source or plan.source.source_hash()}
-        self._store.begin_command(facts, plan.request)
+        facts: dict[str, Any] = {"experiment": plan.experiment, "partial": [], "unverifiable": plan.identity.unverified}
+        facts |= {"threads": plan.threads, "device": self._device or device}
+        facts |= {"origin": plan.source.origin(), "policy_flags": plan.source.locating_flags()}
         self._meter, self._startup = meter, time.time() - self._began
-        self._store.commit(self._usage())
+        self._store.begin_command(facts, plan.request, self._usage())
         self._writer = Writer(self._write)
         self._opened.callback(self._writer.close)
         if self.to_run:
@@ -157,7 +157,8 @@ class Ledger:
 
     def __call__(self, outcome: Outcome) -> None:
         assert self._writer
-        self._writer.put(outcome)
+        retries = outcome.retries + self._admission.run.tries(outcome.job.key)
+        self._writer.put(replace(outcome, retries=retries, error=outcome.error and scrubbed(outcome.error)))
 
     def conclude(self) -> Summary:
         """Write the views of what this command asked for, whatever others have started meanwhile."""
@@ -165,7 +166,7 @@ class Ledger:
         self._writer.close()
         self._store.commit(self._usage())
         plan, run = self._plan, open_run(self._plan.folder)
-        return write_views(Summary(run, plan.settings.eval.shard, self._store.command(run.commands)))
+        return self._publish(Summary(run, plan.settings.eval.shard, self._store.command(run.commands)))
 
     def break_off(self) -> None:
         if self._writer and (summary := self.conclude()).overall.n and not summary.complete:
@@ -207,6 +208,7 @@ class Ledger:
         with self._lock:
             notices = list(map(vars, self._notices))
         usage = {"startup": self._startup, "wall": time.time() - self._began, "notices": notices, "stop": self.stop}
+        usage["launch"] = vars(self._plan.launch)
         if self._meter:
             totals = dict(self._seconds) | dict(self._meter.totals())
             usage |= {

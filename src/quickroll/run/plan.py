@@ -16,6 +16,7 @@ from quickroll.core.sampling import Order
 from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
 from quickroll.core.wording import count
+from quickroll.results.identity import LAUNCH_VARIABLE, Identity, Launch
 from quickroll.results.metrics import Metric
 from quickroll.results.store.study_file import STUDY_FILE
 from quickroll.run.work import Work
@@ -29,15 +30,18 @@ class Plan:
     benchmark: Benchmark
     source: PolicySource
     renderer: Renderer
-    experiment: Experiment
+    identity: Identity
+    launch: Launch
     request: Request
     folder: Path
     threads: int
     latency: int = 0  # Steps.
-    doubt: str = ""  # Why the policy or the simulator could change without the experiment changing, if they could.
-    is_fresh: bool = False  # Its folder is a new one, which the same command will not find again.
     sample_because: str = ""  # Why it asks for fewer episodes than its user did.
     given_up: set[Key] = field(default_factory=set)  # This command has tried them, in this plan or a cut of it.
+
+    @property
+    def experiment(self) -> Experiment:
+        return self.identity.experiment
 
     @cached_property
     def order(self) -> Order:
@@ -46,6 +50,10 @@ class Plan:
     @property
     def headline(self) -> Metric:
         return Metric.named(self.request.scoring.headline, self.request.scoring, {})
+
+    def child_environment(self) -> dict[str, str]:
+        """What a shard needs besides the public flags."""
+        return self.settings.secrets | {LAUNCH_VARIABLE: self.launch.id}
 
     def cut_to(self, size: int, because: str) -> "Plan":
         """The plan for only the first `size` episodes of its order."""
@@ -84,11 +92,13 @@ class Plan:
             notices.append(condition(traits.success_rule, "success"))
         if untested := version_warning(installed_version()):
             notices.append(condition(untested, "score"))
+        if self.launch.is_a_lone_shard and (doubt := self.identity.unverified):
+            notices.append(condition(f"The shards were started by separate commands, and {doubt}.", "reuse"))
         usual = traits.usual_episodes
         if usual and request.n_episodes > usual and not request.sample and not self.settings.eval.precision:
             notices.append(
-                warning(
-                    f"this benchmark's authors run {count(usual, 'episode')} a task. {request.n_episodes} a task "
+                Notice(
+                    f"This benchmark's authors run {count(usual, 'episode')} a task. {request.n_episodes} a task "
                     f"are {request.population:,} in all, and take {request.n_episodes / usual:g} times as long. "
                     f"Pass --eval.n_episodes={usual} for their score, or --eval.sample=500 for an estimate of it.",
                     "speed",

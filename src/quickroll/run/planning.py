@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from quickroll.benchmarks.registry import benchmark_name, open_benchmark
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, not_installed
-from quickroll.core.experiment import DETAILS, as_run, canonical, differences, installed_versions
+from quickroll.core.experiment import DETAILS, canonical, differences, installed_versions
 from quickroll.core.limits import MAX_EPISODES, require_range
 from quickroll.core.notices import Notify
 from quickroll.core.policy import PolicySource
@@ -26,17 +26,21 @@ from quickroll.core.traits import traits_of
 from quickroll.policies.registry import open_policy
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import default_threads, usable_cores
+from quickroll.results.identity import Identity, Launch, as_stored, task_terms
 from quickroll.results.metrics import Metric
 from quickroll.results.stats.stopping import episodes_for_precision
-from quickroll.results.store.folder import read_folders, stored_facts
+from quickroll.results.store.folder import StoredRun, read_folders, stored_facts
 from quickroll.run.folders import DEFAULT_ROOT, default_folder
 from quickroll.run.implied import require_effect, with_implied_flags
+from quickroll.run.parts import benchmark_evidence, policy_evidence
 from quickroll.run.plan import Plan
 from quickroll.run.replicas.allotment import replica_cores
+from quickroll.run.resuming import former_flags, with_former_flags
 from quickroll.settings import notation
 from quickroll.settings.config_file import naming_the_file
 from quickroll.settings.latency import Latency
 from quickroll.settings.options import Settings
+from quickroll.settings.secrets import hidden, salt_in
 
 
 class Backend(Protocol):
@@ -50,41 +54,51 @@ def make_plan(
     settings: Settings, backend: Backend | None, source: PolicySource | None = None, notify: Notify | None = None
 ) -> Plan:
     """`backend` is None on a cluster's login node, which cannot tell how the compute nodes will run it."""
+    named = [settings.job.output_dir] if settings.job.output_dir else []
+    settings = with_former_flags(settings, former_flags(settings, named))
     settings = with_implied_flags(settings, notify or Progress().notice)
     job, options = settings.job, settings.eval
     benchmark, tasks = open_tasks(settings)
     with naming_the_file(settings.origins):
         env = {"type": benchmark_name(settings.env)} | benchmark.experiment()
-        pin = _pin_finder(job.output_dir, canonical({"env": env, "seed": job.seed}))
+        pin = _pin_finder(settings, hidden(canonical({"env": env, "seed": job.seed})))
         source = source or open_policy(settings.policy, job.rename_map, benchmark, pin)
         policy = source.experiment()
-    facts, traits = stored_facts(job.output_dir) if job.output_dir else {}, traits_of(benchmark)
-    stored_renderer = facts.get("experiment", {}).get("simulator", {}).get("renderer")
+    stored = _stored(settings, job.output_dir) if job.output_dir else None
+    stored_renderer = (stored.facts if stored else {}).get("experiment", {}).get("simulator", {}).get("renderer")
     renderer = backend.renderer(benchmark, options.render_device, stored_renderer, source) if backend else NO_RENDERER
+    evidence = policy_evidence(source), benchmark_evidence(benchmark, env["type"])
     parts: dict[str, Any] = {
         "policy": policy | lerobot().conduct(policy),
         "env": env,
         "seed": job.seed,
         "simulator": benchmark.versions() | {"renderer": renderer.name},
-        DETAILS: source.details() | traits.details(),
+        DETAILS: evidence[0].details | evidence[1].details,
     }
     latency = Latency.read(options.latency).steps(lambda: _steps_a_second(benchmark, tasks[0]))
-    request = _request(settings, benchmark, tasks, job.job_name or f"{env['type']}_{source.name}")
-    # These are left out at their defaults, which folders from before them ran with.
+    # These are left out at their defaults.
     parts |= {} if job.tf32 else {"tf32": "default" if job.tf32 is None else False}
     parts |= {"latency": latency} if latency else {}
-    parts |= {"success_at": at} if (at := request.scoring.success_at) != "any step" else {}
-    experiment = as_run(canonical(parts))
+    parts |= {"success_at": at} if (at := scoring_of(benchmark).success_at) != "any step" else {}
+    parts |= {"env_shortcuts": True} if options.env_shortcuts else {}
 
-    doubt = source.unverifiable or traits.unverifiable
-    folder = job.output_dir or default_folder(request.job_name, experiment, tasks, doubt, job.backend == "slurm")
-    facts = facts or stored_facts(folder)
-    stored_threads = facts["threads"] if facts and not differences(as_run(facts["experiment"]), experiment) else 0
+    job_name, doubt = job.job_name or f"{env['type']}_{source.name}", evidence[0].doubt or evidence[1].doubt
+    identity = Identity(as_stored(parts, settings.salt), task_terms(tasks), doubt)
+    stored = stored or _stored(settings, default_folder(job_name, identity, tasks, job))
+    if stored.commands and (salt := salt_in([stored.experiment, stored.request.command])):
+        settings, identity = replace(settings, salt=salt), replace(identity, experiment=as_stored(parts, salt))
+    request = _request(settings, benchmark, tasks, job_name)
+    stored_threads = stored.facts["threads"] if stored.commands and not stored.identity.changes(identity) else 0
     threads = options.threads or stored_threads or _threads(settings, source, request, backend)
-    is_fresh = bool(doubt) and not job.output_dir
-    plan = Plan(settings, benchmark, source, renderer, experiment, request, folder, threads, latency, doubt, is_fresh)
+    launch = Launch(options.shard, job.resume, job.overwrite)
+    plan = Plan(settings, benchmark, source, renderer, identity, launch, request, stored.folder, threads, latency)
     require_effect(plan)
     return plan
+
+
+def _stored(settings: Settings, folder: Path) -> StoredRun:
+    """What a plan takes over from its folder, which is nothing if the run there is to be discarded."""
+    return StoredRun(folder) if settings.job.overwrite else read_folders([folder], episodes=False)
 
 
 def _threads(settings: Settings, source: PolicySource, request: Request, backend: Backend | None) -> int:
@@ -98,7 +112,7 @@ def _request(settings: Settings, benchmark: Benchmark, tasks: list[Task], job_na
     options, scoring = settings.eval, scoring_of(benchmark)
     versions = installed_versions(["quickroll", "lerobot", "torch", "gymnasium", "numpy"])
     versions["python"] = platform.python_version()
-    env_flags = canonical({name: _storable(value) for name, value in settings.env.items()})
+    env_flags = hidden(canonical({name: _storable(value) for name, value in settings.env.items()}), settings.salt)
     n_episodes = _episodes_a_task(settings, benchmark)
     if options.precision:
         half_width = share_of_range(
@@ -165,10 +179,13 @@ def _storable(value: Any) -> Any:
     return value if isinstance(value, str) else notation.guessed(value)
 
 
-def _pin_finder(output_dir: Path | None, known: dict[str, Any]) -> Callable[[str, str], str | None]:
+def _pin_finder(settings: Settings, known: dict[str, Any]) -> Callable[[str, str], str | None]:
     """A run keeps its Hub commit. Without a folder to go by, only an unfinished run of the same benchmark does."""
+    output_dir = settings.job.output_dir
 
     def pinned_commit(repository: str, revision: str) -> str | None:
+        if settings.job.overwrite:
+            return None
         for folder in [output_dir] if output_dir else sorted(DEFAULT_ROOT.glob("*")):
             with contextlib.suppress(QuickrollError):  # A damaged store is named when its own run opens it.
                 facts = stored_facts(folder)

@@ -2,13 +2,14 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from quickroll.benchmarks.registry import benchmark_name
 from quickroll.core.errors import QuickrollError
 from quickroll.policies.python.sb3 import saved_model
-from quickroll.results.store.folder import open_run, store_paths
+from quickroll.results.store.folder import open_run, read_folders, store_paths, stored_facts
 from quickroll.results.summary import Summary
 from quickroll.settings.decoding import decode_value
 from quickroll.settings.flags import Flags
@@ -18,6 +19,7 @@ NAME_A_RUN = ("policy.path", "policy.type", "policy.pretrained_path", "env.type"
 RUN_CODE = ("policy.entry", "policy.python", "env.entry", "env.python")
 NEVER_FROM_A_FOLDER = re.compile(
     r".*(trust_remote_code|discover_packages_path).*|(wandb\.|ray\.|slurm\.|eval\.recording_).*|config_path|backend"
+    r"|resume|overwrite"
 )
 
 
@@ -52,6 +54,19 @@ def consented(stored: Mapping[str, Any], given: Mapping[str, Any], folder: Path)
     if given.keys() & {"eval.n_episodes", "eval.sample"}:
         kept.pop("eval.precision", None)
     return kept
+
+
+def former_flags(settings: Settings, folders: Iterable[Path]) -> dict[str, Flags]:
+    """By benchmark, the values that these runs' episodes had for flags whose defaults have changed since."""
+    if settings.job.overwrite:
+        return {}
+    runs = (read_folders([folder]) for folder in folders if stored_facts(folder).get("former_flags"))
+    return {run.experiment["env"]["type"]: run.facts["former_flags"] for run in runs if run.finished}
+
+
+def with_former_flags(settings: Settings, former: Mapping[str, Flags]) -> Settings:
+    flags = former.get(benchmark_name(settings.env)) if former else None
+    return settings.changed(flags | settings.flags) if flags else settings
 
 
 def with_stored_flags(settings: Settings) -> Settings:

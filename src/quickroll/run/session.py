@@ -6,13 +6,15 @@ from functools import cached_property
 from typing import Self
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.experiment import DETAILS, fingerprint
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
-from quickroll.results.store.folder import StoredRun
+from quickroll.core.simulation import Benchmark
+from quickroll.results.store.admission import Admission
 from quickroll.results.summary import Summary
-from quickroll.run.folders import finished_as_asked, require_room_for
+from quickroll.run.folders import check_resumable
 from quickroll.run.host import Host
-from quickroll.run.ledger import open_ledger
+from quickroll.run.ledger import Publish, open_ledger
 from quickroll.run.plan import Plan
 from quickroll.run.planning import make_plan
 from quickroll.run.ray.cluster import Cluster
@@ -24,6 +26,7 @@ class Session:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
         self._cluster: Cluster | None = None
+        self._latest: tuple[Benchmark, str] | None = None
         self._began: float | None = None  # When the work on the next run did.
 
     @cached_property
@@ -50,43 +53,57 @@ class Session:
         backend = None if settings.job.backend == "slurm" else self._backend(settings)
         return make_plan(settings, backend, source, self.progress.notice)
 
-    def check(self, plan: Plan) -> StoredRun:
+    def check(self, plan: Plan) -> Admission:
         """Refuse now what would stop the run later, as far as that shows without loading weights.
 
-        Returns what the plan's folder holds.
+        Returns what the plan would go on from.
         """
-        if (stored := require_room_for(plan)).lacks(plan.request):
+        if (admission := check_resumable(plan)).run.lacks(plan.request):
             must_fit = plan.settings.job.backend == "local" and not plan.settings.eval.allow_mismatch
             first = plan.job(next(iter(plan.request.distinct())), 0)
             plan.source.check(
                 plan.benchmark, lambda: self.host.sample(plan.work(), first, self.progress.notice) if must_fit else None
             )
-        return stored
+        return admission
 
     def run(
-        self, plans: Sequence[Plan], progress: Progress | None = None, later: Collection[Plan] = ()
+        self,
+        plans: Sequence[Plan],
+        progress: Progress | None = None,
+        later: Collection[Plan] = (),
+        publish: Publish = lambda summary: summary,
     ) -> list[Summary] | None:
         """Returns None if they were left to SLURM. The weights of `later` plans stay loaded, memory permitting."""
         progress = progress or self.progress
         try:
             if plans and plans[0].settings.job.backend == "slurm":
-                return run_on_slurm(plans, progress)
-            return [self._run(plan, progress, [*plans[place:], *later]) for place, plan in enumerate(plans)]
+                return run_on_slurm(plans, progress, publish)
+            return [self._run(plan, progress, [*plans[place:], *later], publish) for place, plan in enumerate(plans)]
         finally:
             self._began = None
 
-    def _run(self, plan: Plan, progress: Progress, to_come: Sequence[Plan]) -> Summary:
+    def _run(self, plan: Plan, progress: Progress, to_come: Sequence[Plan], publish: Publish) -> Summary:
         began, self._began = self._began or time.time(), None
-        with open_ledger(plan, progress, began) as ledger:
+        with open_ledger(plan, progress, began, publish) as ledger:
             if ledger.to_run:
+                self._drop_outdated_simulators(plan)
                 backend = self._backend(plan.settings)
                 work = plan.work(ledger.total - ledger.finished, to_come)
                 backend.run(work, ledger.schedule(backend.scenes), ledger.notify, ledger.begin)
-            elif summary := finished_as_asked(ledger.before, plan, ledger.stop):
+            elif summary := ledger.unchanged():
                 return summary
             else:
                 ledger.begin(None)
             return ledger.conclude()
+
+    def _drop_outdated_simulators(self, plan: Plan) -> None:
+        """Workers keep their simulators while the flags are equal, but a file that those name may have changed."""
+        latest, self._latest = (
+            self._latest,
+            (plan.benchmark, fingerprint([plan.experiment["env"], plan.experiment[DETAILS].get("env_files")])),
+        )
+        if latest and latest[0] == plan.benchmark and latest[1] != self._latest[1]:
+            self.close()
 
     def _backend(self, settings: Settings) -> Host | Cluster:
         if settings.job.backend != "ray" or (self._cluster and self._cluster.address != settings.ray.address):

@@ -29,7 +29,7 @@ class ShardCommand:
 
 
 def shard_commands(plan: Plan, count: int, cores: int, gigabytes: float, gpus: Sequence[Gpu]) -> list[ShardCommand]:
-    flags = plan.settings.flags_without("eval.recording", "wandb.", "eval.num_shards")
+    flags = plan.settings.flags_without("overwrite", "eval.recording", "wandb.", "eval.num_shards")
     flags |= {"output_dir": plan.folder, "eval.num_shards": count}
     commands = []
     for shard_id in range(count):
@@ -38,7 +38,7 @@ def shard_commands(plan: Plan, count: int, cores: int, gigabytes: float, gpus: S
         share = Share(own_cores, gigabytes / count, card)
         workers = count_workers(share, plan.benchmark, plan.renderer, plan.settings.eval, plan.source)
         own_flags = flags | {"eval.shard_id": shard_id, "eval.workers": workers}
-        environment: dict[str, str | None] = {"OMP_NUM_THREADS": str(plan.threads), **plan.settings.secrets}
+        environment: dict[str, str | None] = {"OMP_NUM_THREADS": str(plan.threads), **plan.child_environment()}
         environment["LOKY_MAX_CPU_COUNT"] = str(own_cores)  # What the shard will count as its usable cores.
         if backend := plan.renderer.environment.get("MUJOCO_GL"):
             environment["MUJOCO_GL"] = backend

@@ -16,6 +16,9 @@ class Watcher:
         self._old_errors = [set(run.errors) for run in before]
         self._told = {notice for plan in plans for notice in plan.notices()}
 
+    def has_begun(self, plan: Plan) -> bool:
+        return any(one.started not in self._old_commands for one in read_folders([plan.folder], False).commands)
+
     def __call__(self) -> list[int]:
         """Show the progress, and tell how many episodes each shard has finished."""
         counts, total, errors, score = [0] * self._shards, 0, 0, ""

@@ -45,9 +45,11 @@ def flag_name(typed: str) -> str:
 
 
 def to_arguments(flags: Mapping[str, Any]) -> list[str]:
-    return [
-        f"--{name}={value if isinstance(value, str | Path) else notation.write(value)}" for name, value in flags.items()
-    ]
+    return [f"--{name}={as_typed(value)}" for name, value in flags.items()]
+
+
+def as_typed(value: Any) -> str:
+    return f"{value}" if isinstance(value, str | Path) else notation.write(value)
 
 
 def flatten(nested: Mapping[str, Any]) -> Flags:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from quickroll.settings.config_file import naming_the_file, with_config_file
 from quickroll.settings.decoding import decode, decode_value
 from quickroll.settings.flags import SECTIONS, Flags, section, to_arguments
 from quickroll.settings.latency import Latency
+from quickroll.settings.secrets import NEW_SALT, for_a_child, hidden, revealed
 
 KEY_VARIABLE = "OPENPI_API_KEY"
 # Those that a study varies and a table shows.
@@ -44,7 +45,7 @@ class EvalSettings:
     batch_size: int = 0
     threads: int = 0
     use_async_envs: bool = True
-    env_shortcuts: bool | None = None  # None takes them only on a known environment.
+    env_shortcuts: bool | None = None  # None takes them on a known environment. True is part of the experiment.
     video: Literal["seen", "full", "failures", "none"] = "seen"
     n_videos: int = 10
     video_size: int = VIDEO_SIZE
@@ -140,16 +141,17 @@ class Settings:
     slurm: SlurmSettings
     wandb: WandbSettings
     origins: dict[str, Path]  # The config file of each flag that came from one.
+    salt: str = NEW_SALT  # For the hashes of its secrets.
 
     @classmethod
     def from_flags(cls, flags: Flags, origins: dict[str, Path] | None = None) -> "Settings":
         flags, from_file = with_config_file(flags)
-        origins = from_file | (origins or {})
+        flags, origins = revealed(flags), from_file | (origins or {})
         with naming_the_file(origins):
             return cls._decode(flags, origins)
 
     def changed(self, flags: Flags) -> "Settings":
-        return self.from_flags(self.flags | flags, self.origins)
+        return replace(self.from_flags(self.flags | flags, self.origins), salt=self.salt)
 
     @classmethod
     def _decode(cls, flags: Flags, origins: dict[str, Path]) -> "Settings":
@@ -177,6 +179,11 @@ class Settings:
                 raise QuickrollError(f"--{backend}.* flags need --backend={backend}.")
         if settings.eval.shard and settings.job.backend != "local":
             raise QuickrollError(f"--backend={settings.job.backend} divides the run itself. Drop --eval.shard_id.")
+        if settings.eval.shard and settings.job.overwrite:
+            raise QuickrollError(
+                "One shard cannot take --overwrite=true, since it would discard the other shards' episodes too. "
+                "Choose another --output_dir, or start them all with `quickroll parallel` or --backend=slurm."
+            )
         if (settings.eval.num_shards or 1) > 1 and not settings.eval.shard and settings.job.backend != "slurm":
             raise QuickrollError("--eval.num_shards needs --eval.shard_id. `quickroll parallel` starts every shard.")
         if settings.eval.precision and (settings.eval.num_shards or settings.job.backend == "slurm"):
@@ -193,24 +200,25 @@ class Settings:
 
     @property
     def public_flags(self) -> Flags:
-        """The flags without any secret, fit to store and to print."""
-        flags = {name: value for name, value in self.flags.items() if name != "policy.api_key"}
-        if "policy.url" in flags:
-            flags["policy.url"] = without_credentials(str(flags["policy.url"]))
-        return flags
+        """The flags with a hash in place of each secret, fit to store and to print."""
+        return dict(hidden(self.flags, self.salt))
 
     @property
     def secrets(self) -> dict[str, str]:
-        """For a child's environment, since its command line is there for anyone to read."""
-        return {KEY_VARIABLE: str(self.flags["policy.api_key"])} if "policy.api_key" in self.flags else {}
+        """The environment of a child that is given the public flags."""
+        return for_a_child(self.flags)
 
     def flags_without(self, *prefixes: str) -> Flags:
         return {name: value for name, value in self.public_flags.items() if not name.startswith(prefixes)}
 
+    def stored_flags(self) -> Flags:
+        """Those that run the whole of this evaluation on one machine. A server's key can come from the environment."""
+        is_served = str(self.flags.get("policy.type")).strip().lower() == "remote"
+        where = "eval.shard_id", "eval.num_shards", "backend", "slurm.", "ray."
+        return self.flags_without("resume", "overwrite", *where, *["policy.api_key"] * is_served)
+
     def command(self) -> str:
-        """One that runs the whole of this evaluation on one machine."""
-        flags = self.flags_without("eval.shard_id", "eval.num_shards", "backend", "slurm.", "ray.")
-        return shlex.join(["quickroll", "eval", *to_arguments(flags)])
+        return shlex.join(["quickroll", "eval", *to_arguments(self.stored_flags())])
 
 
 def without_credentials(url: str) -> str:

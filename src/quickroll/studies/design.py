@@ -11,15 +11,16 @@ from typing import Any
 from quickroll.core.errors import QuickrollError
 from quickroll.core.limits import MAX_EPISODES, MAX_SEED, require_range
 from quickroll.core.wording import count
+from quickroll.results.store import migrations
 from quickroll.results.store.folder import read_folders
 from quickroll.results.store.study_file import StudyFile, read_study
-from quickroll.results.summary import Summary
 from quickroll.run.resuming import consented, names_a_run, require_consent
 from quickroll.settings import notation
 from quickroll.settings.config_file import with_config_file
 from quickroll.settings.decoding import decode, decode_value
 from quickroll.settings.flags import Flags, flag_name, flatten, parse_arguments, split_values, to_arguments
 from quickroll.settings.options import SETTING_FLAG, Settings
+from quickroll.settings.secrets import hidden
 from quickroll.studies.race import StopRule
 
 MAX_CELLS = 1000
@@ -70,11 +71,8 @@ class Design:
 
     def command(self) -> str:
         """With the flags that all cells share."""
-        shared = {
-            name: value
-            for name, value in self.settings.flags_without("output_dir", "backend", "slurm.", "ray.").items()
-            if name not in self.varied
-        }
+        own = ("output_dir", *self.varied)
+        shared = {name: value for name, value in self.settings.stored_flags().items() if name not in own}
         return shlex.join(["quickroll", "study", *to_arguments(shared | {"seeds": self.n_seeds} | vars(self.rule))])
 
 
@@ -101,20 +99,8 @@ def read_design(flags: Flags, typed_variations: Sequence[str]) -> Design:
 def _shared_flags(study: StudyFile, folder: Path) -> Flags:
     if study.command:
         return parse_arguments(shlex.split(study.command))[0]
-    runs = [Summary(run) for cell in study.cells if (run := read_folders([folder / cell.folder], False)).commands]
-    if not runs:  # Format 2 has the flags only in its cells.
-        raise QuickrollError(f"No cell of the study in {folder} has begun. Run its whole command again.")
-    longest = max(runs, key=lambda run: run.request.n_episodes).flags()
-    if "eval.precision" not in longest and any(run.stopped_early for run in runs):
-        raise QuickrollError(
-            f"The study in {folder} ran with --stop=decided under an earlier version of quickroll, which did not "
-            "record its rule or its number of episodes. Run its whole command again."
-        )
-    own = ("output_dir", "job_name", *study.varied)
-    return {name: longest[name] for name in longest if name not in own} | {
-        "seed": study.seeds[0],
-        "seeds": len(study.seeds),
-    }
+    runs = [run for cell in study.cells if (run := read_folders([folder / cell.folder], False)).commands]
+    return migrations.shared_flags(runs, list(study.varied), study.seeds, folder)
 
 
 def read_variations(typed: Sequence[str]) -> dict[str, list[str]]:
@@ -157,7 +143,7 @@ def _read_rows(saved: Any) -> dict[str, list[dict[str, str]]]:
     }
     runs = [sorted(run.items()) for own in rows.values() for run in own]
     if twice := next((run for place, run in enumerate(runs) if run in runs[:place]), None):
-        raise QuickrollError(f"'rows' has the run {dict(twice)} twice. A run can count only once.")
+        raise QuickrollError(f"'rows' has the run {hidden(dict(twice))} twice. A run can count only once.")
     return rows
 
 

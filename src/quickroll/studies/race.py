@@ -11,12 +11,13 @@ from quickroll.core.progress import Filtered, Progress
 from quickroll.core.records import start_of
 from quickroll.core.wording import count
 from quickroll.reports.columns import ranked_outcomes
+from quickroll.reports.files import write_views
 from quickroll.results.stats.outcomes import Outcomes, start_ids
 from quickroll.results.stats.ranking import rank
 from quickroll.results.stats.stopping import Decision, decide
+from quickroll.results.store.admission import discard
 from quickroll.results.store.folder import read_folders
 from quickroll.results.summary import Summary, summarise
-from quickroll.run.folders import reuse_notice
 from quickroll.run.plan import Plan
 from quickroll.run.planning import share_of_range
 from quickroll.run.session import Session
@@ -51,14 +52,14 @@ def run_candidates(
     """Returns None if they were left to SLURM. `begin` is called once all have been checked."""
     plans = [plan for team in candidates.values() for plan in team]
     margin = _fair_margin(list(candidates.values()), rule.margin) if rule.stop == "decided" else None
-    holding = [plan for plan in plans if session.check(plan).finished]
+    discarded = [plan for plan in plans if session.check(plan).discards]
     begin()
-    if doubtful := next((plan for plan in holding if plan.doubt), None):
-        session.progress.notice(reuse_notice(doubtful.folder.parent, doubtful.doubt))
-    progress = Filtered(session.progress, lambda notice: notice.kind != "reuse")  # A later round reuses an earlier one.
+    for plan in discarded:  # All at once, so that a study that is stopped is never part old and part new.
+        discard(plan.folder)
+    progress = Filtered(session.progress)
     if margin is not None:
         return _race(session, candidates, margin, progress)
-    summaries = session.run(plans, progress)
+    summaries = session.run(plans, progress, publish=write_views)
     return Race(_regrouped(candidates, summaries)) if summaries else None
 
 
@@ -138,13 +139,13 @@ def _race(session: Session, candidates: Candidates, margin: float, progress: Pro
         goal = min(course.length, max(least, math.ceil(GROWTH * decision.blocks)))
         going = "its study had not yet decided whether it needs more episodes"
         plans = [course.cut(plan, goal, going) for one in decision.left for plan in teams[one]]
-        session.run(plans, progress, later=plans)
+        session.run(plans, progress, later=plans, publish=write_views)
         standings = [
             course.standing(team) if one in decision.left else standings[one] for one, team in enumerate(teams)
         ]
 
     final = [_final(course, plan, place, decision, names) for place, team in enumerate(teams) for plan in team]
-    summaries = session.run(final, Filtered(progress, lambda notice: notice.severity == "warning"))
+    summaries = session.run(final, Filtered(progress, lambda notice: notice.severity != "info"), publish=write_views)
     assert summaries
     race = Race(_regrouped(candidates, summaries), [names[one] for one in decision.dropped])
     # A round runs to its end, so more have run than the decision read.

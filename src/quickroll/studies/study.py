@@ -2,12 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from quickroll.bridge import imports
 from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import fingerprint
+from quickroll.core.experiment import SECRET_HASH, fingerprint
 from quickroll.core.files import write_whole
 from quickroll.core.notices import Notice
 from quickroll.core.progress import Progress
@@ -16,13 +16,17 @@ from quickroll.reports.labels import label_settings
 from quickroll.reports.pages.study import STUDY_PAGE, study_page
 from quickroll.reports.table.figures import PaperTable, paper_table
 from quickroll.reports.table.finding import Entry
-from quickroll.results.store.folder import runs_inside, store_paths
+from quickroll.results.identity import reuse
+from quickroll.results.store.admission import discard
+from quickroll.results.store.folder import read_folders, runs_inside, store_paths
 from quickroll.results.store.ownership import require_no_foreign_results
 from quickroll.results.store.study_file import STUDY_FILE, Cell, StudyFile, read_study
-from quickroll.run.folders import folder_name, fresh_notice, own_folder
+from quickroll.run.folders import folder_name, fresh_notices, own_folder
 from quickroll.run.plan import Plan
+from quickroll.run.resuming import former_flags, with_former_flags
 from quickroll.run.session import Session
 from quickroll.settings.options import SETTING_FLAG
+from quickroll.settings.secrets import hidden, salt_in
 from quickroll.studies.design import Design
 from quickroll.studies.race import Candidates, Race, run_candidates
 from quickroll.tools.evaluation import export
@@ -45,18 +49,19 @@ def study(design: Design, progress: Progress) -> Study | None:
     imports.several_families = any(flags.keys() & {"policy.path", "policy.type"} for _, flags in combinations)
 
     with Session(progress) as session, contextlib.ExitStack() as listing:
-        candidates = _candidates(session, design, folder)
-        if not settings.job.output_dir and (doubt := next(filter(None, (one.doubt for one in _plans(candidates))), "")):
-            candidates = _candidates(session, design, folder := _default_folder(design, doubt))
-            progress.notice(fresh_notice(folder, doubt))
-        cells = [
-            Cell(plan.folder.name, flags, plan.settings.job.seed, row, list(design.varied) if row else [])
-            for (row, flags), team in zip(combinations, candidates.values(), strict=True)
-            for plan in team
-        ]
+        cells, candidates = _candidates(session, design := _salted_for(design, folder), folder)
+        doubt = next(filter(None, (plan.identity.unverified for plan in _plans(candidates))), "")
+        if doubt and not settings.job.output_dir:
+            folder = _default_folder(design, doubt)
+            cells, candidates = _candidates(session, design := _salted_for(design, folder), folder)
+        for notice in fresh_notices(settings.job, folder, doubt):
+            progress.notice(notice)
+        stale = _other_seeds(cells, _plans(candidates), folder)
 
         def begin() -> None:
             progress.notice(Notice(f"A study of {count(len(cells), 'cell')} in {folder}"))
+            for path in stale:
+                discard(path)
             listing.enter_context(_listed(design, cells, folder))
 
         if (race := run_candidates(session, candidates, design.rule, begin)) is None:
@@ -77,16 +82,46 @@ def _plans(candidates: Candidates) -> list[Plan]:
     return [plan for team in candidates.values() for plan in team]
 
 
-def _candidates(session: Session, design: Design, folder: Path) -> Candidates:
-    combinations = design.combinations()
-    labels = label_settings([_naming_flags(design, row, flags) for row, flags in combinations])
-    return {
-        label: [
-            session.plan(design.settings.changed(flags | _own_flags(folder, flags, label, seed, design.n_seeds)))
-            for seed in design.seeds
-        ]
-        for label, (_, flags) in zip(labels, combinations, strict=True)
-    }
+def _salted_for(design: Design, folder: Path) -> Design:
+    """Under the salt of the folder's study, a cell with a secret among its flags is found again."""
+    earlier = read_study(folder)
+    salt = salt_in([earlier.command, [cell.flags for cell in earlier.cells]]) if earlier else None
+    return replace(design, settings=replace(design.settings, salt=salt)) if salt else design
+
+
+def _candidates(session: Session, design: Design, folder: Path) -> tuple[list[Cell], Candidates]:
+    settings, combinations = design.settings, design.combinations()
+    public = [(row, hidden(flags, settings.salt)) for row, flags in combinations]
+    labels = label_settings([_naming_flags(design, row, shown) for row, shown in public])
+    earlier, former = read_study(folder), former_flags(settings, runs_inside(folder, depth=1))
+    names = {(frozenset(cell.flags.items()), cell.seed): cell.folder for cell in earlier.cells} if earlier else {}
+    cells: list[Cell] = []
+    candidates: Candidates = {}
+    for label, (row, flags), (_, shown) in zip(labels, combinations, public, strict=True):
+        team = []
+        for seed in design.seeds:
+            name = names.get((frozenset(shown.items()), seed)) or _cell_name(shown, seed)
+            job_name = label + (f", seed {seed}" if design.n_seeds > 1 else "")
+            own = settings.changed(flags | {"seed": seed, "output_dir": folder / name, "job_name": job_name})
+            cells.append(Cell(name, shown, seed, row, list(design.varied) if row else []))
+            team.append(session.plan(with_former_flags(own, former)))
+        candidates[label] = team
+    return cells, candidates
+
+
+def _other_seeds(cells: list[Cell], plans: list[Plan], folder: Path) -> list[Path]:
+    """A table pools a setting's seeds, also those of earlier studies. Check them, and return those to discard."""
+    earlier, own = read_study(folder), {cell.folder for cell in cells}
+    plan_of = {frozenset(cell.flags.items()): plan for cell, plan in zip(cells, plans, strict=True)}
+    stale = []
+    for cell in earlier.cells if earlier else ():
+        if cell.folder in own or not (plan := plan_of.get(frozenset(cell.flags.items()))):
+            continue
+        if plan.launch.overwrite:
+            stale.append(folder / cell.folder)
+        elif plan.identity.unverified and (run := read_folders([folder / cell.folder])).finished:
+            reuse(run.identity, plan.identity, run.folder, plan.launch.resume)
+    return stale
 
 
 def _naming_flags(design: Design, row: str, flags: dict[str, str]) -> dict[str, str]:
@@ -107,7 +142,10 @@ def _listed(design: Design, cells: list[Cell], folder: Path) -> Iterator[None]:
     )
     new = [cell for cell in cells if not store_paths(folder / cell.folder)]
     before = (folder / STUDY_FILE).read_bytes() if earlier else None
-    StudyFile(cells + kept, design.varied, design.seeds, design.rows, design.command()).write(folder)
+    salt = design.settings.salt
+    varied = {name: [hidden({name: value}, salt)[name] for value in values] for name, values in design.varied.items()}
+    rows = {name: hidden(runs, salt) for name, runs in design.rows.items()}
+    StudyFile(cells + kept, varied, design.seeds, rows, design.command()).write(folder)
     try:
         yield
     except QuickrollError:
@@ -116,17 +154,21 @@ def _listed(design: Design, cells: list[Cell], folder: Path) -> Iterator[None]:
         raise
 
 
-def _own_flags(folder: Path, flags: dict[str, str], label: str, seed: int, seeds: int) -> dict[str, object]:
+def _cell_name(flags: dict[str, str], seed: int) -> str:
     """A cell's folder depends on its own values alone, so that a study with more of them finds it again."""
     words = [f"{name.rpartition('.')[2]}-{_word(value)}" for name, value in sorted(flags.items())]
     name = "_".join([*words, f"seed-{seed}"])
-    name = name if len(name.encode()) < 200 else f"{fingerprint(flags)}_seed-{seed}"
-    return {"seed": seed, "output_dir": folder / name, "job_name": label + (f", seed {seed}" if seeds > 1 else "")}
+    return name if len(name.encode()) < 200 else f"{_mark(flags)}_seed-{seed}"
 
 
 def _word(value: str) -> str:
     tail = folder_name(value.removesuffix("/").removesuffix("/pretrained_model").rpartition("/")[2][-30:])
-    return tail if tail == value else f"{tail}-{fingerprint({'value': value})[:6]}"
+    return tail if tail == value else f"{tail}-{_mark({'value': value})[:6]}"
+
+
+def _mark(flags: dict[str, str]) -> str:
+    """A fingerprint that also tells secrets' hashes apart, since all cells of a study have one salt."""
+    return fingerprint({name: SECRET_HASH.sub(lambda found: found[0].upper(), value) for name, value in flags.items()})
 
 
 def _default_folder(design: Design, doubt: str = "") -> Path:
@@ -138,4 +180,4 @@ def _default_folder(design: Design, doubt: str = "") -> Path:
         or "_".join(name.rpartition(".")[2] for name in varied)
         or ("rows" if design.rows else "seeds")
     )
-    return own_folder(f"study_{folder_name(name)}", identity | {"seed": settings.job.seed}, doubt)
+    return own_folder(f"study_{folder_name(name)}", identity | {"seed": settings.job.seed}, doubt, settings.job.resume)

@@ -6,22 +6,26 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from quickroll.benchmarks.registry import benchmark_name
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import fingerprint
 from quickroll.core.notices import Notice
 from quickroll.core.progress import Progress
 from quickroll.core.records import Task
 from quickroll.core.simulation import Benchmark
-from quickroll.core.traits import traits_of
 from quickroll.reports.table.curve import Curve, curve_in, write_curve
 from quickroll.reports.wandb_log import log_summary, wandb_run
-from quickroll.results.store.folder import read_folders, task_terms
+from quickroll.results.identity import task_terms
+from quickroll.results.store.folder import read_folders, runs_inside
 from quickroll.results.store.ownership import require_no_foreign_results
 from quickroll.results.summary import Summary
-from quickroll.run.folders import folder_name, fresh_notice, nests, own_folder
+from quickroll.run.folders import folder_name, fresh_notices, nests, own_folder
+from quickroll.run.parts import benchmark_evidence
 from quickroll.run.planning import open_tasks
+from quickroll.run.resuming import former_flags, with_former_flags
 from quickroll.run.session import Session
 from quickroll.settings.options import Settings
+from quickroll.settings.secrets import hidden
 from quickroll.studies.race import Candidates, StopRule, run_candidates
 
 POLL_SECONDS = 2
@@ -67,13 +71,19 @@ def _checkpoints(train_dir: Path, watch: bool, progress: Progress) -> Iterator[d
         time.sleep(POLL_SECONDS)
 
 
-def _default_folder(train_dir: Path, name: str, settings: Settings, benchmark: Benchmark, tasks: list[Task]) -> Path:
+def _default_folder(
+    train_dir: Path, name: str, settings: Settings, benchmark: Benchmark, tasks: list[Task], doubt: str
+) -> Path:
     """Another selection of tasks gets a folder beside the first one's."""
     overrides = {flag: value for flag, value in settings.policy.items() if flag != "device"}
     identity = [train_dir.resolve(), benchmark.experiment(), overrides, settings.job.seed, settings.job.rename_map]
     conditions = {name: settings.flags[name] for name in ("eval.latency", "tf32") if name in settings.flags}
-    doubt = traits_of(benchmark).unverifiable
-    first = own_folder(f"sweep_{folder_name(name)}", {"sweep": identity + [conditions] * bool(conditions)}, doubt)
+    first = own_folder(
+        f"sweep_{folder_name(name)}",
+        hidden({"sweep": identity + [conditions] * bool(conditions)}),
+        doubt,
+        settings.job.resume,
+    )
     runs = (read_folders([folder], episodes=False) for folder in first.glob("[0-9]*"))
     if all(nests(run, tasks) for run in runs):
         return first
@@ -96,10 +106,12 @@ def sweep(
         )
     benchmark, tasks = open_tasks(settings)  # A wrong task is refused now, not when the first checkpoint comes.
     name = settings.job.job_name or train_dir.resolve().name
-    folder = settings.job.output_dir or _default_folder(train_dir, name, settings, benchmark, tasks)
+    doubt = benchmark_evidence(benchmark, benchmark_name(settings.env)).doubt
+    folder = settings.job.output_dir or _default_folder(train_dir, name, settings, benchmark, tasks, doubt)
     require_no_foreign_results(folder)
-    if (doubt := traits_of(benchmark).unverifiable) and not settings.job.output_dir:
-        progress.notice(fresh_notice(folder, doubt))
+    for notice in fresh_notices(settings.job, folder, doubt):
+        progress.notice(notice)
+    settings = with_former_flags(settings, former_flags(settings, runs_inside(folder, depth=1)))
 
     points: dict[int, Summary] = {}
     with Session(progress) as session, contextlib.ExitStack() as lasting:

@@ -2,6 +2,7 @@
 
 from quickroll.core.notices import Notice
 from quickroll.core.policy import PolicySource
+from quickroll.reports.files import write_views
 from quickroll.reports.wandb_log import log_summary, wandb_run
 from quickroll.results.summary import Summary
 from quickroll.run.plan import Plan
@@ -16,7 +17,7 @@ def evaluate(session: Session, settings: Settings, source: PolicySource | None =
 
 
 def carry_out(session: Session, plan: Plan) -> Summary | None:
-    summaries = session.run([plan])
+    summaries = session.run([plan], publish=write_views)
     if summaries:
         export(session, plan, summaries[0])
     return summaries[0] if summaries else None

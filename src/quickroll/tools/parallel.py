@@ -12,6 +12,7 @@ from quickroll.core.progress import Progress
 from quickroll.core.traits import traits_of
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores
+from quickroll.reports.files import write_views
 from quickroll.results.summary import Summary
 from quickroll.run.host import Host
 from quickroll.run.ledger import open_ledger
@@ -42,7 +43,7 @@ def evaluate_in_shards(settings: Settings, shards: int | None, progress: Progres
 
     # The launcher's own store holds no episode. It keeps a second launcher out, and gives the shards one
     # experiment, Hub commit and number of threads to follow.
-    with open_ledger(plan, progress, began) as ledger:
+    with open_ledger(plan, progress, began, write_views) as ledger:
         ledger.begin(None)
         plan.benchmark.prepare()
         traits_of(plan.benchmark).fetch(list(plan.request.distinct()))

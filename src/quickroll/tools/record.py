@@ -17,14 +17,13 @@ from quickroll.core.records import Array, Needs, Observation, Outcome
 from quickroll.core.wording import count
 from quickroll.policies.scripted import GivenSource, ScriptedSource
 from quickroll.results.store.folder import StoredRun
+from quickroll.results.store.ownership import RECORDING_FILE
 from quickroll.results.store.videos import task_folder
 from quickroll.results.summary import Summary
 from quickroll.results.tally import TaskResult
 from quickroll.run.plan import Plan
 from quickroll.run.session import Session
 from quickroll.tools.replay import mismatch, stored_job
-
-INDICES_FILE = "quickroll_episodes.json"
 
 
 class Spooler(Policy):
@@ -74,7 +73,7 @@ def record(session: Session, plan: Plan, summary: Summary) -> None:
 
 def _recorded(folder: Path) -> object:
     with contextlib.suppress(OSError, ValueError):
-        return json.loads((folder / INDICES_FILE).read_bytes())
+        return json.loads((folder / RECORDING_FILE).read_bytes())
     return None
 
 
@@ -105,7 +104,7 @@ def _record_task(session: Session, plan: Plan, run: StoredRun, result: TaskResul
                 )
             writer.add(outcome, spooler.observations(outcome))
             session.progress.update(done, len(jobs))
-    (partial / "dataset" / INDICES_FILE).write_text(json.dumps(list(result.scores)))
+    (partial / "dataset" / RECORDING_FILE).write_text(json.dumps(list(result.scores)))
     if folder.exists():
         folder.rename(partial / "old")
     (partial / "dataset").rename(folder)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,16 +17,17 @@ from quickroll.core.records import SHORTCUTS, VIDEO_FPS, VIDEO_SIZE, Job, Key, N
 from quickroll.engine.schedule import Schedule
 from quickroll.engine.video_recorder import steps_a_frame
 from quickroll.policies.scripted import GivenSource, InWorkerPolicy
-from quickroll.reports.pages.report import REPORT_FILE, write_report
+from quickroll.reports.pages.report import write_report
 from quickroll.results.store.folder import StoredRun, open_run
-from quickroll.results.store.ownership import require_no_foreign_results
+from quickroll.results.store.ownership import REPORT_FILE, require_no_foreign_results
 from quickroll.results.store.videos import task_folder, video_path
 from quickroll.results.summary import Summary
 from quickroll.run.resuming import code_flags
 from quickroll.run.session import Session
 from quickroll.run.work import Work
-from quickroll.settings.flags import comma_list, flatten
+from quickroll.settings.flags import comma_list, flatten, section
 from quickroll.settings.options import EvalSettings, require_video_shape
+from quickroll.settings.secrets import revealed
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Selection:
     index: str = ""
     failures: bool = False
     workers: int = 0
+    env: dict[str, Any] = field(default_factory=dict)  # The flags with secrets, which a folder does not keep.
     trust_remote_code: bool = False
     video_size: int = VIDEO_SIZE
     video_fps: float = VIDEO_FPS
@@ -80,6 +83,7 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
     if not total:
         return replays
     flags = {name: value for name, value in run.request.env_flags.items() if name != "trust_remote_code"}
+    flags = section(revealed(flatten({"env": flags | selection.env})), "env")
     if (named := code_flags(flatten({"env": flags}))) and not selection.trust_remote_code:
         raise QuickrollError(
             f"The environment of the run in {run.folder} is code that --{named[0]} names. "

@@ -34,7 +34,8 @@ class PerturbedLibero(Libero):
         self.kinds()
 
     def traits(self) -> Traits:
-        return replace(super().traits(), perturbations=tuple(dict.fromkeys(self._kinds.values())))
+        doubt = "the folder that --env.files names may have changed" if self.files else ""
+        return replace(super().traits(), perturbations=tuple(dict.fromkeys(self._kinds.values())), unverifiable=doubt)
 
     def kinds(self) -> list[str]:
         known = list(dict.fromkeys(self._kinds.values()))

@@ -20,6 +20,8 @@ from quickroll.policies.lerobot.model import is_lerobots
 
 
 class InMemorySource(PolicySource):
+    unverifiable = ""
+
     def __init__(self, policy: Any, preprocessor: Any, postprocessor: Any, rename_map: dict[str, str]) -> None:
         self._policy = policy.get_base_model() if hasattr(policy, "get_base_model") else policy
         if isinstance(policy, type) or not all(hasattr(self._policy, name) for name in ("select_action", "config")):

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.notices import Notice, Notify, condition
@@ -44,6 +45,7 @@ class RemoteSource(PolicySource):
             {"n_action_steps": self._settings.n_action_steps} if self._is_openpi else {"protocol": "vla-eval"}
         )
         own |= {"inputs": self._settings.inputs} if self._settings.inputs else {}
+        own |= {"query": f"?{query}"} if (query := urlsplit(self._settings.url).query) else {}
         return {"type": self.name, "url": without_credentials(self._settings.url), **own}
 
     def details(self) -> dict[str, Any]:

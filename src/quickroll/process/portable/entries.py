@@ -8,14 +8,16 @@ import importlib.util
 import inspect
 import os
 import re
+import site
 import sys
+import sysconfig
 import uuid
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from quickroll.core.errors import EntryImportError, QuickrollError
 from quickroll.core.patching import patched
@@ -29,6 +31,7 @@ class Entry(NamedTuple):
     attribute: str
     file: str  # Absolute. The module's siblings are beside it.
     code: str | None  # The file's text, which goes along to other machines. None for an installed module.
+    reading: str = ""  # What was imported under another value is out of date.
 
 
 class _Home:
@@ -62,10 +65,40 @@ class _Home:
                 self.modules[name] = sys.modules[name]
 
 
-_homes: dict[Path, _Home] = {}
-_imported: dict[
-    tuple[str, str, str | None], tuple[ModuleType, str | None]
-] = {}  # With the folder that it changed into.
+class _Imports:
+    """What this process has imported for the entries of one reading."""
+
+    reading = ""
+    homes: ClassVar[dict[Path, _Home]] = {}
+    entries: ClassVar[dict[Entry, tuple[ModuleType, str | None]]] = {}  # With the folder that each changed into.
+    brought_in: ClassVar[set[str]] = set()  # The names of the modules that importing them loaded.
+    has_forgotten = False
+
+    @classmethod
+    def renew(cls, reading: str) -> None:
+        """Forget the user's own modules, which may have loaded weights. Installed libraries stay."""
+        if reading == cls.reading:
+            return
+        cls.brought_in.update(_Home.current.modules if _Home.current else ())
+        for name in [name for name in cls.brought_in if _is_the_users(name)]:
+            parent, _, last = name.rpartition(".")
+            module = sys.modules.pop(name)
+            if getattr(sys.modules.get(parent), "__dict__", {}).get(last) is module:
+                delattr(sys.modules[parent], last)  # `from parent import last` would find it there.
+        for home in cls.homes.values():
+            home.modules.clear()
+        cls.reading, cls.has_forgotten = reading, cls.has_forgotten or bool(cls.entries)
+        cls.entries.clear()
+        cls.brought_in.clear()
+        importlib.invalidate_caches()
+
+
+def _is_the_users(name: str) -> bool:
+    """A compiled module cannot be loaded twice, and LeRobot and its plugins register their classes only once."""
+    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
+    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    is_installed = file.startswith(tuple(folder + os.sep for folder in libraries))
+    return file.endswith(".py") and not is_installed and not name.startswith(("quickroll.", "lerobot"))
 
 
 @contextlib.contextmanager
@@ -82,7 +115,8 @@ def keeping_the_folder() -> Iterator[None]:
 def imported(entry: Entry) -> Iterator[Any]:
     """Yield the object that the entry names. Inside the block its siblings can be imported and `sys.argv` is empty."""
     folder = Path(entry.file).parent
-    home = _homes.setdefault(folder, _Home(folder))
+    _Imports.renew(entry.reading)
+    home = _Imports.homes.setdefault(folder, _Home(folder))
     home.enter()
     if str(Path.cwd()) not in sys.path:  # A script deep in a repository imports packages from the repository's root.
         sys.path.append(str(Path.cwd()))
@@ -95,20 +129,38 @@ def imported(entry: Entry) -> Iterator[Any]:
 
 
 def _module(entry: Entry) -> ModuleType:
-    key = entry.module, entry.file, entry.code
-    if key not in _imported:
-        before = Path.cwd()
+    key = entry._replace(flag="", attribute="")
+    if key not in _Imports.entries:
+        before, known = Path.cwd(), set(sys.modules)
         try:
             with Randomness(0).in_use():
-                module = importlib.import_module(entry.module) if entry.code is None else _run(entry.file, entry.code)
+                module = _installed(entry.module) if entry.code is None else _run(entry.file, entry.code)
         except (Exception, SystemExit) as error:
+            again = (
+                " Each evaluation imports it anew. If it can be imported only once, pass the object itself, or give it "
+                f"a process of its own with {entry.flag.replace('entry', 'python')}."
+            )
             raise EntryImportError(
                 f"Cannot import the module {entry.module} of {entry.flag}: {described(error)}\n"
                 "It must be in the working folder or installed, with all that it imports, on every machine."
+                + again
+                * (_Imports.has_forgotten or entry.module in known)
             ) from error
-        _imported[key] = module, None if Path.cwd() == before else str(Path.cwd())
-    module, moved_to = _imported[key]
+        finally:
+            _Imports.brought_in.update(set(sys.modules) - known)
+        _Imports.entries[key] = module, None if Path.cwd() == before else str(Path.cwd())
+    module, moved_to = _Imports.entries[key]
     os.chdir(moved_to or ".")
+    return module
+
+
+def _installed(name: str) -> ModuleType:
+    """A module that this process has imported already is run again as a copy, which leaves the first one alone."""
+    spec = getattr(sys.modules.get(name), "__spec__", None)
+    if not (spec and spec.submodule_search_locations is None and str(spec.origin).endswith(".py")):
+        return importlib.import_module(name)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
     return module
 
 

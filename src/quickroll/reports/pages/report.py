@@ -19,12 +19,11 @@ from quickroll.reports.pages.study import STUDY_PAGE
 from quickroll.reports.pages.videos import Videos
 from quickroll.reports.reproduction import reproduction
 from quickroll.reports.scores import condition_texts, side_metrics
-from quickroll.results.store.ownership import SIGNATURES, ends_with
+from quickroll.results.store.ownership import REPORT_FILE, SIGNATURES, ends_with
 from quickroll.results.store.study_file import read_study
 from quickroll.results.summary import MOST_TASKS_SHOWN, Summary
 from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, total_usage
 
-REPORT_FILE = "report.html"
 HOLDS_ITS_VIDEOS = b'<footer class="quiet" data-videos="embedded">'
 MOST_ERRORS = 50
 MOST_TASK_COLUMNS = 2  # Beside the headline. A paper's longer row of columns is about groups, and not about tasks.

@@ -122,7 +122,7 @@ def _belong_together(one: Entry, other: Entry) -> bool:
         if one.cell.flags != other.cell.flags and not one.row:
             return False
         seeds_of_one_cell = one.cell.flags == other.cell.flags and not (one.is_left_over or other.is_left_over)
-    if (first.unverifiable or second.unverifiable) and not (seeds_of_one_cell and first.source == second.source):
+    if (first.unverifiable or second.unverifiable) and not seeds_of_one_cell:
         return False
     if differences(first.experiment, second.experiment).keys() - {"seed"}:
         return False

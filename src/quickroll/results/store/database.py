@@ -1,11 +1,15 @@
 """One writer's SQLite file. docs/run-folder.md describes the format."""
 
 import contextlib
+import itertools
 import json
 import math
+import shutil
 import sqlite3
+import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -18,36 +22,43 @@ from quickroll.core.records import Array, Key, Outcome, Shortcuts
 from quickroll.core.request import Request
 from quickroll.core.scoring import Scoring
 from quickroll.core.wording import encodable
-from quickroll.results.store import released, task_lists
+from quickroll.results.identity import Launch
+from quickroll.results.store import migrations, task_lists
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 APPLICATION_ID = 0x51524F4C  # "QROL"
 BUSY_SECONDS = 120
+RETRY_SECONDS = 0.05
+# The arrays come last and have a checksum of their own, so that reading the scores does not read them.
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 BEGIN;
-CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
-CREATE TABLE commands (started REAL PRIMARY KEY, request TEXT NOT NULL);
-CREATE TABLE usage (started REAL PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL, checksum INTEGER NOT NULL);
+CREATE TABLE commands (started REAL PRIMARY KEY, request TEXT NOT NULL, checksum INTEGER NOT NULL);
+CREATE TABLE usage (started REAL PRIMARY KEY, json TEXT NOT NULL, checksum INTEGER NOT NULL);
 CREATE TABLE episodes (
     task TEXT NOT NULL, episode INTEGER NOT NULL, seed INTEGER NOT NULL, error TEXT,
     success INTEGER NOT NULL, steps INTEGER NOT NULL, sum_reward REAL, max_reward REAL, video TEXT,
-    action_type TEXT NOT NULL, actions BLOB NOT NULL, rewards BLOB NOT NULL,
+    extras TEXT, checksum INTEGER NOT NULL,
+    action_type TEXT NOT NULL, actions BLOB NOT NULL, rewards BLOB NOT NULL, array_checksum INTEGER NOT NULL,
     PRIMARY KEY (task, episode)
 );
 COMMIT;
 """
-# A store may lack this table. Whoever writes to one adds it.
-EXTRAS = """
-CREATE TABLE IF NOT EXISTS extras (
-    task TEXT NOT NULL, episode INTEGER NOT NULL, json TEXT NOT NULL, PRIMARY KEY (task, episode)
-)"""
-# An error gives way to whatever comes later, and a finished episode to nothing.
-KEEP_FINISHED = "NOT EXISTS (SELECT 1 FROM main.episodes WHERE task = {} AND episode = {} AND error IS NULL)"
+SCORE_COLUMNS = "task, episode, seed, error, success, steps, sum_reward, max_reward, video, extras"
+ARRAY_COLUMNS = "action_type, actions, rewards"
 ACTION_TYPES = ("float16", "float32", "float64")
 DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 SYSTEM_FAULTS = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_BUSY")
+
+
+def checksum(*values: Any) -> int:
+    """Of values as SQLite gives them back."""
+    total = 0
+    for value in values:
+        total = zlib.crc32(value if isinstance(value, bytes) else f"{value!a},".encode(), total)
+    return total
 
 
 class Score(NamedTuple):
@@ -70,6 +81,10 @@ class Score(NamedTuple):
     def measures(self) -> dict[str, float]:
         return self.extra("measures") or {}
 
+    @property
+    def tries(self) -> int:
+        return 1 + int(self.extra("retries") or 0)
+
     def took(self, shortcuts: Shortcuts) -> bool:
         return bool(shortcuts) and not shortcuts.isdisjoint(self.extra("shortcuts") or ())
 
@@ -88,48 +103,108 @@ class Command(NamedTuple):
 
     @property
     def notices(self) -> list[Notice]:
-        stored = self.usage.get("notices", [])
-        return [released.notice(one) if isinstance(one, str) else Notice(**one) for one in stored]
+        return [Notice(**one) for one in self.usage.get("notices", [])]
+
+    @property
+    def launch(self) -> Launch:
+        return Launch.read(self.usage["launch"])
 
     @property
     def last_active(self) -> float:
         return float(self.started - self.usage.get("startup", 0) + self.usage.get("wall", 0))
 
 
+def read_store[T](path: Path, read: Callable[["Store"], T]) -> T:
+    """Read a store as it was at one moment, and change nothing.
+
+    A journal beside it is a killed writer's, or a live one's whose lock does not reach this node. Only a writer can
+    tell which, so a reader rolls back a private copy. It also turns to a copy if the store changes under it.
+    """
+    deadline, journal = time.monotonic() + BUSY_SECONDS, _journal(path)
+    for attempt in itertools.count():
+        before = _moment(path), _moment(journal)
+        try:
+            with contextlib.ExitStack() as opened:
+                copy = _copy(path, Path(opened.enter_context(tempfile.TemporaryDirectory()))) if attempt else None
+                store = opened.enter_context(Store(path, copy))
+                with store.at_one_moment():
+                    return read(store)
+        except QuickrollError:
+            is_still = (_moment(path), _moment(journal)) == before
+            if (is_still and (attempt or not journal.exists())) or time.monotonic() > deadline:
+                raise
+        time.sleep(RETRY_SECONDS * bool(attempt))
+    raise AssertionError
+
+
+def _journal(path: Path) -> Path:
+    return Path(f"{path}-journal")
+
+
+def _moment(path: Path) -> tuple[int, int] | None:
+    with contextlib.suppress(OSError):
+        return (status := path.stat()).st_size, status.st_mtime_ns
+    return None
+
+
+def _copy(path: Path, folder: Path) -> Path:
+    """The journal is copied last, so that it undoes whatever had been written while the store was being copied."""
+    try:
+        copy = shutil.copyfile(path, folder / path.name)
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copyfile(_journal(path), _journal(copy))
+    except OSError as error:
+        raise QuickrollError(f"Cannot read {path} through a copy in {folder.parent}: {error.strerror}.") from None
+    return copy
+
+
 class Store:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, own_file: Path | None = None) -> None:
+        """It is read-only, unless `own_file` is given: a copy of it, or the store itself for the one who may write."""
+        self.path, self._file = path, own_file or path
         self._writing = False
         with self._errors_explained():
-            # Not read-only even to read, since the first to open it after a kill must roll the journal back.
-            address = f"{path.resolve().as_uri()}?mode=rw"
+            address = f"{self._file.resolve().as_uri()}?mode={'rw' if own_file else 'ro'}"
             self._database = sqlite3.connect(address, uri=True, timeout=BUSY_SECONDS, check_same_thread=False)
+        try:
+            self._check_format()
+        except QuickrollError:
+            self._database.close()
+            raise
+
+    def _check_format(self) -> None:
+        with self._errors_explained():
             application, version = (self._one(f"PRAGMA {name}") for name in ("application_id", "user_version"))
-        if application != APPLICATION_ID:
-            raise self._damaged("it is not a quickroll store")
-        if version not in range(1, FORMAT_VERSION + 1):
-            raise QuickrollError(f"{path} has format {version}, which a newer quickroll wrote. Upgrade to open it.")
+            if application != APPLICATION_ID:
+                raise self._damaged("it is not a quickroll store")
+            self._is_older = version in migrations.OLDER_FORMATS
+            if self._is_older:
+                self._database.create_function("checksum", -1, checksum, deterministic=True)
+                migrations.add_views(self._database)
+            elif version != FORMAT_VERSION:
+                raise QuickrollError(
+                    f"{self.path} has format {version}, so a newer quickroll wrote it or it is damaged. "
+                    "Upgrade to open it."
+                )
 
     @classmethod
     def for_writing(cls, path: Path) -> Self:
-        """The caller holds the store's lock."""
+        """The caller has claimed the store. Opening it rolls back what a killed writer had begun."""
         if not path.exists():  # Made aside, so that a file under this name is always a whole store.
             partial = path.with_name(f".{path.name}.partial")
             try:
-                for leftover in (partial, Path(f"{partial}-journal"), Path(f"{path}-journal")):
+                for leftover in (partial, _journal(partial), _journal(path)):
                     leftover.unlink(missing_ok=True)
                 with contextlib.closing(sqlite3.connect(partial)) as database:
                     database.executescript(SCHEMA)
                 partial.rename(path)
             except (OSError, sqlite3.Error) as error:
                 raise cannot_write(path, error) from None
-        store = cls(path)
-        store.check()
+        store = cls(path, path)
+        with store.at_one_moment(), store._errors_explained():
+            if (verdict := store._one("PRAGMA integrity_check(1)")) != "ok":
+                raise store._damaged(" ".join(verdict.split()))
         store._writing = True
-        with store._errors_explained():
-            store._database.execute(EXTRAS)
-            if store._one("PRAGMA user_version") < FORMAT_VERSION:  # Its older rows are read as they always were.
-                store._database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         return store
 
     def __enter__(self) -> Self:
@@ -145,60 +220,76 @@ class Store:
             self._database.execute("BEGIN")
             expected = self._one("PRAGMA page_count") * self._one("PRAGMA page_size")
         try:
-            if (short := expected - self.path.stat().st_size) > 0:  # SQLite reads the rest of a last page as zeros.
+            if (short := expected - self._file.stat().st_size) > 0:  # SQLite reads the rest of a last page as zeros.
                 raise self._damaged(f"its last {short:,} bytes are missing")
             yield
         finally:
             self._database.rollback()
 
-    def check(self) -> None:
-        with self.at_one_moment(), self._errors_explained():
-            verdict = self._one("PRAGMA quick_check(1)")
-        if verdict != "ok":
-            raise self._damaged(" ".join(verdict.split()))
-
-    def facts(self) -> dict[str, Any]:
+    def contents(self) -> tuple[dict[str, Any], list[Command]]:
+        """Its facts, and its commands with the oldest first."""
         with self._errors_explained():
-            return released.facts({name: json.loads(text) for name, text in self._all("SELECT name, json FROM facts")})
-
-    def commands(self) -> list[Command]:
-        commands = []
-        with self._errors_explained():
-            for started, text, usage in self._all("SELECT * FROM commands NATURAL LEFT JOIN usage"):
-                fields = json.loads(text)
-                if "scoring" in fields:
-                    fields |= {"tasks": task_lists.unpack(fields["tasks"]), "scoring": Scoring(**fields["scoring"])}
-                else:
-                    fields = released.request(fields, self.facts()["experiment"]["env"])
-                commands.append(Command(started, Request(**fields), json.loads(usage or "{}")))
-        return commands
+            facts = {name: json.loads(text) for name, text in self._rows("facts", "name, json")}
+            usages = dict(self._rows("usage", "started, json"))
+            rows = [
+                (float(started), json.loads(request), json.loads(usages.get(started, "{}")))
+                for started, request in sorted(self._rows("commands", "started, request"))
+            ]
+            if self._is_older:
+                facts, rows = migrations.upgrade(self.path, facts, rows)
+            return facts, [Command(started, _unpacked(request), usage) for started, request, usage in rows]
 
     def scores(self) -> Iterator[tuple[Key, Score]]:
         names: dict[str, str] = {}  # One string for all of a task's episodes.
-        columns = "task, episode, seed, error, success, steps, sum_reward, max_reward, video"
         with self._errors_explained():
-            rest = "json FROM episodes NATURAL LEFT JOIN extras" if self._has_extras("main") else "NULL FROM episodes"
-            rows = self._database.execute(f"SELECT {columns}, {rest}")
-            for task, index, seed, error, success, steps, total, best, video, extras in rows:
-                total, best = (math.nan if reward is None else reward for reward in (total, best))
-                score = Score(seed, error, bool(success), steps, total, best, video, self.path, extras)
-                yield (names.setdefault(task, task), index), score
+            for task, index, seed, error, success, steps, *rewards, video, extras in self._rows(
+                "episodes", SCORE_COLUMNS
+            ):
+                total, best = (math.nan if reward is None else float(reward) for reward in rewards)
+                score = Score(seed, error, bool(success), int(steps), total, best, video, self.path, extras)
+                yield (names.setdefault(task, task), int(index)), score
 
     def arrays(self, key: Key) -> tuple[Array, Array]:
         """A finished episode's actions and rewards."""
-        query = "SELECT steps, action_type, actions, rewards FROM episodes WHERE task = ? AND episode = ?"
         with self._errors_explained():
-            ((steps, action_type, actions, rewards),) = self._all(query, *key)
+            _, (action_type, actions, rewards) = self.episode(key)
             dtype = np.dtype(ACTION_TYPES[ACTION_TYPES.index(action_type)]).newbyteorder("<")
-            return np.frombuffer(actions, dtype).reshape(steps, -1).copy(), np.frombuffer(rewards, "<f8").copy()
+            rewards = np.frombuffer(rewards, "<f8").copy()
+            return np.frombuffer(actions, dtype).reshape(len(rewards), -1).copy(), rewards
 
-    def begin_command(self, facts: Mapping[str, Any], request: Request) -> None:
+    def episode(self, key: Key) -> tuple[Sequence[Any], Sequence[Any]]:
+        """The values of its score's columns, and those of its arrays'."""
+        columns = f"{SCORE_COLUMNS}, checksum, {ARRAY_COLUMNS}, array_checksum"
+        with self._errors_explained():
+            (row,) = self._all(f"SELECT {columns} FROM episodes WHERE task = ? AND episode = ?", *key)
+            return self._checked(row[:-4]), self._checked(row[-4:])
+
+    def _rows(self, table: str, columns: str) -> Iterator[Any]:
+        """SQLite counts the entries of the table's index, so the count shows a row that damage has hidden."""
+        unread = self._one(f"SELECT count(*) FROM {table}")
+        for row in self._database.execute(f"SELECT {columns}, checksum FROM {table}"):
+            unread -= 1
+            yield self._checked(row)
+        if unread:
+            raise self._damaged(f"its table of {table} does not match its index")
+
+    def _checked(self, row: Sequence[Any]) -> Sequence[Any]:
+        if checksum(*row[:-1]) != row[-1]:
+            raise self._damaged("a row does not match its checksum")
+        return row[:-1]
+
+    def begin_command(self, facts: Mapping[str, Any], request: Request, usage: Mapping[str, Any]) -> None:
         self._started = time.time()
-        packed = json.dumps(vars(request) | {"tasks": task_lists.pack(request.tasks), "scoring": vars(request.scoring)})
+        self.record(facts, [Command(self._started, request, dict(usage))])
+
+    def record(self, facts: Mapping[str, Any], commands: Iterable[Command]) -> None:
         with self._errors_explained(), self._database as database:
             database.execute("DELETE FROM facts")
-            database.executemany("INSERT INTO facts VALUES (?, ?)", [(name, json.dumps(facts[name])) for name in facts])
-            database.execute("INSERT INTO commands VALUES (?, ?)", (self._started, packed))
+            for name, value in facts.items():
+                self._put("facts", name, json.dumps(value))
+            for started, request, usage in commands:
+                self._put("commands", started, _packed(request))
+                self._put("usage", started, json.dumps(usage))
 
     def forget_attempts(self) -> None:
         """For a folder in which no episode ever finished, and which another experiment now takes over."""
@@ -206,59 +297,32 @@ class Store:
             for table in ("facts", "commands", "usage", "episodes WHERE error IS NOT NULL"):
                 database.execute(f"DELETE FROM {table}")
 
-    def withdraw(self, refuted: Shortcuts) -> None:
-        """Make room for the episodes that replace those which took a shortcut that has been found to change them."""
-        keys = [key for key, score in self.scores() if score.took(refuted)] if refuted else []
-        with self._errors_explained(), self._database as database:
-            for table in ("episodes", "extras"):
-                database.executemany(f"DELETE FROM {table} WHERE task = ? AND episode = ?", keys)
-
     def commit(self, usage: Mapping[str, Any], episodes: Sequence[tuple[Outcome, str | None]] = ()) -> None:
         """Each outcome with the path of its video. They are on disk when this returns."""
-        with self._errors_explained(), self._database as database:
-            database.execute("REPLACE INTO usage VALUES (?, ?)", (self._started, json.dumps(usage)))
+        with self._errors_explained(), self._database:
+            self._put("usage", self._started, json.dumps(usage))
             for outcome, video in episodes:
-                self._insert(outcome, video)
+                self._put_episode(*_columns(outcome, video))
 
-    def _insert(self, outcome: Outcome, video: str | None) -> None:
-        key, actions, rewards = outcome.job.key, outcome.actions, outcome.rewards
-        action_type = actions.dtype.name if actions.dtype.name in ACTION_TYPES else "float64"
-        row = (
-            *(*key, outcome.job.seed, outcome.error and encodable(outcome.error), outcome.success, len(rewards)),
-            *(float(rewards.sum()), float(rewards.max()) if len(rewards) else None, video, action_type),
-            *(actions.astype(np.dtype(action_type).newbyteorder("<")).tobytes(), rewards.astype("<f8").tobytes()),
-        )
-        values, unfinished = ", ".join("?" * len(row)), KEEP_FINISHED.format("?", "?")
-        self._database.execute(f"REPLACE INTO episodes SELECT {values} WHERE {unfinished}", (*row, *key))
-        extras: dict[str, Any] = {"measures": outcome.measures, "progress": outcome.progress}
-        extras |= {
-            "retries": outcome.retries,
-            "shortcuts": sorted(outcome.shortcuts),
-            "video_bytes": len(outcome.video) if video and outcome.video else 0,
-        }
-        if extras := {name: value for name, value in extras.items() if value}:
-            self._database.execute("INSERT OR IGNORE INTO extras VALUES (?, ?, ?)", (*key, json.dumps(extras)))
+    def absorb(self, episodes: Iterable[tuple[Sequence[Any], Sequence[Any]]]) -> None:
+        """Copy in what `episode` gave for another store of the same experiment."""
+        with self._errors_explained(), self._database:
+            for score, arrays in episodes:
+                self._put_episode(score, arrays)
+
+    def _put(self, table: str, key: str | float, text: str) -> None:
+        self._database.execute(f"REPLACE INTO {table} VALUES (?, ?, ?)", (key, text, checksum(key, text)))
+
+    def _put_episode(self, score: Sequence[Any], arrays: Sequence[Any]) -> None:
+        """An error gives way to whatever comes later, and a finished episode to nothing."""
+        row = (*score, checksum(*score), *arrays, checksum(*arrays))
+        finished = "SELECT 1 FROM episodes WHERE task = ? AND episode = ? AND error IS NULL"
+        query = f"REPLACE INTO episodes SELECT {', '.join('?' * len(row))} WHERE NOT EXISTS ({finished})"
+        self._database.execute(query, (*row, *score[:2]))
 
     def command(self, commands: Sequence[Command]) -> Command:
         """The one that this writer began."""
         return next(command for command in commands if command.started == self._started)
-
-    def absorb(self, other: Path) -> None:
-        """Copy in another store of the same experiment."""
-        with self._errors_explained():
-            self._database.execute("ATTACH ? AS other", (str(other),))
-            with self._database as database:
-                for table in ("facts", "commands"):
-                    database.execute(f"INSERT OR IGNORE INTO main.{table} SELECT * FROM other.{table}")
-                database.execute("REPLACE INTO main.usage SELECT * FROM other.usage")
-                unfinished = KEEP_FINISHED.format("theirs.task", "theirs.episode")
-                if self._has_extras("other"):
-                    database.execute(f"REPLACE INTO main.extras SELECT * FROM other.extras theirs WHERE {unfinished}")
-                database.execute(f"REPLACE INTO main.episodes SELECT * FROM other.episodes theirs WHERE {unfinished}")
-            self._database.execute("DETACH other")
-
-    def _has_extras(self, database: str) -> bool:
-        return bool(self._all(f"SELECT 1 FROM {database}.sqlite_master WHERE name = 'extras'"))
 
     def _all(self, query: str, *parameters: object) -> list[Any]:
         return self._database.execute(query, parameters).fetchall()
@@ -270,7 +334,7 @@ class Store:
     def _errors_explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, ValueError, TypeError, KeyError) as error:
+        except (sqlite3.Error, ValueError, TypeError, LookupError, AttributeError) as error:
             name = getattr(error, "sqlite_errorname", "")
             if name.startswith(DAMAGE) or not (self._writing or name.startswith(SYSTEM_FAULTS)):
                 raise self._damaged(error) from None
@@ -283,3 +347,34 @@ class Store:
             f"The store {self.path} is damaged ({reason}). It has been left as it is. Restore it from a copy, "
             "or move it out of the folder to run its episodes again."
         )
+
+
+def _packed(request: Request) -> str:
+    return json.dumps(vars(request) | {"tasks": task_lists.pack(request.tasks), "scoring": vars(request.scoring)})
+
+
+def _unpacked(fields: dict[str, Any]) -> Request:
+    fields |= {"tasks": task_lists.unpack(fields["tasks"]), "scoring": Scoring(**fields["scoring"])}
+    return Request(**fields)
+
+
+def _columns(outcome: Outcome, video: str | None) -> tuple[Sequence[Any], Sequence[Any]]:
+    """Each value is as SQLite gives it back, so that its checksum holds."""
+    job, actions, rewards = outcome.job, outcome.actions, outcome.rewards
+    extras: dict[str, Any] = {
+        "measures": outcome.measures,
+        "progress": outcome.progress,
+        "retries": outcome.retries,
+        "shortcuts": sorted(outcome.shortcuts),
+        "video_bytes": len(outcome.video) if video and outcome.video else 0,
+    }
+    extras = {name: value for name, value in extras.items() if value}
+    totals = rewards.sum(), rewards.max() if len(rewards) else math.nan
+    score = (
+        *(str(job.task.name), int(job.index), int(job.seed), outcome.error and encodable(outcome.error)),
+        *(int(outcome.success), len(rewards), *(None if math.isnan(one) else float(one) + 0.0 for one in totals)),
+        *(video, json.dumps(extras) if extras else None),
+    )
+    action_type = actions.dtype.name if actions.dtype.name in ACTION_TYPES else "float64"
+    little_endian = np.dtype(action_type).newbyteorder("<")
+    return score, (action_type, actions.astype(little_endian).tobytes(), rewards.astype("<f8").tobytes())

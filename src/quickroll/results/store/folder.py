@@ -1,21 +1,27 @@
 """A run as all the stores of its folder hold it."""
 
-import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import Differences, Experiment, as_run, differences, list_differences
+from quickroll.core.experiment import Experiment, Partial, list_differences
 from quickroll.core.notices import Notice
-from quickroll.core.records import Array, Key, Shortcuts, Task
+from quickroll.core.records import Array, Key, Task
 from quickroll.core.request import Request, Shard, shard_name
 from quickroll.core.timing import time_covered
-from quickroll.results.store.database import Command, Score, Store
+from quickroll.results.identity import Identity
+from quickroll.results.identity import task_differences as task_differences
+from quickroll.results.identity import task_terms as task_terms
+from quickroll.results.store import migrations
+from quickroll.results.store.database import Command, Score, Store, read_store
 from quickroll.results.store.locks import is_live
 
 MERGED_STORE = "merged.sqlite"
+STORE_STEM = re.compile(r"(episodes|merged|shard_\d+_of_\d+)(\.\d+)?")
 
 
 def store_path(folder: Path, shard: Shard | None) -> Path:
@@ -23,7 +29,7 @@ def store_path(folder: Path, shard: Shard | None) -> Path:
 
 
 def store_paths(folder: Path, suffix: str = ".sqlite") -> list[Path]:
-    return [path for stem in ("episodes", "merged", "shard_*_of_*") for path in sorted(folder.glob(stem + suffix))]
+    return sorted(path for path in folder.glob(f"*{suffix}") if STORE_STEM.fullmatch(path.stem))
 
 
 def live_stores(folder: Path) -> list[Path]:
@@ -31,14 +37,10 @@ def live_stores(folder: Path) -> list[Path]:
     return [path.with_suffix(".sqlite") for path in store_paths(folder, ".lock") if is_live(path)]
 
 
-def task_terms(tasks: Iterable[Task]) -> dict[str, Any]:
-    """Each task's own part of the experiment."""
-    return {task.name: {"prompt": task.text, "max_steps": task.max_steps} for task in tasks}
-
-
-def task_differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> Differences:
-    shared = [name for name in first if name in second and first[name] != second[name]]
-    return differences({name: first[name] for name in shared}, {name: second[name] for name in shared}, "task ")
+def experiment_in(facts: dict[str, Any]) -> Experiment:
+    return {
+        name: Partial(part) if name in facts.get("partial", ()) else part for name, part in facts["experiment"].items()
+    }
 
 
 @dataclass
@@ -52,17 +54,16 @@ class StoredRun:
 
     @property
     def experiment(self) -> Experiment:
-        return as_run(self.facts["experiment"])
+        return experiment_in(self.facts)
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.experiment, self.finished_terms(), self.unverifiable)
 
     @property
     def unverifiable(self) -> str:
         """Why the policy or the simulator could have changed without the experiment changing, if they could."""
         return str(self.facts["unverifiable"])
-
-    @property
-    def source(self) -> str | None:
-        """A hash of a Python policy's own source file, which tells of some changes to it and not of all."""
-        return self.facts.get("source")
 
     @property
     def latest(self) -> Command:
@@ -74,13 +75,12 @@ class StoredRun:
     def request(self) -> Request:
         return self.latest.request
 
-    @property
-    def refuted(self) -> Shortcuts:
-        """The shortcuts that were found to change this run's episodes. An episode that took one does not count."""
-        return frozenset(name for command in self.commands for name in command.usage.get("refuted", ()))
-
     def lacks(self, request: Request) -> bool:
         return bool(request.lacking(self.finished))
+
+    def tries(self, key: Key) -> int:
+        """How often an episode that has not finished has been played."""
+        return self.errors[key].tries if key in self.errors else 0
 
     def finished_terms(self) -> dict[str, Any]:
         begun = {name for name, _ in self.finished}
@@ -99,40 +99,44 @@ class StoredRun:
         return (task for tasks in lists.values() for task in tasks)
 
     def arrays(self, keys: Iterable[Key]) -> Iterator[tuple[Array, Array]]:
-        with contextlib.ExitStack() as opened:
-            stores: dict[Path, Store] = {}
-            for key in keys:
-                path = self.finished[key].store
-                if path not in stores:
-                    stores[path] = opened.enter_context(Store(path))
-                yield stores[path].arrays(key)
+        keys, found = list(keys), dict[Key, tuple[Array, Array]]()
+        for path in dict.fromkeys(self.finished[key].store for key in keys):
+            found |= read_store(path, partial(_arrays, [key for key in keys if self.finished[key].store == path]))
+        return (found[key] for key in keys)
 
     def notices(self) -> list[Notice]:
-        return list(dict.fromkeys(notice for command in self.commands for notice in command.notices))
+        merges = [Notice(**one) for one in self.facts.get("merge_notices", ())]
+        return list(dict.fromkeys([*(notice for command in self.commands for notice in command.notices), *merges]))
 
     def elapsed(self) -> float:
         """Seconds in which at least one command was running."""
         return time_covered((one.last_active - one.usage.get("wall", 0), one.last_active) for one in self.commands)
 
 
+def _arrays(keys: list[Key], store: Store) -> dict[Key, tuple[Array, Array]]:
+    return {key: store.arrays(key) for key in keys}
+
+
+def _part(episodes: bool, store: Store) -> StoredRun:
+    part = StoredRun(store.path.parent, *store.contents(), stores=[store.path])
+    for key, score in store.scores() if episodes else ():
+        (part.finished if score.error is None else part.errors)[key] = score
+    return part
+
+
 def read_folders(folders: Sequence[Path], episodes: bool = True) -> StoredRun:
     """Empty if there is no store. A store that never finished an episode yields to one that has."""
     run = StoredRun(folders[0])
-    parts = []
-    for path in (path for folder in folders for path in store_paths(folder)):
-        with Store(path) as store, store.at_one_moment():
-            part = StoredRun(path.parent, store.facts(), store.commands(), stores=[path])
-            for key, score in store.scores() if episodes else ():
-                (part.finished if score.error is None else part.errors)[key] = score
-        if part.commands:
-            parts.append(part)
-    refuted = frozenset[str]().union(*(part.refuted for part in parts))
-    for part in parts if refuted else ():
-        part.finished = {key: score for key, score in part.finished.items() if not score.took(refuted)}
+    read = (read_store(path, partial(_part, episodes)) for folder in folders for path in store_paths(folder))
+    parts = [part for part in read if part.commands]
+    migrations.drop_refuted(parts)
     for part in sorted(parts, key=lambda part: (not part.finished, -part.commands[-1].started)):
-        found = differences(run.experiment, part.experiment) if run.facts else {}
-        if run.facts and part.folder != run.stores[0].parent:  # Within a folder, each was checked as it came in.
-            found |= task_differences(run.finished_terms(), part.finished_terms())
+        if not run.facts:
+            found = {}
+        elif part.folder == run.stores[0].parent:  # Within a folder, the tasks of each were checked as it came in.
+            found = Identity(run.experiment, {}).changes(Identity(part.experiment, {}))
+        else:
+            found = run.identity.changes(part.identity)
         if found:
             if not part.finished:
                 continue
@@ -141,10 +145,12 @@ def read_folders(folders: Sequence[Path], episodes: bool = True) -> StoredRun:
                 + list_differences(found, ("in the first", "in the second"))
             )
         run.facts = part.facts | run.facts
+        if part.finished:
+            run.facts["unverifiable"] = run.unverifiable or part.unverifiable
         run.commands += part.commands
         run.stores += part.stores
         run.finished = part.finished | run.finished if run.finished else part.finished
-        run.errors |= part.errors
+        run.errors |= {key: score for key, score in part.errors.items() if score.tries > run.tries(key)}
     run.commands = sorted({command.started: command for command in run.commands}.values(), key=lambda c: c.started)
     run.errors = {key: score for key, score in run.errors.items() if key not in run.finished}
     return run

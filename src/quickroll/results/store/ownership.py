@@ -5,10 +5,12 @@ from pathlib import Path
 
 from quickroll.core.errors import QuickrollError
 
+REPORT_FILE = "report.html"
+RECORDING_FILE = "quickroll_episodes.json"  # In a recorded data set.
 # What the end of each file holds if quickroll wrote it.
 SIGNATURES = {
     "eval_info.json": b'"complete": ',
-    "report.html": b"Made by quickroll",
+    REPORT_FILE: b"Made by quickroll",
     "study.html": b"Made by quickroll",
     "study.json": b'"seeds": ',
     "sweep.json": b'"pc_success_ci95"',

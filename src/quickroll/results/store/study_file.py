@@ -7,6 +7,7 @@ from typing import Any
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.files import read_at_most, write_whole
+from quickroll.results.store import migrations
 from quickroll.settings import notation
 
 STUDY_FILE = "study.json"
@@ -28,7 +29,7 @@ class StudyFile:
     varied: dict[str, list[str]]
     seeds: list[int]
     rows: dict[str, list[dict[str, str]]] = field(default_factory=dict)
-    command: str = ""  # With the flags that all cells share. Format 2 did not record it.
+    command: str = ""  # With the flags that all cells share.
 
     def write(self, folder: Path) -> None:
         content = asdict(self)
@@ -40,10 +41,12 @@ def read_study(folder: Path) -> StudyFile | None:
     if not (folder / STUDY_FILE).exists():
         return None
     try:
-        content: dict[str, Any] = dict(notation.read_json(read_at_most(folder / STUDY_FILE, MAX_BYTES)))
+        content: dict[str, Any] = migrations.upgrade_study(
+            dict(notation.read_json(read_at_most(folder / STUDY_FILE, MAX_BYTES)))
+        )
         cells = [Cell(**cell | {"folder": Path(cell["folder"]).name}) for cell in content.pop("cells")]
         return StudyFile(cells, **content)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise QuickrollError(
             f"Cannot read {folder / STUDY_FILE} ({error}). Delete it, and run the study's command again."
         ) from None

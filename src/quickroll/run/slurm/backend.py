@@ -9,10 +9,11 @@ from quickroll.core.notices import Notice
 from quickroll.core.progress import Filtered, Progress
 from quickroll.core.traits import traits_of
 from quickroll.process.children import last_lines
-from quickroll.results.store.folder import live_stores, read_folders, stored_facts
+from quickroll.results.store.admission import discard
+from quickroll.results.store.folder import live_stores, stored_facts
 from quickroll.results.summary import Summary
-from quickroll.run.folders import fresh_notice, require_room_for, reuse_notice
-from quickroll.run.ledger import open_ledger
+from quickroll.run.folders import check_resumable, fresh_notices
+from quickroll.run.ledger import Publish, open_ledger
 from quickroll.run.plan import Plan
 from quickroll.run.slurm import jobs as slurm
 from quickroll.run.watching import Watcher
@@ -20,23 +21,27 @@ from quickroll.run.watching import Watcher
 POLL_SECONDS = 5
 
 
-def run_on_slurm(plans: Sequence[Plan], progress: Progress) -> list[Summary] | None:
+def run_on_slurm(plans: Sequence[Plan], progress: Progress, publish: Publish) -> list[Summary] | None:
     """All are in the queue together."""
-    before = [require_room_for(plan) for plan in plans]
-    for plan in plans:
+    admissions = list(map(check_resumable, plans))
+    for plan, admission in zip(plans, admissions, strict=True):
         if live_stores(plan.folder):
             raise QuickrollError(f"This run is already running. Follow it with `quickroll status {plan.folder}`.")
-        for notice in [fresh_notice(plan.folder, plan.doubt)] * plan.is_fresh + plan.notices():
+        fresh = fresh_notices(plan.settings.job, plan.folder, plan.identity.unverified)
+        for notice in fresh + plan.notices() + admission.conditions:
             progress.notice(notice)
         plan.benchmark.prepare()  # Compute nodes often have no network.
         traits_of(plan.benchmark).fetch(list(plan.request.distinct()))
-    for plan in (plan for plan, run in zip(plans, before, strict=True) if run.finished and plan.doubt):
-        progress.notice(reuse_notice(plan.folder, plan.doubt))
-    lacking = [(plan, len(run.commands)) for plan, run in zip(plans, before, strict=True) if run.lacks(plan.request)]
-    watch = Watcher([plan for plan, _ in lacking], 1, progress)
+    lacking = []
+    for plan, admission in zip(plans, admissions, strict=True):
+        if admission.discards:
+            discard(plan.folder)
+        if admission.run.lacks(plan.request):
+            lacking.append(plan)
+    watch = Watcher(lacking, 1, progress)
     jobs: list[str] = []
     try:
-        for plan, _ in lacking:
+        for plan in lacking:
             jobs += slurm.submit(plan)
             progress.notice(
                 Notice(
@@ -54,21 +59,17 @@ def run_on_slurm(plans: Sequence[Plan], progress: Progress) -> list[Summary] | N
     except BaseException:
         slurm.cancel(jobs)
         raise
-    for plan, commands in lacking:
-        if len(read_folders([plan.folder], episodes=False).commands) == commands:
+    for plan in lacking:
+        if not watch.has_begun(plan):
             with (plan.folder / "slurm/shard_0.log").open("a+b") as log:
                 raise QuickrollError(f"No shard started an episode. The first one's log ends:\n{last_lines(log)}")
-    return [_conclude(plan) for plan in plans]
+    return [_conclude(plan, publish) for plan in plans]
 
 
-def _conclude(plan: Plan) -> Summary:
+def _conclude(plan: Plan, publish: Publish) -> Summary:
     """With the simulator and the threads that the shards found on their nodes."""
     facts = stored_facts(plan.folder)
-    experiment = plan.experiment | {"simulator": facts["experiment"]["simulator"]}
-    with open_ledger(
-        replace(plan, experiment=experiment, threads=facts["threads"]),
-        Filtered(Progress(), lambda _: False),
-        time.time(),
-    ) as ledger:
+    plan = replace(plan, identity=plan.identity.with_simulator_of(facts["experiment"]), threads=facts["threads"])
+    with open_ledger(plan, Filtered(Progress(), lambda _: False), time.time(), publish) as ledger:
         ledger.begin(None)
         return ledger.conclude()

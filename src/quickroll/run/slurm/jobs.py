@@ -24,7 +24,7 @@ def submit(plan: Plan) -> list[str]:
         raise QuickrollError("--backend=slurm needs `sbatch`. Run it on the cluster's login node.")
     folder = plan.folder.resolve()
     count = plan.settings.eval.num_shards or DEFAULT_SHARDS
-    flags = plan.settings.flags_without("backend", "slurm.", "eval.recording", "wandb.")
+    flags = plan.settings.flags_without("backend", "overwrite", "slurm.", "eval.recording", "wandb.")
     flags |= {"output_dir": folder, "eval.num_shards": count}
     quickroll = [sys.executable, "-m", "quickroll"]
     shard = shlex.join([*quickroll, "eval", *to_arguments(flags)]) + ' --eval.shard_id="$SLURM_ARRAY_TASK_ID"'
@@ -36,9 +36,9 @@ def submit(plan: Plan) -> list[str]:
                 "and --eval.num_shards gives the size of the array."
             )
 
-    # A pre-empted job is put back in the queue, and its command resumes as any other does.
+    # A pre-empted job is put back in the queue with the same environment, and so goes on as the same launch.
     array_options = [f"--array=0-{count - 1}", "--requeue", *_as_sbatch(options)]
-    array = _sbatch(folder, "shard", "shard_%a", shard, array_options, plan.settings.secrets)
+    array = _sbatch(folder, "shard", "shard_%a", shard, array_options, plan.child_environment())
     # It needs far less than a shard, but a site that took a shard's request takes the same again.
     merge_options = [f"--dependency=afterany:{array}", *_as_sbatch(options)]
     try:
@@ -58,13 +58,13 @@ def _as_sbatch(options: Mapping[str, object]) -> list[str]:
     ]
 
 
-def _sbatch(folder: Path, name: str, log: str, command: str, options: list[str], secrets: Mapping[str, str]) -> str:
+def _sbatch(folder: Path, name: str, log: str, command: str, options: list[str], environment: Mapping[str, str]) -> str:
     script = folder / "slurm" / f"{name}.sh"
     write_whole(script, f"#!/bin/sh\nexec {command}\n")
     output = f"{str(script.parent).replace('%', '%%')}/{log}.log"
     common = ["--parsable", f"--job-name=quickroll-{name}", f"--output={output}", "--open-mode=append"]
     result = subprocess.run(
-        ["sbatch", *common, *options, str(script)], capture_output=True, text=True, env={**os.environ, **secrets}
+        ["sbatch", *common, *options, str(script)], capture_output=True, text=True, env={**os.environ, **environment}
     )
     if result.returncode:
         raise QuickrollError(f"SLURM refuses the job: {result.stderr.strip()}\nEach --slurm.NAME is sbatch's --NAME.")

@@ -1,0 +1,181 @@
+"""Upgrades what formats 1 to 3 wrote, as it is opened. Their files are left as they are.
+
+No other module knows of those formats. An older store is never written to: its run goes on in a new store beside it.
+"""
+
+import re
+import shlex
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from quickroll.bridge.results import LIBERO_INIT_STATES
+from quickroll.core.errors import QuickrollError
+from quickroll.core.experiment import DETAILS
+from quickroll.core.notices import WARNING_PREFIX, Notice, warning
+from quickroll.core.records import Task
+from quickroll.core.scoring import MAX_REWARD, Scoring
+from quickroll.results.identity import Launch, as_stored
+from quickroll.results.store import task_lists
+from quickroll.settings import notation
+from quickroll.settings.flags import Flags, parse_arguments, section, to_arguments
+from quickroll.settings.secrets import hidden, scrubbed
+
+if TYPE_CHECKING:
+    from quickroll.results.store.folder import StoredRun
+
+type Json = dict[str, Any]
+type CommandRow = tuple[float, Json, Json]  # When it started, its request and its usage.
+
+OLDER_FORMATS = (1, 2, 3)
+PERTURBATIONS = ["camera", "robot", "object", "position", "language", "goal", "light", "background", "noise", "layout"]
+UNVERIFIED_POLICIES = {"python": "a Python policy may have changed", "remote": "its server may hold other weights"}
+SCORED_UNDER_GUESSES = "an earlier quickroll guessed how to run its environment"
+LIBEROS = ("libero", "libero_plus", "libero_pro")
+
+
+def is_older(store: Path) -> bool:
+    if not store.exists():
+        return False
+    with store.open("rb") as file:
+        return int.from_bytes(file.read(64)[60:]) in OLDER_FORMATS  # SQLite's user_version.
+
+
+def add_views(database: sqlite3.Connection) -> None:
+    """Show an older store's tables with today's columns."""
+    database.create_function("scrubbed", 1, lambda text: text and scrubbed(text))
+    has_extras = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'extras'").fetchone()
+    extras, join = ("json", "NATURAL LEFT JOIN main.extras") if has_extras else ("NULL", "")
+    head, tail = "task, episode, seed", "success, steps, sum_reward, max_reward, video"
+    database.execute("PRAGMA temp_store = MEMORY")
+    for table, columns in {"facts": "name, json", "commands": "started, request", "usage": "started, json"}.items():
+        database.execute(f"CREATE TEMP VIEW {table} AS SELECT *, checksum({columns}) AS checksum FROM main.{table}")
+    database.execute(
+        f"""CREATE TEMP VIEW episodes AS SELECT {head}, scrubbed(error) AS error, {tail}, {extras} AS extras,
+        checksum({head}, scrubbed(error), {tail}, {extras}) AS checksum, action_type, actions, rewards,
+        checksum(action_type, actions, rewards) AS array_checksum FROM main.episodes {join}"""
+    )
+
+
+def upgrade(store: Path, facts: Json, commands: list[CommandRow]) -> tuple[Json, list[CommandRow]]:
+    if not commands:
+        return {}, []
+    stored = facts["experiment"]
+    policy, env = stored["policy"], stored["env"]
+    typed = _flags(commands[-1][1]["command"])
+    is_served, is_gym = "server" in env, env["type"] == "gym"
+    is_lerobots = "general adapter" in str([usage.get("notices") for _, _, usage in commands])
+
+    experiment = {name: stored[name] for name in ("policy", "env", "seed", "simulator")} | {DETAILS: {}} | stored
+    if source := facts.get("source"):
+        experiment[DETAILS] = experiment[DETAILS] | {"source": source}
+    if notation.TRUTHS.get(str(typed.get("eval.env_shortcuts")).lower(), typed.get("eval.env_shortcuts") == "1"):
+        experiment["env_shortcuts"] = True
+    partial = ["simulator", DETAILS]
+    if is_gym or is_lerobots or is_served:
+        partial.append("env")
+    if policy["type"] == "remote" or (policy["type"] == "python" and "unverifiable" not in facts):
+        partial.append("policy")  # They lack a URL's query, or the hashes of the files that flags name.
+
+    former: Flags = {}
+    if env["type"] in LIBEROS and not is_served:
+        former["env.texture_colors"] = "installed"
+        if policy["type"] == "remote":
+            former["env.protocol"] = env.get("protocol", "lerobot")
+
+    doubt = facts.get("unverifiable") or UNVERIFIED_POLICIES.get(policy["type"], "")
+    if not doubt and "env" in partial:
+        doubt = SCORED_UNDER_GUESSES
+    if not doubt and "env.files" in typed and env["type"] in LIBEROS:
+        doubt = "the folder that --env.files named may have changed"
+    kept = {name: value for name, value in facts.items() if name != "source"}
+    upgraded = kept | {
+        "experiment": as_stored(experiment),
+        "threads": facts["threads"],
+        "partial": partial,
+        "unverifiable": doubt,
+        "former_flags": former,
+        "refuted": [name for _, _, usage in commands for name in usage.get("refuted", ())],
+    }
+    shard = re.match(r"shard_(\d+)_of_(\d+)", store.name)
+    launch = Launch((int(shard[1]), int(shard[2])) if shard else None, id="", slurm_job="", restarts=0)
+    requests = [_request(request, env, former) for _, request, _ in commands]  # First, to learn of every secret.
+    return upgraded, [
+        (started, request, _usage(usage) | {"launch": vars(launch)})
+        for (started, _, usage), request in zip(commands, requests, strict=True)
+    ]
+
+
+def _flags(command: str) -> Flags:
+    return parse_arguments(shlex.split(command))[0]
+
+
+def _command(command: str, former: Flags) -> str:
+    flags = _flags(command)
+    flags |= {name: value for name, value in former.items() if name not in flags}
+    return shlex.join([*shlex.split(command)[:2], *to_arguments(hidden(flags))])
+
+
+def _request(fields: Json, env: Json, former: Flags) -> Json:
+    if "scoring" not in fields:
+        is_pusht = env["type"] == "pusht"
+        scoring = Scoring(bounds={MAX_REWARD: (0, 1)}, columns=[MAX_REWARD]) if is_pusht else Scoring()
+        stored, init_states = fields["tasks"], LIBERO_INIT_STATES if env.get("init_states") else None
+        packed = stored if isinstance(stored, str) else task_lists.pack([Task(**task) for task in stored])
+        fields = fields | {"tasks": _with_init_states(packed, init_states), "scoring": vars(scoring)}
+        fields["perturbations"] = PERTURBATIONS
+    return fields | {
+        "command": _command(fields["command"], former),
+        "env_flags": hidden(section(former, "env") | fields["env_flags"]),
+        "job_name": scrubbed(fields["job_name"]),
+    }
+
+
+@lru_cache(maxsize=8)
+def _with_init_states(packed: str, init_states: int | None) -> str:
+    return task_lists.pack([replace(task, init_states=init_states) for task in task_lists.unpack(packed)])
+
+
+def _usage(usage: Json) -> Json:
+    notices = [_notice(one) if isinstance(one, str) else Notice(**one) for one in usage.get("notices", [])]
+    return usage | {"notices": [vars(replace(notice, text=scrubbed(notice.text))) for notice in notices]}
+
+
+def _notice(text: str) -> Notice:
+    return warning(text) if text.startswith(WARNING_PREFIX) else Notice(text)
+
+
+def drop_refuted(parts: Sequence["StoredRun"]) -> None:
+    """In format 3, an episode does not count if it took a shortcut that any store of its folder found to be wrong."""
+    older = [part for part in parts if "refuted" in part.facts]
+    refuted = frozenset(name for part in older for name in part.facts.pop("refuted"))
+    for part in older if refuted else ():
+        part.finished = {key: score for key, score in part.finished.items() if not score.took(refuted)}
+
+
+def upgrade_study(content: Json) -> Json:
+    """Formats 2 and 3 kept secrets in a study's file."""
+    varied = {name: [hidden({name: value})[name] for value in values] for name, values in content["varied"].items()}
+    return content | {
+        "varied": varied,
+        "cells": [cell | {"flags": hidden(cell["flags"])} for cell in content["cells"]],
+        "rows": {name: hidden(runs) for name, runs in content.get("rows", {}).items()},
+        "command": _command(content["command"], {}) if content.get("command") else "",
+    }
+
+
+def shared_flags(cells: Sequence["StoredRun"], varied: Sequence[str], seeds: list[int], folder: Path) -> Flags:
+    """The flags of a study of format 2, which has them only in its cells."""
+    if not cells:
+        raise QuickrollError(f"No cell of the study in {folder} has begun. Run its whole command again.")
+    longest = _flags(max(cells, key=lambda run: run.request.n_episodes).request.command)
+    if "eval.precision" not in longest and any(run.latest.usage.get("stop") for run in cells):
+        raise QuickrollError(
+            f"The study in {folder} ran with --stop=decided under an earlier version of quickroll, which did not "
+            "record its rule or its number of episodes. Run its whole command again."
+        )
+    own = ("output_dir", "job_name", *varied)
+    return {name: longest[name] for name in longest if name not in own} | {"seed": seeds[0], "seeds": len(seeds)}

@@ -1,0 +1,84 @@
+"""What the parts of an experiment can show about themselves, beyond their settings."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable
+from importlib import metadata, util
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from quickroll.benchmarks.registry import ENTRY_POINT_GROUP
+from quickroll.core.experiment import fingerprint
+from quickroll.core.policy import PolicySource
+from quickroll.core.simulation import Benchmark
+from quickroll.core.traits import traits_of
+from quickroll.policies.checkpoint import Checkpoint
+from quickroll.policies.python.named_files import named_files
+from quickroll.process.guest import ask_once, guest_command
+from quickroll.process.portable import installs
+
+
+class Evidence(NamedTuple):
+    details: dict[str, Any]  # Hashes and versions, which become part of the experiment.
+    doubt: str = ""  # Why the part could change although these do not, if it could.
+
+
+def policy_evidence(source: PolicySource) -> Evidence:
+    details = source.details() | ({"source": digest} if (digest := source.source_hash()) else {})
+    if not isinstance(source, Checkpoint):
+        return Evidence(details, source.unverifiable)
+    module = (source.plugin or f"lerobot_policy_{source.name}").partition(".")[0]
+    if not (spec := util.find_spec(module)):
+        return Evidence(details, source.unverifiable)
+    providers = map(metadata.distribution, metadata.packages_distributions().get(module, []))
+    code = _plugin("policy_plugin", module, spec.origin, providers)
+    return Evidence(details | code.details, source.unverifiable or code.doubt)
+
+
+def benchmark_evidence(benchmark: Benchmark, name: str) -> Evidence:
+    traits = traits_of(benchmark)
+    details, doubt = traits.details(), traits.unverifiable or _editable_package(benchmark)
+    module = type(benchmark).__module__
+    if _is_ours(benchmark):
+        return Evidence(details, doubt)
+    providers = (point.dist for point in metadata.entry_points(group=ENTRY_POINT_GROUP, name=name) if point.dist)
+    code = _plugin("env_plugin", module, getattr(sys.modules.get(module), "__file__", None), providers)
+    settings = benchmark.experiment()
+    files = {flag: file.digest for flag, file in named_files(settings).items()}
+    folders = (
+        f"the folder that --env.{flag} names may have changed"
+        for flag, value in settings.items()
+        if isinstance(value, Path | str) and os.path.isdir(value)  # noqa: PTH112
+    )
+    return Evidence(
+        details | code.details | ({"env_files": files} if files else {}), doubt or code.doubt or next(folders, "")
+    )
+
+
+def _plugin(part: str, module: str, file: str | None, providers: Iterable[metadata.Distribution]) -> Evidence:
+    """A plugin is verified by the installer's record of its files. An editable install leaves its code out of that."""
+    for package in providers if file else ():
+        files = package.files or []
+        if package.read_text("RECORD") and any(
+            Path(one.locate()).resolve() == Path(file or "").resolve() for one in files
+        ):
+            # One's own plugin is often installed anew under the same version.
+            top = module.partition(".")[0]
+            hashes = {str(one): one.hash.value for one in files if one.hash and one.parts[0] in (top, f"{top}.py")}
+            return Evidence({part: fingerprint(hashes)} if hashes else {})
+    return Evidence({}, f"the plugin {module} is not an installed release, so it may have changed unseen")
+
+
+def _editable_package(benchmark: Benchmark) -> str:
+    packages = list(benchmark.packages)
+    if packages and isinstance(python := getattr(benchmark, "python", None), str) and python and _is_ours(benchmark):
+        command = tuple(guest_command(python, "--env.python"))
+        found = ask_once(command, f"{installs.__name__}:editable", json.dumps({"packages": packages}))
+    else:
+        found = installs.editable(packages)
+    return f"{found[0]} is an editable install, so it may have changed unseen" if found else ""
+
+
+def _is_ours(benchmark: Benchmark) -> bool:
+    return type(benchmark).__module__.startswith("quickroll.")

@@ -1,0 +1,331 @@
+"""Stored episodes count for a command only if every part is verified, or if the user says so."""
+
+import contextlib
+import importlib
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import quickroll
+from quickroll import QuickrollError
+from quickroll.benchmarks import registry
+from quickroll.results.store.folder import open_run
+from tests.support.processes import TOY, cli
+from tests.support.runs import command, contents, toy_run
+
+QUICK = {"video": "none", "use_async_envs": False}
+LOADS_AT_IMPORT = "SKILL = float(open('weights.txt').read())\ndef act(observation):\n    return [SKILL]\n"
+COIN = ["--env.type=coin", "--policy.entry=pol.py:act", "--eval.video=none", "--eval.use_async_envs=false"]
+
+
+@pytest.fixture(autouse=True)
+def _policy():
+    Path("pol.py").write_text(LOADS_AT_IMPORT)
+    train(-1)
+
+
+def train(skill):
+    Path("weights.txt").write_text(str(skill))
+
+
+def score(folder="out", entry="pol.py:act", session=quickroll, **options):
+    options = QUICK | {"n_episodes": 6} | options
+    run = session.evaluate({"entry": entry}, "coin", output_dir=folder, **options)
+    return run.info["overall"]["n_success"], run.info["overall"]["n_episodes"]
+
+
+def conditions(folder):
+    return " ".join(notice.text for notice in open_run(Path(folder)).notices() if notice.severity == "condition")
+
+
+def test_mended_weights_never_show_the_old_score():
+    assert score() == (0, 6)
+    train(1)
+    for episodes in (6, 12):
+        with pytest.raises(QuickrollError, match=r"cannot be verified.*--resume=true.*--overwrite=true"):
+            score(n_episodes=episodes)
+    assert not conditions("out")
+    assert score(overwrite=True) == (6, 6)
+    assert not conditions("out")
+    assert score(resume=True) == (6, 6)
+    assert "--resume=true" in conditions("out")
+    with pytest.raises(QuickrollError, match="Drop one"):
+        score(resume=True, overwrite=True)
+
+
+def test_a_part_that_is_known_to_have_changed_is_refused_even_under_resume():
+    score()
+    Path("pol.py").write_text(LOADS_AT_IMPORT + "SKILL = 1\n")
+    with pytest.raises(QuickrollError, match=r"--policy\.entry names has changed.*--overwrite=true"):
+        score(resume=True)
+
+
+def test_a_default_folder_is_new_unless_it_is_resumed():
+    first, second = (
+        toy_run(None, {"entry": "tests.support.coin:Thrower"}, {"axes": 1}, n_episodes=1, **QUICK).output_dir
+        for _ in range(2)
+    )
+    assert (
+        first
+        != second
+        == toy_run(
+            None, {"entry": "tests.support.coin:Thrower"}, {"axes": 1}, n_episodes=2, resume=True, **QUICK
+        ).output_dir
+    )
+
+
+def test_neither_flag_is_taken_from_a_folder(capsys):
+    command("eval", *COIN, "--eval.n_episodes=2", "--env.broken=1", "--output_dir=out", "--overwrite=true")
+    with pytest.raises(QuickrollError, match="cannot be verified"):
+        command("eval", "--output_dir=out", "--policy.entry=pol.py:act")
+    command("status", "out")
+    assert capsys.readouterr().out.strip().endswith("--output_dir=out --resume=true")
+
+
+def test_overwriting_discards_the_run_and_no_other_file():
+    toy_run("out", video="seen", use_async_envs=False)
+    toy_run("out", n_episodes=8, shard_id=0, num_shards=2, **QUICK)
+    own = ["notes.txt", "episodes_backup.sqlite", "videos/toy_0/best.mp4", "recordings/mine/data", "model/model.pt"]
+    for name in own:
+        Path("out", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("out", name).write_text("mine")
+    with pytest.raises(QuickrollError, match="has no 'typo'"):
+        toy_run("out", {"entry": "pol.py:typo"}, overwrite=True, **QUICK)
+    assert len(quickroll.load("out").stored_episodes) == 14
+    with pytest.raises(QuickrollError, match="other shards"):
+        toy_run("out", shard_id=0, num_shards=2, overwrite=True)
+
+    Path("out/shard_0_of_2.sqlite").write_text("damaged")
+    assert len(toy_run("out", "expert", n_episodes=1, overwrite=True, **QUICK).stored_episodes) == 2
+    left = {
+        str(path.relative_to("out")) for path in Path("out").rglob("*") if path.is_file() and path.suffix != ".lock"
+    }
+    assert left == {*own, "episodes.sqlite", "eval_info.json", "report.html", "task_descriptions.json"}
+
+
+def test_a_running_run_is_not_discarded():
+    def overwrites(observation):
+        with pytest.raises(QuickrollError, match=r"in use by|still running"):
+            toy_run("out", overwrite=True, **QUICK)
+        return [1, 0]
+
+    assert toy_run("out", overwrites, n_episodes=1, shard_id=0, num_shards=1, max_episode_steps=1, **QUICK).complete
+
+
+def test_a_study_takes_both_flags_and_a_races_rounds_need_neither():
+    study = ["study", *COIN, "--vary=env.ease=0.1,0.5", "--eval.n_episodes=30", "--output_dir=out"]
+    command(*study, "--stop=decided")
+    assert len(open_run(cell := Path("out/ease-0.5_seed-1000")).commands) > 2
+    train(1)
+    for again in (study, [*study, "--seed=5"]):
+        with pytest.raises(QuickrollError, match="cannot be verified"):
+            command(*again)
+    command(*study, "--stop=decided", "--overwrite=true")
+    assert {episode.success for episode in quickroll.load(cell).stored_episodes} == {True}
+    assert not conditions(cell)
+    command(*study, "--resume=true")
+    assert "--resume=true" in conditions(cell)
+    command(*study, "--seed=5", "--overwrite=true", "--eval.n_episodes=1")
+    assert "out/ease-0.5_seed-1000" not in str(list(Path("out").glob("*/*.sqlite")))
+
+
+def test_a_launchers_shards_need_no_flag_and_do_not_discard_each_other():
+    score()
+    train(1)
+    cli("parallel", *COIN, "--num-shards=2", "--eval.n_episodes=8", "--output_dir=out", "--overwrite=true")
+    assert [episode.success for episode in quickroll.load("out").episodes] == [True] * 8
+    assert not conditions("out")
+
+
+def test_shards_that_are_started_by_hand_need_no_flag_until_one_is_run_again():
+    for shard in (0, 1):
+        score(shard_id=shard, num_shards=2)
+        score(f"node{shard}", shard_id=shard, num_shards=2)
+    for again in ({"shard_id": 1, "num_shards": 2}, {"shard_id": 2, "num_shards": 3}, {}):
+        with pytest.raises(QuickrollError, match="cannot be verified"):
+            score(**again)
+    assert command("merge", "node0", "node1") == command("merge", "node0", "node1") == 0
+    assert "started by separate commands" in conditions("node0")
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_requeued_job_goes_on_by_itself(monkeypatch, overwrite):
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    score(n_episodes=2, overwrite=overwrite)
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    score(overwrite=overwrite)
+    assert [one.usage["episodes"] for one in open_run(Path("out")).commands] == [2, 4]
+    with pytest.raises(QuickrollError, match="cannot be verified"):  # A later command of the same job.
+        score()
+
+
+def test_merging_separate_runs_is_as_resuming():
+    score("a", n_episodes=2)
+    shutil.copytree("a", "copy")
+    score("b")
+    assert command("merge", "a", "copy") == 0
+    with pytest.raises(QuickrollError, match="pass --resume=true to merge"):
+        command("merge", "a", "b")
+    command("merge", "a", "b", "--resume=true")
+    assert (contents("a"), "--resume=true" in conditions("a")) == (contents("b"), True)
+
+
+def test_an_episode_that_is_resumed_until_it_passes_keeps_the_count_of_its_tries():
+    for fault in ("raise", "raise", ""):
+        toy_run("out", env={"fault": fault}, n_episodes=2, **QUICK)
+    retries = {key: score.extra("retries") for key, score in open_run(Path("out")).finished.items()}
+    assert retries == {("a", 0): None, ("a", 1): 2, ("b", 0): None, ("b", 1): None}
+
+
+def test_shortcuts_that_the_user_declares_are_part_of_the_experiment():
+    toy_run("out", n_episodes=1, env_shortcuts=True, **QUICK)
+    with pytest.raises(QuickrollError, match="env_shortcuts: true there"):
+        toy_run("out", resume=True, **QUICK)
+
+
+@pytest.mark.parametrize("where", ["file", "sibling", "package", "imported before", "guest"])
+def test_a_training_loop_scores_the_weights_of_each_step(where, monkeypatch, tmp_path):
+    package, entry = f"trained_{where.split()[0]}", {"entry": "pol.py:act"}
+    Path("lib", package).mkdir(parents=True)
+    Path("lib", package, "__init__.py").write_text("from . import net\nact = net.act")
+    Path("lib", package, "net.py").write_text(LOADS_AT_IMPORT)
+    monkeypatch.syspath_prepend(tmp_path / "lib")
+    if where == "sibling":
+        Path("front.py").write_text("from pol import act")
+        entry = {"entry": "front.py:act"}
+    elif where == "guest":
+        entry["python"] = sys.executable
+    elif where != "file":
+        entry = {"entry": f"{package}:act" if where == "package" else f"{package}.net:act"}
+    if where == "imported before":
+        importlib.import_module(f"{package}.net")
+    with quickroll.Session() as session:
+        for step, skill in enumerate((-1, 1)):
+            train(skill)
+            run = session.evaluate(entry, "coin", n_episodes=2, output_dir="curve", step=step, **QUICK)
+            assert run.info["overall"]["n_success"] == 2 * step
+
+
+PLUGIN = """
+import dataclasses, pathlib
+from tests.support.coin import Coin, CoinSimulator
+
+@dataclasses.dataclass(frozen=True)
+class Mine(Coin):
+    scene: str = ""
+    packages = ("engine",)
+
+    def simulator(self, task):
+        ease = float(pathlib.Path(self.scene).read_text()) if self.scene.endswith(".txt") else self.ease
+        return CoinSimulator(dataclasses.replace(self, ease=ease), task)
+"""
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Installs a plugin and its simulator's package, with the records that pip leaves."""
+    site = tmp_path / "site"
+    site.mkdir()
+    monkeypatch.syspath_prepend(site)
+
+    def install(editable="", digest="abc"):
+        (site / "my_plugin.py").write_text(PLUGIN)
+        for name in ("my-robots", "engine"):
+            (info := site / f"{name.replace('-', '_')}-1.dist-info").mkdir(exist_ok=True)
+            (info / "METADATA").write_text(f"Name: {name}\nVersion: 1\n")
+            (info / "RECORD").write_text("" if name == editable else f"my_plugin.py,sha256={digest},1\n")
+            (info / "direct_url.json").write_text(f'{{"dir_info": {{"editable": {int(name == editable)}}}}}')
+        (site / "my_robots-1.dist-info/entry_points.txt").write_text("[quickroll.benchmarks]\nmine = my_plugin:Mine\n")
+        registry._plugins.cache_clear()
+
+    yield install
+    sys.modules.pop("my_plugin", None)
+
+
+def on_plugin(session=quickroll, folder="out", **flags):
+    return session.evaluate("random", {"type": "mine"} | flags, n_episodes=2, output_dir=folder, **QUICK)
+
+
+def test_a_plugin_is_verified_by_the_record_of_its_install(install):
+    install()
+    assert contents(on_plugin()) == contents(on_plugin())
+    install(digest="other")
+    with pytest.raises(QuickrollError, match="env_plugin"):
+        on_plugin()
+
+
+@pytest.mark.parametrize(("editable", "flags"), [("my-robots", {}), ("engine", {}), ("", {"scene": "site"})])
+def test_an_editable_install_or_a_named_folder_is_not_verified(install, editable, flags):
+    install(editable)
+    on_plugin(**flags)
+    with pytest.raises(QuickrollError, match="cannot be verified"):
+        on_plugin(**flags)
+
+
+def test_the_file_that_a_plugins_flag_names_is_part_of_the_experiment(install):
+    install()
+    with quickroll.Session() as session:
+        for ease, successes in ((-2, 0), (2, 2)):
+            Path("scene.txt").write_text(str(ease))
+            assert on_plugin(session, None, scene="scene.txt").info["overall"]["n_success"] == successes
+
+
+def test_a_clone_that_files_are_read_from_is_not_verified():
+    from quickroll.benchmarks.libero_pro.benchmark import LiberoPro
+    from quickroll.run.parts import benchmark_evidence
+
+    assert not benchmark_evidence(LiberoPro(), "libero_pro").doubt
+    assert "--env.files" in benchmark_evidence(LiberoPro(files=Path()), "libero_pro").doubt
+
+
+FOLDERS = st.sampled_from(["a", "b"])
+FLAGS = st.sampled_from(["", "", "", "--resume=true", "--overwrite=true"])
+STEPS = st.one_of(
+    st.tuples(st.just("edit"), st.sampled_from(["weights", "source"])),
+    st.tuples(st.just("eval"), FOLDERS | st.just(""), st.integers(1, 4), st.sampled_from(["a", "b", "a,b"]), FLAGS),
+    st.tuples(st.just("merge"), st.permutations(["a", "b"]), FLAGS.filter(lambda flag: "overwrite" not in flag)),
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(STEPS, min_size=4, max_size=9))
+def test_no_edits_and_commands_put_two_policies_into_one_score_unless_the_user_resumed(tmp_path_factory, steps):
+    """Each version of the policy acts with a number of its own, so the stored actions show who played."""
+    with contextlib.chdir(tmp_path_factory.mktemp("steps")), quickroll.Session() as session:
+        Path("pol.py").write_text(LOADS_AT_IMPORT)
+        train(weights := 0.0)
+        offset, vouched = 0.0, set()
+        for kind, *step in steps:
+            if kind == "edit":
+                weights, offset = weights + (step == ["weights"]) / 64, offset + (step == ["source"]) / 1024
+                train(weights)
+                Path("pol.py").write_text(f"{LOADS_AT_IMPORT}SKILL += {offset}\n")
+                continue
+            flag = step[-1]
+            try:
+                if kind == "merge":
+                    command("merge", *step[0], *filter(None, [flag]))
+                    folder = Path(step[0][0])
+                    vouched |= {folder} if Path(step[0][1]) in vouched else set()
+                else:
+                    options = QUICK | ({flag[2:-5]: True} if flag else {}) | {"output_dir": step[0] or None}
+                    run = session.evaluate({"entry": "pol.py:act"}, "coin", task=step[2], n_episodes=step[1], **options)
+                    folder = run.output_dir
+            except QuickrollError:
+                assert "overwrite" not in flag
+                continue
+            vouched = vouched | {folder} if "resume" in flag else vouched - ({folder} if flag else set())
+            players = {float(episode.actions[0, 0]) for episode in quickroll.load(folder).stored_episodes}
+            if folder not in vouched:
+                assert players == {weights + offset} if kind == "eval" else len(players) == 1
+            assert len(players) == 1 or "--resume=true" in conditions(folder)
+
+
+def test_a_verified_run_resumes_by_itself_and_carries_no_condition():
+    for episodes in (1, 2):
+        command("eval", *TOY, "--eval.use_async_envs=false", f"--eval.n_episodes={episodes}", "--output_dir=out")
+    assert (len(quickroll.load("out").episodes), conditions("out")) == (4, "")
