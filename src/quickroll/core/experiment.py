@@ -9,6 +9,8 @@ from functools import cache
 from importlib import metadata
 from typing import Any
 
+from quickroll.core.families import family_of
+
 type Experiment = dict[str, Any]
 type Differences = dict[str, tuple[Any, Any]]
 
@@ -24,6 +26,16 @@ def canonical(data: Any) -> Any:
     """`data` as it reads back from JSON, with 1.0 as 1, so that equal settings look equal."""
     text = json.dumps(data, sort_keys=True, default=str)
     return json.loads(text, parse_float=lambda word: int(float(word)) if float(word).is_integer() else float(word))
+
+
+def as_run(experiment: Experiment) -> Experiment:
+    """With the number of actions that a call really gives: a policy with a horizon cuts its chunk short silently."""
+    policy = experiment["policy"]
+    sizes = [policy.get(name) for name in ("n_action_steps", "horizon", "n_obs_steps")]
+    if not family_of(policy.get("type")).cuts_chunk_at_horizon or not all(isinstance(size, int) for size in sizes):
+        return experiment
+    asked, horizon, observed = sizes
+    return experiment | {"policy": policy | {"n_action_steps": min(asked, horizon - observed + 1)}}
 
 
 def fingerprint(data: object) -> str:

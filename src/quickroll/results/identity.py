@@ -18,11 +18,11 @@ from quickroll.core.experiment import (
     Differences,
     Experiment,
     Partial,
+    as_run,
     canonical,
     differences,
     list_differences,
 )
-from quickroll.core.families import family_of
 from quickroll.core.notices import Notice, condition
 from quickroll.core.records import Task
 from quickroll.core.request import Shard
@@ -46,12 +46,7 @@ def as_stored(parts: Mapping[str, Any], salt: str = NEW_SALT) -> Experiment:
     """The experiment as JSON reads it back, without its secrets, and with the chunk that really runs."""
     experiment: Experiment = canonical(parts)
     experiment |= {name: hidden(experiment[name], salt) for name in ("policy", "env", DETAILS)}
-    policy = experiment["policy"]
-    sizes = [policy.get(name) for name in ("n_action_steps", "horizon", "n_obs_steps")]
-    if family_of(policy.get("type")).cuts_chunk_at_horizon and all(isinstance(size, int) for size in sizes):
-        asked, horizon, observed = sizes
-        policy["n_action_steps"] = min(asked, horizon - observed + 1)
-    return experiment
+    return as_run(experiment)
 
 
 @dataclass(frozen=True)
