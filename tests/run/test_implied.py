@@ -56,6 +56,11 @@ def test_a_flag_without_effect_is_refused(env, flag, advice):
         plan(f"--policy.type=random --env.type={env} {flag}")
 
 
+def test_a_rename_map_that_names_no_input_of_a_python_policy_is_refused():
+    with pytest.raises(QuickrollError, match=r"no effect on state,.*observation\.state"):
+        toy_run("out", lambda _: [0, 0], rename_map={"state": "joints"}, use_async_envs=False)
+
+
 def test_a_value_that_is_the_default_or_is_true_anyway_is_taken():
     usual = plan("--policy.type=random --env.type=metaworld")
     for flags in ("--env.episode_length=400 --env.fps=80", "--env.episode_length=500", "--eval.max_episode_steps=500"):

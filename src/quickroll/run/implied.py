@@ -43,7 +43,7 @@ def require_effect(plan: Plan) -> None:
 
 
 def _idle_flags(plan: Plan) -> dict[str, str]:
-    idle = {}
+    idle: dict[str, str] = {}
     if isinstance(plan.benchmark, MirroredBenchmark):
         idle |= {f"env.{name}": advice for name, advice in plan.benchmark.idle_flags().items()}
     if isinstance(plan.source, Checkpoint):

@@ -140,7 +140,8 @@ class Wiring:
         for name, size in given.items():
             padded = getattr(self._config, "max_action_dim" if name == "action" else "max_state_dim", None)
             trained = [one for one in (statistics.get(name), declared[name]) if one not in (None, padded)]
-            if trained and trained[0] != size:
+            # Statistics of yet another size belong to a step that converts the values, unless they are broadcast.
+            if trained and trained[0] != size and (size not in trained or 1 in (size, trained[0])):
                 problems.append(f"its {name} has size {trained[0]}, and the benchmark's has {size}")
         return problems
 

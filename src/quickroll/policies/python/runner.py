@@ -19,7 +19,8 @@ from quickroll.core.policy import Abort, LoadContext, Policy, PolicySource, Turn
 from quickroll.core.records import Array, Needs
 from quickroll.core.spaces import leaves, unpack_observation
 from quickroll.core.traits import traits_of
-from quickroll.policies.plain_data import gives_raw_libero, lerobot_name, named
+from quickroll.policies.mismatches import refuse_or_record, unused_renames
+from quickroll.policies.plain_data import as_lerobot_sees, gives_raw_libero, lerobot_name, named
 from quickroll.policies.python.declared import Declared, split_declared
 from quickroll.policies.python.portable.adapters import require_policy
 from quickroll.policies.python.portable.host import HeldPolicy
@@ -137,6 +138,8 @@ class PythonPolicy(PolicyElsewhere):
         sample = context.sample()
         self._is_raw_libero = gives_raw_libero(context.benchmark, sample)
         shapes = sample.cameras | sample.sensors
+        usual = [lerobot_name(key, {}) for key in (*shapes, *as_lerobot_sees(sample.state, self._is_raw_libero))]
+        refuse_or_record(unused_renames(self._rename_map, usual, context.benchmark), context)
         keys = {lerobot_name(key, self._rename_map): key for key in shapes}
         wanted = list(keys)[: len(sample.cameras)] if settings["cameras"] is None else settings["cameras"]
         for name in (name for name in wanted if name not in keys):
