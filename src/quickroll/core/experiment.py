@@ -19,7 +19,12 @@ SECRET_HASH = re.compile(r"secret-([0-9a-f]{8})-[0-9a-f]{12}")  # The group is i
 
 
 class Partial(dict[str, Any]):
-    """A part of an experiment that was recorded loosely. What it lacks is unknown, and so are its values' types."""
+    """A part of an experiment that was recorded loosely. Some names are unknown, and so are its values' types."""
+
+    unknown: list[str] | None = None  # None stands for any name that it lacks.
+
+    def is_silent_on(self, name: str) -> bool:
+        return name not in self and (self.unknown is None or name in self.unknown)
 
 
 def canonical(data: Any) -> Any:
@@ -49,7 +54,7 @@ def differences(first: Mapping[str, Any], second: Mapping[str, Any], prefix: str
     partial = [side for side in (first, second) if isinstance(side, Partial)]
     for name in sorted({*first, *second}):
         one, other = first.get(name), second.get(name)
-        if one == other or any(name not in side for side in partial):
+        if one == other or any(side.is_silent_on(name) for side in partial):
             continue
         if isinstance(one, dict) and isinstance(other, dict):
             found |= differences(one, other, f"{prefix}{name}.")

@@ -22,6 +22,7 @@ class Request:
     sample: list[int] | None = None  # For each task, how many of its first episodes stand for all.
     scoring: Scoring = field(default_factory=Scoring)
     perturbations: list[str] = field(default_factory=list)  # In the order of the paper's columns.
+    env_fields: list[str] = field(default_factory=list)  # The names of the --env.* flags that quickroll defines for it.
 
     @property
     def population(self) -> int:

@@ -14,7 +14,7 @@ from typing import Any
 from quickroll.core.experiment import DETAILS, Differences, differences, fingerprint
 from quickroll.core.wording import listed
 from quickroll.reports.table.finding import Entry
-from quickroll.results.store.folder import task_differences, task_terms
+from quickroll.results.identity import task_differences, task_terms
 from quickroll.results.summary import Summary
 from quickroll.settings.flags import flag_name, split_values
 from quickroll.settings.options import SETTING_FLAG

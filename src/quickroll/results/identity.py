@@ -69,7 +69,7 @@ class Identity:
             for part, stored in self.experiment.items()
             if isinstance(stored, Partial)
             for name, value in now.experiment[part].items()
-            if value and name not in stored
+            if value and stored.is_silent_on(name)
         )
         return now.unverified or self.unverified or next(unrecorded, "")
 

@@ -145,7 +145,7 @@ class Ledger:
         self._store = self._opened.enter_context(Store.for_writing(self._path))
         if (own := self._store.contents()[0]) and Identity(experiment_in(own), {}).changes(plan.identity):
             self._store.forget_attempts()
-        facts: dict[str, Any] = {"experiment": plan.experiment, "partial": [], "unverifiable": plan.identity.unverified}
+        facts: dict[str, Any] = {"experiment": plan.experiment, "partial": {}, "unverifiable": plan.identity.unverified}
         facts |= {"threads": plan.threads, "device": self._device or device}
         facts |= {"origin": plan.source.origin(), "policy_flags": plan.source.locating_flags()}
         self._meter, self._startup = meter, time.time() - self._began
@@ -213,7 +213,7 @@ class Ledger:
             totals = dict(self._seconds) | dict(self._meter.totals())
             usage |= {
                 "episodes": self._episodes,
-                "path": self._meter.path,
+                "path": scrubbed(self._meter.path),
                 "cores": self._meter.cores,
                 "totals": totals,
             }

@@ -40,7 +40,7 @@ def benchmark_evidence(benchmark: Benchmark, name: str) -> Evidence:
     traits = traits_of(benchmark)
     details, doubt = traits.details(), traits.unverifiable or _editable_package(benchmark)
     module = type(benchmark).__module__
-    if _is_ours(benchmark):
+    if is_ours(benchmark):
         return Evidence(details, doubt)
     providers = (point.dist for point in metadata.entry_points(group=ENTRY_POINT_GROUP, name=name) if point.dist)
     code = _plugin("env_plugin", module, getattr(sys.modules.get(module), "__file__", None), providers)
@@ -72,7 +72,7 @@ def _plugin(part: str, module: str, file: str | None, providers: Iterable[metada
 
 def _editable_package(benchmark: Benchmark) -> str:
     packages = list(benchmark.packages)
-    if packages and isinstance(python := getattr(benchmark, "python", None), str) and python and _is_ours(benchmark):
+    if packages and isinstance(python := getattr(benchmark, "python", None), str) and python and is_ours(benchmark):
         command = tuple(guest_command(python, "--env.python"))
         found = ask_once(command, f"{installs.__name__}:editable", json.dumps({"packages": packages}))
     else:
@@ -80,5 +80,5 @@ def _editable_package(benchmark: Benchmark) -> str:
     return f"{found[0]} is an editable install, so it may have changed unseen" if found else ""
 
 
-def _is_ours(benchmark: Benchmark) -> bool:
+def is_ours(benchmark: Benchmark) -> bool:
     return type(benchmark).__module__.startswith("quickroll.")

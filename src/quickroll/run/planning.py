@@ -4,7 +4,7 @@ import contextlib
 import platform
 import sys
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from importlib import util
 from pathlib import Path
 from typing import Any, Protocol
@@ -32,7 +32,7 @@ from quickroll.results.stats.stopping import episodes_for_precision
 from quickroll.results.store.folder import StoredRun, read_folders, stored_facts
 from quickroll.run.folders import DEFAULT_ROOT, default_folder
 from quickroll.run.implied import require_effect, with_implied_flags
-from quickroll.run.parts import benchmark_evidence, policy_evidence
+from quickroll.run.parts import benchmark_evidence, is_ours, policy_evidence
 from quickroll.run.plan import Plan
 from quickroll.run.replicas.allotment import replica_cores
 from quickroll.run.resuming import former_flags, with_former_flags
@@ -122,8 +122,9 @@ def _request(settings: Settings, benchmark: Benchmark, tasks: list[Task], job_na
             fresh = min(task.init_states or MAX_EPISODES for task in tasks)  # A repeated init state adds no precision.
             n_episodes = min(-(-episodes_for_precision(half_width) // len(tasks)), MAX_EPISODES // len(tasks), fresh)
     perturbations = list(traits_of(benchmark).perturbations)
+    env_fields = [field.name for field in fields(benchmark) if field.name != "kwargs"] if is_ours(benchmark) else []
     request = Request(
-        job_name, settings.command(), env_flags, tasks, n_episodes, versions, None, scoring, perturbations
+        job_name, settings.command(), env_flags, tasks, n_episodes, versions, None, scoring, perturbations, env_fields
     )
     if 0 < options.sample < request.population:
         return replace(request, sample=Order(tasks, settings.job.seed).counts(tasks, options.sample))

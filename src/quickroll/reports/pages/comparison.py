@@ -74,6 +74,7 @@ def comparison_page(comparison: Comparison) -> str:
     return render(
         "comparison.html",
         for_sharing=True,
+        shared_runs=comparison.runs,
         comparison=comparison,
         unequal=unequal_conditions(comparison),
         method=method(comparison),

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,15 +11,16 @@ from markupsafe import Markup
 
 from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
-from quickroll.reports.pages.sharing import without_absolute_paths
+from quickroll.reports.pages.sharing import Masks, for_others, free_texts
 from quickroll.results.metrics import Metric
 from quickroll.results.stats.intervals import Uncertainty
+from quickroll.results.summary import Summary
 
 
-@cache
-def _environment(for_sharing: bool) -> Environment:
+@lru_cache(maxsize=4)
+def _environment(for_sharing: bool, masks: Masks) -> Environment:
     def public(value: Any) -> Any:
-        return without_absolute_paths(value) if for_sharing and type(value) is str else value
+        return for_others(value, masks) if for_sharing else value
 
     def breakable(name: str) -> Markup:
         """Let a long name wrap between its words."""
@@ -37,8 +38,9 @@ def _environment(for_sharing: bool) -> Environment:
     return environment
 
 
-def render(template: str, for_sharing: bool, **values: Any) -> str:
-    return _environment(for_sharing).get_template(template).render(values)
+def render(template: str, for_sharing: bool, shared_runs: Iterable[Summary] = (), **values: Any) -> str:
+    masks = free_texts(shared_runs) if for_sharing else ()
+    return _environment(for_sharing, masks).get_template(template).render(values)
 
 
 class Scale(NamedTuple):

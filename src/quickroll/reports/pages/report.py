@@ -56,6 +56,7 @@ def as_html(summary: Summary, embed_videos: bool = False, baseline: Summary | No
     return render(
         "report.html",
         for_sharing=embed_videos,
+        shared_runs=[summary],
         summary=summary,
         request=summary.request,
         experiment=experiment,

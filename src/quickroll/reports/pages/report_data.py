@@ -2,7 +2,6 @@
 
 import base64
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from quickroll.core.records import PROGRESS, Array, Key
 from quickroll.core.scoring import MAX_REWARD, RETURN
 from quickroll.reports.failures import describe_failures, milestones, worst_first
 from quickroll.reports.pages.rendering import Scale
-from quickroll.reports.pages.sharing import without_absolute_paths
+from quickroll.reports.pages.sharing import for_others, free_texts
 from quickroll.reports.pages.videos import Videos, best_video
 from quickroll.reports.reproduction import replay_command, task_flag
 from quickroll.results.metrics import Metric
@@ -29,7 +28,11 @@ MOST_ACTION_LINES = 16
 def report_data(summary: Summary, columns: list[Metric], scale: Scale, videos: Videos) -> dict[str, Any]:
     """`columns` are the metrics of the table of tasks, with the headline first."""
     run, results, metric = summary.run, worst_first(summary), summary.headline
-    public: Callable[[str], str] = without_absolute_paths if videos.embedded else str
+    masks = free_texts([summary])
+
+    def public(data: Any) -> Any:
+        return for_others(data, masks) if videos.embedded else data
+
     shown = {result.task.name: _shown(result, metric) for result in results}
     episodes: dict[Key, dict[str, Any]] = {}
     filmed: dict[Key, str] = {}
@@ -58,7 +61,7 @@ def report_data(summary: Summary, columns: list[Metric], scale: Scale, videos: V
         | {"episodes": [episodes[result.task.name, index] for index in shown[result.task.name]]}
         for result in results
     ]
-    return {"tasks": tasks, "replay": public(replay_command(summary)), "seed": run.experiment["seed"]}
+    return {"tasks": public(tasks), "replay": public(replay_command(summary)), "seed": run.experiment["seed"]}
 
 
 def _shown(result: TaskResult, metric: Metric) -> list[int]:

@@ -13,9 +13,7 @@ from quickroll.core.notices import Notice
 from quickroll.core.records import Array, Key, Task
 from quickroll.core.request import Request, Shard, shard_name
 from quickroll.core.timing import time_covered
-from quickroll.results.identity import Identity
-from quickroll.results.identity import task_differences as task_differences
-from quickroll.results.identity import task_terms as task_terms
+from quickroll.results.identity import Identity, task_terms
 from quickroll.results.store import migrations
 from quickroll.results.store.database import Command, Score, Store, read_store
 from quickroll.results.store.locks import is_live
@@ -38,9 +36,11 @@ def live_stores(folder: Path) -> list[Path]:
 
 
 def experiment_in(facts: dict[str, Any]) -> Experiment:
-    return {
-        name: Partial(part) if name in facts.get("partial", ()) else part for name, part in facts["experiment"].items()
-    }
+    experiment = dict(facts["experiment"])
+    for name, unknown in facts.get("partial", {}).items():
+        experiment[name] = Partial(experiment[name])
+        experiment[name].unknown = unknown
+    return experiment
 
 
 @dataclass

@@ -33,6 +33,7 @@ type CommandRow = tuple[float, Json, Json]  # When it started, its request and i
 OLDER_FORMATS = (1, 2, 3)
 PERTURBATIONS = ["camera", "robot", "object", "position", "language", "goal", "light", "background", "noise", "layout"]
 UNVERIFIED_POLICIES = {"python": "a Python policy may have changed", "remote": "its server may hold other weights"}
+DECLARATIONS = ["method", "output", "reset", "stateless", "observations"]  # Of a Python policy. They were guessed.
 SCORED_UNDER_GUESSES = "an earlier quickroll guessed how to run its environment"
 LIBEROS = ("libero", "libero_plus", "libero_pro")
 
@@ -74,11 +75,13 @@ def upgrade(store: Path, facts: Json, commands: list[CommandRow]) -> tuple[Json,
         experiment[DETAILS] = experiment[DETAILS] | {"source": source}
     if notation.TRUTHS.get(str(typed.get("eval.env_shortcuts")).lower(), typed.get("eval.env_shortcuts") == "1"):
         experiment["env_shortcuts"] = True
-    partial = ["simulator", DETAILS]
+    partial: dict[str, list[str] | None] = {"simulator": None, DETAILS: None}
     if is_gym or is_lerobots or is_served:
-        partial.append("env")
-    if policy["type"] == "remote" or (policy["type"] == "python" and "unverifiable" not in facts):
-        partial.append("policy")  # They lack a URL's query, or the hashes of the files that flags name.
+        partial["env"] = None
+    if policy["type"] == "remote":
+        partial["policy"] = ["query"]
+    if policy["type"] == "python":
+        partial["policy"] = DECLARATIONS if "unverifiable" in facts else [*DECLARATIONS, "named_files"]
 
     former: Flags = {}
     if env["type"] in LIBEROS and not is_served:
