@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 from packaging.version import Version
 
-from quickroll.benchmarks.libero.benchmark import mujoco_warnings
+from quickroll.benchmarks.libero.benchmark import FIRST_TO_BREAK_A_TASK
 from quickroll.benchmarks.libero.files import has_assets
 from quickroll.benchmarks.registry import BUILT_IN, benchmark_class, benchmark_name, fast_path_names, open_benchmark
 from quickroll.bridge.versions import version_warning
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.experiment import installed_versions
 from quickroll.core.progress import Progress
-from quickroll.core.records import Job, Task
+from quickroll.core.records import Job
 from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.simulation import Benchmark
 from quickroll.core.traits import traits_of
@@ -110,9 +110,9 @@ def check_versions(versions: dict[str, str]) -> Iterator[Finding]:
         else:
             yield Finding("ok", name, version)
     if "mujoco" in versions:
-        affected = [Task("", "libero_object", 0, "", 1), Task("", "libero_spatial", 5, "", 1)]
-        warnings = mujoco_warnings(versions["mujoco"], affected)
-        yield Finding("warning" if warnings else "ok", "mujoco", " ".join(warnings) or versions["mujoco"])
+        breaks = Version(versions["mujoco"]) >= FIRST_TO_BREAK_A_TASK
+        advice = " breaks task 5 of libero_spatial, which is refused; install 'mujoco<3.4'" if breaks else ""
+        yield Finding("warning" if breaks else "ok", "mujoco", versions["mujoco"] + advice)
 
 
 def _check_lerobot(version: str) -> Finding:

@@ -25,6 +25,7 @@ CONTROL_RATE = 20
 PROTOCOL_FLAGS = ("protocol", "num_steps_wait", "fixture_seed")
 NOT_IN_LEROBOT = (*PROTOCOL_FLAGS, "texture_colors")
 FIRST_TO_READ_SRGB = Version("3.3.3")  # From this MuJoCo on, a texture whose PNG has the sRGB flag is drawn darker.
+FIRST_TO_BREAK_A_TASK = Version("3.4")
 BROKEN_BY_MUJOCO_3_4 = "libero_spatial/pick_up_the_black_bowl_on_the_ramekin_and_place_it_on_the_plate"
 
 
@@ -173,7 +174,7 @@ class Libero(MirroredBenchmark):
 
     def tasks(self) -> list[Task]:
         tasks = self._chosen()
-        if self._mujoco() >= Version("3.4") and (broken := list(filter(_is_broken_by_mujoco_3_4, tasks))):
+        if self._mujoco() >= FIRST_TO_BREAK_A_TASK and (broken := list(filter(_is_broken_by_mujoco_3_4, tasks))):
             raise QuickrollError(
                 f"MuJoCo {self._mujoco()} breaks task {broken[0].id} of {broken[0].group}, since 3.4 changed how boxes "
                 "collide. Run `pip install 'mujoco<3.4'`, or choose other tasks with --env.task_ids."
