@@ -37,7 +37,8 @@ def with_implied_flags(settings: Settings, notify: Notify) -> Settings:
 def require_effect(plan: Plan) -> None:
     """Refuse a flag that would change nothing, since whoever passes it believes that the score was taken with it."""
     for name, advice in _idle_flags(plan).items():
-        begun = read_folders([plan.folder], episodes=False).commands if store_paths(plan.folder) else []
+        is_begun = store_paths(plan.folder) and not plan.settings.job.overwrite
+        begun = read_folders([plan.folder], episodes=False).commands if is_begun else []
         if not any(f"--{name}=" in one.request.command for one in begun):  # Its own command must resume a run.
             raise QuickrollError(f"--{name} would have no effect on this run. {advice}")
 

@@ -32,6 +32,7 @@ RETRY_SECONDS = 0.5
 SILENT_SECONDS = 3
 KEEP_ALIVE_SECONDS = 20  # Gateways close a connection that is idle for long.
 SILENT_EPISODES = 3  # If this many get no answer, and no other does meanwhile, the server is at fault.
+AGAIN = "Then run the command again, with --resume=true to keep any episodes that its folder holds."
 
 
 class NoGreetingError(ConnectionError):
@@ -195,7 +196,7 @@ class Server:
         if len(silent) > len(set(silent)) >= SILENT_EPISODES:
             return QuickrollError(
                 f"The policy server at {self.address} takes connections but answers no observation: it {what_it_did}, "
-                f"in {len(silent)} attempts in a row. Look at its log and restart it, then run the same command again."
+                f"in {len(silent)} attempts in a row. Look at its log and restart it. {AGAIN}"
             )
         return LostError(f"the server {self._redact(what_it_did)}")
 
@@ -212,7 +213,7 @@ class Server:
         )
         return QuickrollError(
             f"The policy server at {self.address} does not answer as one of {self.settings.protocol}'s "
-            f"({self._redact(describe(error))}). {fix}, then run the same command again."
+            f"({self._redact(describe(error))}). {fix}. {AGAIN}"
         )
 
     def _redact(self, text: str) -> str:
