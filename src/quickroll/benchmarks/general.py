@@ -2,26 +2,40 @@
 
 import contextlib
 import io
+import re
 import sys
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib import metadata, util
-from typing import Any
+from importlib import util
+from typing import Any, NamedTuple
 
-from quickroll.benchmarks.general_simulator import GeneralSimulator
+from quickroll.benchmarks.gym.benchmark import NAMES_A_FILE, UNVERIFIABLE
+from quickroll.benchmarks.gym.lerobot_env import LeRobotEnvironment, LeRobotSimulator
+from quickroll.benchmarks.gym.portable.environment import layers_of
+from quickroll.benchmarks.gym.portable.known import known_shortcuts
+from quickroll.benchmarks.gym.portable.player import Player
+from quickroll.benchmarks.gym.portable.seeding import Seeding
+from quickroll.benchmarks.gym.portable.success import NO_KEY
+from quickroll.benchmarks.gym.portable.trial import homes_of, is_installed, versions_of
+from quickroll.benchmarks.gym.reading import ReadingFlags, other_success, success_rule
+from quickroll.benchmarks.gym.simulator import Rules
 from quickroll.bridge.configs import HUB_TYPES, encode, env_config, is_served
 from quickroll.bridge.results import LIBERO_INIT_STATES
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.experiment import installed_versions
+from quickroll.core.files import named_paths, path_hashes
 from quickroll.core.patching import patched
-from quickroll.core.records import FRAMES, SHORTCUTS, Task
+from quickroll.core.records import Task
+from quickroll.core.scoring import RETURN, Scoring
 from quickroll.core.simulation import Benchmark, Simulator
 from quickroll.core.traits import Traits, WithTraits
 from quickroll.settings.flags import comma_list
 
 NOT_MUJOCO = ("robotwin", "robomme", "robolab", "isaaclab_arena")
+BUILT_ONCE = ("isaaclab_arena",)  # It starts a whole application, which cannot be done twice in a process.
 SIMULATOR_PACKAGES = ("mujoco", "robosuite", "sapien", "isaaclab")
+NAMES = ("type", "task", "discover_packages_path")  # A folder that has one of these names is a coincidence.
 NOT_IN_EXPERIMENT = {
     *("type", "task_ids", "max_parallel_tasks", "disable_env_checker", "features", "features_map"),
     *("trust_remote_code", "use_native_batch", "server"),
@@ -36,10 +50,18 @@ DEPARTURES = {  # Of LeRobot's integrations from their papers' protocols.
 }
 
 
+class Listing(NamedTuple):
+    tasks: list[Task]
+    unknown_class: str  # The first of its environments' classes that quickroll does not know.
+    versions: dict[str, str]  # Of the packages that provide them.
+    is_installed: bool
+
+
 @dataclass(frozen=True)
 class GeneralBenchmark(Benchmark, WithTraits):
     flags: dict[str, Any] = field(default_factory=dict)
     trust_remote_code: bool = False
+    reading: ReadingFlags = field(default_factory=ReadingFlags)
 
     worker_gigabytes = 2.5
 
@@ -67,11 +89,11 @@ class GeneralBenchmark(Benchmark, WithTraits):
         return not self._served and self.flags["type"] not in NOT_MUJOCO and util.find_spec("mujoco") is not None
 
     def tasks(self) -> list[Task]:
-        return self._tasks
+        return self._listing.tasks
 
     @cached_property
-    def _tasks(self) -> list[Task]:
-        tasks = []
+    def _listing(self) -> Listing:
+        tasks, unknown_class, homes = [], "", set(homes_of([self._config()]))
         starts = LIBERO_INIT_STATES if lerobot().counts_resets(self._config()) else None
         try:
             # LIBERO asks a question on a terminal, and LeRobot prints a line for each task.
@@ -81,17 +103,24 @@ class GeneralBenchmark(Benchmark, WithTraits):
                         with contextlib.closing(env):
                             text, steps = lerobot().describe_task(env)
                             tasks.append(Task(f"{group}/{task_id}", group, task_id, text, steps, init_states=starts))
+                            layers = [layer for one in lerobot().inner_envs(env) for layer in layers_of(one)] or [env]
+                            unknown_class = unknown_class or known_shortcuts(layers)[1]
+                            homes.update(homes_of(layers))
         except Exception as error:
             advice = "its simulator is installed, as LeRobot's page on that benchmark describes"
             raise QuickrollError(
                 f"LeRobot cannot build --env.type={self.flags['type']}: {describe(error)}\n"
                 f"Check that {'its lerobot-env-server runs, and has no other client' if self._served else advice}."
             ) from None
-        return tasks
+        versions = versions_of(sorted(homes))
+        is_pinned = re.search(r"@[0-9a-f]{40}(:|$)", getattr(self._config(), "hub_path", None) or "")
+        has_own_code = not all(is_installed(home, versions) for home in homes)
+        is_verified = bool(is_pinned) if getattr(self._config(), "hub_path", None) else not has_own_code
+        return Listing(tasks, unknown_class, versions, is_verified)
 
     @property
     def _task_flag_lists_groups(self) -> bool:
-        return {task.group for task in self._tasks} <= set(comma_list(self._config().task or ""))
+        return {task.group for task in self.tasks()} <= set(comma_list(self._config().task or ""))
 
     def experiment(self) -> dict[str, Any]:
         settings = encode(self._config())
@@ -99,31 +128,56 @@ class GeneralBenchmark(Benchmark, WithTraits):
         kept = {name: value for name, value in settings.items() if name not in left_out and value != {}}
         if server := settings.get("server"):
             kept["server"] = {"jpeg_quality": server["jpeg_quality"] if server["encoding"] == "jpeg" else None}
-        return kept
+        return kept | ({"files": self._files} if self._files else {}) | dict(self.reading.changes())
+
+    @cached_property
+    def _files(self) -> dict[str, str]:
+        return (
+            {}
+            if self._served
+            else path_hashes(named_paths([value for name, value in self.flags.items() if name not in NAMES]))
+        )
+
+    @property
+    def _reports_success(self) -> bool:
+        return self.reading.success_key.strip().lower() != NO_KEY
+
+    def scoring(self) -> Scoring:
+        at = self.reading.success_at or "any step"
+        return Scoring(columns=[other_success(at)], success_at=at) if self._reports_success else Scoring(RETURN)
 
     def versions(self) -> dict[str, str]:
         if self._served:
             return {}
         kind = self.flags["type"]
-        home = type(self._config()).__module__.partition(".")[0]
-        providers = metadata.packages_distributions().get(home, [])
-        return installed_versions([*providers, kind, f"gym_{kind}", *SIMULATOR_PACKAGES])
+        return self._listing.versions | installed_versions([kind, f"gym_{kind}", *SIMULATOR_PACKAGES])
 
-    def notices(self) -> list[str]:
+    def conditions(self) -> list[str]:
         departure = DEPARTURES.get(self.flags["type"])
-        return [f"this score cannot be compared with the benchmark's paper. {departure}"] if departure else []
+        return [f"This score cannot be compared with the benchmark's paper. {departure}"] if departure else []
 
     def lerobot_flags(self) -> dict[str, Any] | None:
         return None if self.flags["type"] in HUB_TYPES else self.flags
 
     def traits(self) -> Traits:
-        where = "on its server, which renders every step" if self._served else "with frames on demand"
-        path = f"{self.flags['type']} runs through the general adapter, {where}."
+        listing, key = self._listing, self.reading.success_key.strip()
+        if self._served:
+            how, doubt = "on its server, which renders every step", "its environment's server may have changed"
+        else:
+            how = "and only the frames that are read are drawn"
+            if listing.unknown_class:
+                how = f"and plainly, since quickroll does not know its {listing.unknown_class}"
+            doubt = UNVERIFIABLE if not listing.is_installed or self.reading.success_function else ""
+        source = f"info['{key}']" if key else "info['is_success'] or info['success']"
+        rule = success_rule(
+            "--env.success_function" if self.reading.success_function else source, self.scoring().success_at
+        )
         return Traits(
-            path=path,
+            path=f"{self.flags['type']} runs through the general adapter, {how}. Its step limits are LeRobot's.",
+            success_rule=rule if self._reports_success else "",
             is_lerobots_own=True,
             served=self._served,
-            unverifiable="its environment's server may have changed" * self._served,
+            unverifiable=doubt or (NAMES_A_FILE if self._files else ""),
         )
 
     def simulator(self, task: Task) -> Simulator:
@@ -132,11 +186,16 @@ class GeneralBenchmark(Benchmark, WithTraits):
         if hasattr(config, "task_ids") and not self._served:
             only_this_task["task_ids"] = [task.id]
 
-        def build() -> Any:
-            return lerobot().one_env(self._config(**only_this_task), task.group, task.id, self.trust_remote_code)
-
-        # A Hub environment may start a whole application, which cannot be done twice in a process.
-        rebuild = self._served or not getattr(config, "hub_path", None)
-        offered = frozenset() if self._served else SHORTCUTS if rebuild else frozenset({FRAMES})
         counts_resets = self._served and lerobot().counts_resets(config)
-        return GeneralSimulator(build, task, config.fps, offered, rebuild, counts_resets)
+        is_built_once = self.flags["type"] in BUILT_ONCE and not self._served
+
+        def build() -> LeRobotEnvironment:
+            vector = lerobot().one_env(self._config(**only_this_task), task.group, task.id, self.trust_remote_code)
+            return LeRobotEnvironment(vector, config.fps, counts_resets, is_built_once)
+
+        reading = self.reading.reading()
+        if counts_resets or is_built_once or not self._listing.unknown_class:
+            reading["seeding"] = Seeding(counts_resets=counts_resets)
+        reports = self._reports_success
+        rules = Rules(reports_success=reports, must_report=reports, hold_action=self.reading.hold_action)
+        return LeRobotSimulator(Player(build, reading), task, rules)

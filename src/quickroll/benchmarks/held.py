@@ -4,10 +4,12 @@ That code lives in the benchmark's `portable` folder, and its methods take and r
 """
 
 import contextlib
+import inspect
 import pkgutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from quickroll.core.errors import CallError, LostError, ProcessLostError
 from quickroll.core.experiment import installed_versions
@@ -49,6 +51,28 @@ class Held:
         if not self._python or self._guest.close.alive:
             with contextlib.suppress(CallError):
                 self.call("close")
+
+
+class _Proxy:
+    """Has the methods of a class whose instance a guest holds."""
+
+    def __init__(self, held: Held, kind: type) -> None:
+        self.close = held.close
+        for name, method in inspect.getmembers(kind, inspect.isfunction):
+            if not name.startswith("_") and name != "close":
+                setattr(self, name, partial(self._call, held, name, list(inspect.signature(method).parameters)[1:]))
+
+    @staticmethod
+    def _call(held: Held, name: str, parameters: list[str], /, *given: Any, **named: Any) -> Any:
+        return held.call(name, **dict(zip(parameters, given, strict=False)), **named)
+
+
+def hold[**P, T](python: str | None, kind: Callable[P, T], /, *given: P.args, **named: P.kwargs) -> T:
+    """Make an object of a portable class, here or in another Python. Only its public methods can be used."""
+    if not python:
+        return kind(*given, **named)
+    arguments = inspect.signature(kind).bind(*given, **named).arguments
+    return cast(T, _Proxy(Held(python, f"{kind.__module__}:{kind.__name__}", **arguments), cast(type, kind)))
 
 
 class HeldSimulator(Sensing, Varying):

@@ -13,6 +13,7 @@ from quickroll.benchmarks.calvin.benchmark import Calvin
 from quickroll.benchmarks.general import GeneralBenchmark
 from quickroll.benchmarks.gym.benchmark import Gym
 from quickroll.benchmarks.gym.opening import open_gym
+from quickroll.benchmarks.gym.reading import ReadingFlags
 from quickroll.benchmarks.lerobot_fields import MirroredBenchmark
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.libero_plus.benchmark import LiberoPlus
@@ -92,7 +93,8 @@ def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False, on
     flags = {key: value for key, value in flags.items() if key != "server" or value not in (None, *NULLS)}
     if name not in fast_path_names() or (name in BUILT_IN and is_served(flags)):
         trust_remote_code |= decode_value(bool, flags.pop("trust_remote_code", False), "--env.trust_remote_code")
-        return GeneralBenchmark(flags=_with_known_type({**flags, "type": name}), trust_remote_code=trust_remote_code)
+        reading, flags = ReadingFlags.taken_from(flags), _with_known_type({**flags, "type": name})
+        return GeneralBenchmark(flags=flags, trust_remote_code=trust_remote_code, reading=reading)
     own_flags = {key: value for key, value in flags.items() if key not in ("type", "max_parallel_tasks")}
     benchmark = open_gym(own_flags) if name == "gym" else decode(benchmark_class(name), own_flags, "env.")
     if isinstance(benchmark, MirroredBenchmark):

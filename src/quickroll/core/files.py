@@ -57,6 +57,20 @@ def kernel_lock(path: Path, patience: float = -1) -> Any:
     return FileLock(path, timeout=patience, fallback_to_soft=False)
 
 
+def named_paths(value: Any) -> list[Path]:
+    """The files and folders that a flag's value names. `Path`'s own methods raise for a text that is no path."""
+    if isinstance(value, list | tuple | dict):
+        return [path for part in (value.values() if isinstance(value, dict) else value) for path in named_paths(part)]
+    text = os.path.expanduser(value) if isinstance(value, str | Path) else ""  # noqa: PTH111
+    return [Path(text)] if text and os.path.exists(text) else []  # noqa: PTH110
+
+
+def path_hashes(paths: list[Path]) -> dict[str, str]:
+    """A folder may be a whole data set, so it is not read."""
+    is_readable = {path: path.is_file() and os.access(path, os.R_OK) for path in paths}
+    return {str(path): file_hash(path).hex()[:16] if is_readable[path] else "" for path in paths}
+
+
 def file_hash(path: Path) -> bytes:
     """A study's cells share their weights, which are read once. A file that is new may change again unseen."""
     status = path.stat()

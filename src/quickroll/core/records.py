@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quickroll.core.notices import Notice
+from quickroll.core.scoring import SUCCESS
 from quickroll.core.spaces import Space
 
 type Array = NDArray[Any]
@@ -100,6 +101,7 @@ class Job:
     film_only_failure: bool = False
     success_at_end: bool = False  # Only the last step's success counts.
     env_shortcuts: bool | None = None  # As --eval.env_shortcuts.
+    headline: str = SUCCESS  # An episode that has no value for it is an error.
 
     @property
     def key(self) -> Key:
@@ -120,6 +122,7 @@ class Outcome:
     measures: dict[str, float] = field(default_factory=dict)
     progress: tuple[tuple[int, float], ...] = ()  # The steps at which it rose, and to what.
     warnings: tuple[str, ...] = ()  # That its simulator logged.
+    conditions: tuple[str, ...] = ()  # Likewise, the sentences that qualify the score.
     symptoms: tuple[str, ...] = ()  # What looks wrong about the actions of an episode that failed.
     lost: bool = False  # The error is a lost process or connection, so the episode is tried again.
     blameless: bool = False  # It is tried again, and the error was not its fault.

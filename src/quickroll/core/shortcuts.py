@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Literal
 
-from quickroll.core.records import FRAMES, Shortcuts
+from quickroll.core.records import Shortcuts
 from quickroll.core.simulation import Simulator
 from quickroll.core.spaces import Space, flat_space
 
@@ -11,24 +11,24 @@ type Frames = Literal["drawn", "stale", "blank"]
 
 
 class Abridging(Simulator):
-    """A simulator of someone else's environment. Its shortcuts may change an episode, so the worker checks them."""
+    """The worker sets the first three attributes, and a reset sets the others."""
 
-    offered: Shortcuts
-    allowed: Shortcuts = frozenset()
-    frames: Frames = "drawn"  # What the environment gets for its pictures in the next reset or step.
+    declared: Shortcuts | None = None  # The shortcuts to take. With None, those that are known to be safe.
+    is_filmed = False  # The episode is a replay, so the environment may draw for the video.
+    frames: Frames = "stale"  # What the environment gets for its pictures in the next reset or step, if it may skip.
 
-    def allow(self, shortcuts: Shortcuts) -> None:
-        """Comes before a reset."""
-        self.allowed = shortcuts & self.offered
-        self.expect("stale")
-
-    def expect(self, frames: Frames) -> None:
-        self.frames = frames if FRAMES in self.allowed else "drawn"
+    allowed: Shortcuts
+    is_known: bool
+    action_space: Space
 
     @abstractmethod
     def taken(self) -> Shortcuts:
         """The shortcuts that it has taken since the latest reset, and in it."""
 
+    @abstractmethod
+    def usage(self) -> dict[str, float]:
+        """Since that reset: the seconds of "building" and of "rendering" inside steps, and "frames_drawn"."""
+
 
 def action_space_of(simulator: Simulator) -> Space:
-    return flat_space(len(simulator.action_bounds[0]))
+    return simulator.action_space if isinstance(simulator, Abridging) else flat_space(len(simulator.action_bounds[0]))

@@ -11,7 +11,7 @@ from quickroll.core.experiment import installed_versions
 from quickroll.core.records import Array, Observation, Step, Task
 from quickroll.core.scoring import Scoring
 
-SIMULATOR_LOG = logging.getLogger("quickroll.simulator")  # A worker's warnings here reach the user.
+SIMULATOR_LOG = logging.getLogger("quickroll.simulator")  # A worker's warnings reach the user, and its infos the score.
 
 
 class Simulator(ABC):

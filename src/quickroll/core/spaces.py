@@ -45,6 +45,15 @@ def whole_values(space: Space) -> list[bool]:
     return [is_whole for part in parts_of(space) for is_whole in whole_values(part)]
 
 
+def random_action(generator: np.random.Generator, low: Any, high: Any, space: Space) -> Any:
+    """Return a flat action from inside the bounds. An open end is put at 1 or -1, or that far from the other end."""
+    is_whole, low, high = np.array(whole_values(space)), np.asarray(low, float), np.asarray(high, float)
+    low = np.where(np.isfinite(low), low, np.minimum(-1, high - 1))
+    high = np.where(np.isfinite(high), high, np.maximum(1, low + 1))
+    action = generator.uniform(low - is_whole / 2, high + is_whole / 2)
+    return np.where(is_whole, np.rint(action), action).clip(low, high).astype(np.float32)
+
+
 def in_words(space: Space) -> str:
     if "dict" in space:
         return "{" + ", ".join(f"{key!r}: {in_words(part)}" for key, part in space["dict"].items()) + "}"

@@ -1,19 +1,21 @@
 """The episode loop: step through each chunk of actions, and render only what is read."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from quickroll.core.observations import is_camera, with_prompt
 from quickroll.core.policy import Abort
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome
-from quickroll.core.scoring import SUCCESS_ONCE
+from quickroll.core.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_ONCE
 from quickroll.core.shortcuts import Abridging, action_space_of
 from quickroll.core.simulation import Simulator, prompt_of
-from quickroll.core.spaces import Space
+from quickroll.core.spaces import Space, random_action, whole_values
 from quickroll.core.timing import timed
 from quickroll.core.traits import Raw
 from quickroll.engine.measures import Measures
@@ -36,9 +38,9 @@ def play(
     needs: Needs,
     seconds: dict[str, float],
     heartbeat: Heartbeat,
-    witness: Callable[[int, Observation], None] = lambda steps, observation: None,
+    record: Callable[[int, Observation], None] = lambda steps, observation: None,
 ) -> Playing:
-    """Play the episode that `simulator` has just been reset to. `witness` is shown what the policy reads."""
+    """Play the episode that `simulator` has just been reset to. `record` is shown what the policy reads."""
     choose = _in_worker_driver(simulator, job, needs)
     history: deque[Observation] = deque(maxlen=needs.history)
     video = VideoRecorder(
@@ -50,6 +52,7 @@ def play(
     actions: list[Array] = []
     rewards: list[float] = []
     measures, prompt = Measures(), prompt_of(simulator)
+    frames_read = 0
     ever_succeeded = succeeds = done = restart = False
     # A new prompt can come at any step, and the policy then needs the steps before it.
     reads_every_step = needs.history > 1 and prompt is not None and not simulator.restarts_policy
@@ -63,14 +66,9 @@ def play(
             frames: Observation = {}
             if is_read():
                 with timed(seconds, "rendering"):
-                    frames = {camera: simulator.render(camera) for camera in needs.cameras}
-                    observation = (
-                        simulator.raw_observation()
-                        if needs.raw and isinstance(simulator, Raw)
-                        else frames | simulator.state()
-                    )
-                observation = observation if prompt is None else with_prompt(observation, prompt)
-                witness(len(actions), observation)
+                    frames, observation = observe(simulator, needs)
+                record(len(actions), observation)
+                frames_read += bool(frames) or (needs.raw and bool(simulator.cameras))
                 # The first observation stands in for the steps before the episode.
                 history.extend([observation] * (1 if history else needs.history))
             video.offer(len(actions), {key: frame for key, frame in frames.items() if is_camera(key)})
@@ -80,18 +78,18 @@ def play(
             if not chunk:
                 with timed(seconds, "physics" if choose else "idle"):
                     answer = choose() if choose else (yield history, restart, action_space_of(simulator))
-                    chunk.extend(_checked(answer, simulator, len(actions)))
+                    chunk.extend(answer if answer is job.actions else _checked(answer, simulator, len(actions)))
                 restart = False
             under_way.append(chunk.popleft())
             actions.append(under_way.popleft())
             if isinstance(simulator, Abridging):
-                is_wanted = (is_read() and (needs.cameras or needs.raw)) or video.wants(
-                    len(actions), len(actions) == limit
-                )
-                simulator.expect("drawn" if is_wanted else "stale")
+                is_wanted = is_read() or video.wants(len(actions), len(actions) == limit)
+                simulator.frames = "drawn" if is_wanted else "stale"
             with timed(seconds, "physics"):
                 step = simulator.step(actions[-1].copy())
                 measures.note(len(actions), simulator.measures())
+            if not math.isfinite(step.reward):
+                raise ValueError(f"the simulator gave a reward of {step.reward} at step {len(actions)}")
             rewards.append(step.reward)
             succeeds, done = bool(step.success), step.done
             ever_succeeded |= succeeds
@@ -104,6 +102,10 @@ def play(
         success = succeeds if job.success_at_end else ever_succeeded
         encoded = None if success and job.film_only_failure else video.finish(len(actions))
     kept = measures.kept | ({SUCCESS_ONCE: ever_succeeded} if job.success_at_end else {})
+    if job.headline not in (SUCCESS, RETURN, MAX_REWARD) and not math.isfinite(kept.get(job.headline, math.nan)):
+        raise ValueError(f"the simulator gave no finite value for '{job.headline}', which is the score")
+    if isinstance(simulator, Abridging):
+        _book_usage(simulator, job, frames_read, seconds)
     outcome = Outcome(
         job,
         success,
@@ -122,15 +124,35 @@ def play(
     return outcome
 
 
+def observe(simulator: Simulator, needs: Needs) -> tuple[Observation, Observation]:
+    """Return the frames that the policy reads at this moment, and its whole observation."""
+    frames = {camera: simulator.render(camera) for camera in needs.cameras}
+    is_raw = needs.raw and isinstance(simulator, Raw)
+    observation = cast(Raw, simulator).raw_observation() if is_raw else frames | simulator.state()
+    prompt = prompt_of(simulator)
+    return frames, observation if prompt is None else with_prompt(observation, prompt)
+
+
+def _book_usage(simulator: Abridging, job: Job, frames_read: int, seconds: dict[str, float]) -> None:
+    """Such an environment draws inside its steps."""
+    usage = simulator.usage() | {"frames_read": frames_read}
+    usage["physics"] = -usage["rendering"]
+    usage["plain_episodes"] = not simulator.is_known and job.env_shortcuts is None
+    for name, amount in usage.items():
+        seconds[name] = seconds.get(name, 0) + amount
+
+
 def _filmed_again(
     simulator: Simulator, first: Outcome, heartbeat: Heartbeat
 ) -> Generator[Question, Array | Abort, bytes | None]:
     """Replay an episode to film it. Returns None if the replay differs, since no fault here may cost it."""
     job = replace(first.job, actions=first.actions, latency=0, film_only_failure=False)
     with suppress(Exception):
+        if isinstance(simulator, Abridging):
+            simulator.is_filmed, simulator.frames = True, "stale"
         simulator.reset(job.index, job.seed)
         again = yield from play(simulator, job, Needs(), {}, heartbeat)
-        if again.success == first.success and np.array_equal(again.rewards, first.rewards, equal_nan=True):
+        if again.success == first.success and np.array_equal(again.rewards, first.rewards):
             return again.video
     return None
 
@@ -141,9 +163,8 @@ def _in_worker_driver(simulator: Simulator, job: Job, needs: Needs) -> Callable[
     if needs.driver == "expert":
         return lambda: simulator.expert_action()[None]
     if needs.driver == "random":
-        generator = np.random.default_rng(job.seed)
-        low, high = (np.nan_to_num(bound, neginf=-1, posinf=1) for bound in simulator.action_bounds)
-        return lambda: generator.uniform(low, high)[None].astype(np.float32)
+        generator, space = np.random.default_rng(job.seed), action_space_of(simulator)
+        return lambda: random_action(generator, *simulator.action_bounds, space)[None]
     return None
 
 
@@ -160,4 +181,12 @@ def _checked(chunk: Array | Abort, simulator: Simulator, step: int) -> Array:
             f"The policy gave NaN or infinite actions at step {step}. "
             "Check its weights and normalisation statistics, and try --policy.use_amp=false."
         )
+    low, high = simulator.action_bounds
+    if isinstance(simulator, Abridging) and any(is_whole := whole_values(simulator.action_space)):
+        is_outside = ((chunk != np.rint(chunk)) | (chunk < low) | (chunk > high)) & is_whole
+        for row, column in np.argwhere(is_outside)[:1]:
+            raise BadActionsError(
+                f"The policy gave {chunk[row, column]:g} at step {step + row}, where the environment takes an integer "
+                f"from {low[column]:g} to {high[column]:g}. Return the number of a choice."
+            )
     return chunk

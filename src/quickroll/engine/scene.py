@@ -1,5 +1,6 @@
 """The one scene that a worker holds."""
 
+import logging
 import sys
 import time
 from dataclasses import replace
@@ -22,6 +23,7 @@ SWEEP_SECONDS = 1  # Collecting garbage takes 20 ms, which is more than a small 
 
 _warnings = BufferingHandler(sys.maxsize)
 SIMULATOR_LOG.addHandler(_warnings)
+SIMULATOR_LOG.setLevel(logging.INFO)
 SIMULATOR_LOG.propagate = False
 
 
@@ -73,7 +75,9 @@ class Scene:
                 seconds["scene"] += first_frame
             logged, _warnings.buffer = _warnings.buffer, []
             outcome = replace(outcome, symptoms=symptoms(outcome, simulator.action_bounds, traits_of(self._benchmark)))
-            return replace(outcome, warnings=tuple(record.getMessage() for record in logged))
+            warnings = tuple(record.getMessage() for record in logged if record.levelno > logging.INFO)
+            conditions = tuple({record.getMessage(): 0 for record in logged if record.levelno == logging.INFO})
+            return replace(outcome, warnings=warnings, conditions=conditions)
         except QuickrollError:
             raise
         except BadActionsError as error:
@@ -85,13 +89,13 @@ class Scene:
     def _play(
         self, simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float], heartbeat: Heartbeat
     ) -> Playing:
-        if not isinstance(simulator, Abridging):
+        is_declared = isinstance(simulator, Abridging) and simulator.allowed and not simulator.is_known
+        if not is_declared or job.actions is not None:
             return (yield from play(simulator, job, needs, seconds, heartbeat))
-        audit = Audit(simulator, needs, heartbeat)
-        outcome = yield from play(simulator, job, needs, seconds, heartbeat, audit.witness)
+        audit = Audit(cast(Abridging, simulator), needs, heartbeat)
+        outcome = yield from play(simulator, job, needs, seconds, heartbeat, audit.record)
         with timed(seconds, "physics"):
-            if not needs.raw and self._auditor.refuted(outcome, audit):
-                raise QuickrollError("A shortcut changes this environment's episodes. Pass --eval.env_shortcuts=false.")
+            self._auditor.check(outcome, audit)
         return outcome
 
     def close(self) -> None:
@@ -111,6 +115,8 @@ class Scene:
         elif self._built[0].name != job.task.name:
             cast(Varying, self._built[1]).vary(job.task)
             self._built = job.task, self._built[1]
-        if isinstance(self._built[1], Abridging):
-            self._built[1].allow(SHORTCUTS - (SHORTCUTS if job.env_shortcuts is False else frozenset()))
-        return self._built[1]
+        simulator = self._built[1]
+        if isinstance(simulator, Abridging):
+            simulator.declared = {None: None, True: SHORTCUTS, False: frozenset[str]()}[job.env_shortcuts]
+            simulator.is_filmed, simulator.frames = job.actions is not None, "stale"
+        return simulator

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from quickroll.core.errors import QuickrollError
 from quickroll.core.observations import OWN_KEYS, PROMPT, feature_name, is_camera, prompt_of
 from quickroll.core.records import Array, Observation, Sample
 from quickroll.core.simulation import Benchmark
@@ -50,9 +51,16 @@ def lerobot_name(key: str, rename_map: Mapping[str, str]) -> str:
 
 def named(observation: Observation, text: str, is_raw_libero: bool, rename_map: Mapping[str, str]) -> dict[str, Any]:
     """Copies, under LeRobot's names, with the task's text."""
-    arrays = {
-        lerobot_name(key, rename_map): value.astype(np.float32 if value.dtype.kind == "f" else value.dtype, order="C")
-        for key, value in as_lerobot_sees(observation, is_raw_libero).items()
-        if key != PROMPT
-    }
+    seen = {key: value for key, value in as_lerobot_sees(observation, is_raw_libero).items() if key != PROMPT}
+    arrays = {}
+    for key, value in seen.items():
+        name = lerobot_name(key, rename_map)
+        if key == "agent_pos" and "state" in seen:  # Each keeps its own name.
+            name = rename_map.get("observation.agent_pos", "observation.agent_pos")
+        if name in arrays:
+            raise QuickrollError(
+                f"Two parts of the observation would both reach the policy as {name}. Rename one in the environment, "
+                "or check --rename_map."
+            )
+        arrays[name] = value.astype(np.float32 if value.dtype.kind == "f" else value.dtype, order="C")
     return {**arrays, "task": prompt_of(observation, text)}

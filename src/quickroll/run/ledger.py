@@ -179,6 +179,8 @@ class Ledger:
             self._episodes += 1
             for text in outcome.warnings:
                 self.notify(warning(text))
+            for text in outcome.conditions:
+                self.notify(condition(text, "score"))
         self._store.commit(self._usage(), list(zip(outcomes, videos, strict=True)))
         for outcome in outcomes:
             self._tally(outcome)

@@ -115,4 +115,5 @@ class Plan:
         filming = options.video_size, options.video_fps
         at_end = self.request.scoring.success_at == "last step"
         seed = self.settings.job.seed + index
-        return Job(task, index, seed, video, None, *filming, self.latency, only_failure, at_end, options.env_shortcuts)
+        job = Job(task, index, seed, video, None, *filming, self.latency, only_failure, at_end, options.env_shortcuts)
+        return replace(job, headline=self.request.scoring.headline)

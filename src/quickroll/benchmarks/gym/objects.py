@@ -4,6 +4,7 @@ import pickle
 from typing import Any, Self
 
 from quickroll.core.errors import QuickrollError, describe
+from quickroll.settings.decoding import decode_value
 
 IN_MEMORY = "<in memory>"
 
@@ -36,6 +37,19 @@ class InMemory(str):
 
     def load(self) -> Any:
         return pickle.loads(self.pickled)
+
+
+def in_memory_or_text(value: Any, flag: str) -> str:
+    """Decode a flag that names code. A run folder keeps only the name of an object."""
+    if isinstance(value, InMemory):
+        return value
+    text: str = decode_value(str, value or "", flag)
+    if text.startswith(IN_MEMORY):
+        raise QuickrollError(
+            f"This run's {flag} is an object in memory, which no other command can reach. Pass it to "
+            "quickroll.evaluate again, or put it in a file and name it as 'FILE.py:NAME'."
+        )
+    return text
 
 
 def sendable(thing: Any) -> bytes:

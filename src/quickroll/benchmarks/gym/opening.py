@@ -6,8 +6,8 @@ from typing import Any
 
 from quickroll.benchmarks.gym.benchmark import Gym
 from quickroll.benchmarks.gym.given import Given, is_benchmark, loaded
-from quickroll.benchmarks.gym.objects import IN_MEMORY, InMemory
-from quickroll.core.errors import QuickrollError
+from quickroll.benchmarks.gym.objects import InMemory, in_memory_or_text
+from quickroll.benchmarks.gym.reading import ReadingFlags
 from quickroll.core.simulation import Benchmark
 from quickroll.process.entry import read_entry
 from quickroll.settings.decoding import NULLS, decode, decode_value, with_overrides
@@ -15,19 +15,20 @@ from quickroll.settings.decoding import NULLS, decode, decode_value, with_overri
 
 def open_gym(flags: Mapping[str, Any]) -> Benchmark:
     flags = dict(flags)
-    entry = flags.pop("entry", None) or ""
-    entry = entry if isinstance(entry, InMemory) else decode_value(str, entry, "--env.entry")
-    if entry.startswith(IN_MEMORY) and not isinstance(entry, InMemory):
-        raise QuickrollError(
-            "This run's environment is an object in memory, which no other command can reach. Pass it to "
-            "quickroll.evaluate again, or put it in a file and pass env={'entry': 'FILE.py:NAME'}."
-        )
+    entry = in_memory_or_text(flags.pop("entry", None), "--env.entry")
     if entry and flags.get("python") in (None, *NULLS):
         origin = entry if isinstance(entry, InMemory) else read_entry(entry, "--env.entry")
         if is_benchmark(loaded(origin)):
             return Given(entry=entry, origin=origin, flags=flags)
-    own = {field.name for field in fields(Gym)} - {"kwargs"}
-    arguments = decode_value(dict[str, Any], flags.pop("kwargs", None) or {}, "--env.kwargs")
-    others = {name.removeprefix("kwargs."): value for name, value in flags.items() if name not in own}
-    benchmark = decode(Gym, {name: value for name, value in flags.items() if name in own}, "env.")
-    return replace(benchmark, entry=entry, kwargs=with_overrides(arguments, others, "env."))
+    reading = ReadingFlags.taken_from(flags)
+    options = _mapping("reset_options", flags)
+    own = {field.name: flags.pop(field.name) for field in fields(Gym) if field.name in flags.keys() - {"kwargs"}}
+    arguments = with_overrides(_mapping("kwargs", flags), flags, "env.")
+    return replace(decode(Gym, own, "env."), entry=entry, kwargs=arguments, reset_options=options, **vars(reading))
+
+
+def _mapping(name: str, flags: dict[str, Any]) -> dict[str, Any]:
+    """Take a mapping out of the flags, whether it was given whole or key by key."""
+    whole = decode_value(dict[str, Any], flags.pop(name, None) or {}, f"--env.{name}")
+    parts = {key.removeprefix(f"{name}."): flags.pop(key) for key in list(flags) if key.startswith(f"{name}.")}
+    return with_overrides(whole, parts, f"env.{name}.")

@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from quickroll.benchmarks.gym.portable.trial import Found, Trial
+from quickroll.benchmarks.held import hold
 from quickroll.core.errors import CallError, QuickrollError
 from quickroll.process.children import describe_exit, kill_child, last_lines, start_child
 from quickroll.process.lifeline import die_with_parent
@@ -21,9 +23,14 @@ if TYPE_CHECKING:
 SECONDS_A_TASK = 600
 
 
+def survey(benchmark: "Gym") -> dict[str, Found]:
+    """What a trial finds of each task."""
+    return _survey(pickle.dumps(benchmark), len(benchmark.names()))
+
+
 @cache
-def survey(pickled_benchmark: bytes, tasks: int) -> dict[str, dict[str, Any]]:
-    """What `GymEnv.survey` says of each task. A study asks the same for each of its cells."""
+def _survey(pickled_benchmark: bytes, tasks: int) -> dict[str, Found]:
+    """A study asks the same for each of its cells."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
         letter = Path(folder, "letter")
         letter.write_bytes(pickled_benchmark)
@@ -46,9 +53,9 @@ def _answer(benchmark: "Gym") -> dict[str, Any] | str:
     found = {}
     for name in benchmark.names():
         try:
-            held = benchmark.held(name)
-            found[name] = held.call("survey")
-            held.close()
+            trial = hold(benchmark.python, Trial, benchmark.recipe(name), benchmark.reading())
+            found[name] = trial.run()
+            trial.close()
         except QuickrollError as error:
             return str(error)
         except CallError as error:  # A guest has described it already.

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import importlib
 import importlib.util
-import inspect
 import os
-import random
 import sys
-from collections.abc import Iterator
-from typing import Any
-
-import numpy as np
+from typing import Any, ContextManager, TypedDict
 
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.patching import patched
@@ -21,30 +17,47 @@ from quickroll.process.portable.entries import Entry, imported
 LIBRARIES = ("gymnasium", "gym")
 
 
-def make(name: str, maker: Any, arguments: dict[str, Any], folder: str, specs: dict[str, Any]) -> Any:
-    """`maker` is a function, or an entry's fields, or None for the id `name`. `specs` has ids of the user's script."""
+class Recipe(TypedDict):
+    name: str
+    maker: Any  # A function, or an entry's fields, or None for the id `name`.
+    arguments: dict[str, Any]
+    folder: str
+    specs: dict[str, Any]  # The ids that the user's script has registered.
+
+
+def loaded(function: Any) -> ContextManager[Any]:
+    """A function, or the one that an entry's fields name."""
+    return contextlib.nullcontext(function) if callable(function) else imported(Entry(*function))
+
+
+def make(recipe: Recipe, draws: bool) -> Any:
+    """With `draws`, an id gets a render mode if it has one."""
     if sys.platform == "linux" and "DISPLAY" not in os.environ:
         os.environ.setdefault("MUJOCO_GL", "egl")
-    if maker is None:
-        env = _from_id(name, arguments, folder, specs)
+    arguments = copy.deepcopy(recipe["arguments"])  # An environment may change what it is given.
+    if recipe["maker"] is None:
+        env = _from_id(recipe, arguments, draws)
     else:
-        with contextlib.nullcontext(maker) if callable(maker) else imported(Entry(*maker)) as function:
+        with loaded(recipe["maker"]) as function:
             if not callable(function):
                 raise QuickrollError("--env.entry must name a function that makes an environment, or a Benchmark.")
             env = function(**arguments)
-    if not all(hasattr(env, part) for part in ("reset", "step", "action_space")):
+    has_actions = hasattr(env, "action_space") or hasattr(env, "action_spec")
+    if not (hasattr(env, "reset") and hasattr(env, "step") and has_actions):
         raise QuickrollError(
             f"The function returned a {type(env).__name__}, and not an environment with reset, step and action_space."
         )
-    if any(kind.__name__ == "VectorEnv" for kind in type(env).__mro__):
+    if any(kind.__name__ in ("VectorEnv", "VecEnv") for kind in type(env).__mro__):
         raise QuickrollError("The function returned a vector environment. Return a single one: quickroll runs many.")
     return env
 
 
-def _from_id(text: str, arguments: dict[str, Any], folder: str, specs: dict[str, Any]) -> Any:
-    module, _, name = (part.strip() for part in text.rpartition(":"))
+def _from_id(recipe: Recipe, arguments: dict[str, Any], draws: bool) -> Any:
+    module, _, name = (part.strip() for part in recipe["name"].rpartition(":"))
+    specs = recipe["specs"]
     if module:
-        sys.path += [folder] * (folder not in sys.path)
+        if recipe["folder"] not in sys.path:
+            sys.path.append(recipe["folder"])
         with patched(sys, argv=[module]):
             importlib.import_module(module)
     known: dict[str, Any] = {}
@@ -54,59 +67,16 @@ def _from_id(text: str, arguments: dict[str, Any], folder: str, specs: dict[str,
             registry[name] = specs[name]
         known.update(getattr(registry, "env_specs", registry))
         if name in known:
-            return _made(library, name, known[name], arguments)
+            mode = {"render_mode": "rgb_array"} if draws and _can_draw(library, known[name]) else {}
+            return library.make(name, **{**mode, **arguments})
     advice = f"If a package registers it, write --env.task=PACKAGE:{name}."
     raise unknown("Gymnasium id", name, known, advice if known else "Install gymnasium in the simulator's Python.")
 
 
-def _made(library: Any, name: str, spec: Any, arguments: dict[str, Any]) -> Any:
-    """With a render mode for videos, where the environment has one."""
+def _can_draw(library: Any, spec: Any) -> bool:
+    if library.__name__ != "gymnasium":
+        return False
     creator = spec.entry_point
-    creator = (
-        library.envs.registration.load_env_creator(creator)
-        if isinstance(creator, str) and hasattr(library.envs.registration, "load_env_creator")
-        else creator
-    )
-    can_draw = (
-        "rgb_array" in getattr(creator, "metadata", {}).get("render_modes", ()) and library.__name__ == "gymnasium"
-    )
-    return library.make(name, **{"render_mode": "rgb_array", **arguments} if can_draw else arguments)
-
-
-def layers(env: Any) -> Iterator[Any]:
-    """From the outermost wrapper to the environment itself."""
-    while env is not None:
-        yield env
-        env = getattr(env, "__dict__", {}).get("env")
-
-
-def attribute(env: Any, *names: str) -> Any:
-    """The first of these that any layer has, or None."""
-    values = (getattr(layer, name, None) for name in names for layer in reversed(list(layers(env))))
-    return next((value for value in values if value is not None), None)
-
-
-def seed_everything(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)
-    if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(seed)
-
-
-def reset(env: Any, seed: int) -> tuple[Any, dict[str, Any]]:
-    """The older gym takes its seed apart, and returns no info."""
-    seed_everything(seed)
-    takes = [inspect.signature(layer.reset).parameters for layer in layers(env)]
-    if (any("seed" in names for names in takes) and not _is_of_old_gym(env)) or "seed" in takes[-1]:
-        result = env.reset(seed=seed)
-    else:
-        if callable(getattr(env, "seed", None)):
-            env.seed(seed)
-        result = env.reset()
-    has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
-    return result if has_info else (result, {})
-
-
-def _is_of_old_gym(env: Any) -> bool:
-    """Its wrappers take a seed even where the environment inside does not."""
-    return any(kind.__module__.startswith("gym.") for kind in type(env).__mro__)
+    creator = library.envs.registration.load_env_creator(creator) if isinstance(creator, str) else creator
+    is_metaworld = spec.id == "Meta-World/MT1"  # Its entry point is a function, which has no metadata.
+    return is_metaworld or "rgb_array" in (getattr(creator, "metadata", None) or {}).get("render_modes", ())

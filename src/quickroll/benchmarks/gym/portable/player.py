@@ -1,204 +1,267 @@
-"""A Gymnasium environment, with the methods that a `HeldSimulator` calls."""
+"""Plays the episodes of someone else's environment, in the worker or in another Python."""
 
 from __future__ import annotations
 
+import contextlib
 import gc
-import sys
 import time
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict
 
 import numpy as np
 
-from quickroll.benchmarks.gym.portable import making
-from quickroll.benchmarks.gym.portable.making import attribute, layers
-from quickroll.benchmarks.gym.portable.shutter import Shutter
-from quickroll.benchmarks.gym.portable.spaces import as_array, bounds, flat_observation, is_picture, shaped_action
+from quickroll.benchmarks.gym.portable import seeding, success
+from quickroll.benchmarks.gym.portable.environment import Environment, Limit, Transition
+from quickroll.benchmarks.gym.portable.known import BOTH, FRAMES, REUSE
+from quickroll.benchmarks.gym.portable.making import Recipe, loaded, make
+from quickroll.benchmarks.gym.portable.seeding import Seeding
+from quickroll.benchmarks.gym.portable.shutter import Shutter, has_an_engine
+from quickroll.benchmarks.gym.portable.spaces import Actions
 from quickroll.core.errors import QuickrollError
-from quickroll.core.spaces import pack_observation
+from quickroll.core.spaces import Space, pack_observation
 
-SUCCESS_KEYS = ("is_success", "success")
 RENDER_CAMERA = "pixels/render"
-USUAL_FPS = 30
-TRIAL_SECONDS = 0.5
-ENGINES = (
-    "gymnasium",
-    "gym",
-    "mujoco",
-    "mujoco_py",
-    "pybullet",
-    "sapien",
-    "robosuite",
-    "dm_control",
-    "pygame",
-    "pymunk",
-)
 
 
-class GymEnv:
-    def __init__(self, recipe: dict[str, Any], episode_length: int | None, render_camera: bool) -> None:
-        """`recipe` has the arguments of `making.make`."""
-        self._recipe, self._episode_length, self._render_camera = recipe, episode_length, render_camera
-        self._env: Any = None
-        self._replaced_sim: Any = None
-        self._shutter, self._frames, self._reuses = Shutter(), "drawn", False
+class Reading(TypedDict, total=False):
+    """What the user has said of the environment, and what a trial of it has found."""
 
-    def expect(self, frames: str, reuses: bool) -> None:
-        self._frames, self._reuses = frames, reuses
+    episode_length: int | None
+    render_camera: bool
+    success_key: str
+    success_function: Any  # A function, or an entry's fields.
+    reset_options: dict[str, Any]
+    action_keys: list[str]
+    seeding: Sequence[Any]  # The fields of a `Seeding`. Without it, the environment is examined before its first reset.
+    build_seed: int  # If its constructor makes its fixed starts, which must be the same for all episodes.
 
-    def reset(self, index: int, seed: int) -> dict[str, Any]:
-        self._is_used = self._reuses and self._env is not None
-        if not self._is_used:
-            self._build(seed)
-        observation, self._info = self._shutter.reset(lambda: self._reset_env(seed), self._frames)
-        said = self._keep(observation, "drawn")
-        low, high = bounds(self._space)
-        cameras = {
-            key: array.shape for key, array in self._arrays.items() if key.startswith("pixels") and is_picture(array)
-        }
-        return {**said, "cameras": cameras, "low": low, "high": high, "fps": self._fps()}
 
-    def _reset_env(self, seed: int) -> tuple[Any, dict[str, Any]]:
-        """robosuite 1.5 leaves the simulation that a reset replaces to the garbage collector.
+class Moment(TypedDict):
+    """What a reset or a step reports, so that each is one round trip."""
 
-        Collecting it releases the current OpenGL context, and every later frame is noise. So it is kept until just
-        before the next reset, which makes a new context.
-        """
-        sim = attribute(self._env, "sim")
-        # Making a new environment may have reset it too.
-        if self._replaced_sim is not None or (sim is not None and not self._is_used):
-            self._replaced_sim = None
-            gc.collect()
-        result = making.reset(self._env, seed)
-        self._replaced_sim = None if sim is attribute(self._env, "sim") else sim
-        return result
+    prompt: str | None
+    success: bool | None  # None if the environment has not said.
+    reward: float
+    done: bool
+    measures: dict[str, Any]
+    has_drawn: bool
+    has_skipped: bool
+    drawing_seconds: float
 
-    def _build(self, seed: int) -> None:
+
+class Beginning(TypedDict):
+    moment: Moment
+    cameras: dict[str, Sequence[int]]
+    space: Space
+    low: Any
+    high: Any
+    fps: float
+    shortcuts: list[str]  # Those that it may take.
+    is_known: bool
+    is_used: bool
+    building_seconds: float
+
+
+class Player:
+    def __init__(self, source: Recipe | Callable[[], Environment], reading: Reading) -> None:
+        self._source, self._reading = source, reading
+        self._seeding = Seeding(*reading["seeding"]) if "seeding" in reading else None
+        self._built: Environment | None = None
+        self._shutter, self._resets = Shutter(), 0
+        self._success_function: Any = None
+        if reading.get("success_function"):
+            with loaded(reading["success_function"]) as function:
+                self._success_function = function
+
+    @property
+    def environment(self) -> Environment:
+        assert self._built
+        return self._built
+
+    def build(self, seed: int, draws: bool = False) -> None:
         self.close()
-        making.seed_everything(seed)
-        env = self._env = making.make(**self._recipe)
-        self._is_batched = attribute(env, "num_envs") == 1
-        self._space = env.action_space
-        for layer in layers(env):
-            if type(layer).__name__.startswith("TimeLimit") and self._episode_length:
-                layer._max_episode_steps = self._episode_length
+        seeding.seed_globals(self._reading.get("build_seed", seed))
+        self._draws = draws or self._reading.get("render_camera", False)
+        source = self._source
+        built = self._built = source() if callable(source) else Environment(make(source, self._draws))
+        self.actions = Actions(built.action_space(), self._reading.get("action_keys", ()))
+        self.limit, self._resets = built.limit(), 0
+        steps = self._reading.get("episode_length")
+        if steps:
+            built.set_limit(steps)
+            self.limit = Limit(steps, "--env.episode_length", False)
 
-    def step(self, action: Any) -> dict[str, Any]:
-        shaped = shaped_action(self._space, action)
-        observation, reward, *ends, self._info = self._shutter.step(lambda: self._env.step(shaped), self._frames)
-        numbers = _numbers(self._info)
-        flags = [numbers.pop(key) for key in SUCCESS_KEYS if key in numbers]
+    def seeding(self) -> Sequence[Any]:
+        """How its episodes get their starts. A known environment's follow the seed."""
+        if self._seeding is None:
+            if self._built is None:
+                self.build(0)
+            is_known = not self.environment.unknown_class or self.environment.conventions.init_states()
+            self._seeding = Seeding() if is_known else seeding.examine(self._first_moments, self._layers)
+        return self._seeding
+
+    def _layers(self) -> list[Any]:
+        return self.environment.layers
+
+    def _first_moments(self, index: int, how: Seeding, is_new: bool) -> seeding.Start:
+        """With one step, since a goal may show only in the reward."""
+        if is_new and self._resets:
+            self.build(index)
+        self._begin(index, index, how, "drawn")
+        first = self._arrays
+        step = self.environment.step(self.actions.shaped(np.clip(0, self.actions.low, self.actions.high).astype("f4")))
+        second = {f"next {key}": array for key, array in self.environment.arrays(step.observation)[0].items()}
+        prompt = np.frombuffer((self._prompt or "").encode(), np.uint8)[None]
+        return {**first, **second, "#reward": np.array([step.reward], float), "#prompt": prompt}
+
+    def reset(self, index: int, seed: int, declared: Sequence[str] | None, frames: str, is_filmed: bool) -> Beginning:
+        """`declared` holds the shortcuts to take. With None, it takes those that are known to be safe."""
+        how, start = Seeding(*self.seeding()), time.perf_counter()
+        may_keep = self._built is not None and REUSE in self._allowed(declared) and not how.counts_resets
+        is_used = may_keep and (self._draws or not is_filmed)
+        if self._built is not None and self._built.is_kept(index, self._resets):
+            is_used = False
+        elif not is_used:
+            self.build(seed, is_filmed)
+        building_seconds, self._shortcuts = time.perf_counter() - start, self._allowed(declared)
+        moment = self._begin(index, seed, how, frames if FRAMES in self._shortcuts else "drawn")
         return {
-            **self._keep(observation, self._frames),
-            "reward": as_array(reward).item(),
-            "done": any(as_array(end).any() for end in ends),
-            "success": bool(flags[0]) if flags else None,
-            "measures": numbers,
+            "moment": moment,
+            "cameras": {key: array.shape for key, array in self._arrays.items() if _is_camera(key)},
+            "space": self.actions.form,
+            "low": self.actions.low,
+            "high": self.actions.high,
+            "fps": self.environment.fps(),
+            "shortcuts": sorted(self._shortcuts),
+            "is_known": not self.environment.unknown_class,
+            "is_used": is_used,
+            "building_seconds": building_seconds,
         }
 
-    def _keep(self, observation: Any, frames: str) -> dict[str, Any]:
-        self._arrays, text = flat_observation(observation, self._is_batched)
+    def _allowed(self, declared: Sequence[str] | None) -> frozenset[str]:
+        if not self.environment.unknown_class:
+            return self.environment.shortcuts.intersection(BOTH if declared is None else declared)
+        return frozenset(declared or ())
+
+    def _begin(self, index: int, seed: int, how: Seeding, frames: str) -> Moment:
+        def reset(index: int, seed: int) -> tuple[Any, Mapping[str, Any]]:
+            seeding.seed_globals(seed)
+            self._resets += 1
+            return self.environment.reset(index, seed, self._reading.get("reset_options", {}))
+
+        # The first reset comes before any reseeding, since it may make what all episodes share, such as a maze.
+        for earlier in range(self._resets, max(index if how.counts_resets else 0, how.reseeds)):
+            reset(earlier, seed - index + earlier)
+        if how.reseeds:
+            seeding.reseed(self._layers(), seed)
+        # The shutter may reset twice, which only an environment that follows its seed can take.
+        frames = "drawn" if how.reseeds or how.counts_resets else frames
+        observation, info = self._shutter.reset(lambda: reset(index, seed), frames)
+        self.steps, moment = 0, self._keep(observation, "drawn")
+        with contextlib.suppress(QuickrollError):  # No score depends on this flag.
+            moment["success"] = next(iter(self.flags(info).values()), None)
+        return moment
+
+    def step(self, action: Any, frames: str) -> Moment:
+        frames, shaped = frames if FRAMES in self._shortcuts else "drawn", self.actions.shaped(action)
+        step = self.latest = self._shutter.step(lambda: self.environment.step(shaped), frames)
+        self.steps += 1
+        final = step.info.get("final_info")  # Of a wrapper that has begun the next episode.
+        info = self.info = {**step.info, **final} if isinstance(final, Mapping) else step.info
+        moment = self._keep(step.observation, frames)
+        moment["reward"], moment["done"] = step.reward, step.terminated or step.truncated
+        moment["success"], moment["measures"] = self._success(step.observation, info), success.numbers_in(info)
+        self._check_limit(step, bool(moment["success"]))
+        return moment
+
+    def flags(self, info: Mapping[str, Any]) -> dict[str, bool]:
+        return {} if self._success_function else success.flags_in(info, self._reading.get("success_key", ""))
+
+    def _success(self, observation: Any, info: Mapping[str, Any]) -> bool | None:
+        if self._success_function:
+            value = self._success_function(self.environment.env, observation, info)
+            return success.truth(value, "the value of --env.success_function")
+        flags, conventions = self.flags(info), self.environment.conventions
+        if flags or self._reading.get("success_key") or not conventions.success_source:
+            return next(iter(flags.values()), None)
+        return success.truth(conventions.success(), conventions.success_source)
+
+    def _check_limit(self, step: Transition, is_success: bool) -> None:
+        """An episode must have the length that its limit says, whichever layer of the environment counts the steps."""
+        limit, is_done = self.limit, step.terminated or step.truncated
+        if limit and limit.is_checked and self.steps == limit.steps and not is_done:
+            raise QuickrollError(
+                f"The environment goes on after the {limit.steps} steps of {limit.source}. Give the limit that you "
+                f"mean, as in --env.episode_length={limit.steps}."
+            )
+        asked = self._reading.get("episode_length") or 0
+        if is_done and self.steps < asked and not is_success:
+            if not step.terminated or self.environment.may_be_its_own_limit(self.steps):
+                raise QuickrollError(
+                    f"The environment cut an episode off after {self.steps} steps, before the {asked} of "
+                    "--env.episode_length. Raise its limit through its own arguments. If you only mean that no "
+                    f"episode is longer, pass --eval.max_episode_steps={asked} in place of that flag."
+                )
+
+    def _keep(self, observation: Any, frames: str) -> Moment:
+        self._arrays, self._prompt = self.environment.arrays(observation)
         self._observation, self._is_drawn = observation, frames == "drawn"
-        if self._render_camera and self._is_drawn:
-            self.render(RENDER_CAMERA)
-        self._shutter.has_skipped |= self._render_camera and not self._is_drawn
-        prompt = text or getattr(getattr(self._env, "unwrapped", self._env), "task_description", None)
-        return {"prompt": prompt and str(prompt), "has_skipped": self._shutter.has_skipped, "is_used": self._is_used}
+        shutter, seconds = self._shutter, self._shutter.seconds
+        has_skipped = shutter.has_skipped
+        has_drawn = shutter.has_drawn or (not has_skipped and any(map(_is_camera, self._arrays)))
+        if self._reading.get("render_camera"):
+            has_skipped, has_drawn = has_skipped or not self._is_drawn, has_drawn or self._is_drawn
+            if self._is_drawn:
+                start = time.perf_counter()
+                self.render(RENDER_CAMERA)
+                seconds += time.perf_counter() - start
+        return {
+            "prompt": self._prompt,
+            "success": None,
+            "reward": 0.0,
+            "done": False,
+            "measures": {},
+            "has_drawn": has_drawn,
+            "has_skipped": has_skipped,
+            "drawing_seconds": seconds,
+        }
 
     def state(self) -> dict[str, Any]:
-        return {key: array for key, array in self._arrays.items() if key.partition("/")[0] != "pixels"}
+        return {key: array for key, array in self._arrays.items() if not _is_camera(key)}
 
     def raw_observation(self) -> dict[str, Any]:
-        return pack_observation(self._observation)
+        return pack_observation(self.environment.raw(self._observation))
 
     def render(self, camera: str) -> Any:
-        if camera not in self._arrays:
-            frame = self._rendered()
+        if camera == RENDER_CAMERA and camera not in self._arrays:
+            frame = self.environment.render()
             if frame is None:
                 raise QuickrollError(
                     "--env.render_camera needs a render() that returns an RGB frame. "
                     "Make the environment with render_mode='rgb_array'."
                 )
             self._arrays[camera] = frame
+        if camera not in self._arrays:
+            cameras = ", ".join(filter(_is_camera, self._arrays)) or "none"
+            raise QuickrollError(f"The policy reads the camera {camera}, and one of the tasks has only: {cameras}.")
         return self._arrays[camera]
 
     def picture(self, camera: str | None) -> Any:
         """The camera's frame, unless that is only a stand-in."""
-        if camera and (self._is_drawn or camera == RENDER_CAMERA):
+        if camera == RENDER_CAMERA:
             return self.render(camera)
-        return self._rendered()
-
-    def _rendered(self) -> Any:
-        if attribute(self._env, "render_mode") == "rgb_array":
-            frame = self._env.render()
-        else:
-            modes = getattr(self._env, "metadata", {})
-            is_old = attribute(self._env, "render_mode") is None and "gymnasium" not in str(type(self._env).__mro__)
-            can_draw = "rgb_array" in modes.get("render.modes", modes.get("render_modes", ()))
-            frame = self._env.render(mode="rgb_array") if is_old and can_draw else None
-        if frame is None:
-            return None
-        frame = as_array(frame)
-        return np.array(frame.reshape(frame.shape[-3:])[..., :3], np.uint8, order="C")
-
-    def _fps(self) -> float:
-        seconds = attribute(self._env, "dt")
-        rate = 1 / seconds if isinstance(seconds, float) and seconds else attribute(self._env, "control_freq")
-        said = getattr(self._env, "metadata", {})
-        return float(rate or said.get("render_fps") or said.get("video.frames_per_second") or USUAL_FPS)
-
-    def survey(self) -> dict[str, Any]:
-        """Play with random actions for a moment, to see what the environment reports."""
-        start = self.reset(0, 0)
-        limit = self._episode_length or attribute(self._env, "_max_episode_steps", "max_episode_steps", "horizon")
-        low, high = (np.nan_to_num(start[end], neginf=-1, posinf=1) for end in ("low", "high"))
-        reported, chance, deadline = (
-            set(_numbers(self._info)),
-            np.random.default_rng(0),
-            time.process_time() + TRIAL_SECONDS,
-        )
-        self.expect("stale", True)
-        for _ in range(limit or 1):
-            is_done = self.step(chance.uniform(low, high).astype(np.float32))["done"]
-            reported.update(_numbers(self._info))
-            if is_done or time.process_time() > deadline or reported.intersection(SUCCESS_KEYS):
-                break
-        named = self._recipe["name"].rpartition(":")[0].strip()
-        homes = {
-            name.partition(".")[0] for name in (named, *(type(layer).__module__ for layer in layers(self._env))) if name
-        }
-        return {
-            "max_steps": limit and int(limit),
-            "prompt": start["prompt"],
-            "reports": sorted(reported),
-            "packages": sorted(homes.union(name for name in ENGINES if name in sys.modules)),
-            "is_installed": self._is_registered_by_a_package() and all(map(_is_installed, homes)),
-        }
-
-    def _is_registered_by_a_package(self) -> bool:
-        specs, library = self._recipe["specs"], sys.modules.get("gymnasium")
-        name = self._recipe["name"].rpartition(":")[2].strip()
-        return self._recipe["maker"] is None and not (
-            library and name in specs and library.registry[name] is specs[name]
-        )
+        if camera and self._is_drawn:
+            return self.environment.conventions.upright(self.render(camera))
+        return self.environment.render()
 
     def close(self) -> None:
-        env, self._env, self._replaced_sim = self._env, None, None
-        if hasattr(env, "close"):
-            env.close()
-            del env
-            gc.collect()  # If it were collected later, it could take the next one's physics or renderer with it.
+        built, self._built = self._built, None
+        if built:
+            built.close()
+            del built
+            if has_an_engine():  # If it were collected later, it could take the next one's physics or renderer with it.
+                gc.collect()
 
 
-def _numbers(info: Any) -> dict[str, Any]:
-    """Its single numbers and truth values, and those under "metrics"."""
-    entries = {**info, **info["metrics"]} if isinstance(info.get("metrics"), dict) else info
-    return {
-        str(name): value.item() if hasattr(value, "item") else value
-        for name, value in entries.items()
-        if isinstance(value, (int, float))
-        or (getattr(value, "shape", None) in ((), (1,)) and as_array(value).dtype.kind in "biuf")
-    }
-
-
-def _is_installed(module: str) -> bool:
-    return "-packages" in (getattr(sys.modules.get(module), "__file__", None) or "")
+def _is_camera(key: str) -> bool:
+    return key.partition("/")[0] == "pixels"

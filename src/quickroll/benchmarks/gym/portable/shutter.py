@@ -9,6 +9,7 @@ import contextlib
 import copy
 import math
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -29,11 +30,17 @@ ENGINES = (
 )
 
 
+def has_an_engine() -> bool:
+    return any(module in sys.modules for module, *_ in ENGINES)
+
+
 class Shutter:
     """`frames` is "drawn", "stale" for the latest pictures as stand-ins, or "blank" for empty ones."""
 
     def __init__(self) -> None:
-        self.has_skipped = False  # Since the latest reset.
+        # Of the latest step or reset:
+        self.has_drawn = self.has_skipped = False
+        self.seconds = 0.0  # In the engine's draw calls.
         self._pictures: dict[Any, Any] = {}
         self._most_in_a_step = 0
         self._fewest_in_a_reset = math.inf
@@ -46,7 +53,7 @@ class Shutter:
 
     def reset(self, call: Callable[[], T], frames: str) -> T:
         """A reset may let the scene settle for some steps, of which only the last is observed, and so drawn."""
-        self.has_skipped, expected = False, self._fewest_in_a_reset
+        expected = self._fewest_in_a_reset
         spare = expected - self._most_in_a_step if self._most_in_a_step and frames != "drawn" else 0
         result = self._skipping(spare, frames, call)
         self._fewest_in_a_reset = min(expected, self._draws)
@@ -54,6 +61,7 @@ class Shutter:
 
     def _skipping(self, first_draws: float, frames: str, call: Callable[[], T]) -> T:
         self._to_skip, self._is_blank, self._draws, self._fetches = first_draws, frames == "blank", 0, 0
+        self.has_drawn, self.has_skipped, self.seconds = False, False, 0.0
         with contextlib.ExitStack() as silenced:
             # A draw call holds its renderer. Freed after its environment, that would wipe the next one's buffers.
             silenced.callback(setattr, self, "_put_off", None)
@@ -69,7 +77,13 @@ class Shutter:
         self._draws += 1
         self._put_off = real if self._draws <= self._to_skip else None
         if not self._put_off:
-            real()
+            self._timed(real)
+
+    def _timed(self, real: Callable[[], T]) -> T:
+        start = time.perf_counter()
+        result = real()
+        self.has_drawn, self.seconds = True, self.seconds + time.perf_counter() - start
+        return result
 
     def _fetch(self, real: Callable[[], Any], given: list[Any], also_draws: bool) -> Any:
         """MuJoCo fills the arrays that it is given, and the others return theirs."""
@@ -80,8 +94,8 @@ class Shutter:
         key = self._fetches, *(one.shape for one in buffers), *(one for one in given if isinstance(one, (int, str)))
         if not self._put_off or key not in self._pictures:
             if self._put_off:
-                self._put_off()
-            result = real()
+                self._timed(self._put_off)
+            result = self._timed(real)
             self._pictures[key] = _stand_in((result, buffers), False)
             return result
         self.has_skipped = True

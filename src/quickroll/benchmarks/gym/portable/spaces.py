@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from quickroll.core.errors import QuickrollError
-
-
-def as_array(value: Any) -> Any:
-    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+from quickroll.core.spaces import Space, as_array, leaves
 
 
 def is_picture(array: Any) -> bool:
@@ -24,56 +21,75 @@ def flat_observation(observation: Any, is_batched: bool) -> tuple[dict[str, Any]
     A batched environment, such as ManiSkill's, gives each array a leading axis of one.
     """
     arrays, texts = {}, []
-    for key, value in _leaves(observation, ""):
-        array = as_array(value)
+    for path, value in leaves(observation):
         if isinstance(value, str):
             texts.append(value)
-        elif array.dtype.kind in "biuf":
-            array = np.array(array[0] if is_batched and array.shape[:1] == (1,) else array, ndmin=1, order="C")
-            inner = key[len("pixels/") :] if key.partition("/")[0] == "pixels" else key
-            if is_picture(array):
-                arrays[f"pixels/{inner.replace('/', '_')}".rstrip("/")] = array
-            else:
-                arrays[key.replace("pixels", "images", 1) if inner != key else key or "agent_pos"] = array
+            continue
+        array = as_array(value)
+        if array.dtype.kind not in "biuf":
+            continue
+        array = np.array(array[0] if is_batched and array.shape[:1] == (1,) else array, ndmin=1, order="C")
+        key = _key([str(name) for name in path], is_picture(array))
+        if key in arrays:
+            raise QuickrollError(f"Two parts of the environment's observation would both be '{key}'. Rename one.")
+        arrays[key] = array
     return arrays, " ".join(texts) or None
 
 
-def _leaves(value: Any, key: str) -> Iterator[tuple[str, Any]]:
-    if not isinstance(value, (Mapping, tuple)):
-        yield key, value
-        return
-    for name, part in value.items() if isinstance(value, Mapping) else enumerate(value):
-        yield from _leaves(part, f"{key}/{name}" if key else str(name))
+def _key(path: list[str], is_camera: bool) -> str:
+    is_under_pixels = path[:1] == ["pixels"]
+    rest = path[1:] if is_under_pixels else path
+    if is_camera:
+        return f"pixels/{'_'.join(rest).replace('/', '_')}".rstrip("/")
+    return "/".join(["images", *rest] if is_under_pixels else rest) or "agent_pos"
 
 
-def bounds(space: Any) -> tuple[Any, Any]:
-    """The lowest and highest value of each number in a flat action. A discrete one is rounded to the nearest choice."""
-    if hasattr(space, "spaces"):
-        parts = space.spaces.values() if isinstance(space.spaces, Mapping) else space.spaces
-        lows, highs = zip(*map(bounds, parts))
-        return np.concatenate(lows), np.concatenate(highs)
+class Actions:
+    """An action space, and the flat vectors that stand for its values."""
+
+    def __init__(self, space: Any, keys: Sequence[str] = ()) -> None:
+        """`keys` is the order of a Dict's parts in a flat vector, if the user has named it."""
+        self._space = space
+        self._parts: list[Actions] = []
+        self._keys: list[str] | None = None
+        parts = getattr(space, "spaces", None)
+        if keys and (not isinstance(parts, Mapping) or sorted(keys) != sorted(parts)):
+            has = f"the keys {','.join(parts)}" if isinstance(parts, Mapping) else "no keys"
+            raise QuickrollError(f"--env.action_keys must name each key of the action once, and it has {has}.")
+        self.form: Space
+        if isinstance(parts, Mapping):
+            self._keys = list(keys or parts)
+            self._parts = [Actions(parts[key]) for key in self._keys]
+            self.form = {"dict": {key: part.form for key, part in zip(self._keys, self._parts)}, "ordered": bool(keys)}
+        elif parts is not None and type(space).__name__ != "OneOf":
+            self._parts = [Actions(part) for part in parts]
+            self.form = {"tuple": [part.form for part in self._parts]}
+        else:
+            low, high, self._is_whole = _range(space)
+            self.low, self.high = (np.broadcast_to(end, space.shape).flatten() for end in (low, high))
+            self.form = {"shape": [int(size) for size in space.shape], "whole": self._is_whole}
+            return
+        self.low = np.concatenate([part.low for part in self._parts])
+        self.high = np.concatenate([part.high for part in self._parts])
+
+    def shaped(self, flat: Any) -> Any:
+        if not self._parts:
+            values = flat.reshape(self._space.shape)
+            return np.rint(values).astype(self._space.dtype)[()] if self._is_whole else values
+        pieces = np.split(flat, np.cumsum([len(part.low) for part in self._parts])[:-1])
+        values = tuple(part.shaped(piece) for part, piece in zip(self._parts, pieces))
+        return values if self._keys is None else dict(zip(self._keys, values))
+
+
+def _range(space: Any) -> tuple[Any, Any, bool]:
+    """The lowest and the highest value, and whether only integers are taken."""
+    first = getattr(space, "start", 0)
     if hasattr(space, "low"):
-        return np.ravel(space.low), np.ravel(space.high)
-    first, last = _choices(space)
-    return np.ravel(first - 0.5), np.ravel(last + 0.5)
-
-
-def shaped_action(space: Any, flat: Any) -> Any:
-    if hasattr(space, "spaces"):
-        is_named = isinstance(space.spaces, Mapping)
-        parts = list(space.spaces.values() if is_named else space.spaces)
-        pieces = np.split(flat, np.cumsum([len(bounds(part)[0]) for part in parts])[:-1])
-        values = tuple(map(shaped_action, parts, pieces))
-        return dict(zip(space.spaces, values)) if is_named else values
-    if hasattr(space, "low"):
-        return flat.reshape(space.shape)
-    return np.rint(flat).reshape(space.shape).astype(space.dtype)[()]
-
-
-def _choices(space: Any) -> tuple[Any, Any]:
-    kind = type(space).__name__
-    if kind not in ("Discrete", "MultiDiscrete", "MultiBinary"):
-        raise QuickrollError(f"The environment's action space is a {kind}. Wrap it so that it takes a Box.")
-    counts = np.full(space.shape, 2) if kind == "MultiBinary" else space.nvec if kind == "MultiDiscrete" else space.n
-    first = np.zeros_like(counts) + getattr(space, "start", 0)
-    return first, first + counts - 1
+        return space.low, space.high, np.dtype(getattr(space, "dtype", float)).kind in "biu"
+    if hasattr(space, "nvec"):
+        return first, first + space.nvec - 1, True
+    if any(kind.__name__ == "MultiBinary" for kind in type(space).__mro__):
+        return 0, 1, True
+    if hasattr(space, "n"):
+        return first, first + space.n - 1, True
+    raise QuickrollError(f"The environment's action space is a {type(space).__name__}. Wrap it so that it takes a Box.")

@@ -1,0 +1,125 @@
+"""Giving each episode its own start, on an environment that takes some of its randomness from elsewhere than the seed.
+
+Its author's loop resets one environment again and again, so a generator that was seeded in the constructor, or a
+counter, gives each episode another start. A new environment for each episode would play the first one every time.
+"""
+
+from __future__ import annotations
+
+import itertools
+import random
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType, ModuleType
+from typing import Any, Dict, NamedTuple
+
+import numpy as np
+
+DEPTH, BREADTH = 3, 200  # Of the search for generators among an environment's attributes.
+FEW_RESETS, MANY_RESETS = 2, 50
+NOT_FIXED = (
+    "this benchmark's seed does not fix its episodes. "
+    "The score is a fair sample, but another run, a resume or a replay gets other episodes."
+)
+START_ALIKE = "episodes with different seeds start alike here, so the score says little of other starts."
+
+Start = Dict[str, Any]  # The arrays of an episode's first moments.
+
+
+class Seeding(NamedTuple):
+    reseeds: bool = False  # It has generators that its reset does not seed.
+    counts_resets: bool = False  # Episode i is reached by i + 1 resets.
+    caveat: str = ""
+
+
+def seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
+
+
+def reseed(layers: Sequence[Any], seed: int) -> None:
+    """Give each generator that the environment holds a stream of its own."""
+    for number, generator in enumerate(_generators(layers)):
+        own = int(np.random.SeedSequence([seed, number, 1]).generate_state(1)[0])
+        if isinstance(generator, np.random.Generator):
+            generator.bit_generator.state = type(generator.bit_generator)(own).state
+        else:
+            getattr(generator, "manual_seed", generator.seed)(own)
+
+
+def _states(layers: Sequence[Any]) -> list[bytes]:
+    states = []
+    for generator in _generators(layers):
+        if isinstance(generator, np.random.Generator):
+            states.append(repr(generator.bit_generator.state).encode())
+        else:
+            state = generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
+            states.append(b"".join(np.asarray(part).tobytes() for part in state if part is not None))
+    return states
+
+
+def _generators(layers: Sequence[Any]) -> Iterator[Any]:
+    """Those of its objects, and of the classes and files that are the user's own."""
+    kinds: tuple[type, ...] = (np.random.Generator, np.random.RandomState, random.Random)
+    if "torch" in sys.modules:
+        kinds += (sys.modules["torch"].Generator,)
+    classes = [kind for layer in layers for kind in type(layer).__mro__]
+    homes = [*classes, *(sys.modules[kind.__module__] for kind in classes if kind.__module__ in sys.modules)]
+    level = [*layers, *(value for home in homes for value in vars(home).values() if isinstance(value, kinds))]
+    seen: set[int] = set()
+    for _ in range(DEPTH + 1):
+        level = list({id(value): value for value in level if id(value) not in seen}.values())
+        seen.update(map(id, level))
+        yield from (value for value in level if isinstance(value, kinds) and type(value) is not random.SystemRandom)
+        level = [part for value in level for part in itertools.islice(_parts(value), BREADTH)]
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    if isinstance(value, (list, tuple, dict)):
+        yield from value.values() if isinstance(value, dict) else value
+    elif isinstance(value, FunctionType):  # A wrapper's function may hold one, or read one of its file.
+        yield from (cell.cell_contents for cell in value.__closure__ or () if "empty" not in repr(cell))
+        yield from (value.__globals__.get(name) for name in value.__code__.co_names)
+    elif not isinstance(value, (type, ModuleType)):
+        yield from getattr(value, "__dict__", {}).values()
+
+
+def examine(start: Callable[[int, Seeding, bool], Start], layers: Callable[[], Sequence[Any]]) -> Seeding:
+    """Find out what fixes an environment's start. `start` takes an episode's number, and whether to build anew."""
+    seeding = Seeding()
+    first = start(0, seeding, True)
+    before = _states(layers())
+    reseed(layers(), 1)
+    again = start(0, seeding, False)
+    if _states(layers()) != before:
+        seeding = Seeding(reseeds=True)
+        first, again = start(0, seeding, True), start(0, seeding, False)
+    later = [again, *(start(0, seeding, False) for _ in range(FEW_RESETS))]
+    if all(_same(first, one) for one in later):
+        if not _same(first, start(1, seeding, False)):
+            return seeding
+        if all(_same(first, start(0, seeding, False)) for _ in range(MANY_RESETS)):
+            return seeding._replace(caveat=START_ALIKE)
+        return seeding._replace(counts_resets=True)
+    other = start(1, seeding, True)
+    is_fixed = _same(first, start(0, seeding, True))
+    counts_resets = any(_follows_resets(first, other, one) for one in later)
+    return seeding._replace(counts_resets=counts_resets, caveat="" if is_fixed else NOT_FIXED)
+
+
+def _same(first: Start, second: Start) -> bool:
+    return first.keys() == second.keys() and all(first[key].tobytes() == second[key].tobytes() for key in first)
+
+
+def _follows_resets(first: Start, other_seed: Start, later_reset: Start) -> bool:
+    """Whether some value is the same on a new environment under any seed, and changes from one reset to the next."""
+    for key, value in first.items():
+        other, later = other_seed.get(key), later_reset.get(key)
+        if np.shape(other) == value.shape and (other == value).all() and not np.array_equal(later, value):
+            return True
+        is_comparable = value.ndim < 2 and np.shape(other) == value.shape == np.shape(later)  # A picture counts whole.
+        if is_comparable and ((other == value) & (later != value)).any():
+            return True
+    return False
