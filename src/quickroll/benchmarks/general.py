@@ -132,11 +132,8 @@ class GeneralBenchmark(Benchmark, WithTraits):
 
     @cached_property
     def _files(self) -> dict[str, str]:
-        return (
-            {}
-            if self._served
-            else path_hashes(named_paths([value for name, value in self.flags.items() if name not in NAMES]))
-        )
+        values = [value for name, value in self.flags.items() if name not in NAMES and not self._served]
+        return path_hashes(named_paths(values))
 
     @property
     def _reports_success(self) -> bool:
@@ -169,12 +166,10 @@ class GeneralBenchmark(Benchmark, WithTraits):
                 how = f"and plainly, since quickroll does not know its {listing.unknown_class}"
             doubt = UNVERIFIABLE if not listing.is_installed or self.reading.success_function else ""
         source = f"info['{key}']" if key else "info['is_success'] or info['success']"
-        rule = success_rule(
-            "--env.success_function" if self.reading.success_function else source, self.scoring().success_at
-        )
+        source = "--env.success_function" if self.reading.success_function else source
         return Traits(
             path=f"{self.flags['type']} runs through the general adapter, {how}. Its step limits are LeRobot's.",
-            success_rule=rule if self._reports_success else "",
+            success_rule=success_rule(source, self.scoring().success_at) if self._reports_success else "",
             is_lerobots_own=True,
             served=self._served,
             unverifiable=doubt or (NAMES_A_FILE if self._files else ""),

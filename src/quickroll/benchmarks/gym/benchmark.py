@@ -116,11 +116,10 @@ class Gym(ReadingFlags, Benchmark, WithTraits):
         }
 
     def reading(self) -> Reading:
-        return super().reading() | {
-            "episode_length": self.episode_length,
-            "render_camera": self.render_camera,
-            "reset_options": self.reset_options,
-        }
+        reading = super().reading()
+        reading["episode_length"], reading["render_camera"] = self.episode_length, self.render_camera
+        reading["reset_options"] = self.reset_options
+        return reading
 
     @cached_property
     def _found(self) -> dict[str, Found]:
@@ -211,10 +210,11 @@ class Gym(ReadingFlags, Benchmark, WithTraits):
         found = self._found[name]
         limit = "{} steps, from {}".format(*found["limit"]) if found["limit"] else "its own, since it truncates itself"
         prompt = self.instruction or found["prompt"]
+        how = "is known, so only the frames that are read are drawn" if FRAMES in found["shortcuts"] else "is known"
+        if found["unknown_class"]:
+            how = f"is read through Gymnasium's API alone, since quickroll does not know its {found['unknown_class']}"
         sentences = [
-            f"{name} runs plainly, since quickroll does not know its {found['unknown_class']}."
-            if found["unknown_class"]
-            else f"{name} is known{', so only the frames that are read are drawn' if FRAMES in found['shortcuts'] else ''}.",
+            f"{name} {how}.",
             f"Its action is {in_words(found['space'])}, and its limit is {limit}.",
             f"Its prompt is {prompt!r}." if prompt else "It has no prompt.",
         ]

@@ -171,9 +171,8 @@ class Environment:
     def render(self) -> Any:
         """An upright RGB frame, or None."""
         mode, said = self._attribute("render_mode"), self._metadata()
-        older_modes = (
-            () if mode or is_a(self.env, GYMNASIUM) else said.get("render.modes", said.get("render_modes", ()))
-        )
+        is_older = not mode and not is_a(self.env, GYMNASIUM)
+        older_modes = said.get("render.modes", said.get("render_modes", ())) if is_older else ()
         if mode == "rgb_array":
             frame = self.env.render()
         else:
@@ -185,9 +184,8 @@ class Environment:
 
     def fps(self) -> float:
         inner, said = self.layers[-1], self._metadata()
-        seconds = (
-            inner.control_timestep() if is_a(inner, DM_ENV) and hasattr(inner, "physics") else self._attribute("dt")
-        )
+        is_dm_control = is_a(inner, DM_ENV) and hasattr(inner, "control_timestep")
+        seconds = inner.control_timestep() if is_dm_control else self._attribute("dt")
         rate = 1 / seconds if isinstance(seconds, float) and seconds else self._attribute("control_freq")
         return float(rate or said.get("render_fps") or said.get("video.frames_per_second") or USUAL_FPS)
 

@@ -101,6 +101,9 @@ class Conventions:
         """A frame of an environment that has no render mode."""
         return None
 
+    def skip_render(self) -> None:
+        """Do what a `render()` would do besides drawing."""
+
     def upright(self, frame: Any) -> Any:
         """A camera's frame as a person should see it."""
         return frame
@@ -126,6 +129,9 @@ class GymnasiumMujoco(Conventions):
 
 class FetchAndHand(GymnasiumMujoco):
     success_at = "last step"
+
+    def skip_render(self) -> None:
+        self.env._render_callback()  # It runs the forward dynamics, which changes how the next step's solver starts.
 
 
 class MetaWorld(Conventions):

@@ -10,11 +10,11 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from quickroll.benchmarks.gym.portable import seeding, success
+from quickroll.benchmarks.gym.portable import success
 from quickroll.benchmarks.gym.portable.environment import Environment, Limit, Transition
 from quickroll.benchmarks.gym.portable.known import BOTH, FRAMES, REUSE
 from quickroll.benchmarks.gym.portable.making import Recipe, loaded, make
-from quickroll.benchmarks.gym.portable.seeding import Seeding
+from quickroll.benchmarks.gym.portable.seeding import Seeding, Start, examine, reseed, seed_globals
 from quickroll.benchmarks.gym.portable.shutter import Shutter, has_an_engine
 from quickroll.benchmarks.gym.portable.spaces import Actions
 from quickroll.core.errors import QuickrollError
@@ -80,7 +80,7 @@ class Player:
 
     def build(self, seed: int, draws: bool = False) -> None:
         self.close()
-        seeding.seed_globals(self._reading.get("build_seed", seed))
+        seed_globals(self._reading.get("build_seed", seed))
         self._draws = draws or self._reading.get("render_camera", False)
         source = self._source
         built = self._built = source() if callable(source) else Environment(make(source, self._draws))
@@ -97,13 +97,13 @@ class Player:
             if self._built is None:
                 self.build(0)
             is_known = not self.environment.unknown_class or self.environment.conventions.init_states()
-            self._seeding = Seeding() if is_known else seeding.examine(self._first_moments, self._layers)
+            self._seeding = Seeding() if is_known else examine(self._first_moments, self._layers)
         return self._seeding
 
     def _layers(self) -> list[Any]:
         return self.environment.layers
 
-    def _first_moments(self, index: int, how: Seeding, is_new: bool) -> seeding.Start:
+    def _first_moments(self, index: int, how: Seeding, is_new: bool) -> Start:
         """With one step, since a goal may show only in the reward."""
         if is_new and self._resets:
             self.build(index)
@@ -111,7 +111,7 @@ class Player:
         first = self._arrays
         step = self.environment.step(self.actions.shaped(np.clip(0, self.actions.low, self.actions.high).astype("f4")))
         second = {f"next {key}": array for key, array in self.environment.arrays(step.observation)[0].items()}
-        prompt = np.frombuffer((self._prompt or "").encode(), np.uint8)[None]
+        prompt = np.frombuffer((self._prompt or "").encode(), np.uint8)
         return {**first, **second, "#reward": np.array([step.reward], float), "#prompt": prompt}
 
     def reset(self, index: int, seed: int, declared: Sequence[str] | None, frames: str, is_filmed: bool) -> Beginning:
@@ -145,7 +145,7 @@ class Player:
 
     def _begin(self, index: int, seed: int, how: Seeding, frames: str) -> Moment:
         def reset(index: int, seed: int) -> tuple[Any, Mapping[str, Any]]:
-            seeding.seed_globals(seed)
+            seed_globals(seed)
             self._resets += 1
             return self.environment.reset(index, seed, self._reading.get("reset_options", {}))
 
@@ -153,7 +153,7 @@ class Player:
         for earlier in range(self._resets, max(index if how.counts_resets else 0, how.reseeds)):
             reset(earlier, seed - index + earlier)
         if how.reseeds:
-            seeding.reseed(self._layers(), seed)
+            reseed(self._layers(), seed)
         # The shutter may reset twice, which only an environment that follows its seed can take.
         frames = "drawn" if how.reseeds or how.counts_resets else frames
         observation, info = self._shutter.reset(lambda: reset(index, seed), frames)
@@ -195,13 +195,13 @@ class Player:
                 f"mean, as in --env.episode_length={limit.steps}."
             )
         asked = self._reading.get("episode_length") or 0
-        if is_done and self.steps < asked and not is_success:
-            if not step.terminated or self.environment.may_be_its_own_limit(self.steps):
-                raise QuickrollError(
-                    f"The environment cut an episode off after {self.steps} steps, before the {asked} of "
-                    "--env.episode_length. Raise its limit through its own arguments. If you only mean that no "
-                    f"episode is longer, pass --eval.max_episode_steps={asked} in place of that flag."
-                )
+        is_early = is_done and self.steps < asked and not is_success
+        if is_early and (not step.terminated or self.environment.may_be_its_own_limit(self.steps)):
+            raise QuickrollError(
+                f"The environment cut an episode off after {self.steps} steps, before the {asked} of "
+                "--env.episode_length. Raise its limit through its own arguments. If you only mean that no "
+                f"episode is longer, pass --eval.max_episode_steps={asked} in place of that flag."
+            )
 
     def _keep(self, observation: Any, frames: str) -> Moment:
         self._arrays, self._prompt = self.environment.arrays(observation)
@@ -215,6 +215,8 @@ class Player:
                 start = time.perf_counter()
                 self.render(RENDER_CAMERA)
                 seconds += time.perf_counter() - start
+            else:
+                self.environment.conventions.skip_render()
         return {
             "prompt": self._prompt,
             "success": None,

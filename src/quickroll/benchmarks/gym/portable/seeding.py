@@ -115,11 +115,11 @@ def _same(first: Start, second: Start) -> bool:
 
 def _follows_resets(first: Start, other_seed: Start, later_reset: Start) -> bool:
     """Whether some value is the same on a new environment under any seed, and changes from one reset to the next."""
-    for key, value in first.items():
-        other, later = other_seed.get(key), later_reset.get(key)
-        if np.shape(other) == value.shape and (other == value).all() and not np.array_equal(later, value):
+    for key in first.keys() & other_seed.keys() & later_reset.keys():
+        value, other, later = first[key], other_seed[key], later_reset[key]
+        if np.array_equal(other, value) and not np.array_equal(later, value):
             return True
-        is_comparable = value.ndim < 2 and np.shape(other) == value.shape == np.shape(later)  # A picture counts whole.
-        if is_comparable and ((other == value) & (later != value)).any():
+        is_comparable = value.ndim < 3 and other.shape == value.shape == later.shape  # A picture counts whole.
+        if is_comparable and value.dtype != np.uint8 and ((other == value) & (later != value)).any():
             return True
     return False
