@@ -20,7 +20,7 @@ def flags(name, **arguments):
 
 
 def score(policy, name, n_episodes=8, options=None, **arguments):
-    options = {"use_async_envs": False, "video": "none"} | (options or {})
+    options = {"use_async_envs": False, "video": "endless"} | (options or {})
     return quickroll.evaluate(policy, flags(name, **arguments), n_episodes=n_episodes, **options)
 
 
@@ -77,7 +77,7 @@ def test_a_wrappers_horizon_is_not_the_limit(inner, steps):
 @pytest.mark.parametrize(
     ("name", "arguments", "words"),
     [
-        ("history", {"inner": "none"}, "no step limit of its own"),
+        ("history", {"inner": "endless"}, "no step limit of its own"),
         ("Horizon", {"episode_length": 60}, "after 8 steps, before the 60"),
         ("Flagged", {"flag": "dictionary"}, "--env.success_key"),
         ("Flagged", {"flag": "array"}, "must be true or false"),
@@ -102,12 +102,12 @@ def test_what_cannot_be_read_is_refused(name, arguments, words):
         {"flag": "absent", "success_key": "solved"},
         {"flag": "at the end"},
         {"flag": "share", "success_function": "tests.support.habits:is_solved"},
-        {"flag": "NaN", "success_function": lambda env, observation, info: env.place > 0.5},
+        {"flag": "NaN", "success_function": lambda env, observation, info: env.place > 0.2},
     ],
 )
 def test_success_is_read_as_the_user_says(arguments):
     run = score(stand, "Flagged", 12, **arguments)
-    assert [episode.success for episode in run.episodes] == [episode.rewards[0] > 0.5 for episode in run.episodes]
+    assert [episode.success for episode in run.episodes] == [episode.rewards[0] > 0.2 for episode in run.episodes]
     assert 0 < sum(episode.success for episode in run.episodes) < 12
 
 
@@ -116,7 +116,7 @@ def test_both_rules_for_success_are_kept_and_the_one_that_counts_is_named():
     assert "succeeds if info['is_success'] is true at any step" in notes
     assert "its limit is 40 steps, from its max_episode_steps" in notes
     at_end = [episode.measures["succeeded at the last step"] for episode in run.episodes]
-    assert at_end == [episode.rewards[-1] > 0.5 for episode in run.episodes]
+    assert at_end == [episode.rewards[-1] > 0.2 for episode in run.episodes]
     assert at_end != [episode.success for episode in run.episodes]
 
 
@@ -199,6 +199,6 @@ def test_an_edited_file_that_a_flag_names_is_another_experiment():
     returns = []
     for gravity in ("-9.81", "9.81"):
         Path("model.xml").write_text(model.replace("-9.81", gravity))
-        run = quickroll.evaluate("random", env, n_episodes=2, use_async_envs=False, video="none", output_dir=None)
+        run = quickroll.evaluate("random", env, n_episodes=2, use_async_envs=False, video="endless", output_dir=None)
         returns.append([episode.sum_reward for episode in run.episodes])
     assert returns[0] != returns[1]

@@ -12,7 +12,7 @@ SHARED = np.random.default_rng(0)
 
 
 class Walk(gymnasium.Env):
-    """Its reward is its place, and it is solved to the right of 0.5."""
+    """Its reward is its place, and it is solved to the right of 0.2."""
 
     action_space = spaces.Box(-1, 1, (1,))
     observation_space = spaces.Box(-np.inf, np.inf, (1,), float)
@@ -46,14 +46,14 @@ class Walk(gymnasium.Env):
         return False
 
     def info(self):
-        return {"is_success": self.place[0] > 0.5}
+        return {"is_success": self.place[0] > 0.2}
 
 
 class Latch(Walk):
     is_open = False
 
     def info(self):
-        self.is_open |= self.place[0] > 0.5
+        self.is_open |= self.place[0] > 0.2
         return {"is_success": self.is_open}
 
 
@@ -112,7 +112,7 @@ class History(gymnasium.Wrapper):
 
 def history(inner):
     return History(
-        {"own": Horizon, "none": lambda: Walk(None), "wrapped": lambda: wrappers.TimeLimit(Walk(None), 6)}[inner]()
+        {"own": Horizon, "endless": lambda: Walk(None), "wrapped": lambda: wrappers.TimeLimit(Walk(None), 6)}[inner]()
     )
 
 
@@ -122,7 +122,7 @@ class Flagged(Walk):
         self.flag = flag
 
     def info(self):
-        solved = bool(self.place[0] > 0.5)
+        solved = bool(self.place[0] > 0.2)
         return {
             "dictionary": {"is_success": {"task": solved}},
             "array": {"is_success": np.array([solved, False])},
@@ -136,7 +136,7 @@ class Flagged(Walk):
 
 
 def is_solved(env, observation, info):
-    return observation[0] > 0.5
+    return observation[0] > 0.2
 
 
 def prompted(name, on_wrapper):

@@ -33,7 +33,7 @@ class Auditor:
 
     def __init__(self) -> None:
         self._checked: set[tuple[str, str]] = set()  # A task, and a kind of episode.
-        self._played: set[str] = set()
+        self._latest: dict[str, bool] = {}  # Whether each task's latest episode succeeded.
         self._unchecked, self._gap = 0, FIRST_GAP
 
     def check(self, outcome: Outcome, audit: "Audit") -> None:
@@ -41,7 +41,7 @@ class Auditor:
         cause = READS_FRAMES if audit.has_read_a_stand_in and FRAMES in outcome.shortcuts else ""
         if not cause and (steps := self._steps_to_check(outcome, audit)):
             cause = audit.fault(outcome, steps)
-        self._played.add(task)
+        self._latest[task] = outcome.success
         if cause:
             raise QuickrollError(
                 f"--eval.env_shortcuts=true changes the episodes of {task}: episode {outcome.job.index} {cause}. "
@@ -53,7 +53,9 @@ class Auditor:
             return 0
         task = outcome.job.task.name
         # The start-up's resets make an environment a used one too, but they leave fewer traces than an episode does.
-        kinds = {"used" if REUSE in outcome.shortcuts and task in self._played else "new"}
+        kinds = {"used" if REUSE in outcome.shortcuts and task in self._latest else "new"}
+        if "used" in kinds and self._latest[task]:
+            kinds.add("after a success")
         if outcome.success:
             kinds.add("success")
         fresh = {kind for kind in kinds if (task, kind) not in self._checked}

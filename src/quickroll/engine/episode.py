@@ -163,7 +163,9 @@ def _in_worker_driver(simulator: Simulator, job: Job, needs: Needs) -> Callable[
     if needs.driver == "expert":
         return lambda: simulator.expert_action()[None]
     if needs.driver == "random":
-        generator, space = np.random.default_rng(job.seed), action_space_of(simulator)
+        # Gymnasium's own generator is default_rng(seed), and actions from that stream would know the start.
+        seed = [job.seed, 1] if isinstance(simulator, Abridging) else job.seed
+        generator, space = np.random.default_rng(seed), action_space_of(simulator)
         return lambda: random_action(generator, *simulator.action_bounds, space)[None]
     return None
 

@@ -150,7 +150,7 @@ class Player:
             return self.environment.reset(index, seed, self._reading.get("reset_options", {}))
 
         # The first reset comes before any reseeding, since it may make what all episodes share, such as a maze.
-        for earlier in range(self._resets, max(index if how.counts_resets else 0, how.reseeds)):
+        for earlier in range(self._resets, index if how.counts_resets else how.reseeds):
             reset(earlier, seed - index + earlier)
         if how.reseeds:
             reseed(self._layers(), seed)

@@ -10,7 +10,7 @@ import itertools
 import random
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from types import FunctionType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, Dict, NamedTuple
 
 import numpy as np
@@ -81,7 +81,10 @@ def _parts(value: Any) -> Iterator[Any]:
         yield from value.values() if isinstance(value, dict) else value
     elif isinstance(value, FunctionType):  # A wrapper's function may hold one, or read one of its file.
         yield from (cell.cell_contents for cell in value.__closure__ or () if "empty" not in repr(cell))
+        yield from value.__defaults__ or ()
         yield from (value.__globals__.get(name) for name in value.__code__.co_names)
+    elif isinstance(value, (MethodType, BuiltinMethodType)):
+        yield value.__self__
     elif not isinstance(value, (type, ModuleType)):
         yield from getattr(value, "__dict__", {}).values()
 
