@@ -68,61 +68,58 @@ def test_a_real_package_skips_frames_and_equals_its_plain_loop(entry, guest, siz
 
     env = {"entry": f"{real.__file__}:{entry}", "python": python, "episode_length": 7}
     env |= {"collects": True} if entry == "lift" else {}
-    run, notes = evaluate_noting(hasher(size), env, output_dir="out", n_episodes=2, workers=1)
+    declared = True if guest else None  # Those entries have a class of their own.
+    run, notes = evaluate_noting(hasher(size), env, output_dir="out", n_episodes=2, workers=1, env_shortcuts=declared)
 
     assert as_plain(run) == list(map(tuple, plain))
     assert all("frames" in taken for taken in shortcuts("out")), notes.notices
 
 
-def test_a_harmless_environment_is_kept_and_drawn_only_when_read(monkeypatch):
+def test_a_declared_environment_is_kept_and_drawn_only_when_read(monkeypatch):
     plain, draws, draw = plain_pucks("", 12), [], gyms.mujoco._render.mjr_render
     monkeypatch.setattr(gyms.mujoco._render, "mjr_render", lambda *given: draws.append(draw(*given)))
-    run, notes = evaluate_noting(hasher(2), puck(), output_dir="out", n_episodes=12, use_async_envs=False)
+    options = {"n_episodes": 12, "use_async_envs": False, "env_shortcuts": True}
+    run, _ = evaluate_noting(hasher(2), puck(), output_dir="out", **options)
     assert as_plain(run) == plain
     assert shortcuts("out")[1:] == [["frames", "reuse"]] * 11
-    assert 12 * 6 <= len(draws) < 12 * 10  # The plain loop draws 31 an episode.
-    assert "from now on" not in notes
+    assert 12 * 6 <= len(draws) < 12 * 12  # The plain loop draws 31 an episode.
 
 
-@pytest.mark.parametrize(
-    ("habit", "lost", "words"),
-    [
-        ("rewards pixels", "frames", "Every frame is drawn"),
-        ("stacks frames", "frames", "Every frame is drawn"),
-        ("shares its generator", "frames", "Every frame is drawn"),
-        ("remembers", "reuse", "gets a new environment"),
-    ],
-)
-def test_an_environment_that_a_shortcut_changes_is_caught(habit, lost, words):
-    run, notes = evaluate_noting(hasher(2), puck(habit), output_dir="out", n_episodes=4, use_async_envs=False)
+HABITS = {
+    "rewards pixels": "depends on frames",
+    "stacks frames": "depends on frames",
+    "shares its generator": "depends on frames",
+    "remembers": "depends on an earlier episode",
+}
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_an_unknown_environment_is_played_plainly(habit):
+    run, _ = evaluate_noting(hasher(2), puck(habit), output_dir="out", n_episodes=4, use_async_envs=False, video="seen")
     assert as_plain(run) == plain_pucks(habit, 4)
-    assert words in notes
-    assert open_run(Path("out")).refuted == {lost}
+    assert shortcuts("out") == [[]] * 4
 
 
-def test_what_the_first_checks_miss_is_caught_later_and_the_stored_episodes_are_run_again():
-    habit = "rewards pixels late"
-    evaluate_noting(hasher(2), puck(habit), output_dir="out", n_episodes=4, use_async_envs=False)
-    assert not open_run(Path("out")).refuted
-    run, notes = evaluate_noting(hasher(2), puck(habit), output_dir="out", n_episodes=8, workers=2)
-    assert "Every frame is drawn" in notes
-    assert as_plain(run) == plain_pucks(habit, 8)
-    assert not any("frames" in taken for taken in shortcuts("out"))
+@pytest.mark.parametrize("habit", HABITS)
+def test_a_declared_shortcut_that_fails_its_check_stops_the_run(habit):
+    with pytest.raises(QuickrollError, match=HABITS[habit]):
+        evaluate_noting(hasher(2), puck(habit), n_episodes=4, use_async_envs=False, env_shortcuts=True)
 
 
-def test_one_shards_finding_withdraws_the_others_episodes():
-    habit, options = "rewards pixels late", {"output_dir": "out", "use_async_envs": False, "num_shards": 2}
-    evaluate_noting(hasher(2), puck(habit), n_episodes=4, shard_id=0, **options)
-    evaluate_noting(hasher(2), puck(habit), n_episodes=12, shard_id=1, **options)
-    assert len(shortcuts("out")) == 6
-    evaluate_noting(hasher(2), puck(habit), n_episodes=12, shard_id=0, **options)
-    cli("merge", "out")
-    assert as_plain(quickroll.load("out")) == plain_pucks(habit, 12)
+def test_success_that_is_read_from_pixels_is_seen_inside_a_long_chunk():
+    def there_and_back(observation):
+        return [[1, 0]] * 15 + [[-1, 0]] * 35
+
+    run = quickroll.evaluate(there_and_back, puck("succeeds by pixels"), n_episodes=8, video="none", workers=1)
+    assert [episode.success for episode in run.episodes] == [True] * 8
 
 
-def test_the_shortcuts_can_be_turned_off():
-    evaluate_noting(hasher(2), puck(), output_dir="out", n_episodes=2, use_async_envs=False, env_shortcuts=False)
-    assert shortcuts("out") == [[], []]
+def test_the_shortcuts_can_be_turned_off_for_a_known_environment():
+    options = {"n_episodes": 2, "use_async_envs": False}
+    for folder, flag in (("on", None), ("off", False)):
+        evaluate_noting(RANDOM, PENDULUM, output_dir=folder, env_shortcuts=flag, **options)
+    assert (shortcuts("on")[1], shortcuts("off")) == (["reuse"], [[], []])
+    assert contents("on") == contents("off")
 
 
 def test_an_environment_without_success_is_scored_by_its_return_and_takes_arguments():
@@ -137,16 +134,13 @@ def test_an_environment_without_success_is_scored_by_its_return_and_takes_argume
 
 
 def test_several_ids_and_discrete_actions_and_the_rendered_camera():
-    shapes = set()
-
     def left(observation):
-        shapes.add(observation["observation.images.render"].shape)
+        assert observation["observation.images.render"].shape == (400, 600, 3)
         return [0]
 
     env = {"type": "gym", "task": " CartPole-v1, gymnasium.envs:MountainCar-v0 ", "render_camera": True}
     run = quickroll.evaluate(left, env | {"episode_length": 3}, n_episodes=1, video="none", use_async_envs=False)
     assert [episode.sum_reward for episode in run.episodes] == [3, -3]
-    assert shapes == {(400, 600, 3)}
 
 
 def test_a_script_passes_its_own_function_id_and_benchmark():

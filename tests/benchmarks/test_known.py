@@ -92,11 +92,8 @@ def test_metaworlds_id_skips_frames():
 
 
 def test_metaworlds_episodes_take_its_goals_in_turn():
-    goals = []
-
     def policy(observation):
-        goals.append(observation["observation.state"][-3:])
-        return np.zeros(4)
+        return np.append(observation["observation.state"][-3:], np.float32(0))  # The goal.
 
     env = {"type": "gym", "task": "metaworld:Meta-World/MT1", "env_name": "reach-v3", "seed": 42, "episode_length": 1}
     run = quickroll.evaluate(policy, env, n_episodes=4, use_async_envs=False, video="none")
@@ -106,7 +103,7 @@ def test_metaworlds_episodes_take_its_goals_in_turn():
         own.set_task(task)
         wanted.add(own.reset()[0][-3:].astype(np.float32).tobytes())
     assert len(run.episodes) == len(wanted) == 4
-    assert {goal.tobytes() for goal in goals} == wanted
+    assert {episode.actions[0, :3].tobytes() for episode in run.episodes} == wanted
 
 
 def dm_control_loop(wrap, domain, task, make, actions):
@@ -141,9 +138,9 @@ def in_a_guest():
     guest.close()
 
 
-@pytest.mark.parametrize("task", ["Reach", "Push", "Slide", "PickAndPlace", "Stack", "Flip"])
+@pytest.mark.parametrize("task", ["Reach", "Push", "Slide", "PickAndPlace", "Stack"])
 def test_panda_gym(task, in_a_guest):
-    assert in_a_guest("of_panda", task=f"Panda{task}Dense-v3") == BOTH
+    assert in_a_guest("of_panda", task=f"Panda{task}Dense-v3") == (["frames"], [])
 
 
 @pytest.mark.parametrize("task", ["Lift", "Stack", "PickPlaceCan", "NutAssemblySquare", "Door"])

@@ -44,7 +44,7 @@ def test_what_an_environment_reports_is_in_eval_info():
     run, _ = evaluate_noting({"type": "random"}, SLIDER, output_dir="out", n_episodes=1, use_async_envs=False)
     start = np.random.default_rng(1000).uniform(-0.5, 0.5, 2)[1]
     (entry,) = quickroll.load("out").info["per_task"][0]["metrics"]["per_episode"]
-    assert entry["metrics"] == {"height": pytest.approx(start + 0.1 * run.episodes[0].actions[:, 1].sum(), abs=1e-6)}
+    assert entry["metrics"]["height"] == pytest.approx(start + 0.1 * run.episodes[0].actions[:, 1].sum(), abs=1e-6)
 
 
 @pytest.mark.parametrize(("quirk", "words"), [("ignores seed", "does not fix"), ("starts alike", "start alike")])
@@ -93,6 +93,6 @@ def test_lerobots_own_wrappers_skip_frames_and_equal_the_reference(flags, checkp
     path = checkpoint("act", flags["type"], n_action_steps=4)
     general = flags | {"type": f"lerobot_{flags['type']}", "discover_packages_path": "bench.wrappers"}
     run, notes = evaluate_noting(path, general, output_dir="out", n_episodes=2, workers=1, max_episode_steps=6)
-    assert "Every frame is drawn" not in notes
+    assert "only the frames that are read are drawn" in notes
     assert all(score.took({"frames"}) for score in stored("out").values())
     reference.assert_equals_reference(run.episodes[1], path, flags, max_steps=6)

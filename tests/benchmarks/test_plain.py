@@ -20,7 +20,7 @@ def flags(name, **arguments):
 
 
 def score(policy, name, n_episodes=8, options=None, **arguments):
-    options = {"use_async_envs": False, "video": "endless"} | (options or {})
+    options = {"use_async_envs": False, "video": "none"} | (options or {})
     return quickroll.evaluate(policy, flags(name, **arguments), n_episodes=n_episodes, **options)
 
 
@@ -122,10 +122,9 @@ def test_both_rules_for_success_are_kept_and_the_one_that_counts_is_named():
 
 @pytest.mark.parametrize(("name", "on_wrapper"), [("task_description", True), ("task", False)])
 def test_the_prompt_is_found_through_the_wrappers(name, on_wrapper):
-    prompts = set()
     env = {"entry": "tests.support.habits:prompted", "kwargs": {"name": name, "on_wrapper": on_wrapper}}
-    quickroll.evaluate(lambda seen: prompts.add(seen["task"]) or [0.0], env, n_episodes=1, use_async_envs=False)
-    assert prompts == {"walk right"}
+    run = quickroll.evaluate(lambda seen: [seen["task"] == "walk right"], env, n_episodes=1, use_async_envs=False)
+    assert run.episodes[0].actions.all()
 
 
 def test_the_return_is_the_true_one_under_a_normaliser():
@@ -199,6 +198,6 @@ def test_an_edited_file_that_a_flag_names_is_another_experiment():
     returns = []
     for gravity in ("-9.81", "9.81"):
         Path("model.xml").write_text(model.replace("-9.81", gravity))
-        run = quickroll.evaluate("random", env, n_episodes=2, use_async_envs=False, video="endless", output_dir=None)
+        run = quickroll.evaluate("random", env, n_episodes=2, use_async_envs=False, video="none", output_dir=None)
         returns.append([episode.sum_reward for episode in run.episodes])
     assert returns[0] != returns[1]

@@ -29,7 +29,7 @@ class Puck(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.first_seed, self.steps = seed, 0
+        self.steps = 0
         self.place = self.np_random.uniform(-0.5, 0.5, 2) + 0.01 * self.resets * (self.habit == "remembers")
         self.resets += 1
         return self.observe(), {}
@@ -37,12 +37,12 @@ class Puck(gymnasium.Env):
     def step(self, action):
         self.place, self.steps = self.place + 0.1 * action, self.steps + 1
         frame, reward = self.observe(), self.place[0]
-        is_late = self.first_seed >= 1004 and self.steps > 24
-        if self.habit == "rewards pixels" or (self.habit == "rewards pixels late" and is_late):
+        if self.habit == "rewards pixels":
             reward = (frame[..., 0] * np.arange(SIZE)).mean()
         if self.habit == "shares its generator":
             self.place = self.place + self.np_random.normal(0, 0.01, 2)
-        return frame, reward, False, self.steps == 30, {"is_success": self.place[0] > 0.2}
+        is_solved = frame[:, -1].any() if self.habit == "succeeds by pixels" else self.place[0] > 0.2
+        return frame, reward, False, self.steps == 30, {"is_success": is_solved}
 
     def observe(self):
         self.data.mocap_pos[0, :2] = self.place

@@ -22,7 +22,7 @@ class Walk(gymnasium.Env):
             self.max_episode_steps = limit
 
     def start(self):
-        return self.np_random.uniform(-1, 1)
+        return self.np_random.uniform(-0.3, 1)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

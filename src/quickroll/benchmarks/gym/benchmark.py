@@ -231,7 +231,7 @@ class Gym(ReadingFlags, Benchmark, WithTraits):
 
     def simulator(self, task: Task) -> Simulator:
         found = self._found[task.name]
-        reading = self.reading() | {"seeding": found["seeding"]}
+        reading = self.reading() | {"seeding": found["seeding"], "has_engine": found["has_engine"]}
         if found["init_states"]:
             reading["build_seed"] = 0
         reports = self._reports_success(found)

@@ -19,7 +19,8 @@ import numpy as np
 FRAMES, REUSE = "frames", "reuse"  # The shortcuts, as in core/records.py, which is not sent to another Python.
 BOTH = frozenset({FRAMES, REUSE})
 
-# A pattern for the class's module and name, and the shortcuts that leave its episodes as they are.
+# A pattern for the class's module and name, and the shortcuts that leave its episodes as they are. Meta-World, LIBERO
+# and PyBullet carry something over from one episode to the next, so they are not kept.
 KNOWN = {
     r"gymnasium\.envs\.classic_control\.\w+\.\w+Env": BOTH,
     r"gymnasium\.envs\.toy_text\.(frozen_lake|cliffwalking|taxi)\.\w+Env": BOTH,
@@ -36,8 +37,8 @@ KNOWN = {
     r"gymnasium_robotics\.envs\.franka_kitchen\.kitchen_env\.KitchenEnv": BOTH,
     r"metaworld\.envs\.\w+\.Sawyer\w+EnvV3": {FRAMES},
     r"metaworld\.wrappers\.(Checkpoint|RandomTaskSelect|AutoTerminateOnSuccess)Wrapper": BOTH,
-    r"panda_gym\.envs\.panda_tasks\.Panda\w+Env": BOTH,
-    r"robosuite\.environments\.manipulation\.\w+\.\w+": BOTH,
+    r"panda_gym\.envs\.panda_tasks\.Panda(Reach|Push|Slide|PickAndPlace|Stack)Env": {FRAMES},
+    r"robosuite\.environments\.manipulation\.(lift|stack|pick_place|nut_assembly|door)\.\w+": BOTH,
     r"robosuite\.wrappers\.gym_wrapper\.GymWrapper": BOTH,
     r"dm_control\.rl\.control\.Environment": BOTH,
     r"dm_control\.suite\.(?!lqr|dog|humanoid_CMU|quadruped|stacker)\w+\.\w+": BOTH,  # Its task.

@@ -33,6 +33,7 @@ class Reading(TypedDict, total=False):
     reset_options: dict[str, Any]
     action_keys: list[str]
     seeding: Sequence[Any]  # The fields of a `Seeding`. Without it, the environment is examined before its first reset.
+    has_engine: bool  # It imports MuJoCo, PyBullet or SAPIEN.
     build_seed: int  # If its constructor makes its fixed starts, which must be the same for all episodes.
 
 
@@ -261,7 +262,8 @@ class Player:
         if built:
             built.close()
             del built
-            if has_an_engine():  # If it were collected later, it could take the next one's physics or renderer with it.
+            # If it were collected later, it could take the next one's physics or renderer with it.
+            if self._reading.get("has_engine", has_an_engine()):
                 gc.collect()
 
 

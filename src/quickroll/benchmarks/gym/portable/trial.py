@@ -11,6 +11,7 @@ import numpy as np
 
 from quickroll.benchmarks.gym.portable.making import Recipe
 from quickroll.benchmarks.gym.portable.player import Player, Reading
+from quickroll.benchmarks.gym.portable.shutter import has_an_engine
 from quickroll.benchmarks.gym.portable.success import numbers_in
 from quickroll.core.spaces import Space, random_action
 
@@ -34,6 +35,7 @@ class Found(TypedDict):
     seeding: Sequence[Any]
     shortcuts: list[str]
     unknown_class: str
+    has_engine: bool
     versions: dict[str, str]  # By module, for the modules that an installed package provides.
     is_installed: bool
 
@@ -82,6 +84,7 @@ class Trial:
             "seeding": seeding,
             "shortcuts": sorted(environment.shortcuts),
             "unknown_class": environment.unknown_class,
+            "has_engine": has_an_engine(),
             "versions": versions,
             "is_installed": self._is_registered_by_a_package() and all(is_installed(home, versions) for home in homes),
         }
