@@ -41,6 +41,7 @@ NO_TRAINING: dict[str, Any] = {
     **dict.fromkeys(("learning_rate", "clip_range", "delta_std"), 0.0),
     "train_freq": 1,
     "buffer_size": 1,
+    "optimize_memory_usage": False,
     "n_envs": 1,
     "replay_buffer_kwargs": {},
     "seed": None,
@@ -84,7 +85,7 @@ class StableBaselinesSource(PolicySource):
             ) from None
         if not installed_versions(["stable-baselines3"]):
             raise not_installed("Stable-Baselines3", "sb3")
-        if set(re.findall(r"<(?:class '|function )(\w+)", described)) - PINNED:
+        if set(re.findall(r"<(?:class '(?!dict')|function )(\S\w*)", described)) - PINNED:
             self.unverifiable = "the model has classes of your own, which may have changed unseen"
         named = self._flags.vec_normalize.strip()
         self._wants_none = named.lower() == NONE
@@ -123,12 +124,11 @@ class StableBaselinesSource(PolicySource):
         return load_here(model, arguments, {}, self._rename_map, context)
 
     def _loaded(self) -> Any:
-        pickles = {name: one.get(":serialized:") for name, one in self._data.items() if isinstance(one, dict)}
-        given: dict[str, Any] = {
-            name: unpickled(base64.b64decode(text)) if name in TO_ACT else None
-            for name, text in pickles.items()
-            if text
-        }
+        pickles = {name: one for name, one in self._data.items() if isinstance(one, dict) and ":serialized:" in one}
+        given: dict[str, Any] = dict.fromkeys(pickles)
+        for name, one in pickles.items():
+            if name in TO_ACT or "numpy." in one[":type:"]:
+                given[name] = unpickled(base64.b64decode(one[":serialized:"]))
         homes = [base.__module__ for base in given["policy_class"].__mro__]
         algorithm = pkgutil.resolve_name(next(ALGORITHMS[home] for home in homes if home in ALGORITHMS))
         return algorithm.load(io.BytesIO(self._model), device=self.device, custom_objects=given | NO_TRAINING)
