@@ -72,6 +72,7 @@ nav:
       - latency.md
   - Results:
       - results.md
+      - resuming.md
       - studies.md
       - tables.md
       - stopping.md

@@ -3,6 +3,7 @@
 import functools
 import random
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -242,7 +243,7 @@ def test_a_folder_is_refused_once_a_file_that_a_flag_names_has_changed(value, fi
     assert contents("out") == before
     Path(file).write_text("old")
     Path("my model/train.log").write_text("This is no part of the model.")
-    assert "1 of them already stored" in run(policy, output_dir="out")[1]
+    assert "1 of them already stored" in run(policy, output_dir="out", resume=True)[1]
 
 
 def test_a_file_that_is_overwritten_before_the_policy_loads_stops_the_run(monkeypatch):
@@ -254,9 +255,9 @@ def test_a_file_that_is_overwritten_before_the_policy_loads_stops_the_run(monkey
 
 
 @pytest.mark.parametrize("entry", ["lab/loader.py:Loader", "lab.loader:Loader"])
-def test_a_change_to_the_entrys_source_is_a_warning_until_it_is_undone(entry):
+def test_a_change_to_the_entrys_source_is_refused_until_it_is_undone(entry):
     Path("lab").mkdir()
-    for episodes, change in enumerate(["", "", "# A change.", "# A change.", ""], 1):
+    for episodes, change in enumerate(["", "# A change.", ""], 1):
         Path("lab/loader.py").write_text(LOADER + change)
-        _, notes = run({"entry": entry, "weights": "none"}, output_dir="out", n_episodes=episodes)
-        assert ("Warning: the policy's source file has changed" in notes) == bool(change)
+        with pytest.raises(QuickrollError, match=r"policy\.entry names has changed") if change else nullcontext():
+            run({"entry": entry, "weights": "none"}, output_dir="out", n_episodes=episodes, resume=True)

@@ -79,7 +79,7 @@ def test_a_run_resumes_with_the_same_python_however_that_is_named():
     flags = ["eval", "--output_dir=out", "--eval.n_episodes=4", "--policy.entry=mine.py:Queued"]
     assert f"add --policy.python={python}" in cli(*flags, status=2)
     Path("my env").symlink_to(Path(python).parents[1])
-    assert "2 of them already stored" in cli(*flags, "--policy.python=my env")
+    assert "2 of them already stored" in cli(*flags, "--policy.python=my env", "--resume=true")
     assert contents("out") == contents(whole)
 
 
@@ -200,7 +200,7 @@ def test_a_python_without_an_entry_is_refused(others):
         evaluate_noting({"python": guest_python("py38")} | others, TOY)
 
 
-def test_a_change_to_a_module_that_only_the_guest_can_import_is_warned_of():
+def test_a_change_to_a_module_that_only_the_guest_can_import_is_refused():
     Path("src/theirs").mkdir(parents=True)
     Path("src/theirs/__init__.py").touch()
     source = Path("mine.py").rename("src/theirs/model.py")
@@ -208,10 +208,11 @@ def test_a_change_to_a_module_that_only_the_guest_can_import_is_warned_of():
         "entry": "theirs.model:Queued",
         "python": f"env PYTHONPATH={Path('src').absolute()} {guest_python('py38')}",
     }
-    for changed in (False, False, True):
-        source.write_text(source.read_text() + "# A change.\n" * changed)
-        result, notes = evaluate_noting(policy, TOY, output_dir="out", n_episodes=1, **INLINE)
-        assert (result.complete, "source file has changed" in notes) == (True, changed)
+    for _ in range(2):
+        assert evaluate_noting(policy, TOY, output_dir="out", n_episodes=1, resume=True, **INLINE)[0].complete
+    source.write_text(source.read_text() + "# A change.\n")
+    with pytest.raises(QuickrollError, match=r"policy\.entry names has changed"):
+        evaluate_noting(policy, TOY, output_dir="out", n_episodes=1, resume=True, **INLINE)
 
 
 @pytest.mark.usefixtures("libero_assets")

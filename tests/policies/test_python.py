@@ -61,13 +61,13 @@ def test_a_function_gets_lerobots_names_and_only_at_the_start_of_a_chunk():
     np.testing.assert_allclose(second["observation.state"] - first["observation.state"], [0.05, 0], atol=1e-6)
 
 
-def test_stored_episodes_are_reused_only_in_a_named_folder():
+def test_stored_episodes_are_reused_only_when_asked():
     calls = []
     policy = {"entry": functools.partial(lambda speed, observation: calls.append(1) or [speed, 0], 1), "reset": "none"}
     assert toy_run(None, policy, n_episodes=1).output_dir != toy_run(None, policy, n_episodes=1).output_dir
     before = contents(toy_run("out", policy))
     calls.clear()
-    assert (contents(toy_run("out", policy)), calls) == (before, [])
+    assert (contents(toy_run("out", policy, resume=True)), calls) == (before, [])
     assert "quickroll.evaluate(policy, {&#39;type&#39;: &#39;toy&#39;}" in Path("out/report.html").read_text()
 
 
@@ -132,7 +132,7 @@ def test_an_entry_gives_the_same_episodes_in_shards_and_takes_its_arguments_as_f
     assert 0.4 < max(np.abs(episode.actions).max() for episode in quickroll.load("one").episodes) <= 0.5
     assert "policy.scale: 0.5 there" in cli("eval", *TOY, *policy, "--policy.scale=1", "--output_dir=one", status=2)
     assert "add --policy.entry=mine:Noisy" in cli("eval", "--output_dir=one", status=2)
-    assert "They are reused" in cli("eval", "--output_dir=one", "--policy.entry=mine:Noisy")
+    assert "were kept with" in cli("eval", "--output_dir=one", "--policy.entry=mine:Noisy", "--resume=true")
 
 
 @pytest.mark.parametrize(

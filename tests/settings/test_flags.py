@@ -123,7 +123,7 @@ EXECUTION = {
     "eval.allow_mismatch": True,
     "eval.recording": True,
     "eval.recording_repo_id": "a/b",
-    "eval.recording_private": True,
+    "eval.recording_private": False,
     "output_dir": "elsewhere",
     "resume": True,
     "overwrite": False,

@@ -185,7 +185,7 @@ def test_a_sessions_curve_joins_only_what_compares():
     assert curve("seeds")[:2] == ([1, 2, 3], None)
 
 
-def test_no_default_folder_gives_a_python_policy_anothers_episodes(caplog):
+def test_no_default_folder_gives_a_python_policy_anothers_episodes():
     with quickroll.Session() as session:
         runs = [
             session.evaluate(Thrower(skill), "coin", n_episodes=5, step=step) for step in (1, 2) for skill in (-1, 1)
@@ -194,10 +194,6 @@ def test_no_default_folder_gives_a_python_policy_anothers_episodes(caplog):
     assert [curve(run.output_dir.parent)[0] for run in runs[:2]] == [[1, 2], [1, 2]]
     for command in (["study", "--seeds=2"], ["eval", "--eval.num_shards=2", "--eval.shard_id=0"]):
         assert not any("already stored" in cli(*command, *COIN, "--eval.n_episodes=2") for _ in range(2))
-    toss("named", n_episodes=2)
-    assert "reused" not in caplog.text
-    toss("named", n_episodes=2)
-    assert "reused" in caplog.text
 
 
 def test_the_experiment_holds_the_value_that_the_policy_got():
@@ -221,7 +217,7 @@ def test_each_entry_gets_the_modules_beside_it():
 
 
 def test_an_episode_that_always_fails_stops_neither_a_resume_nor_a_race():
-    flags = ["study", *COIN[:3], "--env.broken=0", "--vary=policy.skill=-0.3,0.3", "--output_dir=out"]
+    flags = ["study", *COIN[:3], "--env.broken=0", "--vary=policy.skill=-0.3,0.3", "--output_dir=out", "--resume"]
     for episodes in (3, 3, 5):
         assert "does not start" not in cli(*flags, f"--eval.n_episodes={episodes}", status=3)
     assert [line["n_episodes"] for line in table("out", status=3)] == ["4", "4"]

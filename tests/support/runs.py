@@ -24,12 +24,13 @@ class Notes(Progress):
         return any(words in notice for notice in self.notices)
 
 
-def evaluate_noting(policy, env, source=None, output_dir=None, rename_map=None, seed=None, **options):
+def evaluate_noting(policy, env, source=None, output_dir=None, rename_map=None, seed=None, resume=None, **options):
     """The run, and what the user was told."""
     policy = policy if isinstance(policy, dict) else {"path": policy}
     nested = {"policy": policy, "env": env, "eval": {"video": "none"} | options}
     notes = Notes()
-    flags = flatten(nested | {"output_dir": output_dir, "rename_map": rename_map, "seed": seed})
+    forget_imports()
+    flags = flatten(nested | {"output_dir": output_dir, "rename_map": rename_map, "seed": seed, "resume": resume})
     with Session(notes) as session:
         return Run(evaluate(session, Settings.from_flags(flags), source)), notes
 

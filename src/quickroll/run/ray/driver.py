@@ -9,7 +9,7 @@ import ray
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import describe_differences, fingerprint
-from quickroll.core.notices import Notify, warning
+from quickroll.core.notices import Notice, Notify
 from quickroll.core.records import Job
 from quickroll.engine.schedule import ATTEMPTS, Schedule
 from quickroll.policies.checkpoint import Checkpoint
@@ -81,7 +81,7 @@ class Driver:
                 for worker in workers:
                     self._schedule.abandon((node, worker))
                 self._problems.append(f"The engine on {node.name} {problem}")
-                self._notify(warning(f"the engine on {node.name} {problem}\nIts episodes run elsewhere.", "fault"))
+                self._notify(Notice(f"The engine on {node.name} {problem}\nIts episodes run elsewhere.", "fault"))
             self._cluster.drop(node)
             if not again:
                 return
