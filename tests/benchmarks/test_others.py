@@ -28,7 +28,9 @@ def test_a_later_episode_equals_the_reference(family, flags, chunk, checkpoint):
 def test_a_plugin_environment_is_batched_resumed_and_equal_to_the_reference(checkpoint):
     path = checkpoint("act", "toy", n_action_steps=4)
     evaluate_noting(path, SLIDER | {"task": "far"}, output_dir="out", n_episodes=2, use_async_envs=False)
-    run, notes = evaluate_noting(path, SLIDER, output_dir="out", n_episodes=2, workers=2, batch_size=2, video="seen", resume=True)
+    run, notes = evaluate_noting(
+        path, SLIDER, output_dir="out", n_episodes=2, workers=2, batch_size=2, video="seen", resume=True
+    )
     assert all(words in notes for words in ("general adapter", "2 of them already stored", "batches of up to 2"))
     assert "Warning" not in notes
     reference.assert_equals_reference(run.episodes[3], path, {"type": "slider"})

@@ -138,16 +138,11 @@ def test_a_study_names_no_cell_after_a_secret_and_finds_its_cells_again(capsys):
     assert not leaks(printed, *capsys.readouterr())
 
 
-def test_wandb_gets_no_secret(monkeypatch):
-    import wandb
-
-    started = []
-    monkeypatch.setattr(wandb, "init", lambda start=wandb.init, **given: started.append(given) or start(**given))
-    command(
-        "eval", *CLIENT, f"--policy.api_key={SECRET}", "--wandb.enable=true", "--wandb.mode=offline", "--output_dir=out"
-    )
-    assert started[0]["config"]["policy"]["api_key"].startswith("secret-")
-    assert not leaks(str(started))
+def test_wandb_gets_no_secret():
+    cli("eval", *CLIENT, "--policy.api_key", SECRET, "--wandb.enable=true", "--wandb.mode=offline", "--output_dir=out")
+    (record,) = Path("out/wandb").glob("offline-*/*.wandb")
+    assert b"secret-" in record.read_bytes()
+    assert not leaks()
 
 
 def test_a_page_for_sharing_shows_no_free_text_of_a_flag_that_is_not_quickrolls():

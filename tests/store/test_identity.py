@@ -121,16 +121,13 @@ def test_a_study_takes_both_flags_and_a_races_rounds_need_neither():
     command(*study, "--stop=decided")
     assert len(open_run(cell := Path("out/ease-0.5_seed-1000")).commands) > 2
     train(1)
-    for again in (study, [*study, "--seed=5"]):
-        with pytest.raises(QuickrollError, match="cannot be verified"):
-            command(*again)
+    with pytest.raises(QuickrollError, match="cannot be verified"):
+        command(*study)
     command(*study, "--stop=decided", "--overwrite=true")
     assert {episode.success for episode in quickroll.load(cell).stored_episodes} == {True}
     assert not conditions(cell)
     command(*study, "--resume=true")
     assert "--resume=true" in conditions(cell)
-    command(*study, "--seed=5", "--overwrite=true", "--eval.n_episodes=1")
-    assert "out/ease-0.5_seed-1000" not in str(list(Path("out").glob("*/*.sqlite")))
 
 
 def test_a_launchers_shards_need_no_flag_and_do_not_discard_each_other():
@@ -210,6 +207,15 @@ def test_a_training_loop_scores_the_weights_of_each_step(where, monkeypatch, tmp
             assert run.info["overall"]["n_success"] == 2 * step
 
 
+def test_a_session_imports_an_environments_entry_anew_in_its_workers():
+    Path("world.py").write_text("from tests.support.coin import Coin\nworld = Coin(ease=float(open('ease').read()))\n")
+    with quickroll.Session() as session:
+        for ease, successes in ((-2, 0), (2, 2)):
+            Path("ease").write_text(str(ease))
+            run = session.evaluate("random", {"entry": "world.py:world"}, n_episodes=2, video="none", workers=1)
+            assert run.info["overall"]["n_success"] == successes
+
+
 PLUGIN = """
 import dataclasses, pathlib
 from tests.support.coin import Coin, CoinSimulator
@@ -240,7 +246,7 @@ def install(tmp_path, monkeypatch):
             (info / "RECORD").write_text("" if name == editable else f"my_plugin.py,sha256={digest},1\n")
             (info / "direct_url.json").write_text(f'{{"dir_info": {{"editable": {int(name == editable)}}}}}')
         (site / "my_robots-1.dist-info/entry_points.txt").write_text("[quickroll.benchmarks]\nmine = my_plugin:Mine\n")
-        registry._plugins.cache_clear()
+        registry.plugins.cache_clear()
 
     yield install
     sys.modules.pop("my_plugin", None)

@@ -21,7 +21,7 @@ from quickroll.reports.table.figures import paper_table
 from quickroll.reports.table.finding import Entry, find_runs
 from quickroll.results.store.locks import holding, is_live
 from quickroll.settings.flags import split_values
-from tests.support.coin import COIN, Thrower, toss
+from tests.support.coin import COIN, Thrower
 from tests.support.processes import TOY, cli
 from tests.support.runs import toy_run
 

@@ -46,13 +46,13 @@ REAL_ROBOT = "gym_manipulator"
 
 
 @lru_cache(maxsize=1)
-def _plugins(*search_path: str) -> metadata.EntryPoints:
+def plugins(*search_path: str) -> metadata.EntryPoints:
     """Finding them reads every installed package's metadata, and a study would do so for each of its cells."""
     return metadata.entry_points(group=ENTRY_POINT_GROUP)
 
 
 def fast_path_names() -> list[str]:
-    return [*BUILT_IN, *sorted(_plugins(*sys.path).names - BUILT_IN.keys())]
+    return [*BUILT_IN, *sorted(plugins(*sys.path).names - BUILT_IN.keys())]
 
 
 def general_names() -> list[str]:
@@ -63,7 +63,7 @@ def benchmark_class(name: str) -> type[Benchmark]:
     if name in BUILT_IN:
         return BUILT_IN[name]
     try:
-        loaded: type[Benchmark] = _plugins(*sys.path)[name].load()
+        loaded: type[Benchmark] = plugins(*sys.path)[name].load()
     except Exception as error:
         raise QuickrollError(f"The benchmark plugin '{name}' does not load: {describe(error)}") from None
     return loaded

@@ -36,7 +36,7 @@ def import_lerobot(only_family: str | None = None) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             libraries = family_of(only_family).libraries
-            if process_is_ours and not several_families and libraries is not None and not _plugins():
+            if process_is_ours and not several_families and libraries is not None and not plugins():
                 _import_only(only_family, libraries)
             importlib.import_module("lerobot.policies")
             _register_plugins()
@@ -84,7 +84,7 @@ def _import_lazily(package: str) -> None:
 
 
 @cache
-def _plugins() -> list[str]:
+def plugins() -> list[str]:
     return [name for found in metadata.distributions() if (name := found.name or "").startswith("lerobot_")]
 
 
@@ -92,13 +92,13 @@ def _plugins() -> list[str]:
 def _register_plugins() -> None:
     from lerobot.utils.import_utils import register_third_party_plugins
 
-    if not process_is_ours or _plugins():  # Looking for them takes a quarter of a second.
+    if not process_is_ours or plugins():  # Looking for them takes a quarter of a second.
         register_third_party_plugins()
 
 
 def shipped_env_types() -> list[str] | None:
     """LeRobot's environment types, without the seconds that importing it takes. None if a plugin may add others."""
-    if "lerobot.envs" in sys.modules or _plugins():
+    if "lerobot.envs" in sys.modules or plugins():
         return None
     source = (package_folder("lerobot") / "envs/configs.py").read_text("utf-8")
     return re.findall(r'register_subclass\((?:name=)?"(\w+)"', source)

@@ -1,14 +1,17 @@
 """Logging scores to Weights & Biases."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
+from quickroll.core.patching import patched
 from quickroll.reports.eval_info import videos_of
 from quickroll.results.summary import Summary
 from quickroll.settings.options import WandbSettings
+from quickroll.settings.secrets import scrubbed
 
 MOST_VIDEOS = 50
 LONGEST_TAG = 64
@@ -21,20 +24,24 @@ def wandb_run(settings: WandbSettings, summary: Summary, folder: Path) -> Iterat
     experiment = summary.run.experiment
     tags = [f"policy:{experiment['policy']['type']}", f"env:{experiment['env']['type']}", f"seed:{experiment['seed']}"]
     try:
-        with wandb.init(
-            project=settings.project,
-            entity=settings.entity,
-            notes=settings.notes,
-            id=settings.run_id,
-            mode=settings.mode,
-            name=summary.request.job_name,
-            tags=[tag[:LONGEST_TAG] for tag in tags] if settings.add_tags else None,
-            config=experiment,
-            dir=folder,
-            job_type="eval",
-            resume="allow" if settings.run_id else None,
-            reinit="create_new",  # The caller's training run stays open.
-        ) as run:
+        # W&B records the command line.
+        with (
+            patched(sys, argv=list(map(scrubbed, sys.argv))),
+            wandb.init(
+                project=settings.project,
+                entity=settings.entity,
+                notes=settings.notes,
+                id=settings.run_id,
+                mode=settings.mode,
+                name=summary.request.job_name,
+                tags=[tag[:LONGEST_TAG] for tag in tags] if settings.add_tags else None,
+                config=experiment,
+                dir=folder,
+                job_type="eval",
+                resume="allow" if settings.run_id else None,
+                reinit="create_new",  # The caller's training run stays open.
+            ) as run,
+        ):
             yield run
     except wandb.Error as error:
         raise QuickrollError(

@@ -8,7 +8,7 @@ from importlib import metadata, util
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from quickroll.benchmarks.registry import ENTRY_POINT_GROUP
+from quickroll.benchmarks.registry import plugins
 from quickroll.core.experiment import fingerprint
 from quickroll.core.policy import PolicySource
 from quickroll.core.simulation import Benchmark
@@ -42,7 +42,7 @@ def benchmark_evidence(benchmark: Benchmark, name: str) -> Evidence:
     module = type(benchmark).__module__
     if is_ours(benchmark):
         return Evidence(details, doubt)
-    providers = (point.dist for point in metadata.entry_points(group=ENTRY_POINT_GROUP, name=name) if point.dist)
+    providers = (point.dist for point in plugins(*sys.path).select(name=name) if point.dist)
     code = _plugin("env_plugin", module, getattr(sys.modules.get(module), "__file__", None), providers)
     settings = benchmark.experiment()
     files = {flag: file.digest for flag, file in named_files(settings).items()}

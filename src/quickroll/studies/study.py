@@ -16,9 +16,7 @@ from quickroll.reports.labels import label_settings
 from quickroll.reports.pages.study import STUDY_PAGE, study_page
 from quickroll.reports.table.figures import PaperTable, paper_table
 from quickroll.reports.table.finding import Entry
-from quickroll.results.identity import reuse
-from quickroll.results.store.admission import discard
-from quickroll.results.store.folder import read_folders, runs_inside, store_paths
+from quickroll.results.store.folder import runs_inside, store_paths
 from quickroll.results.store.ownership import require_no_foreign_results
 from quickroll.results.store.study_file import STUDY_FILE, Cell, StudyFile, read_study
 from quickroll.run.folders import folder_name, fresh_notices, own_folder
@@ -56,12 +54,9 @@ def study(design: Design, progress: Progress) -> Study | None:
             cells, candidates = _candidates(session, design := _salted_for(design, folder), folder)
         for notice in fresh_notices(settings.job, folder, doubt):
             progress.notice(notice)
-        stale = _other_seeds(cells, _plans(candidates), folder)
 
         def begin() -> None:
             progress.notice(Notice(f"A study of {count(len(cells), 'cell')} in {folder}"))
-            for path in stale:
-                discard(path)
             listing.enter_context(_listed(design, cells, folder))
 
         if (race := run_candidates(session, candidates, design.rule, begin)) is None:
@@ -107,21 +102,6 @@ def _candidates(session: Session, design: Design, folder: Path) -> tuple[list[Ce
             team.append(session.plan(with_former_flags(own, former)))
         candidates[label] = team
     return cells, candidates
-
-
-def _other_seeds(cells: list[Cell], plans: list[Plan], folder: Path) -> list[Path]:
-    """A table pools a setting's seeds, also those of earlier studies. Check them, and return those to discard."""
-    earlier, own = read_study(folder), {cell.folder for cell in cells}
-    plan_of = {frozenset(cell.flags.items()): plan for cell, plan in zip(cells, plans, strict=True)}
-    stale = []
-    for cell in earlier.cells if earlier else ():
-        if cell.folder in own or not (plan := plan_of.get(frozenset(cell.flags.items()))):
-            continue
-        if plan.launch.overwrite:
-            stale.append(folder / cell.folder)
-        elif plan.identity.unverified and (run := read_folders([folder / cell.folder])).finished:
-            reuse(run.identity, plan.identity, run.folder, plan.launch.resume)
-    return stale
 
 
 def _naming_flags(design: Design, row: str, flags: dict[str, str]) -> dict[str, str]:

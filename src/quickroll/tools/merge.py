@@ -16,6 +16,7 @@ from quickroll.results.store.locks import claimed, holding
 from quickroll.results.store.ownership import require_no_foreign_results
 from quickroll.results.store.videos import copy_video
 from quickroll.results.summary import Summary
+from quickroll.settings.secrets import salt_in
 
 
 def merge(folders: Sequence[Path], output_dir: Path | None = None, resume: bool = False) -> Summary:
@@ -49,7 +50,10 @@ def _conditions(folders: Sequence[Path], resume: bool) -> list[Notice]:
     """Joining the runs of separate commands is under the same rule as resuming."""
     runs = [run for folder in folders if (run := read_folders([folder])).finished]
     for one, other in itertools.combinations(runs, 2):
-        if (doubt := one.unverifiable or other.unverifiable) and not _are_one_run(one, other):
+        doubt = one.unverifiable or other.unverifiable
+        if not doubt and salt_in(one.experiment) != salt_in(other.experiment):
+            doubt = "the hashes of their secrets cannot be compared"
+        if doubt and not _are_one_run(one, other):
             if not resume:
                 raise QuickrollError(
                     f"{one.folder} and {other.folder} cannot be verified to be of one experiment, since {doubt}. "

@@ -54,11 +54,10 @@ SYSTEM_FAULTS = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTO
 
 
 def checksum(*values: Any) -> int:
-    """Of values as SQLite gives them back."""
-    total = 0
-    for value in values:
-        total = zlib.crc32(value if isinstance(value, bytes) else f"{value!a},".encode(), total)
-    return total
+    """Of values as SQLite gives them back, with any blobs last."""
+    if not isinstance(values[-1], bytes):
+        return zlib.crc32(ascii(values).encode())
+    return zlib.crc32(values[-1], checksum(*values[:-1]))
 
 
 class Score(NamedTuple):

@@ -151,7 +151,8 @@ def read_folders(folders: Sequence[Path], episodes: bool = True) -> StoredRun:
         run.stores += part.stores
         run.finished = part.finished | run.finished if run.finished else part.finished
         run.errors |= {key: score for key, score in part.errors.items() if score.tries > run.tries(key)}
-    run.commands = sorted({command.started: command for command in run.commands}.values(), key=lambda c: c.started)
+    copies = sorted(run.commands, key=lambda command: (command.started, command.last_active))
+    run.commands = list({command.started: command for command in copies}.values())  # The last copy is the newest.
     run.errors = {key: score for key, score in run.errors.items() if key not in run.finished}
     return run
 

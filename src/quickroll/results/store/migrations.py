@@ -119,7 +119,10 @@ def _flags(command: str) -> Flags:
 def _command(command: str, former: Flags) -> str:
     flags = _flags(command)
     flags |= {name: value for name, value in former.items() if name not in flags}
-    return shlex.join([*shlex.split(command)[:2], *to_arguments(hidden(flags))])
+    flags = hidden(flags)
+    # A study's cell is named after its flags.
+    flags |= {name: scrubbed(flags[name]) for name in ("job_name", "output_dir") if name in flags}
+    return shlex.join([*shlex.split(command)[:2], *to_arguments(flags)])
 
 
 def _request(fields: Json, env: Json, former: Flags) -> Json:
