@@ -335,3 +335,20 @@ def test_a_verified_run_resumes_by_itself_and_carries_no_condition():
     for episodes in (1, 2):
         command("eval", *TOY, "--eval.use_async_envs=false", f"--eval.n_episodes={episodes}", "--output_dir=out")
     assert (len(quickroll.load("out").episodes), conditions("out")) == (4, "")
+
+
+def test_slurms_shards_need_no_flag_also_when_one_is_run_twice(monkeypatch, tmp_path):
+    """This sbatch plays the array at once, one shard after another, and the first one again as after a requeue."""
+    sbatch = """case "$*" in *--array=*) for script; do :; done
+    for id in 0 1 0; do SLURM_ARRAY_TASK_ID=$id sh "$script" >&2 || exit 1; done;; esac; echo 1"""
+    for name, code in {"sbatch": sbatch, "squeue": ""}.items():
+        Path(name).write_text(f"#!/bin/sh\n{code}\n")
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    score()
+    train(1)
+    with pytest.raises(QuickrollError, match="cannot be verified"):
+        score(backend="slurm", num_shards=2)
+    assert (score(backend="slurm", num_shards=2, overwrite=True), conditions("out")) == ((6, 6), "")
+    assert score(backend="slurm", num_shards=2, resume=True) == (6, 6)
+    assert "--resume=true" in conditions("out")
