@@ -167,6 +167,13 @@ def test_only_the_gripper_is_changed_and_an_absolute_action_is_a_tuple(worlds, v
         assert (len(sent), list(np.hstack(sent))) == (7 if mode == "relative" else 3, [0, -2, 3, 4, 5, 6, gripper])
 
 
+@pytest.mark.parametrize("action", [(np.array([1, 2, 3]), [4, 5, 6], -1), np.array([[1, 2, 3, 4, 5, 6, -1]] * 3)])
+def test_an_absolute_action_may_be_the_authors_tuple(worlds, action):
+    env = ENV | {"task": "0", "control_mode": "absolute"}
+    (episode,) = quickroll.evaluate(lambda observation: action, env, use_async_envs=False, video="none").episodes
+    assert episode.actions.tolist() == [[1, 2, 3, 4, 5, 6, -1]] * 5
+
+
 def test_depth_is_given_only_to_a_policy_that_asks(worlds):
     class Looking(quickroll.Policy):
         def act(self, observations, memories):

@@ -91,6 +91,13 @@ def test_recurrent_episodes_that_take_turns_keep_their_own_state():
     assert contents(together) == contents(alone)
 
 
+def test_sampled_actions_come_from_the_episodes_seed():
+    saved("A2C")
+    policy, env = {"path": "model/agent.zip", "deterministic": "false"}, {"type": "gym", "task": "Acrobot-v1"}
+    first, second = (evaluate_noting(policy, env, output_dir=name, **QUICK)[0] for name in "ab")
+    assert contents(first) == contents(second) != contents(evaluate_noting("model/agent.zip", env, **QUICK)[0])
+
+
 def test_the_files_identify_the_policy_and_a_folder_alone_does_not_get_them_unpickled():
     saved("PPO with gSDE")
     first = quickroll.evaluate("model/agent.zip", PENDULUM, **QUICK)

@@ -6,6 +6,7 @@ from typing import Literal
 from quickroll.core.records import Shortcuts
 from quickroll.core.simulation import Simulator
 from quickroll.core.spaces import Space, flat_space
+from quickroll.core.traits import Raw
 
 type Frames = Literal["drawn", "stale", "blank"]
 
@@ -31,4 +32,5 @@ class Abridging(Simulator):
 
 
 def action_space_of(simulator: Simulator) -> Space:
-    return simulator.action_space if isinstance(simulator, Abridging) else flat_space(len(simulator.action_bounds[0]))
+    own = simulator.action_space if isinstance(simulator, Abridging | Raw) else None
+    return own or flat_space(len(simulator.action_bounds[0]))

@@ -8,6 +8,7 @@ from typing import Any
 from quickroll.core.records import Array, Observation, Task
 from quickroll.core.renderer import Renderer
 from quickroll.core.simulation import Benchmark, Simulator
+from quickroll.core.spaces import Space
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ class Sensing(Simulator):
 
 class Raw(Simulator):
     """A simulator that can give its observation as its own package does, for a policy that was written for that."""
+
+    action_space: Space  # The form of an action in that package.
 
     @abstractmethod
     def raw_observation(self) -> Observation:

@@ -6,7 +6,7 @@ from quickroll.benchmarks.calvin.chains import HAND_POSE, ROBOT_START, SENTENCES
 from quickroll.benchmarks.calvin.portable.world import CAMERAS
 from quickroll.benchmarks.held import Held, HeldSimulator
 from quickroll.core.records import Array, Observation, Task
-from quickroll.core.spaces import pack_observation
+from quickroll.core.spaces import flat_space, pack_observation
 from quickroll.core.traits import Raw
 
 
@@ -17,6 +17,8 @@ class CalvinSimulator(HeldSimulator, Raw):
         factory = "quickroll.benchmarks.calvin.portable.player:ChainPlayer"
         super().__init__(Held(python, factory, use_egl=use_egl, is_absolute=is_absolute))
         self._hold = np.array([*(HAND_POSE if is_absolute else [0] * 6), 1], np.float32)
+        # The authors' absolute action is (position, orientation, gripper).
+        self.action_space = {"tuple": list(map(flat_space, (3, 3, 1)))} if is_absolute else flat_space(7)
         self.vary(task)
 
     def vary(self, task: Task) -> None:

@@ -58,6 +58,7 @@ class HeldPolicy:
                 borrowed.callback(network.train, network.training)  # An override of `train` may do more than set flags.
                 network.eval()
             self._borrowed = borrowed.pop_all()
+        self._draws = not isinstance(self._form.owner, Known) or self._form.owner.draws
         self._is_network = any(network is self._form.owner for network in self._form.networks())
 
     def settings(self) -> dict[str, Any]:
@@ -162,8 +163,10 @@ class HeldPolicy:
 
     @contextlib.contextmanager
     def _running(self, randomness: Randomness) -> Iterator[None]:
+        # Swapping the generators' states takes as long as a call of a small network.
+        seeded = randomness.in_use() if self._draws else contextlib.nullcontext()
         try:
-            with randomness.in_use(), sys.modules["torch"].no_grad() if self._is_network else contextlib.nullcontext():
+            with seeded, sys.modules["torch"].no_grad() if self._is_network else contextlib.nullcontext():
                 yield
         except (QuickrollError, CallError):
             raise

@@ -21,6 +21,7 @@ class Known(Policy):
     call: str  # In words.
     notes: list[str]
     is_exact: bool  # No part of the model is the user's own code, which might remember.
+    draws = True  # Whether it may draw from a global generator.
 
     def require_fit(self, observation: Any, action_size: int) -> None:
         """Refuse an environment that the model was not made for."""
@@ -53,6 +54,7 @@ class StableBaselines(Known):
             self.notes = ["The observations go through the model's VecNormalize statistics, which stay fixed."]
         packages = {type(part).__module__.partition(".")[0] for part in (model, *self.network.modules())}
         self.is_exact = packages <= {"stable_baselines3", "sb3_contrib", "torch"}
+        self.draws = not (self.is_exact and deterministic)
 
     def require_fit(self, observation: Any, action_size: int) -> None:
         try:
