@@ -148,6 +148,22 @@ def test_what_a_study_or_one_policys_flags_vary_is_ranked_and_a_simulators_versi
     assert verdicts(11) == ([None, None], [False, False])
 
 
+def test_a_race_across_a_condition_that_its_study_does_not_vary_is_refused(command, monkeypatch):
+    def implied(settings, notify):  # As a server's protocol implies the benchmark's.
+        return settings.changed({"env.steps": 2}) if settings.policy["type"] == "random" else settings
+
+    monkeypatch.setattr("quickroll.run.planning.with_implied_flags", implied)
+    flags = [
+        "--env.type=toy",
+        *COIN[2:],
+        "--vary=policy.type=random,expert",
+        "--eval.n_episodes=10",
+        "--output_dir=out",
+    ]
+    assert "these differ in env.steps" in command("study", *flags, "--stop=decided", status=2)
+    assert "No best is named, because the runs differ in env.steps" in command("study", *flags)
+
+
 def test_a_curve_ranks_no_steps_across_a_condition():
     steps = {step: toy_run(f"s{step}", "expert", max_episode_steps=step, **INLINE)._summary for step in (2, 12)}
     curve = curve_in(Path(), steps)

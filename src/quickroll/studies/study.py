@@ -12,13 +12,15 @@ from quickroll.core.files import write_whole
 from quickroll.core.notices import Notice
 from quickroll.core.progress import Progress
 from quickroll.core.wording import count
+from quickroll.reports.comparability import in_words, unchosen_differences
 from quickroll.reports.labels import label_settings
 from quickroll.reports.pages.study import STUDY_PAGE, study_page
 from quickroll.reports.table.figures import PaperTable, paper_table
 from quickroll.reports.table.finding import Entry
-from quickroll.results.store.folder import runs_inside, store_paths
+from quickroll.results.store.folder import StoredRun, runs_inside, store_paths
 from quickroll.results.store.ownership import require_no_foreign_results
 from quickroll.results.store.study_file import STUDY_FILE, Cell, StudyFile, read_study
+from quickroll.results.summary import summarise
 from quickroll.run.folders import folder_name, fresh_notices, own_folder
 from quickroll.run.plan import Plan
 from quickroll.run.resuming import former_flags, with_former_flags
@@ -54,6 +56,8 @@ def study(design: Design, progress: Progress) -> Study | None:
             cells, candidates = _candidates(session, design := _salted_for(design, folder), folder)
         for notice in fresh_notices(settings.job, folder, doubt):
             progress.notice(notice)
+        if design.rule.stop == "decided":
+            _require_equal_conditions(cells, _plans(candidates))
 
         def begin() -> None:
             progress.notice(Notice(f"A study of {count(len(cells), 'cell')} in {folder}"))
@@ -102,6 +106,16 @@ def _candidates(session: Session, design: Design, folder: Path) -> tuple[list[Ce
             team.append(session.plan(with_former_flags(own, former)))
         candidates[label] = team
     return cells, candidates
+
+
+def _require_equal_conditions(cells: list[Cell], plans: list[Plan]) -> None:
+    """A policy's flags can imply the benchmark's, as a server's protocol does."""
+    runs = (summarise(StoredRun(plan.folder), plan.request, plan.experiment) for plan in plans)
+    for _, _, conditions in unchosen_differences(list(map(Entry, runs, cells)), ()):
+        raise QuickrollError(
+            f"--stop=decided ranks candidates under equal conditions, and these differ in {in_words(conditions)}. "
+            "Give those flags one value for all, or drop --stop=decided."
+        )
 
 
 def _naming_flags(design: Design, row: str, flags: dict[str, str]) -> dict[str, str]:
