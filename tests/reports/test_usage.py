@@ -28,9 +28,9 @@ def test_a_plain_run_says_what_the_shortcuts_would_save_and_counts_are_no_time()
     usage = total_usage([command(0, 1, 100, **DRAWING)])
     assert (usage.frames_drawn, sum(usage.seconds.values())) == (5000, 100)
     assert usage.shortcut_advice.startswith("Drawing took 93% of the time, and the policy read 2% of the frames. If")
-    slow_to_build = command(0, 1, 100, physics=60, reset=40, building=39, plain_episodes=10)
+    slow_to_build = command(0, 1, 100, physics=60, reset=40, building=44, plain_episodes=10)
     assert total_usage([slow_to_build]).shortcut_advice.startswith(
-        "Building a new environment for each episode took 39%"
+        "Building a new environment for each episode took 40%"
     )
 
 

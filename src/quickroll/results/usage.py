@@ -77,5 +77,5 @@ def total_usage(commands: Sequence[Command]) -> Usage | None:
         round(totals["frames_drawn"]),
         round(totals["frames_read"]),
         totals["plain_episodes"] > 0,
-        totals["building"],
+        min(totals["building"], totals["reset"]),  # A worker builds its first one during the start-up.
     )
