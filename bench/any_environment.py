@@ -33,6 +33,7 @@ def against_the_plain_loop(name: str) -> bool:
     folder = FOLDER / f"gym-{name}"
     shutil.rmtree(folder, ignore_errors=True)
     policy = [f"--policy.entry={gyms.__file__}:Hasher", f"--policy.size={size}", f"--policy.chunk={ACTIONS_A_CALL}"]
+    policy.append("--policy.stateless=true")
     env = [
         f"--env.entry={gyms.__file__}:{name}",
         f"--env.episode_length={steps}",

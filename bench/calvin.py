@@ -63,7 +63,7 @@ def run_ours(python: str, numbers: list[int], chunk: int, *flags: str) -> tuple[
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "quickroll", "eval", "--env.type=calvin", f"--env.python={python}", *flags]
         command += [f"--env.task={','.join(map(str, numbers))}", "--eval.workers=1", f"--output_dir={folder}"]
-        command += ["--policy.entry=bench.calvin:Entry", f"--policy.chunk={chunk}"]
+        command += ["--policy.entry=bench.calvin:Entry", f"--policy.chunk={chunk}", "--policy.stateless=true"]
         with cpu_seconds() as seconds:
             done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
         if done.returncode:

@@ -73,10 +73,19 @@ def both(benchmark: str, python: str | None, episodes: int, chunk: int) -> tuple
     if benchmark == "simpler":
         names = [name for name, cell in cells().items() if cell.suite == "bridge"]
         names = [names[place * len(names) // episodes] for place in range(episodes)]
-        flags += ["--policy.entry=bench.sapien_speed:OnSimpler", f"--env.task={','.join(names)}"]
+        flags += [
+            "--policy.entry=bench.sapien_speed:OnSimpler",
+            "--policy.stateless=true",
+            f"--env.task={','.join(names)}",
+        ]
         arguments: dict[str, Any] = {"starts": list(map(as_theirs, names))}
     else:
-        flags += ["--policy.entry=bench.sapien_speed:OnManiSkill", f"--eval.n_episodes={episodes}", f"--seed={SEED}"]
+        flags += [
+            "--policy.entry=bench.sapien_speed:OnManiSkill",
+            "--policy.stateless=true",
+            f"--eval.n_episodes={episodes}",
+            f"--seed={SEED}",
+        ]
         arguments = {"task": "PickCube-v1", "seeds": list(range(SEED, SEED + episodes)), "text": "pick cube"}
     ours, actions = run_ours(*flags)
     with cpu_seconds() as seconds:

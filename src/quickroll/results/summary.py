@@ -227,8 +227,8 @@ class Summary:
             found.append(condition(text, "score"))
         if self.retries:
             text = (
-                f"A lost process or connection made {count(len(self.retries), 'episode')} start again, "
-                f"{count(sum(self.retries), 'time')} in all."
+                f"A lost process or connection, or an error in an earlier command, made "
+                f"{count(len(self.retries), 'episode')} start again, {count(sum(self.retries), 'time')} in all."
             )
             found.append(condition(text, "retry"))
         if not self.complete:
