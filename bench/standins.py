@@ -101,6 +101,9 @@ class ToySimulator(Varying):
     def vary(self, task: Task) -> None:
         self._task = task
 
+    def hold_action(self) -> Array:
+        return np.zeros(self._flags.axes, np.float32)
+
     def expert_action(self) -> Array:
         return np.array([0.6, -self._position[1]], np.float32)
 
