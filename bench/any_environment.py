@@ -40,6 +40,8 @@ def against_the_plain_loop(name: str) -> bool:
         *[f"--env.python={guest}"] * bool(guest),
     ]
     rest = [f"--eval.n_episodes={episodes}", f"--output_dir={folder / 'run'}"]
+    if name == "panda":  # Its wrapper is the user's own.
+        rest.append("--eval.env_shortcuts=true")
     ours = measure([sys.executable, "-m", "quickroll", "eval", *policy, *env, *rest], folder / "log")
     loop = [guest or sys.executable, gyms.__file__, name, *map(str, (episodes, steps, ACTIONS_A_CALL))]
     plain = measure([*loop, "reuse"], folder / "plain", MUJOCO_GL="egl")

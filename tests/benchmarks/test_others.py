@@ -79,7 +79,7 @@ def test_a_hub_environment_runs_from_the_cache_with_consent(consent, tmp_path):
     ]
     output = cli("eval", *flags, *consent, env={"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"})
     assert "2/2 episodes" in output
-    assert "does not fix" in output
+    assert "episodes, 0.0% success" in output  # On a used environment, an episode would begin solved.
 
 
 @reference.needs_0_7

@@ -3,12 +3,10 @@
 from pathlib import Path
 
 import gymnasium
-import numpy as np
 import pytest
 
 import quickroll
 from quickroll import QuickrollError
-from quickroll.results.store.folder import open_run
 from tests.support import habits
 from tests.support.runs import evaluate_noting
 
@@ -65,8 +63,9 @@ def test_starts_that_the_seed_does_not_reach_differ_and_repeat(source):
     assert all(round(episode.rewards[0], 7) == starts[episode.index] for episode in shard.episodes)
 
 
-def test_noise_from_a_generator_of_the_constructor_differs_between_episodes():
-    assert len({episode.rewards.tobytes() for episode in score(stand, "OwnNoise").episodes}) == 8
+@pytest.mark.parametrize("name", ["OwnNoise", "LateNoise"])
+def test_noise_from_a_generator_of_the_constructor_differs_between_episodes(name):
+    assert len({episode.rewards.tobytes() for episode in score(stand, name).episodes}) == 8
 
 
 @pytest.mark.parametrize(("inner", "steps"), [("own", 8), ("wrapped", 6)])
@@ -164,8 +163,9 @@ def test_random_actions_lie_inside_the_space(kind):
 
 @pytest.mark.parametrize("action", [-0.7, 0.5, 3])
 def test_a_value_that_is_no_choice_is_refused(action):
-    with pytest.raises(QuickrollError, match="an integer from 0 to 2"):
-        quickroll.evaluate(lambda seen: [action], "Acrobot-v1", use_async_envs=False)
+    run = quickroll.evaluate(lambda seen: [action], "Acrobot-v1", n_episodes=1, use_async_envs=False)
+    assert not run.episodes
+    assert "an integer from 0 to 2" in run.errors["Acrobot-v1", 0]
 
 
 def test_both_state_and_agent_pos_reach_the_policy():
@@ -176,13 +176,11 @@ def test_both_state_and_agent_pos_reach_the_policy():
 
 
 def test_a_reward_that_is_not_a_number_is_its_episodes_error():
-    with pytest.raises(QuickrollError):
-        score(stand, "NotANumber", 8, {"output_dir": "out"})
-    run = open_run(Path("out"))
-    assert run.finished
-    assert all(np.isfinite(one.sum_reward) for one in run.finished.values())
-    assert run.errors
-    assert "a reward of nan" in str(run.errors)
+    run = score(stand, "NotANumber")
+    assert [episode.sum_reward for episode in run.episodes] == [4] * (8 - len(run.errors))
+    assert not run.complete
+    assert 0 < len(run.errors) < 8
+    assert all("a reward of nan" in error for error in run.errors.values())
 
 
 def test_latency_needs_an_action_that_holds_the_robot_still():

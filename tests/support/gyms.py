@@ -61,7 +61,7 @@ class Puck(gymnasium.Env):
 def puck(habit=""):
     if habit != "stacks frames":
         return Puck(habit)
-    stacked = gymnasium.wrappers.FrameStackObservation(Puck(), 3)
+    stacked = type("Stack", (gymnasium.wrappers.FrameStackObservation,), {})(Puck(), 3)  # A subclass is not known.
     return gymnasium.wrappers.TransformObservation(stacked, np.concatenate, None)
 
 

@@ -97,6 +97,11 @@ class OwnNoise(Walk):
         return self.noise.normal()
 
 
+class LateNoise(OwnNoise):
+    def reward(self):
+        return self.noise.normal() if self.steps > 2 else 0
+
+
 class Horizon(Walk):
     def __init__(self, horizon=8):
         super().__init__(limit=None)

@@ -50,6 +50,11 @@ DEPARTURES = {  # Of LeRobot's integrations from their papers' protocols.
 }
 
 
+INSTALLED_COLORS = (
+    "LeRobot's own LIBERO is drawn by whichever MuJoCo runs it. From 3.3.3 on, that is darker than the demonstrations."
+)
+
+
 class Listing(NamedTuple):
     tasks: list[Task]
     unknown_class: str  # The first of its environments' classes that quickroll does not know.
@@ -150,6 +155,8 @@ class GeneralBenchmark(Benchmark, WithTraits):
         return self._listing.versions | installed_versions([kind, f"gym_{kind}", *SIMULATOR_PACKAGES])
 
     def conditions(self) -> list[str]:
+        if "libero" in self.flags["type"]:
+            return [INSTALLED_COLORS]
         departure = DEPARTURES.get(self.flags["type"])
         return [f"This score cannot be compared with the benchmark's paper. {departure}"] if departure else []
 

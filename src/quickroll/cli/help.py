@@ -62,8 +62,8 @@ Execution (these may change when a run is resumed)
                               or on a CPU one on each core if it is slow. Most Python policies get one in all.
   --eval.batch_size=0         The most observations in a forward pass. 0 means 1 on a CPU, and is measured on a GPU.
   --eval.threads=0            PyTorch's threads in each replica. 0 keeps a run's stored number, or else chooses.
-  --eval.env_shortcuts=true   Skip the frames that nobody reads and reuse the environment, where a check shows that
-                              to change nothing. This is for gym, --env.entry and LeRobot's other environments.
+  --eval.env_shortcuts=true   Declare that your environment reads none of its own frames and remembers no episode, so
+                              that unread frames are skipped and it is kept. A known environment needs no flag.
   --eval.use_async_envs=true  Set it to false to run everything in one process, for a debugger.
   --eval.render_device=auto   Render on the gpu or the cpu. A run keeps the renderer that it began with.
   --eval.timeout_s=300        Replace a worker or a guest that has been silent for this many seconds.

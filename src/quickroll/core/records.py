@@ -121,8 +121,7 @@ class Outcome:
     error: str | None = None
     measures: dict[str, float] = field(default_factory=dict)
     progress: tuple[tuple[int, float], ...] = ()  # The steps at which it rose, and to what.
-    warnings: tuple[str, ...] = ()  # That its simulator logged.
-    conditions: tuple[str, ...] = ()  # Likewise, the sentences that qualify the score.
+    notices: tuple[Notice, ...] = ()  # That its simulator logged.
     symptoms: tuple[str, ...] = ()  # What looks wrong about the actions of an episode that failed.
     lost: bool = False  # The error is a lost process or connection, so the episode is tried again.
     blameless: bool = False  # It is tried again, and the error was not its fault.

@@ -8,7 +8,7 @@ from logging.handlers import BufferingHandler
 from typing import cast
 
 from quickroll.core.errors import LostError, QuickrollError, describe
-from quickroll.core.notices import warning
+from quickroll.core.notices import Notice, condition, warning
 from quickroll.core.records import SHORTCUTS, Job, Key, Needs, Outcome, Sample, Task, scene_of
 from quickroll.core.shortcuts import Abridging, action_space_of
 from quickroll.core.simulation import SIMULATOR_LOG, Benchmark, Simulator
@@ -25,6 +25,14 @@ _warnings = BufferingHandler(sys.maxsize)
 SIMULATOR_LOG.addHandler(_warnings)
 SIMULATOR_LOG.setLevel(logging.INFO)
 SIMULATOR_LOG.propagate = False
+
+
+def _notice(record: logging.LogRecord) -> Notice:
+    """A record may name its kind, as in `extra={"kind": "speed"}`."""
+    text, kind = record.getMessage(), getattr(record, "kind", None)
+    if kind:
+        return Notice(text, kind)
+    return warning(text) if record.levelno > logging.INFO else condition(text, "score")
 
 
 class Scene:
@@ -75,9 +83,7 @@ class Scene:
                 seconds["scene"] += first_frame
             logged, _warnings.buffer = _warnings.buffer, []
             outcome = replace(outcome, symptoms=symptoms(outcome, simulator.action_bounds, traits_of(self._benchmark)))
-            warnings = tuple(record.getMessage() for record in logged if record.levelno > logging.INFO)
-            conditions = tuple({record.getMessage(): 0 for record in logged if record.levelno == logging.INFO})
-            return replace(outcome, warnings=warnings, conditions=conditions)
+            return replace(outcome, notices=tuple(dict.fromkeys(map(_notice, logged))))
         except QuickrollError:
             raise
         except BadActionsError as error:

@@ -177,10 +177,8 @@ class Ledger:
         for outcome in outcomes:
             self._seconds.update(outcome.seconds)
             self._episodes += 1
-            for text in outcome.warnings:
-                self.notify(warning(text))
-            for text in outcome.conditions:
-                self.notify(condition(text, "score"))
+            for notice in outcome.notices:
+                self.notify(notice)
         self._store.commit(self._usage(), list(zip(outcomes, videos, strict=True)))
         for outcome in outcomes:
             self._tally(outcome)

@@ -22,7 +22,7 @@ class Slider(gym.Env):
 
     def reset(self, seed=None, options=None):
         generator = np.random.default_rng({"ignores seed": None, "starts alike": 0}.get(self.quirk, seed))
-        self.position = generator.uniform(-0.5, 0.5, 2) + self.resets
+        self.position = generator.uniform(-0.5, 0.5, 2) + self.resets * (self.quirk != "starts alike")
         self.resets += 1
         if self.quirk == "rewords":
             self.task_description = f"{self.task} {'!' * (seed % 5)}"

@@ -222,7 +222,7 @@ class Gym(ReadingFlags, Benchmark, WithTraits):
             sentences.append(f"Its rewards are those that {found['reward_source']} is given.")
         if found["init_states"]:
             sentences.append(f"Its episodes take its {found['init_states']} goals in turn.")
-        reseeds, counts_resets, _ = found["seeding"]
+        reseeds, counts_resets, *_ = found["seeding"]
         if reseeds:
             sentences.append("Its reset leaves a generator unseeded, so each episode seeds it.")
         if counts_resets:

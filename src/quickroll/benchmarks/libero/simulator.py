@@ -101,8 +101,9 @@ class LiberoSimulator(Sketching, Sensing):
             problem = f"cannot run on this machine ({describe(error).splitlines()[0]})"
         finally:
             self._compiled.restore()
-        SIMULATOR_LOG.warning(
-            f"LIBERO's compiled step {problem}, so robosuite's slower step is used, which gives the same scores."
+        SIMULATOR_LOG.info(
+            f"LIBERO's compiled step {problem}, so robosuite's slower step is used, which gives the same scores.",
+            extra={"kind": "speed"},
         )
         return False
 

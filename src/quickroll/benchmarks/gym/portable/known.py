@@ -58,14 +58,14 @@ def is_a(layer: Any, pattern: str) -> bool:
 
 
 def known_shortcuts(parts: Sequence[Any]) -> tuple[frozenset[str], str]:
-    """Return the shortcuts that are safe on a stack, and the name of its first class that is not known, if any."""
-    shortcuts = BOTH
+    """Return the shortcuts that no known class of a stack rules out, and its first class that is not known, if any."""
+    shortcuts, unknown = BOTH, []
     for part in parts:
         row = next((row for pattern, row in KNOWN.items() if re.fullmatch(pattern, class_name(type(part)))), None)
         if row is None or "step" in vars(part) or "reset" in vars(part):  # A patched object is not the known class.
-            return frozenset(), type(part).__name__
-        shortcuts &= frozenset(row)
-    return shortcuts, ""
+            unknown.append(type(part).__name__)
+        shortcuts = shortcuts.intersection(BOTH if row is None else row)
+    return shortcuts, unknown[0] if unknown else ""
 
 
 class Conventions:

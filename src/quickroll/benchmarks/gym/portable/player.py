@@ -12,9 +12,9 @@ import numpy as np
 
 from quickroll.benchmarks.gym.portable import success
 from quickroll.benchmarks.gym.portable.environment import Environment, Limit, Transition
-from quickroll.benchmarks.gym.portable.known import BOTH, FRAMES, REUSE
+from quickroll.benchmarks.gym.portable.known import FRAMES, REUSE
 from quickroll.benchmarks.gym.portable.making import Recipe, loaded, make
-from quickroll.benchmarks.gym.portable.seeding import Seeding, Start, examine, reseed, seed_globals
+from quickroll.benchmarks.gym.portable.seeding import Seeding, Start, examine, reseed, seed_globals, states
 from quickroll.benchmarks.gym.portable.shutter import Shutter, has_an_engine
 from quickroll.benchmarks.gym.portable.spaces import Actions
 from quickroll.core.errors import QuickrollError
@@ -140,9 +140,9 @@ class Player:
         }
 
     def _allowed(self, declared: Sequence[str] | None) -> frozenset[str]:
-        if not self.environment.unknown_class:
-            return self.environment.shortcuts.intersection(BOTH if declared is None else declared)
-        return frozenset(declared or ())
+        if declared is None:
+            return frozenset() if self.environment.unknown_class else self.environment.shortcuts
+        return self.environment.shortcuts.intersection(declared)
 
     def _begin(self, index: int, seed: int, how: Seeding, frames: str) -> Moment:
         def reset(index: int, seed: int) -> tuple[Any, Mapping[str, Any]]:
@@ -157,7 +157,10 @@ class Player:
             reseed(self._layers(), seed)
         # The shutter may reset twice, which only an environment that follows its seed can take.
         frames = "drawn" if how.reseeds or how.counts_resets else frames
+        untouched = states(self._layers()) if how.has_idle_generators else []
         observation, info = self._shutter.reset(lambda: reset(index, seed), frames)
+        if untouched:
+            reseed(self._layers(), seed, untouched)
         self.steps, moment = 0, self._keep(observation, "drawn")
         with contextlib.suppress(QuickrollError):  # No score depends on this flag.
             moment["success"] = next(iter(self.flags(info).values()), None)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import random
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, Dict, NamedTuple
 
@@ -27,9 +27,10 @@ Start = Dict[str, Any]  # The arrays of an episode's first moments.
 
 
 class Seeding(NamedTuple):
-    reseeds: bool = False  # It has generators that its reset does not seed.
+    reseeds: bool = False  # Its start draws from generators that its reset does not seed.
     counts_resets: bool = False  # Episode i is reached by i + 1 resets.
     caveat: str = ""
+    has_idle_generators: bool = False  # Its reset does not touch them, but a later step may.
 
 
 def seed_globals(seed: int) -> None:
@@ -39,9 +40,11 @@ def seed_globals(seed: int) -> None:
         sys.modules["torch"].manual_seed(seed)
 
 
-def reseed(layers: Sequence[Any], seed: int) -> None:
-    """Give each generator that the environment holds a stream of its own."""
+def reseed(layers: Sequence[Any], seed: int, only_if_in: Collection[bytes] | None = None) -> None:
+    """Give each generator that the environment holds, or each that is in one of these states, a stream of its own."""
     for number, generator in enumerate(_generators(layers)):
+        if only_if_in is not None and _state(generator) not in only_if_in:
+            continue
         own = int(np.random.SeedSequence([seed, number, 1]).generate_state(1)[0])
         if isinstance(generator, np.random.Generator):
             generator.bit_generator.state = type(generator.bit_generator)(own).state
@@ -49,15 +52,15 @@ def reseed(layers: Sequence[Any], seed: int) -> None:
             getattr(generator, "manual_seed", generator.seed)(own)
 
 
-def _states(layers: Sequence[Any]) -> list[bytes]:
-    states = []
-    for generator in _generators(layers):
-        if isinstance(generator, np.random.Generator):
-            states.append(repr(generator.bit_generator.state).encode())
-        else:
-            state = generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
-            states.append(b"".join(np.asarray(part).tobytes() for part in state if part is not None))
-    return states
+def states(layers: Sequence[Any]) -> list[bytes]:
+    return [_state(generator) for generator in _generators(layers)]
+
+
+def _state(generator: Any) -> bytes:
+    if isinstance(generator, np.random.Generator):
+        return repr(generator.bit_generator.state).encode()
+    state = generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
+    return b"".join(np.asarray(part).tobytes() for part in state if part is not None)
 
 
 def _generators(layers: Sequence[Any]) -> Iterator[Any]:
@@ -93,11 +96,14 @@ def examine(start: Callable[[int, Seeding, bool], Start], layers: Callable[[], S
     """Find out what fixes an environment's start. `start` takes an episode's number, and whether to build anew."""
     seeding = Seeding()
     first = start(0, seeding, True)
-    before = _states(layers())
+    before = states(layers())
     reseed(layers(), 1)
+    disturbed = states(layers())
     again = start(0, seeding, False)
-    if _states(layers()) != before:
-        seeding = Seeding(reseeds=True)
+    unseeded = set(states(layers())).difference(before)
+    if unseeded:
+        is_drawn_from = not unseeded.issubset(disturbed)
+        seeding = Seeding(reseeds=is_drawn_from, has_idle_generators=not is_drawn_from)
         first, again = start(0, seeding, True), start(0, seeding, False)
     later = [again, *(start(0, seeding, False) for _ in range(FEW_RESETS))]
     if all(_same(first, one) for one in later):
