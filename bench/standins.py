@@ -21,14 +21,14 @@ from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.core.policy import LoadContext, Policy, PolicySource, Turn
 from quickroll.core.records import Array, Needs, Observation, Variant
 from quickroll.core.simulation import SIMULATOR_LOG
-from quickroll.core.traits import Traits, Varying, WithTraits
+from quickroll.core.traits import Traits
 
 ROOT = Path(__file__).parent.parent
 SEARCH_PATH = [str(ROOT), str(ROOT / "bench/site")]
 
 
 @dataclass(frozen=True)
-class Toy(Benchmark, WithTraits):
+class Toy(Benchmark):
     """A point on a plane, which succeeds when it gets far enough to the right."""
 
     task: str = "a,b"
@@ -61,7 +61,7 @@ class Toy(Benchmark, WithTraits):
         return ToySimulator(self, task)
 
 
-class ToySimulator(Varying):
+class ToySimulator(Simulator):
     fps = 20
 
     def __init__(self, flags: Toy, task: Task) -> None:

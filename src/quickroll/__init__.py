@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from quickroll.core.records import Step, Task
     from quickroll.core.scoring import Scoring
     from quickroll.core.simulation import Benchmark, Simulator
+    from quickroll.core.traits import Traits
     from quickroll.core.user_policy import Policy
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Simulator",
     "Step",
     "Task",
+    "Traits",
     "compare",
     "evaluate",
     "load",
@@ -43,6 +45,7 @@ _HOMES = {
     "Simulator": "core.simulation",
     "Step": "core.records",
     "Task": "core.records",
+    "Traits": "core.traits",
     "evaluate": "api.evaluation",
     "load": "api.runs",
 }

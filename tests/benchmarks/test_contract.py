@@ -1,12 +1,14 @@
 """What every adapter must do, and the example plugin as its guide installs it."""
 
 import sys
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
+import quickroll
 from bench import forks
-from bench.standins import ROOT
+from bench.standins import ROOT, Toy
 from quickroll import QuickrollError
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.experiment import canonical
@@ -90,6 +92,15 @@ def test_frames_are_as_declared(scene):
         assert (frame.shape, frame.dtype, camera in simulator.state()) == (shape, np.uint8, False)
     assert simulator.picture({}).shape[2] == 3
     assert simulator.fps > 0
+
+
+def test_a_field_that_hides_a_method_is_refused():
+    @dataclass(frozen=True)
+    class Dense(Toy):
+        scoring: str = "dense"
+
+    with pytest.raises(QuickrollError, match=r"Dense\.scoring hides the method"):
+        quickroll.evaluate("random", Dense)
 
 
 def test_the_example_plugin_runs_once_installed(reacher_site):

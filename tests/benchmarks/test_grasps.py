@@ -5,7 +5,6 @@ import contextlib
 import pytest
 
 from quickroll.benchmarks.registry import open_benchmark
-from quickroll.core.traits import traits_of
 from quickroll.engine.measures import Measures
 from tests.support import libero_script
 
@@ -20,7 +19,7 @@ GRIPPERS = {
 def outcomes(flags, choose, grasped, steps, grippers=GRIPPERS, index=0):
     """Whether the episode succeeded, and whether it grasped, with each kind of gripper."""
     benchmark, found = open_benchmark(flags), {}
-    gripper = traits_of(benchmark).gripper
+    gripper = benchmark.traits().gripper
     with contextlib.closing(benchmark.simulator(benchmark.tasks()[0])) as simulator:
         for name in grippers:
             simulator.reset(index, 1000 + index)

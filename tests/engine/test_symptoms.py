@@ -13,7 +13,6 @@ from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.records import Job, Needs, Outcome, Task
-from quickroll.core.traits import traits_of
 from quickroll.engine.scene import Scene
 from quickroll.engine.symptoms import symptoms
 from quickroll.policies.python.runner import PythonSource
@@ -107,14 +106,14 @@ def test_a_long_run_without_a_success_gets_a_list_of_things_to_check():
 def test_actions_in_bounds_whose_gripper_opens_and_then_closes_show_nothing(moves, data):
     closes_at = data.draw(st.integers(1, len(moves)))
     gripper = np.where(np.arange(len(moves)) < closes_at, -1, 1)
-    assert symptoms(failure(np.column_stack([moves, gripper]), grasped=False), UNIT, traits_of(Libero())) == ()
+    assert symptoms(failure(np.column_stack([moves, gripper]), grasped=False), UNIT, Libero().traits()) == ()
 
 
 def test_absolute_poses_are_a_symptom_only_in_relative_control():
     poses = failure([[0.1, 0, 1.05, 3.1, 0, 0, -1]] * 10)
-    (told,) = symptoms(poses, UNIT, traits_of(Libero()))
+    (told,) = symptoms(poses, UNIT, Libero().traits())
     assert "absolute" in told
-    assert symptoms(poses, UNIT, traits_of(Libero(control_mode="absolute"))) == ()
+    assert symptoms(poses, UNIT, Libero(control_mode="absolute").traits()) == ()
 
 
 def expert_episode(task, steps, spoil=lambda value: value):
@@ -131,7 +130,7 @@ def expert_episode(task, steps, spoil=lambda value: value):
         except StopIteration as end:
             outcome = end.value
         assert outcome.error is None
-        return symptoms(replace(outcome, success=False), simulator.action_bounds, traits_of(benchmark))
+        return symptoms(replace(outcome, success=False), simulator.action_bounds, benchmark.traits())
 
 
 def test_on_metaworld_a_reversed_gripper_is_named():

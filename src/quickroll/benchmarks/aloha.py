@@ -10,7 +10,6 @@ from quickroll.core.limits import MAX_STEPS, require_range
 from quickroll.core.observations import fitted
 from quickroll.core.records import PROGRESS, Array, Observation, Step, Task
 from quickroll.core.simulation import Simulator
-from quickroll.core.traits import Sketching
 
 TASKS = {"AlohaInsertion-v0": "insertion", "AlohaTransferCube-v0": "transfer_cube"}
 HEIGHT, WIDTH = 480, 640
@@ -68,7 +67,9 @@ class Aloha(MirroredBenchmark):
         return AlohaSimulator(TASKS[task.name], self.obs_type != "pixels")
 
 
-class AlohaSimulator(Sketching):
+class AlohaSimulator(Simulator):
+    has_sketches = True
+
     def __init__(self, task: str, with_state: bool) -> None:
         from gym_aloha.env import AlohaEnv
 

@@ -29,7 +29,7 @@ from quickroll.core.patching import patched
 from quickroll.core.records import Task
 from quickroll.core.scoring import RETURN, Scoring
 from quickroll.core.simulation import Benchmark, Simulator
-from quickroll.core.traits import Traits, WithTraits
+from quickroll.core.traits import Traits
 from quickroll.settings.flags import comma_list
 
 NOT_MUJOCO = ("robotwin", "robomme", "robolab", "isaaclab_arena")
@@ -63,7 +63,7 @@ class Listing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class GeneralBenchmark(Benchmark, WithTraits):
+class GeneralBenchmark(Benchmark):
     flags: dict[str, Any] = field(default_factory=dict)
     trust_remote_code: bool = False
     reading: ReadingFlags = field(default_factory=ReadingFlags)

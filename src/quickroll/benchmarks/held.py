@@ -14,7 +14,7 @@ from typing import Any, cast
 from quickroll.core.errors import CallError, LostError, ProcessLostError
 from quickroll.core.experiment import installed_versions
 from quickroll.core.records import Array, Observation, Step, Task
-from quickroll.core.traits import Sensing, Varying
+from quickroll.core.simulation import Simulator
 from quickroll.process.children import tree_cpu_seconds
 from quickroll.process.guest import Guest, guest_command, guest_versions
 
@@ -75,7 +75,7 @@ def hold[**P, T](python: str | None, kind: Callable[P, T], /, *given: P.args, **
     return cast(T, _Proxy(Held(python, f"{kind.__module__}:{kind.__name__}", **arguments), cast(type, kind)))
 
 
-class HeldSimulator(Sensing, Varying):
+class HeldSimulator(Simulator):
     """Forwards each call to a held object with methods of the same names.
 
     Its `reset` returns "cameras", "low", "high" and "fps", and may add "sensors" and "prompt". Its `step` returns
@@ -98,6 +98,9 @@ class HeldSimulator(Sensing, Varying):
 
     def state(self) -> Observation:
         return dict(self._held.call("state"))
+
+    def sensor_shapes(self) -> Mapping[str, tuple[int, ...]]:
+        return self.sensors
 
     def render(self, camera: str) -> Array:
         frame: Array = self._held.call("render", camera=camera)

@@ -13,14 +13,14 @@ from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import unknown
 from quickroll.core.records import Task
 from quickroll.core.simulation import Benchmark
-from quickroll.core.traits import Traits, WithTraits
+from quickroll.core.traits import Traits
 
 NO_EFFECT = ("task", "render_mode", "disable_env_checker", "features", "features_map")
 MAX_PIXELS = 4096
 
 
 @dataclass(frozen=True)
-class MirroredBenchmark(Benchmark, WithTraits):
+class MirroredBenchmark(Benchmark):
     """A benchmark that takes the flags of one of LeRobot's environment types.
 
     Attributes:

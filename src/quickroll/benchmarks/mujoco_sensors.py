@@ -20,7 +20,7 @@ class Segments(NamedTuple):
 
 
 class Sensors:
-    """The sensors of a simulator's cameras, under the keys that `Sensing` describes.
+    """The sensors of a simulator's cameras, under the keys that `Simulator.sensor_shapes` describes.
 
     Both simulators hand a policy the upright frame with its columns reversed. Meta-World reverses the rows too, which
     is the view of a camera that is rolled by 180°. LIBERO does not, and no pose of a camera gives a mirror image. So

@@ -25,8 +25,7 @@ from quickroll.benchmarks.simpler.benchmark import Simpler
 from quickroll.bridge.configs import HUB_TYPES, PLUGIN_FLAG, encode, env_config, env_types, is_served
 from quickroll.bridge.imports import import_lerobot, load_plugin, shipped_env_types
 from quickroll.core.errors import QuickrollError, describe, not_installed, unknown
-from quickroll.core.simulation import Benchmark
-from quickroll.core.traits import traits_of
+from quickroll.core.simulation import Benchmark, with_its_methods
 from quickroll.settings.decoding import NULLS, decode, decode_value
 
 ENTRY_POINT_GROUP = "quickroll.benchmarks"
@@ -97,10 +96,11 @@ def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False, on
         return GeneralBenchmark(flags=flags, trust_remote_code=trust_remote_code, reading=reading)
     own_flags = {key: value for key, value in flags.items() if key not in ("type", "max_parallel_tasks")}
     benchmark = open_gym(own_flags) if name == "gym" else decode(benchmark_class(name), own_flags, "env.")
+    with_its_methods(benchmark)
     if isinstance(benchmark, MirroredBenchmark):
         benchmark = _under_its_protocol(benchmark, own_flags)
     missing = [package for package in benchmark.packages if package not in benchmark.versions()]
-    if missing and (advice := traits_of(benchmark).how_to_install):
+    if missing and (advice := benchmark.traits().how_to_install):
         if only_to_list:
             return benchmark
         where = f"`{python}`" if (python := own_flags.get("python")) else "this Python"

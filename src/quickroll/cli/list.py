@@ -9,7 +9,6 @@ from quickroll.cli.display import say, show
 from quickroll.core.errors import QuickrollError
 from quickroll.core.records import Task
 from quickroll.core.simulation import Benchmark
-from quickroll.core.traits import traits_of
 from quickroll.reports.layout import TextTable
 from quickroll.results.summary import index_ranges, part_of
 from quickroll.settings.flags import section
@@ -25,7 +24,7 @@ def run(arguments: list[str]) -> int:
     env = section(flags, "env") | ({"type": str(names[0])} if names else {})
     if env:
         benchmark = open_benchmark(env, trust_remote_code, only_to_list=True)
-        chosen = traits_of(benchmark).fetched_tasks and env.keys() & {"task", "task_ids", "perturbation"}
+        chosen = benchmark.traits().fetched_tasks and env.keys() & {"task", "task_ids", "perturbation"}
         _print_tasks(benchmark.tasks() if chosen else benchmark.catalog())
         return 0
     table = TextTable(["Benchmark", "What it is", "Groups (tasks)"], [])
@@ -67,10 +66,10 @@ def _described(name: str) -> tuple[str, str]:
 def _groups(kind: type[Benchmark]) -> str:
     try:
         benchmark = kind()
-        if set(benchmark.packages) - benchmark.versions().keys() and not traits_of(benchmark).how_to_install:
+        if set(benchmark.packages) - benchmark.versions().keys() and not benchmark.traits().how_to_install:
             return "not installed"
-        if traits_of(benchmark).fetched_tasks:
-            return traits_of(benchmark).fetched_tasks
+        if benchmark.traits().fetched_tasks:
+            return benchmark.traits().fetched_tasks
         groups = [f"{group} ({n})" for group, n in Counter(task.group for task in benchmark.catalog()).items()]
         more = len(groups) - MOST_GROUPS
         return ", ".join(groups[:MOST_GROUPS]) + (f" and {more} more" if more > 0 else "")

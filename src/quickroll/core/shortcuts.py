@@ -5,8 +5,6 @@ from typing import Literal
 
 from quickroll.core.records import Shortcuts
 from quickroll.core.simulation import Simulator
-from quickroll.core.spaces import Space, flat_space
-from quickroll.core.traits import Raw
 
 type Frames = Literal["drawn", "stale", "blank"]
 
@@ -20,7 +18,6 @@ class Abridging(Simulator):
 
     allowed: Shortcuts
     is_known: bool
-    action_space: Space
 
     @abstractmethod
     def taken(self) -> Shortcuts:
@@ -29,8 +26,3 @@ class Abridging(Simulator):
     @abstractmethod
     def usage(self) -> dict[str, float]:
         """Since that reset: the seconds of "building" and of "rendering" inside steps, and "frames_drawn"."""
-
-
-def action_space_of(simulator: Simulator) -> Space:
-    own = simulator.action_space if isinstance(simulator, Abridging | Raw) else None
-    return own or flat_space(len(simulator.action_bounds[0]))

@@ -1,5 +1,6 @@
 """The interface that a benchmark implements."""
 
+import inspect
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -10,6 +11,8 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import installed_versions
 from quickroll.core.records import Array, Observation, Step, Task
 from quickroll.core.scoring import Scoring
+from quickroll.core.spaces import Space, flat_space
+from quickroll.core.traits import Traits
 
 SIMULATOR_LOG = logging.getLogger("quickroll.simulator")  # A worker's warnings reach the user, and its infos the score.
 
@@ -22,7 +25,7 @@ class Simulator(ABC):
 
     `state` and `render` describe the moment after the latest `reset` or `step`. They may be called in any order or not
     at all, so they must not change what happens next. Only `caveats` and `close` are called before the first `reset`.
-    An exception ends the episode in an error, and the episode is tried again on a new simulator. A `QuickrollError`
+    An exception ends the episode in an error, and the next episode gets a new simulator. A `QuickrollError`
     stops the whole run.
 
     Attributes:
@@ -31,12 +34,14 @@ class Simulator(ABC):
         action_bounds: The lowest and the highest action, as two arrays of the action's size.
         fps: The number of steps in a simulated second.
         restarts_policy: Whether the policy's memory is cleared when `prompt` changes.
+        has_sketches: Whether `sketch` gives cheaper frames than `render`, so that a video takes only those.
     """
 
     cameras: Mapping[str, tuple[int, ...]]
     action_bounds: tuple[Array, Array]
     fps: float
     restarts_policy = False
+    has_sketches = False
 
     @abstractmethod
     def reset(self, index: int, seed: int) -> None:
@@ -68,6 +73,37 @@ class Simulator(ABC):
         if seen:
             return next(iter(seen.values()))
         return self.render(next(iter(self.cameras))) if self.cameras else None
+
+    def sketch(self, camera: str | None, longest_side: int) -> Array | None:
+        """Return an upright frame that only people will see. By default it is `picture`'s.
+
+        Set `has_sketches` if yours is cheaper, for instance because it is smaller or has no shadows.
+        """
+        return self.picture({camera: self.render(camera)} if camera else {})
+
+    def sensor_shapes(self) -> Mapping[str, tuple[int, ...]]:
+        """Return the shape of each further key that `render` takes. They are drawn only for a policy that asks.
+
+        For the camera `"pixels/NAME"` they are `"depth/NAME"`, `"segmentation/NAME"`, `"intrinsics/NAME"` and
+        `"extrinsics/NAME"`. For the camera `"pixels"` they have no `/NAME`.
+        """
+        return {}
+
+    def segment_names(self) -> list[str]:
+        """Return the name of each id of a segmentation in this scene. Id 0 is the background."""
+        return []
+
+    def raw_observation(self) -> Observation | None:
+        """Return the observation in its own package's form, packed into arrays, or None if it has no such form."""
+        return None
+
+    def action_form(self) -> Space:
+        """Return the form in which a policy may give an action. By default it is a flat vector."""
+        return flat_space(len(self.action_bounds[0]))
+
+    def vary(self, task: Task) -> None:
+        """Switch to another task of the same scene. Only tasks that share a scene need this. A `reset` follows."""
+        raise NotImplementedError
 
     def measures(self) -> dict[str, float]:
         """Return further numbers about this moment, such as `{"progress": 0.5, "grasped": True}`.
@@ -179,6 +215,10 @@ class Benchmark(ABC):
         """Return a warning for each setting or version that is known to change scores."""
         return []
 
+    def traits(self) -> Traits:
+        """Return optional facts, such as the usual number of episodes or the gripper's place in an action."""
+        return Traits()
+
     def conditions(self) -> list[str]:
         """Return a full sentence for each way in which these flags depart from the benchmark's published protocol.
 
@@ -194,10 +234,12 @@ class Benchmark(ABC):
         return None
 
 
-# Subclasses that were written before `prompt` and `scoring` existed may keep a value of their own under those names.
-def prompt_of(simulator: Simulator) -> str | None:
-    return simulator.prompt() if callable(simulator.prompt) else None
-
-
-def scoring_of(benchmark: Benchmark) -> Scoring:
-    return benchmark.scoring() if callable(benchmark.scoring) else Scoring()
+def with_its_methods[T: (Benchmark, Simulator)](subject: T) -> T:
+    """Refuse a field or an attribute that hides a method of the interface."""
+    interface = Benchmark if isinstance(subject, Benchmark) else Simulator
+    for name, _ in inspect.getmembers(interface, inspect.isfunction):
+        if not name.startswith("_") and not callable(getattr(subject, name)):
+            raise QuickrollError(
+                f"{type(subject).__name__}.{name} hides the method {interface.__name__}.{name}(). Rename it."
+            )
+    return subject

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -13,11 +12,10 @@ from quickroll.core.observations import is_camera, with_prompt
 from quickroll.core.policy import Abort
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome
 from quickroll.core.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_ONCE
-from quickroll.core.shortcuts import Abridging, action_space_of
-from quickroll.core.simulation import Simulator, prompt_of
+from quickroll.core.shortcuts import Abridging
+from quickroll.core.simulation import Simulator
 from quickroll.core.spaces import Space, random_action, whole_values
 from quickroll.core.timing import timed
-from quickroll.core.traits import Raw
 from quickroll.engine.measures import Measures
 from quickroll.engine.video_recorder import VideoRecorder
 
@@ -51,7 +49,7 @@ def play(
     under_way = deque([simulator.hold_action()] * job.latency if job.latency else [])
     actions: list[Array] = []
     rewards: list[float] = []
-    measures, prompt = Measures(), prompt_of(simulator)
+    measures, prompt = Measures(), simulator.prompt()
     frames_read = 0
     ever_succeeded = succeeds = done = restart = False
     # A new prompt can come at any step, and the policy then needs the steps before it.
@@ -77,7 +75,7 @@ def play(
 
             if not chunk:
                 with timed(seconds, "physics" if choose else "idle"):
-                    answer = choose() if choose else (yield history, restart, action_space_of(simulator))
+                    answer = choose() if choose else (yield history, restart, simulator.action_form())
                     chunk.extend(answer if answer is job.actions else _checked(answer, simulator, len(actions)))
                 restart = False
             under_way.append(chunk.popleft())
@@ -93,7 +91,7 @@ def play(
             rewards.append(step.reward)
             succeeds, done = bool(step.success), step.done
             ever_succeeded |= succeeds
-            if not choose and not done and (said := prompt_of(simulator)) != prompt:
+            if not choose and not done and (said := simulator.prompt()) != prompt:
                 prompt, restart = said, simulator.restarts_policy
                 chunk.clear()
                 history = deque(() if restart else history, maxlen=needs.history)
@@ -127,9 +125,9 @@ def play(
 def observe(simulator: Simulator, needs: Needs) -> tuple[Observation, Observation]:
     """Return the frames that the policy reads at this moment, and its whole observation."""
     frames = {camera: simulator.render(camera) for camera in needs.cameras}
-    is_raw = needs.raw and isinstance(simulator, Raw)
-    observation = cast(Raw, simulator).raw_observation() if is_raw else frames | simulator.state()
-    prompt = prompt_of(simulator)
+    raw = simulator.raw_observation() if needs.raw else None
+    observation = frames | simulator.state() if raw is None else raw
+    prompt = simulator.prompt()
     return frames, observation if prompt is None else with_prompt(observation, prompt)
 
 
@@ -165,7 +163,7 @@ def _in_worker_driver(simulator: Simulator, job: Job, needs: Needs) -> Callable[
     if needs.driver == "random":
         # Gymnasium's own generator is default_rng(seed), and actions from that stream would know the start.
         seed = [job.seed, 1] if isinstance(simulator, Abridging) else job.seed
-        generator, space = np.random.default_rng(seed), action_space_of(simulator)
+        generator, space = np.random.default_rng(seed), simulator.action_form()
         return lambda: random_action(generator, *simulator.action_bounds, space)[None]
     return None
 
@@ -184,7 +182,7 @@ def _checked(chunk: Array | Abort, simulator: Simulator, step: int) -> Array:
             "Check its weights and normalisation statistics, and try --policy.use_amp=false."
         )
     low, high = simulator.action_bounds
-    if isinstance(simulator, Abridging) and any(is_whole := whole_values(simulator.action_space)):
+    if any(is_whole := whole_values(simulator.action_form())):
         is_outside = ((chunk != np.rint(chunk)) | (chunk < low) | (chunk > high)) & is_whole
         for row, column in np.argwhere(is_outside)[:1]:
             raise BadActionsError(

@@ -10,10 +10,9 @@ from typing import cast
 from quickroll.core.errors import LostError, QuickrollError, describe
 from quickroll.core.notices import Notice, condition, warning
 from quickroll.core.records import SHORTCUTS, Job, Key, Needs, Outcome, Sample, Task, scene_of
-from quickroll.core.shortcuts import Abridging, action_space_of
-from quickroll.core.simulation import SIMULATOR_LOG, Benchmark, Simulator
+from quickroll.core.shortcuts import Abridging
+from quickroll.core.simulation import SIMULATOR_LOG, Benchmark, Simulator, with_its_methods
 from quickroll.core.timing import timed
-from quickroll.core.traits import Raw, Sensing, Varying, traits_of
 from quickroll.engine.audit import Audit, Auditor
 from quickroll.engine.episode import BadActionsError, Heartbeat, Playing, play
 from quickroll.engine.symptoms import symptoms
@@ -59,9 +58,9 @@ class Scene:
         if job.latency:
             simulator.hold_action()  # It raises if there is none.
         action_size = len(simulator.action_bounds[0])
-        sensors = dict(simulator.sensors) if isinstance(simulator, Sensing) else {}
-        raw = simulator.raw_observation() if isinstance(simulator, Raw) else None
-        cameras, space = dict(simulator.cameras), action_space_of(simulator)
+        sensors = dict(simulator.sensor_shapes())
+        raw = simulator.raw_observation()
+        cameras, space = dict(simulator.cameras), simulator.action_form()
         return Sample(job.task, simulator.state(), cameras, action_size, simulator.fps, caveats, sensors, raw, space)
 
     def begin(self, job: Job, needs: Needs, heartbeat: Heartbeat = lambda steps: None) -> Playing:
@@ -82,7 +81,7 @@ class Scene:
             if changes_scene:  # That frame has set the renderer up.
                 seconds["scene"] += first_frame
             logged, _warnings.buffer = _warnings.buffer, []
-            outcome = replace(outcome, symptoms=symptoms(outcome, simulator.action_bounds, traits_of(self._benchmark)))
+            outcome = replace(outcome, symptoms=symptoms(outcome, simulator.action_bounds, self._benchmark.traits()))
             return replace(outcome, notices=tuple(dict.fromkeys(map(_notice, logged))))
         except QuickrollError:
             raise
@@ -117,9 +116,9 @@ class Scene:
     def _simulator(self, job: Job) -> Simulator:
         if self._built is None or scene_of(self._built[0]) != scene_of(job.task):
             self.close()
-            self._built = job.task, self._benchmark.simulator(job.task)
+            self._built = job.task, with_its_methods(self._benchmark.simulator(job.task))
         elif self._built[0].name != job.task.name:
-            cast(Varying, self._built[1]).vary(job.task)
+            self._built[1].vary(job.task)
             self._built = job.task, self._built[1]
         simulator = self._built[1]
         if isinstance(simulator, Abridging):

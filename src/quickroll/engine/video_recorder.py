@@ -6,7 +6,6 @@ from quickroll.core.records import Array, Job
 from quickroll.core.shortcuts import Abridging
 from quickroll.core.simulation import Simulator
 from quickroll.core.timing import timed
-from quickroll.core.traits import Sketching, full_picture
 from quickroll.engine.video_encoder import VideoEncoder
 
 BLIND_FRAMES_PER_SECOND = 4
@@ -46,7 +45,7 @@ class VideoRecorder:
         if step >= self._next and (seen or not self._only_what_is_seen):
             self._next = step + self._every
             # Among sketches, a frame with its shadows would flicker.
-            self._shoot(step, seen if self._only_what_is_seen or not isinstance(self._simulator, Sketching) else {})
+            self._shoot(step, seen if self._only_what_is_seen or not self._simulator.has_sketches else {})
 
     def finish(self, step: int) -> bytes | None:
         if self._encoder is None:
@@ -64,17 +63,12 @@ class VideoRecorder:
         if self._encoder is None:
             return
         with timed(self._seconds, "video"):
-            picture = self._simulator.picture(seen) if seen else self._own_frame()
+            picture = self._simulator.picture(seen) if seen else self._simulator.sketch(self._camera, self._size)
             if picture is not None:
                 self._held.append((picture.copy() if self._room > 0 else picture, step))
                 self._room -= picture.nbytes
             if self._room <= 0:
                 self._encode_held(self._encoder)
-
-    def _own_frame(self) -> Array | None:
-        if isinstance(self._simulator, Sketching):
-            return self._simulator.sketch(self._camera, self._size)
-        return full_picture(self._simulator, self._camera)
 
     def _encode_held(self, encoder: VideoEncoder) -> None:
         for picture, step in self._held:

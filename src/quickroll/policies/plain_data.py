@@ -9,7 +9,6 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.observations import OWN_KEYS, PROMPT, feature_name, is_camera, prompt_of
 from quickroll.core.records import Array, Observation, Sample
 from quickroll.core.simulation import Benchmark
-from quickroll.core.traits import traits_of
 
 LIBERO_ROTATION = "robot_state/eef/quat"
 SENSORS = ("depth", "segmentation", "intrinsics", "extrinsics")  # They come as the policy should see them.
@@ -21,7 +20,7 @@ def is_libero(benchmark: Benchmark) -> bool:
 
 
 def gives_raw_libero(benchmark: Benchmark, sample: Sample) -> bool:
-    return LIBERO_ROTATION in sample.state or (is_libero(benchmark) and not traits_of(benchmark).is_lerobots_own)
+    return LIBERO_ROTATION in sample.state or (is_libero(benchmark) and not benchmark.traits().is_lerobots_own)
 
 
 def as_lerobot_sees(observation: Observation, is_raw_libero: bool) -> Observation:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from quickroll.core.policy import PolicySource
 from quickroll.core.renderer import Renderer
 from quickroll.core.simulation import Benchmark
-from quickroll.core.traits import traits_of
 from quickroll.process.gpus import gpu_at
 from quickroll.process.hardware import free_gigabytes
 from quickroll.settings.options import EvalSettings
@@ -45,7 +44,7 @@ def count_workers(
     """Choose a worker for each core, or for each row of the batches asked for, as far as the memory allows."""
     if options.workers and options.use_async_envs:
         return options.workers
-    traits = traits_of(benchmark)
+    traits = benchmark.traits()
     if traits.served or not (options.use_async_envs or traits.shares_a_process):
         return 1
     rows = replicas * (options.batch_size if source.batches else 0)

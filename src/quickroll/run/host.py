@@ -13,7 +13,6 @@ from quickroll.core.policy import LoadContext, Policy, PolicySource
 from quickroll.core.records import Job, Outcome, Sample, Task
 from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.simulation import Benchmark
-from quickroll.core.traits import traits_of
 from quickroll.engine.base import Engine
 from quickroll.engine.inline import InlineEngine
 from quickroll.engine.pool import PoolEngine
@@ -73,7 +72,7 @@ class Host:
         return renderer
 
     def _chooser(self, benchmark: Benchmark) -> Callable[[str, str | None, int], Renderer]:
-        return traits_of(benchmark).choose_renderer or self._choose_renderer
+        return benchmark.traits().choose_renderer or self._choose_renderer
 
     def sample(self, work: Work, job: Job, notify: Notify = lambda notice: None) -> Sample:
         with self._warmed_up(work, lambda _: [job], notify) as engine:
@@ -129,7 +128,7 @@ class Host:
             raise
 
     def _engine_for(self, work: Work) -> Engine:
-        options, traits = work.options, traits_of(work.benchmark)
+        options, traits = work.options, work.benchmark.traits()
         traits.fetch(work.tasks)
         wanted = (
             *(type(work.benchmark), traits.served, work.renderer, Path.cwd()),
@@ -149,7 +148,7 @@ class Host:
 
     def _new_engine(self, work: Work) -> Engine:
         options, source = work.options, work.source
-        alone = traits_of(work.benchmark).served and not options.workers
+        alone = work.benchmark.traits().served and not options.workers
         most = 1 if alone else min(work.episodes, options.workers or work.episodes)  # Each replica needs a worker.
         allotment = allot_cards(source, options.replicas, visible_gpus(), most, free_gigabytes())
         self._allotment = allotment if options.use_async_envs else Allotment()

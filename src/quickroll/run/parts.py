@@ -12,7 +12,6 @@ from quickroll.benchmarks.registry import plugins
 from quickroll.core.experiment import fingerprint
 from quickroll.core.policy import PolicySource
 from quickroll.core.simulation import Benchmark
-from quickroll.core.traits import traits_of
 from quickroll.policies.checkpoint import Checkpoint
 from quickroll.policies.python.named_files import named_files
 from quickroll.process.guest import ask_once, guest_command
@@ -37,7 +36,7 @@ def policy_evidence(source: PolicySource) -> Evidence:
 
 
 def benchmark_evidence(benchmark: Benchmark, name: str) -> Evidence:
-    traits = traits_of(benchmark)
+    traits = benchmark.traits()
     details, doubt = traits.details(), traits.unverifiable or _editable_package(benchmark)
     module = type(benchmark).__module__
     if is_ours(benchmark):

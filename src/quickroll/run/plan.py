@@ -14,7 +14,6 @@ from quickroll.core.renderer import Renderer
 from quickroll.core.request import Request
 from quickroll.core.sampling import Order
 from quickroll.core.simulation import Benchmark
-from quickroll.core.traits import traits_of
 from quickroll.core.wording import count
 from quickroll.results.identity import LAUNCH_VARIABLE, Identity, Launch
 from quickroll.results.metrics import Metric
@@ -82,7 +81,7 @@ class Plan:
         return Work(self.benchmark, self.renderer, self.source, list(dealt), episodes, options, model, spares)
 
     def notices(self) -> list[Notice]:
-        request, traits = self.request, traits_of(self.benchmark)
+        request, traits = self.request, self.benchmark.traits()
         notices = [Notice(traits.path)] * bool(traits.path) + list(map(warning, self.benchmark.notices()))
         notices += [condition(text, "protocol") for text in self.benchmark.conditions()]
         cap = self.settings.eval.max_episode_steps

@@ -21,8 +21,7 @@ from quickroll.core.records import Task
 from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.request import Request
 from quickroll.core.sampling import Order
-from quickroll.core.simulation import Benchmark, scoring_of
-from quickroll.core.traits import traits_of
+from quickroll.core.simulation import Benchmark
 from quickroll.policies.registry import open_policy
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import default_threads, usable_cores
@@ -79,7 +78,7 @@ def make_plan(
     # These are left out at their defaults.
     parts |= {} if job.tf32 else {"tf32": "default" if job.tf32 is None else False}
     parts |= {"latency": latency} if latency else {}
-    parts |= {"success_at": at} if (at := scoring_of(benchmark).success_at) != "any step" else {}
+    parts |= {"success_at": at} if (at := benchmark.scoring().success_at) != "any step" else {}
     parts |= {"env_shortcuts": True} if options.env_shortcuts else {}
 
     job_name, doubt = job.job_name or f"{env['type']}_{source.name}", evidence[0].doubt or evidence[1].doubt
@@ -109,7 +108,7 @@ def _threads(settings: Settings, source: PolicySource, request: Request, backend
 
 
 def _request(settings: Settings, benchmark: Benchmark, tasks: list[Task], job_name: str) -> Request:
-    options, scoring = settings.eval, scoring_of(benchmark)
+    options, scoring = settings.eval, benchmark.scoring()
     versions = installed_versions(["quickroll", "lerobot", "torch", "gymnasium", "numpy"])
     versions["python"] = platform.python_version()
     env_flags = hidden(canonical({name: _storable(value) for name, value in settings.env.items()}), settings.salt)
@@ -121,7 +120,7 @@ def _request(settings: Settings, benchmark: Benchmark, tasks: list[Task], job_na
         if "eval.n_episodes" not in settings.flags:
             fresh = min(task.init_states or MAX_EPISODES for task in tasks)  # A repeated init state adds no precision.
             n_episodes = min(-(-episodes_for_precision(half_width) // len(tasks)), MAX_EPISODES // len(tasks), fresh)
-    perturbations = list(traits_of(benchmark).perturbations)
+    perturbations = list(benchmark.traits().perturbations)
     env_fields = [field.name for field in fields(benchmark) if field.name != "kwargs"] if is_ours(benchmark) else []
     request = Request(
         job_name, settings.command(), env_flags, tasks, n_episodes, versions, None, scoring, perturbations, env_fields
@@ -144,7 +143,7 @@ def share_of_range(amount: float, metric: Metric, flag: str, least: float, most:
 
 
 def _steps_a_second(benchmark: Benchmark, task: Task) -> float:
-    if fps := traits_of(benchmark).fps:
+    if fps := benchmark.traits().fps:
         return fps
     benchmark.prepare()
     with contextlib.closing(benchmark.simulator(task)) as simulator:
@@ -153,7 +152,7 @@ def _steps_a_second(benchmark: Benchmark, task: Task) -> float:
 
 
 def _episodes_a_task(settings: Settings, benchmark: Benchmark) -> int:
-    usual = None if "eval.n_episodes" in settings.flags else traits_of(benchmark).usual_episodes
+    usual = None if "eval.n_episodes" in settings.flags else benchmark.traits().usual_episodes
     return usual or settings.eval.n_episodes
 
 

@@ -17,7 +17,6 @@ from quickroll.core.progress import Progress
 from quickroll.core.records import Job
 from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.simulation import Benchmark
-from quickroll.core.traits import traits_of
 from quickroll.policies.scripted import ScriptedSource
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores
@@ -51,7 +50,7 @@ def examine() -> Iterator[Finding]:
             yield Finding("failed", "renderer", str(error))
     working = []
     for name in (
-        name for name in fast_path_names() if name not in BUILT_IN or not traits_of(BUILT_IN[name]()).fetched_tasks
+        name for name in fast_path_names() if name not in BUILT_IN or not BUILT_IN[name]().traits().fetched_tasks
     ):
         try:
             findings = list(_try_benchmark(name, benchmark_class(name)(), renderer))
@@ -72,7 +71,7 @@ def examine_benchmark(flags: Mapping[str, Any]) -> Iterator[Finding]:
         benchmark = open_benchmark(flags)
         yield Finding("ok", "versions", ", ".join(map(" ".join, benchmark.versions().items())) or "none are recorded")
         yield from (Finding("warning", name, notice) for notice in benchmark.notices() + benchmark.conditions())
-        needs_usual = benchmark.uses_opengl and not traits_of(benchmark).choose_renderer
+        needs_usual = benchmark.uses_opengl and not benchmark.traits().choose_renderer
         yield from _try_benchmark(name, benchmark, choose_renderer() if needs_usual else NO_RENDERER)
     except Exception as error:
         yield Finding("failed", name, describe(error))
@@ -81,7 +80,7 @@ def examine_benchmark(flags: Mapping[str, Any]) -> Iterator[Finding]:
 def _renderer_for(benchmark: Benchmark, usual: Renderer | None) -> Renderer | None:
     if not benchmark.uses_opengl:
         return NO_RENDERER
-    choose = traits_of(benchmark).choose_renderer
+    choose = benchmark.traits().choose_renderer
     return choose("auto", None, 0) if choose else usual
 
 

@@ -9,7 +9,6 @@ import time
 from quickroll.core.errors import ERROR_PREFIX, QuickrollError
 from quickroll.core.notices import Notice
 from quickroll.core.progress import Progress
-from quickroll.core.traits import traits_of
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores
 from quickroll.reports.files import write_views
@@ -46,7 +45,7 @@ def evaluate_in_shards(settings: Settings, shards: int | None, progress: Progres
     with open_ledger(plan, progress, began, write_views) as ledger:
         ledger.begin(None)
         plan.benchmark.prepare()
-        traits_of(plan.benchmark).fetch(list(plan.request.distinct()))
+        plan.benchmark.traits().fetch(list(plan.request.distinct()))
         progress.notice(
             Notice(f"Shards: {shards}; threads for each model: {plan.threads}; renderer: {plan.renderer.name}")
         )

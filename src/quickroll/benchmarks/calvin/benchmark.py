@@ -13,7 +13,7 @@ from quickroll.core.records import Staged, Task
 from quickroll.core.renderer import Renderer
 from quickroll.core.scoring import Scoring
 from quickroll.core.simulation import Benchmark, Simulator
-from quickroll.core.traits import Traits, WithTraits
+from quickroll.core.traits import Traits
 from quickroll.settings.flags import comma_list
 
 GROUP = "calvin_D"
@@ -46,7 +46,7 @@ WITH_TINY_RENDERER = (
 
 
 @dataclass(frozen=True)
-class Calvin(Benchmark, WithTraits):
+class Calvin(Benchmark):
     """CALVIN's 1,000 chains of five subtasks in scene D. Each chain is a task with one episode.
 
     Attributes:

@@ -1,4 +1,4 @@
-"""The worker's side of CALVIN's simulator, whose own code is in `process/portable/calvin`."""
+"""The worker's side of CALVIN's simulator, whose own code is in `portable`."""
 
 import numpy as np
 
@@ -6,11 +6,10 @@ from quickroll.benchmarks.calvin.chains import HAND_POSE, ROBOT_START, SENTENCES
 from quickroll.benchmarks.calvin.portable.world import CAMERAS
 from quickroll.benchmarks.held import Held, HeldSimulator
 from quickroll.core.records import Array, Observation, Task
-from quickroll.core.spaces import flat_space, pack_observation
-from quickroll.core.traits import Raw
+from quickroll.core.spaces import Space, flat_space, pack_observation
 
 
-class CalvinSimulator(HeldSimulator, Raw):
+class CalvinSimulator(HeldSimulator):
     restarts_policy = True
 
     def __init__(self, task: Task, python: str | None, use_egl: bool, is_absolute: bool) -> None:
@@ -18,7 +17,7 @@ class CalvinSimulator(HeldSimulator, Raw):
         super().__init__(Held(python, factory, use_egl=use_egl, is_absolute=is_absolute))
         self._hold = np.array([*(HAND_POSE if is_absolute else [0] * 6), 1], np.float32)
         # The authors' absolute action is (position, orientation, gripper).
-        self.action_space = {"tuple": list(map(flat_space, (3, 3, 1)))} if is_absolute else flat_space(7)
+        self._space: Space = {"tuple": list(map(flat_space, (3, 3, 1)))} if is_absolute else flat_space(7)
         self.vary(task)
 
     def vary(self, task: Task) -> None:
@@ -39,6 +38,9 @@ class CalvinSimulator(HeldSimulator, Raw):
                 "scene_obs": state["environment_state"],
             }
         )
+
+    def action_form(self) -> Space:
+        return self._space
 
     def hold_action(self) -> Array:
         return self._hold

@@ -25,7 +25,7 @@ from quickroll.core.records import FRAMES, Task
 from quickroll.core.scoring import MAX_REWARD, RETURN, SUCCESS, Scoring
 from quickroll.core.simulation import Benchmark, Simulator
 from quickroll.core.spaces import in_words
-from quickroll.core.traits import Traits, WithTraits
+from quickroll.core.traits import Traits
 from quickroll.process.entry import read_entry
 from quickroll.process.guest import guest_command
 from quickroll.settings.flags import comma_list
@@ -36,7 +36,7 @@ MOST_DESCRIBED = 3  # Tasks.
 
 
 @dataclass(frozen=True, eq=False)
-class Gym(ReadingFlags, Benchmark, WithTraits):
+class Gym(ReadingFlags, Benchmark):
     """Any Gymnasium environment.
 
     A flag that is not listed here is an argument of `gymnasium.make` or of the entry.

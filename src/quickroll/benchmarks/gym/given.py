@@ -8,8 +8,8 @@ from quickroll.benchmarks.gym.benchmark import UNVERIFIABLE
 from quickroll.benchmarks.gym.objects import InMemory
 from quickroll.core.records import Task
 from quickroll.core.scoring import Scoring
-from quickroll.core.simulation import Benchmark, Simulator, scoring_of
-from quickroll.core.traits import Traits, WithTraits, traits_of
+from quickroll.core.simulation import Benchmark, Simulator, with_its_methods
+from quickroll.core.traits import Traits
 from quickroll.process.portable.entries import Entry, imported
 from quickroll.settings.decoding import decode
 
@@ -26,7 +26,7 @@ def is_benchmark(thing: Any) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Given(Benchmark, WithTraits):
+class Given(Benchmark):
     entry: str
     origin: Entry | InMemory
     flags: dict[str, Any]
@@ -38,8 +38,8 @@ class Given(Benchmark, WithTraits):
     def _own(self) -> Benchmark:
         thing = loaded(self.origin)
         if isinstance(thing, type):
-            return decode(thing, self.flags, "env.")
-        typed = decode(type(thing), self.flags, "env.") if self.flags else thing
+            return with_its_methods(decode(thing, self.flags, "env."))
+        typed = decode(type(thing), self.flags, "env.") if self.flags else with_its_methods(thing)
         return replace(thing, **{name: getattr(typed, name) for name in self.flags})  # type: ignore[no-any-return]
 
     packages = property(lambda self: self._own.packages)
@@ -60,7 +60,7 @@ class Given(Benchmark, WithTraits):
         return self._own.experiment() | {"entry": str(self.entry)}
 
     def scoring(self) -> Scoring:
-        return scoring_of(self._own)
+        return self._own.scoring()
 
     def versions(self) -> dict[str, str]:
         return self._own.versions()
@@ -78,4 +78,4 @@ class Given(Benchmark, WithTraits):
         return self._own.lerobot_flags()
 
     def traits(self) -> Traits:
-        return replace(traits_of(self._own), unverifiable=UNVERIFIABLE)
+        return replace(self._own.traits(), unverifiable=UNVERIFIABLE)

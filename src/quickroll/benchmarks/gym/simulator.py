@@ -13,7 +13,7 @@ from quickroll.core.records import FRAMES, REUSE, Array, Observation, Shortcuts,
 from quickroll.core.scoring import SUCCESS_AT_END
 from quickroll.core.shortcuts import Abridging
 from quickroll.core.simulation import SIMULATOR_LOG
-from quickroll.core.traits import Raw
+from quickroll.core.spaces import Space
 
 LATE_SUCCESS = (
     "The environment reports success, which it did not in a short trial, so this run is scored by its return. "
@@ -33,7 +33,7 @@ class Rules:
     hold_action: Sequence[float] = ()
 
 
-class GymSimulator(Abridging, Raw):
+class GymSimulator(Abridging):
     def __init__(self, player: Player, task: Task, rules: Rules) -> None:
         self._player, self._task, self._rules = player, task, rules
 
@@ -41,7 +41,7 @@ class GymSimulator(Abridging, Raw):
         declared = None if self.declared is None else sorted(self.declared)
         start = self._player.reset(index, seed, declared, self.frames, self.is_filmed)
         self.cameras = {key: tuple(shape) for key, shape in start["cameras"].items()}
-        self.action_bounds, self.action_space, self.fps = (start["low"], start["high"]), start["space"], start["fps"]
+        self.action_bounds, self._space, self.fps = (start["low"], start["high"]), start["space"], start["fps"]
         self.allowed, self.is_known = frozenset(start["shortcuts"]), start["is_known"]
         self._taken = {REUSE} if start["is_used"] else set()
         self._usage = {"building": start["building_seconds"], "rendering": 0.0, "frames_drawn": 0.0}
@@ -85,6 +85,9 @@ class GymSimulator(Abridging, Raw):
 
     def raw_observation(self) -> Observation:
         return self._player.raw_observation()
+
+    def action_form(self) -> Space:
+        return self._space
 
     def render(self, camera: str) -> Array:
         frame: Array = self._player.render(camera)

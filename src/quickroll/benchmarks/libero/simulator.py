@@ -23,8 +23,7 @@ from quickroll.benchmarks.mujoco_sensors import Sensors
 from quickroll.core.errors import describe
 from quickroll.core.patching import patched
 from quickroll.core.records import Array, Observation, Step
-from quickroll.core.simulation import SIMULATOR_LOG
-from quickroll.core.traits import Sensing, Sketching
+from quickroll.core.simulation import SIMULATOR_LOG, Simulator
 
 if TYPE_CHECKING:
     from quickroll.benchmarks.libero.benchmark import Libero
@@ -39,7 +38,9 @@ TRIAL_ACTIONS = np.array(
 _trusted: dict[tuple[int, str], bool] = {}  # Whether the compiled step passed its trial, by control rate and mode.
 
 
-class LiberoSimulator(Sketching, Sensing):
+class LiberoSimulator(Simulator):
+    has_sketches = True
+
     def __init__(self, flags: "Libero", problem: Path, start_states: Path, **arena: Any) -> None:
         self.fps = flags.fps
         self.action_bounds = np.full(7, -1.0), np.full(7, 1.0)
@@ -169,6 +170,9 @@ class LiberoSimulator(Sketching, Sensing):
 
     def _robot_state(self) -> Observation:
         return {**self._shutter.state, "robot_state/eef/mat": self._env.robots[0].controller.ee_ori_mat}
+
+    def sensor_shapes(self) -> Mapping[str, tuple[int, ...]]:
+        return self.sensors
 
     def render(self, camera: str) -> Array:
         return self._sensors.read(camera) if camera in self.sensors else self._painter.paint(self._views[camera])

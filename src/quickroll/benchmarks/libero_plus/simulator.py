@@ -20,7 +20,7 @@ from quickroll.benchmarks.libero_plus.poses import arm_poses, camera_pose
 from quickroll.benchmarks.libero_plus.scenery import Scenery
 from quickroll.core.patching import patched
 from quickroll.core.records import Array, Step, Task
-from quickroll.core.traits import Varying, full_picture
+from quickroll.core.simulation import Simulator
 
 if TYPE_CHECKING:
     from quickroll.benchmarks.libero_plus.benchmark import LiberoPlus
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 CAMERA = "agentview"
 
 
-class PlusSimulator(LiberoSimulator, Varying):
+class PlusSimulator(LiberoSimulator):
     def __init__(self, flags: "LiberoPlus", task: Task) -> None:
         changes, published = Changes.of(task.name), flags.published()
         root, scenery = published.root, Scenery(published)
@@ -79,7 +79,7 @@ class PlusSimulator(LiberoSimulator, Varying):
 
     def sketch(self, camera: str | None, longest_side: int) -> Any:
         """Whoever watches should see the noise."""
-        return full_picture(self, camera) if self._noise else super().sketch(camera, longest_side)
+        return Simulator.sketch(self, camera, longest_side) if self._noise else super().sketch(camera, longest_side)
 
 
 class AddedObject(MujocoXMLObject):  # type: ignore[misc]

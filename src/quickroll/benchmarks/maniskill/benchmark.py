@@ -15,7 +15,7 @@ from quickroll.core.records import Array, Task
 from quickroll.core.renderer import VULKAN_DEVICE
 from quickroll.core.scoring import SUCCESS_AT_END, SUCCESS_ONCE, Scoring
 from quickroll.core.simulation import Benchmark, Simulator
-from quickroll.core.traits import Traits, WithTraits
+from quickroll.core.traits import Traits
 from quickroll.process.guest import ask_once, guest_command
 from quickroll.process.vulkan import choose_vulkan
 from quickroll.settings.flags import comma_list
@@ -47,7 +47,7 @@ SET_BY_QUICKROLL = ("num_envs", "sim_backend", "render_backend", "obs_mode", "co
 
 
 @dataclass(frozen=True)
-class ManiSkill(Benchmark, WithTraits):
+class ManiSkill(Benchmark):
     """ManiSkill 3 on CPU physics. It has no one protocol, so give the control mode and step limit of your paper.
 
     Attributes:

@@ -1,5 +1,6 @@
 """One Meta-World task."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import metaworld
@@ -15,7 +16,7 @@ from quickroll.benchmarks.mujoco_sensors import Sensors
 from quickroll.bridge.versions import lerobot
 from quickroll.core.patching import patched
 from quickroll.core.records import Array, Observation, Step
-from quickroll.core.traits import Sensing, Sketching
+from quickroll.core.simulation import Simulator
 
 SIZE = 480
 CAMERA = "corner2"
@@ -23,9 +24,10 @@ CAMERA_POSITION = (0.75, 0.075, 0.7)
 GOAL_SEED = 42
 
 
-class MetaWorldSimulator(Sketching, Sensing):
+class MetaWorldSimulator(Simulator):
     """A used environment remembers its last episode, so each episode gets a new one around the same model."""
 
+    has_sketches = True
     fps = 80
 
     def __init__(self, name: str, expert: str, with_state: bool) -> None:
@@ -75,6 +77,9 @@ class MetaWorldSimulator(Sketching, Sensing):
 
     def state(self) -> Observation:
         return {"agent_pos": self._observation[:4]} if self._with_state else {}
+
+    def sensor_shapes(self) -> Mapping[str, tuple[int, ...]]:
+        return self.sensors
 
     def render(self, camera: str) -> Array:
         self._capture()

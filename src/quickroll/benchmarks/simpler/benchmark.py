@@ -18,7 +18,7 @@ from quickroll.core.records import Staged, Task
 from quickroll.core.renderer import Renderer
 from quickroll.core.scoring import SUCCESS_AT_END, SUCCESS_ONCE, Scoring
 from quickroll.core.simulation import Benchmark, Simulator
-from quickroll.core.traits import Traits, WithTraits
+from quickroll.core.traits import Traits
 from quickroll.process.guest import ask_once, guest_command
 from quickroll.process.vulkan import choose_vulkan
 from quickroll.settings.flags import comma_list
@@ -48,7 +48,7 @@ AT_ANY_STEP = (
 
 
 @dataclass(frozen=True)
-class Simpler(Benchmark, WithTraits):
+class Simpler(Benchmark):
     """SimplerEnv on its paper's grids. Each start is a task, with one episode unless you ask for repeats.
 
     Attributes:

@@ -10,7 +10,6 @@ from quickroll.bridge.versions import lerobot
 from quickroll.core.observations import feature_name
 from quickroll.core.records import Observation, Sample
 from quickroll.core.simulation import Benchmark
-from quickroll.core.traits import traits_of
 from quickroll.policies.lerobot.model import to_batch
 
 STATE_FEATURES = {
@@ -23,7 +22,7 @@ class Surroundings:
     def __init__(self, benchmark: Benchmark, policy_config: Any = None) -> None:
         flags = benchmark.lerobot_flags()
         self.config = env_config(flags, only_known=True) if flags else HubEnvConfig()
-        self.observe = dict if traits_of(benchmark).is_lerobots_own else lerobot().observer(self.config)
+        self.observe = dict if benchmark.traits().is_lerobots_own else lerobot().observer(self.config)
         self.preprocessor, self.postprocessor = make_env_pre_post_processors(self.config, policy_config)
 
     def batch(self, observation: Observation, text: str) -> dict[str, Any]:

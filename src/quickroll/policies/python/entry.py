@@ -18,7 +18,6 @@ from quickroll.core.errors import CallError, EntryImportError, QuickrollError, u
 from quickroll.core.files import file_hash
 from quickroll.core.notices import Notice
 from quickroll.core.policy import LoadContext, Policy, PolicySource
-from quickroll.core.traits import traits_of
 from quickroll.policies.python.declared import FLAGS, SHARED_NAMES, Declared, split_declared
 from quickroll.policies.python.named_files import NamedFile, named_files, require_unchanged
 from quickroll.policies.python.portable.host import HeldPolicy
@@ -124,7 +123,7 @@ class EntrySource(PolicySource):
         require_unchanged(self._named_files)
         reading: dict[str, Any] = {
             "declared": self._declared,
-            "authors_method": traits_of(context.benchmark).authors_method,
+            "authors_method": context.benchmark.traits().authors_method,
         }
         if not self._command:
             return in_this_process(HeldPolicy(list(self._entry), self._arguments(self._ask), **reading))

@@ -18,7 +18,6 @@ from quickroll.core.observations import PROMPT, prompt_of
 from quickroll.core.policy import Abort, LoadContext, Policy, PolicySource, Turn
 from quickroll.core.records import Array, Needs
 from quickroll.core.spaces import leaves, unpack_observation
-from quickroll.core.traits import traits_of
 from quickroll.policies.mismatches import refuse_or_record, unused_renames
 from quickroll.policies.plain_data import as_lerobot_sees, gives_raw_libero, lerobot_name, named
 from quickroll.policies.python.declared import Declared, split_declared
@@ -68,7 +67,7 @@ def _in_words(thing: Any) -> Any:
 def load_here(
     thing: Any, arguments: dict[str, Any], declared: Declared, rename_map: Mapping[str, str], context: LoadContext
 ) -> "PythonPolicy":
-    held = HeldPolicy(None, arguments, declared, traits_of(context.benchmark).authors_method, thing)
+    held = HeldPolicy(None, arguments, declared, context.benchmark.traits().authors_method, thing)
     return PythonPolicy(lambda: in_this_process(held), HERE, rename_map, context, declared)
 
 

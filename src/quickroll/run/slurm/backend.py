@@ -7,7 +7,6 @@ from dataclasses import replace
 from quickroll.core.errors import QuickrollError
 from quickroll.core.notices import Notice
 from quickroll.core.progress import Filtered, Progress
-from quickroll.core.traits import traits_of
 from quickroll.process.children import last_lines
 from quickroll.results.store.admission import discard
 from quickroll.results.store.folder import live_stores, stored_facts
@@ -31,7 +30,7 @@ def run_on_slurm(plans: Sequence[Plan], progress: Progress, publish: Publish) ->
         for notice in fresh + plan.notices() + admission.conditions:
             progress.notice(notice)
         plan.benchmark.prepare()  # Compute nodes often have no network.
-        traits_of(plan.benchmark).fetch(list(plan.request.distinct()))
+        plan.benchmark.traits().fetch(list(plan.request.distinct()))
     lacking = []
     for plan, admission in zip(plans, admissions, strict=True):
         if admission.discards:
