@@ -312,7 +312,7 @@ def test_a_policy_that_behaves_as_a_script_is_scored_or_reported():
     output = cli(
         *flags,
         "--vary=policy.entry=" + ",".join(f"repo/rude.py:{name}" for name in ("fine", "hangs", "leaves")),
-        status=2,
+        status=3,
     )
     assert re.search(r"has not answered for 1.0 s.* It is at .*rude.py, line 10", output)
     assert "it called sys.exit(0)" in output

@@ -109,6 +109,7 @@ class Session:
         self._session = session.Session(Progress())
         self._curves: list[Path] = []
         self._turn, self._is_busy = threading.RLock(), False
+        self._pid = os.getpid()
 
     def __enter__(self) -> Self:
         return self
@@ -158,6 +159,8 @@ class Session:
             raise QuickrollError(
                 "A checkpoint has its own processors. Pass preprocessor and postprocessor only with a policy in memory."
             )
+        if os.getpid() != self._pid:  # In a forked replica, the turn would never come.
+            self._require_idle()
         with self._turn, patched(self, _is_busy=self._require_idle()):
             forget_imports()
             if step is None:
