@@ -142,6 +142,7 @@ class Sample:
     sensors: dict[str, tuple[int, ...]] = field(default_factory=dict)  # What it renders only for a policy that asks.
     raw: Observation | None = None  # The observation in the environment's own form, packed, if it has one.
     action_space: Space = field(default_factory=dict)
+    action_bounds: tuple[Array, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -179,7 +179,7 @@ def _checked(chunk: Array | Abort, simulator: Simulator, step: int) -> Array:
     if not np.isfinite(chunk).all():
         raise BadActionsError(
             f"The policy gave NaN or infinite actions at step {step}. "
-            "Check its weights and normalisation statistics, and try --policy.use_amp=false."
+            "Check its weights and normalisation statistics. For a LeRobot checkpoint, try --policy.use_amp=false."
         )
     low, high = simulator.action_bounds
     if any(is_whole := whole_values(simulator.action_form())):

@@ -57,11 +57,11 @@ class Scene:
         simulator = self.set_up(job)
         if job.latency:
             simulator.hold_action()  # It raises if there is none.
-        action_size = len(simulator.action_bounds[0])
+        bounds, state = simulator.action_bounds, simulator.state()
         sensors = dict(simulator.sensor_shapes())
         raw = simulator.raw_observation()
         cameras, space = dict(simulator.cameras), simulator.action_form()
-        return Sample(job.task, simulator.state(), cameras, action_size, simulator.fps, caveats, sensors, raw, space)
+        return Sample(job.task, state, cameras, len(bounds[0]), simulator.fps, caveats, sensors, raw, space, bounds)
 
     def begin(self, job: Job, needs: Needs, heartbeat: Heartbeat = lambda steps: None) -> Playing:
         """Raises only `QuickrollError`, which no retry would cure."""
