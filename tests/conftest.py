@@ -5,6 +5,9 @@ from pathlib import Path
 # Before PyTorch and MuJoCo are imported. Two test processes share the machine, so each takes one thread.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MUJOCO_GL", "egl")
+os.environ.pop(
+    "PYTHONDONTWRITEBYTECODE", None
+)  # Tests start hundreds of processes, and each would compile its imports.
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "RAY_USAGE_STATS_ENABLED": "0"}
 
 import pytest
