@@ -2,13 +2,13 @@
 
 import contextlib
 import importlib
+import random
 import shutil
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import quickroll
 from quickroll import QuickrollError
@@ -288,47 +288,42 @@ def test_a_clone_that_files_are_read_from_is_not_verified():
     assert "--env.files" in benchmark_evidence(LiberoPro(files=Path()), "libero_pro").doubt
 
 
-FOLDERS = st.sampled_from(["a", "b"])
-FLAGS = st.sampled_from(["", "", "", "--resume=true", "--overwrite=true"])
-STEPS = st.one_of(
-    st.tuples(st.just("edit"), st.sampled_from(["weights", "source"])),
-    st.tuples(st.just("eval"), FOLDERS | st.just(""), st.integers(1, 4), st.sampled_from(["a", "b", "a,b"]), FLAGS),
-    st.tuples(st.just("merge"), st.permutations(["a", "b"]), FLAGS.filter(lambda flag: "overwrite" not in flag)),
-)
-
-
-@settings(max_examples=40)
-@given(st.lists(STEPS, min_size=4, max_size=9))
-def test_no_edits_and_commands_put_two_policies_into_one_score_unless_the_user_resumed(tmp_path_factory, steps):
+def test_no_edits_and_commands_put_two_policies_into_one_score_unless_the_user_resumed():
     """Each version of the policy acts with a number of its own, so the stored actions show who played."""
-    with contextlib.chdir(tmp_path_factory.mktemp("steps")), quickroll.Session() as session:
-        Path("pol.py").write_text(LOADS_AT_IMPORT)
-        train(weights := 0.0)
-        offset, vouched = 0.0, set()
-        for kind, *step in steps:
-            if kind == "edit":
-                weights, offset = weights + (step == ["weights"]) / 64, offset + (step == ["source"]) / 1024
+    draw, seen = random.Random(0), Counter()
+    for sequence in range(25):
+        Path(str(sequence)).mkdir()
+        with contextlib.chdir(str(sequence)), quickroll.Session() as session:
+            weights, offset, vouched = 0.0, 0.0, set()
+            for _ in range(8):
+                weights += (draw.random() < 0.5) / 64
+                offset += (draw.random() < 0.1) / 1024
                 train(weights)
                 Path("pol.py").write_text(f"{LOADS_AT_IMPORT}SKILL += {offset}\n")
-                continue
-            flag = step[-1]
-            try:
-                if kind == "merge":
-                    command("merge", *step[0], *filter(None, [flag]))
-                    folder = Path(step[0][0])
-                    vouched |= {folder} if Path(step[0][1]) in vouched else set()
-                else:
-                    options = QUICK | ({flag[2:-5]: True} if flag else {}) | {"output_dir": step[0] or None}
-                    run = session.evaluate({"entry": "pol.py:act"}, "coin", task=step[2], n_episodes=step[1], **options)
-                    folder = run.output_dir
-            except QuickrollError:
-                assert "overwrite" not in flag
-                continue
-            vouched = vouched | {folder} if "resume" in flag else vouched - ({folder} if flag else set())
-            players = {float(episode.actions[0, 0]) for episode in quickroll.load(folder).stored_episodes}
-            if folder not in vouched:
-                assert players == {weights + offset} if kind == "eval" else len(players) == 1
-            assert len(players) == 1 or "--resume=true" in conditions(folder)
+                kind, flag = draw.choice(["eval"] * 3 + ["merge"]), draw.choice(["", "", "", "resume", "overwrite"])
+                folder, other = map(Path, draw.sample("ab", 2))
+                try:
+                    if kind == "merge":
+                        flag = flag.replace("overwrite", "")
+                        command("merge", folder, other, f"--resume={bool(flag)}")
+                    else:
+                        options = {"task": draw.choice(["a", "b", "a,b"]), "n_episodes": draw.randint(1, 3)}
+                        options |= {"output_dir": draw.choice([folder] * 4 + [None])} | ({flag: True} if flag else {})
+                        folder = session.evaluate({"entry": "pol.py:act"}, "coin", **QUICK, **options).output_dir
+                except QuickrollError:
+                    assert flag != "overwrite"
+                    seen["refused"] += 1
+                    continue
+                if flag == "resume" or (kind == "merge" and other in vouched):
+                    vouched.add(folder)
+                elif flag == "overwrite":
+                    vouched.discard(folder)
+                players = {float(episode.actions[0, 0]) for episode in quickroll.load(folder).stored_episodes}
+                if folder not in vouched:
+                    assert players == {weights + offset} if kind == "eval" else len(players) == 1
+                assert len(players) == 1 or "--resume=true" in conditions(folder)
+                seen["mixed" if len(players) > 1 else "pure"] += 1
+    assert min(seen[name] for name in ("refused", "mixed", "pure")) >= 5
 
 
 def test_a_verified_run_resumes_by_itself_and_carries_no_condition():
