@@ -62,7 +62,7 @@ def test_shards_and_a_resumed_run_give_the_episodes_of_one_run_and_replay_films_
     assert "calvin_env" in notes
     assert re.fullmatch(r"egl \(.+\)", whole.settings["simulator.renderer"])
     expert("resumed", "13")
-    assert contents(expert("resumed", "1,4,13")[0]) == contents(whole)
+    assert contents(expert("resumed", "1,4,13", resume=True)[0]) == contents(whole)
     for shard in range(2):
         expert(f"shard{shard}", "1,4,13", shard_id=shard, num_shards=2)
     cli("merge", "shard0", "shard1", "--output_dir=merged")

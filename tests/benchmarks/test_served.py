@@ -60,7 +60,7 @@ def test_a_served_libero_starts_episode_i_from_start_state_i(serve, checkpoint):
     path = checkpoint("act", "libero", cameras=cameras, n_action_steps=4)
     served = flags | {"server.endpoint": serve(flags)[1]}
     quickroll.evaluate(path, served, n_episodes=2, shard_id=1, num_shards=2, output_dir="out", video="none")
-    run = quickroll.evaluate(path, served, n_episodes=2, output_dir="out", video="none")
+    run = quickroll.evaluate(path, served, n_episodes=2, output_dir="out", video="none", resume=True)
     local = quickroll.evaluate(path, flags | {"texture_colors": "installed"}, n_episodes=2, video="none")
     for one, other, stranger in zip(run.episodes, local.episodes, reversed(local.episodes), strict=True):
         assert abs(one.actions - other.actions).max() < abs(one.actions - stranger.actions).max() / 2

@@ -122,7 +122,7 @@ def test_shards_and_a_resumed_run_equal_one_run_and_an_episode_replays():
     for shard in range(2):
         cli(*command, "--output_dir=shards", "--eval.num_shards=2", f"--eval.shard_id={shard}")
     cli(*command, "--output_dir=resumed", "--env.task=bridge/stack/1")
-    cli(*command, "--output_dir=resumed")
+    cli(*command, "--output_dir=resumed", "--resume=true")
     assert contents("whole") == contents("shards") == contents("resumed")
     cli("replay", "whole", "--task=bridge/stack/1", "--index=0", "--trust_remote_code")
     assert list(Path("whole").rglob("*.mp4"))

@@ -110,7 +110,7 @@ def test_a_crash_at_every_attempt_costs_no_other_episode(monkeypatch):
     before = contents(broken)
     assert sorted(index for _, index in before) == [0, 1, 3]
     monkeypatch.delenv("FAULT")
-    mended, _ = run("Fragile", guest_python("py38"), output_dir="out", **INLINE)
+    mended, _ = run("Fragile", guest_python("py38"), output_dir="out", resume=True, **INLINE)
     assert mended.complete
     assert before.items() < contents(mended).items()
     assert_leaves_no_process()
