@@ -291,7 +291,7 @@ def test_a_clone_that_files_are_read_from_is_not_verified():
 def test_no_edits_and_commands_put_two_policies_into_one_score_unless_the_user_resumed():
     """Each version of the policy acts with a number of its own, so the stored actions show who played."""
     draw, seen = random.Random(0), Counter()
-    for sequence in range(12):
+    for sequence in range(25):
         Path(str(sequence)).mkdir()
         with contextlib.chdir(str(sequence)), quickroll.Session() as session:
             weights, offset, vouched = 0.0, 0.0, set()
@@ -323,7 +323,7 @@ def test_no_edits_and_commands_put_two_policies_into_one_score_unless_the_user_r
                     assert players == {weights + offset} if kind == "eval" else len(players) == 1
                 assert len(players) == 1 or "--resume=true" in conditions(folder)
                 seen["mixed" if len(players) > 1 else "pure"] += 1
-    assert min(seen[name] for name in ("refused", "mixed", "pure")) >= 2
+    assert min(seen[name] for name in ("refused", "mixed", "pure")) >= 5
 
 
 def test_a_verified_run_resumes_by_itself_and_carries_no_condition():
