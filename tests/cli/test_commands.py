@@ -9,13 +9,12 @@ import numpy as np
 import pytest
 
 from bench.standins import ROOT
-from quickroll.cli import report, table
-from quickroll.cli.help import COMMANDS
-from quickroll.reports.table.figures import Layout
-from quickroll.settings.options import EvalSettings, JobSettings, RaySettings, WandbSettings
-from quickroll.studies.race import StopRule
+from quickroll import QuickrollError
+from quickroll.benchmarks.registry import BUILT_IN
+from quickroll.cli.help import descriptions
+from quickroll.cli.parser import COMMANDS
+from quickroll.settings.options import EvalSettings, JobSettings
 from quickroll.tools.doctor import check_versions
-from quickroll.tools.replay import Selection
 from quickroll.tools.trial_run import Lap, disagreement
 from tests.support.processes import TOY, cli
 
@@ -24,26 +23,54 @@ from tests.support.processes import TOY, cli
 def test_help_imports_nothing_heavy(arguments):
     imported = cli("-X", "importtime", "-m", "quickroll", *arguments, program=[sys.executable])
     assert "Score" in imported
-    assert not re.search(r"\| +(numpy|torch|rich|draccus)\n", imported)
+    assert not re.search(r"\| +(numpy|torch|rich|pydantic)\n", imported)
+
+
+@pytest.mark.parametrize("settings", [EvalSettings, JobSettings])
+def test_help_describes_every_eval_flag(settings):
+    assert list(descriptions(settings)) == [field.name for field in fields(settings)]
+    assert "The number of episodes for each task. (default: 50)" in " ".join(COMMANDS["eval"].help().split())
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_help_describes_each_benchmark(name):
+    assert f"Flags of --env.type={name}" in COMMANDS["eval"].help(["--help", "--env.type", name])
 
 
 @pytest.mark.parametrize(
-    ("command", "prefix", "settings"),
+    "words",
     [
-        ("eval", "eval.", EvalSettings),
-        ("eval", "", JobSettings),
-        ("eval", "ray.", RaySettings),
-        ("eval", "wandb.", WandbSettings),
-        ("study", "", StopRule),
-        ("sweep", "", StopRule),
-        ("table", "", table.Options),
-        ("table", "", Layout),
-        ("report", "", report.Options),
-        ("replay", "", Selection),
+        ["a", "b", "--json", "--fail-if-worse", "2", "--vary=x", "--vary", "y=1"],
+        ["--JSON", "a", " --fail_if_worse=2\r", "vary=x", "b", "", "--Vary=y=1"],
+        ["json=yes", "fail-if-worse=2.0", "--vary", "x", "--vary", "y=1", "a", "b"],
     ],
 )
-def test_help_names_every_eval_flag(command, prefix, settings):
-    assert not [field.name for field in fields(settings) if f"--{prefix}{field.name}" not in COMMANDS[command]]
+def test_a_commands_own_flags_take_every_spelling(words):
+    options, _ = COMMANDS["compare"].parse(words)
+    assert (options.first, options.others) == (Path("a"), [Path("b")])
+    assert (options.json, options.fail_if_worse, options.vary) == (True, 2, ["x", "y=1"])
+
+
+def test_a_switch_can_be_set_to_false():
+    spellings = [], ["--embed_videos"], ["--embed_videos=false"]
+    assert [COMMANDS["report"].parse([*words, "out"])[0].embed_videos for words in spellings] == [None, True, False]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["report", "a", "--fromat=csv"], "Did you mean '--format'"),
+        (["report", "a", "--format=pdf"], "Choose from: csv, html, markdown"),
+        (["report", "a", "--output"], "--output: expected one argument"),
+        (["report", "a", "b"], "Unexpected 'b'"),
+        (["compare", "a"], "Usage: quickroll compare A B"),
+        (["replay", "a", "--workers=two"], "--workers must be a whole number"),
+        (["status", "a", "--all=maybe"], "--all must be true or false"),
+    ],
+)
+def test_a_mistake_in_a_commands_own_flags_is_named(words, message):
+    with pytest.raises(QuickrollError, match=message):
+        COMMANDS[words[0]].parse(words[1:])
 
 
 def test_a_run_on_a_headless_machine_ends_with_a_table_and_a_video():
@@ -83,7 +110,7 @@ def test_a_mistake_gets_a_short_error(arguments, message):
 
 
 def test_a_missing_simulator_names_its_extra(monkeypatch):
-    from quickroll import QuickrollError, evaluate
+    from quickroll import evaluate
 
     monkeypatch.setattr("quickroll.benchmarks.pusht.PushT.packages", ("no-such-package",))
     with pytest.raises(QuickrollError, match=r"\[pusht\]"):

@@ -66,10 +66,10 @@ def test_names_and_a_small_character_set_do_no_harm():
         capture_output=True,
         env=os.environ | {"PYTHONIOENCODING": "latin-1"},
     )
-    output = (result.stdout + result.stderr).decode("latin-1")
+    output = (result.stdout + result.stderr).decode()
     assert result.returncode == 0, output
     assert "\x1b" not in output
-    assert all(words in output for words in (r"red\x1b[31m", r"a\x1b]0;x\x07", "0.0-"))
+    assert all(words in output for words in (r"red\x1b[31m", r"a\x1b]0;x\x07", "0.0–"))
 
 
 def test_a_narrow_table_breaks_names_between_their_words(monkeypatch):
@@ -88,8 +88,8 @@ def test_a_narrow_table_breaks_names_between_their_words(monkeypatch):
 
 
 def test_help_lists_the_flags_of_the_benchmark_named():
-    assert "--env.control_mode=relative" in cli("eval", "--env.type=libero", "--help")
-    assert "--env.split=" in cli("eval", "--help", "--env.type", "robocasa")
+    assert "--env.control_mode {relative,absolute}" in cli("eval", "--env.type=libero", "--help")
+    assert "--env.split " in cli("eval", "--help", "--env.type", "robocasa")
 
 
 @pytest.mark.parametrize(("name", "start"), [("t.csv", "job_name,"), ("t.MD", "| Group"), ("t.html", "<!doctype")])

@@ -9,8 +9,8 @@ import pytest
 
 from bench.standins import ROOT
 from quickroll.benchmarks.registry import BUILT_IN
-from quickroll.cli.benchmark_help import NO_EFFECT, descriptions
-from quickroll.cli.help import COMMANDS
+from quickroll.cli.help import NO_EFFECT, descriptions
+from quickroll.cli.parser import COMMANDS
 from quickroll.settings.decoding import decode
 from quickroll.settings.flags import parse_arguments
 from quickroll.settings.options import Settings
@@ -56,7 +56,7 @@ def test_every_command_in_the_manual_has_only_flags_that_exist():
     for name, *words in found:
         if name != "eval":
             own = {word.partition("=")[0] for word in words if re.match(r"--[\w-]+(=|$)", word)}
-            assert not [flag for flag in own if flag not in COMMANDS[name] + COMMANDS["eval"]], words
+            assert not [flag for flag in own if flag not in COMMANDS[name].help() + COMMANDS["eval"].help()], words
         elif not {"--help", "$RUN"} & set(words):
             env = Settings.from_flags(parse_arguments(words)[0]).env
             if (kind := env.pop("type", None)) in BUILT_IN and kind != "gym" and "server.endpoint" not in env:

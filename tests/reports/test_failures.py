@@ -42,7 +42,7 @@ def test_measures_appear_in_every_view():
     for second in ("good", Path("good/eval_info.json").rename("bare.json")):
         assert quickroll.compare(poor, second)["overall"]["measures"]["progress"] == pytest.approx(means)
     assert f"{means[0]:.0%} → {means[1]:.0%}" in cli("compare", "poor", "good")
-    for command in (["status", "good"], ["report", "good", "--format=md"], ["table", "poor", "good"]):
+    for command in (["status", "good"], ["report", "good", "--format=markdown"], ["table", "poor", "good"]):
         assert f"{means[1]:.1%}" in cli(*command)
     *_, overall = csv.DictReader(io.StringIO(cli("report", "good", "--format=csv")))
     assert float(overall["avg_progress"]) == pytest.approx(means[1], abs=1e-4)

@@ -192,7 +192,7 @@ def study(command):
 def test_a_studys_page_copies_each_format_and_links_to_its_cells_and_back(study, command, visit):
     page = visit(f"{study}/study.html", **CLIPBOARD)
     flags = {
-        "Markdown": "--format=md",
+        "Markdown": "--format=markdown",
         "LaTeX": "--format=latex",
         "LaTeX with booktabs": "--booktabs",
         "CSV": "--format=csv",

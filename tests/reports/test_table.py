@@ -144,7 +144,7 @@ def test_every_kind_of_table_compiles_and_fits_the_page(study, command):
     tables = [
         command("table", study, "--booktabs", "--label", "tab:libero"),
         command("table", study, "--format=latex", "--baseline=Baseline"),
-        command("table", *single, "--format=tex"),
+        command("table", *single, "--format=latex"),
         command("table", *single, "--booktabs", "--by=task", "--metric=margin", "--baseline=Ours"),
     ]
     assert [table.count(r"\begin{tabular}") > 1 for table in tables] == [False, False, False, True]

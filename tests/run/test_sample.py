@@ -91,7 +91,7 @@ def test_with_many_tasks_in_shards_every_command_stays_short():
     assert len(json.loads(Path("b/shard_0_of_3.json").read_text())["per_task"]) == 200
     assert len(cli("status", "b").splitlines()) < 50
     cli("eval", "--output_dir=b")
-    for command in (["status", "b"], ["report", "b", "--format=md"], ["compare", "a", "b"], ["table", "a", "b"]):
+    for command in (["status", "b"], ["report", "b", "--format=markdown"], ["compare", "a", "b"], ["table", "a", "b"]):
         printed = cli(*command)
         assert len(printed.splitlines()) < 70
         assert all(kind in printed for kind in ManyToys.kinds)

@@ -87,6 +87,7 @@ def test_the_command_line_overrides_a_config_file(name, content):
         (f"--rename_map={'[' * 2000}", "nested more than"),
         ("--eval.weather=1", r"weather'. Add --help"),
         ("--seed=1:20", "whole number"),
+        ("--seed=0-0", "whole number"),
         ("--eval.n_episodes=999999999999", "between 1 and 1,000,000"),
         ("--eval.workers=-1", "between 0 and"),
         ("--eval.timeout_s=nan", "between 1 and"),
@@ -187,7 +188,7 @@ def test_a_number_is_decimal_or_refused_by_name(text, in_a_file):
     except QuickrollError as error:
         assert "--seed" in str(error)
     else:
-        assert seed == int(text, 10)
+        assert seed == float(text)
 
 
 @given(st.lists(st.integers(0, 89), min_size=1, unique=True), st.integers(1, 3), st.sampled_from(["[{}]", "{}"]))
@@ -201,6 +202,12 @@ def test_where_no_type_says_only_plain_numbers_are_numbers():
     typed = '{a: 1.5, b: "1.5", c: 010, d: [1e-3, True, null], e: "1:20"}'
     expected = {"a": 1.5, "b": "1.5", "c": "010", "d": [0.001, True, None], "e": "1:20"}
     assert decode_value(dict[str, Any], typed, "--x") == expected == with_overrides({}, {"x": typed})["x"]
+
+
+@pytest.mark.parametrize("value", ["0-4", "[1, null]", [True], "[[1]]", {"1": 1}, 1])
+def test_a_list_of_numbers_takes_nothing_else(value):
+    with pytest.raises(QuickrollError, match="--x must be a list"):
+        decode_value(list[int], value, "--x")
 
 
 def test_a_null_in_a_file_leaves_the_default():

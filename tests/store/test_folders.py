@@ -63,7 +63,7 @@ def test_a_command_that_asks_for_less_says_how_to_see_all():
     assert ("holds 11 more episodes" in output, "`quickroll status out --all`" in output) == (True, True)
     assert ": 1 episode in out" in output
     assert "complete, 12/12" in cli("status", "out", "--all")
-    assert "/12** |" in cli("report", "out", "--all", "--format=md")
+    assert "/12** |" in cli("report", "out", "--all", "--format=markdown")
 
 
 def test_a_task_in_two_groups_counts_once():

@@ -5,8 +5,8 @@ import shlex
 import time
 from dataclasses import asdict
 
-from quickroll.cli.arguments import pop_switch, read
 from quickroll.cli.display import Display
+from quickroll.cli.parser import COMMANDS
 from quickroll.core.errors import QuickrollError
 from quickroll.core.timing import format_duration
 from quickroll.core.wording import count
@@ -19,8 +19,7 @@ from quickroll.tools.autotune.measuring import measure
 
 def run(arguments: list[str]) -> int:
     began = time.time()
-    flags, _ = read(arguments)
-    as_json = pop_switch(flags, "json")
+    options, flags = COMMANDS["autotune"].parse(arguments)
     settings = Settings.from_flags(flags)
     if settings.job.backend != "local":
         raise QuickrollError("Autotune measures this machine. Drop --backend, and run it on one of the nodes.")
@@ -35,7 +34,7 @@ def run(arguments: list[str]) -> int:
         tuned["eval.render_device"] = choice.render_device
     start = ["eval"] if choice.shards == 1 else ["parallel", f"--num-shards={choice.shards}"]
     command = shlex.join(["quickroll", *start, *to_arguments(tuned)])
-    if as_json:
+    if options.json:
         found = {"measurements": asdict(measured), "choice": asdict(choice)}
         print(json.dumps(found | {"flags": flags_of(choice, measured, plan.threads), "command": command}, indent=2))
     else:

@@ -3,10 +3,9 @@
 import json
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 
-from quickroll.cli.arguments import pop_repeated, pop_switch, read, require_no_flags
 from quickroll.cli.display import Display, say, show
+from quickroll.cli.parser import COMMANDS
 from quickroll.cli.scores import print_episodes
 from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
 from quickroll.core.experiment import list_differences
@@ -27,25 +26,21 @@ from quickroll.reports.compare.verdicts import (
     unequal_conditions,
     verdict,
 )
-from quickroll.settings.decoding import decode_value
 from quickroll.tools.flips import write_comparison_page
 
 WORSE_STATUS = 1
 
 
 def run(arguments: list[str]) -> int:
-    varied = read_varied(pop_repeated(arguments, "vary"))
-    flags, paths = read(arguments, "compare A B [C ...]", 2, None)
-    as_json = pop_switch(flags, "json")
-    gate = decode_value(float | None, flags.pop("fail_if_worse", None), "--fail-if-worse")
+    options, _ = COMMANDS["compare"].parse(arguments)
+    varied, gate, page = read_varied(options.vary), options.fail_if_worse, options.output
+    paths = [options.first, *options.others]
     require_range("--fail-if-worse", gate or 0, 0, 10**9)
-    page = decode_value(Path | None, flags.pop("output", None), "--output")
-    require_no_flags(flags, "compare")
     if page and (len(paths) > 2 or page.is_dir() or page.suffix.lower() not in (".html", ".htm")):
         raise QuickrollError("--output takes a file ending in .html, and makes a page of two runs.")
     first, *others = (read_side(str(path), varied) for path in paths)
     comparisons = compare(first, others, varied)
-    if as_json:
+    if options.json:
         print(json.dumps(list(map(as_data, comparisons)), indent=2))
     elif len(comparisons) == 1:
         _print(comparisons[0])

@@ -1,36 +1,31 @@
 """From a command line to a command's module, and from its end to an exit status."""
 
+import io
 import os
 import signal
 import sys
 from collections.abc import Callable
 from importlib import import_module
+from typing import Any
 
-from quickroll.cli import streams
-from quickroll.cli.help import COMMANDS, benchmark_flags, overview
+from quickroll.cli.parser import COMMANDS, overview
 from quickroll.core.errors import ERROR_PREFIX, REFUSED_STATUS, QuickrollError, require_supported_system, unknown
 from quickroll.core.wording import printable
+from quickroll.settings.secrets import scrubbed
 
-RUN_EPISODES = (
-    "eval",
-    "parallel",
-    "sweep",
-    "study",
-    "replay",
-)  # Their results are files, so they outlive their terminal.
+# Their results are files, so they outlive their terminal.
+RUN_EPISODES = ("eval", "parallel", "sweep", "study", "replay")
 NEED_LEROBOT = (*RUN_EPISODES, "autotune", "list")
 
 
 def run(arguments: list[str], stopped: Callable[[], bool]) -> int:
-    output = streams.protect()
+    output = _open_streams()
     name, *rest = arguments or ["--help"]
     try:
         status = _dispatch(name.lower().strip(), rest)
     except (QuickrollError, OSError) as error:
         if stopped():
             raise
-        from quickroll.settings.secrets import scrubbed
-
         print(ERROR_PREFIX + printable(scrubbed(_explained(error))), file=sys.stderr)
         status = REFUSED_STATUS
     sys.stdout.flush()
@@ -44,6 +39,30 @@ def run(arguments: list[str], stopped: Callable[[], bool]) -> int:
     return status
 
 
+class _Output(io.FileIO):
+    """A run goes on when its terminal is closed or its log is full."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            self.failure = error
+            return len(data)
+
+
+def _open_streams() -> _Output:
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:  # Or the next file would take a closed stream's place.
+        os.set_inheritable(spare, True)
+    os.close(spare)
+    files = [_Output(descriptor, "w", closefd=False) for descriptor in (1, 2)]
+    sys.stdout, sys.stderr = (
+        io.TextIOWrapper(io.BufferedWriter(file), "utf-8", "backslashreplace", line_buffering=True) for file in files
+    )
+    return files[0]
+
+
 def _explained(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"Cannot use {str(error.filename)[:200]}: {error.strerror}. Check the path and its permissions."
@@ -51,8 +70,8 @@ def _explained(error: Exception) -> str:
 
 
 def _dispatch(name: str, rest: list[str]) -> int:
-    if name in ("--help", "-h", "help"):
-        print(COMMANDS[rest[0]] if rest and rest[0] in COMMANDS else overview())
+    if name in ("--help", "-h"):
+        print(overview(), end="")
         return 0
     if name == "--version":
         print(f"quickroll {import_module('importlib.metadata').version('quickroll')}")
@@ -63,7 +82,7 @@ def _dispatch(name: str, rest: list[str]) -> int:
         raise unknown("command", name, COMMANDS)
     require_supported_system()
     if {"--help", "-h"} & set(rest):
-        print(COMMANDS[name] + benchmark_flags(rest))
+        print(COMMANDS[name].help(rest), end="")
         return 0
 
     if name in RUN_EPISODES:

@@ -5,8 +5,8 @@ import json
 import sys
 from collections.abc import Iterable
 
-from quickroll.cli.arguments import pop_switch, read, require_no_flags
 from quickroll.cli.display import console
+from quickroll.cli.parser import COMMANDS
 from quickroll.core.errors import REFUSED_STATUS
 from quickroll.core.wording import printable
 from quickroll.settings.flags import section
@@ -17,11 +17,9 @@ STYLES = {"ok": "green", "absent": "dim", "warning": "yellow", "failed": "red"}
 
 
 def run(arguments: list[str]) -> int:
-    flags = read(arguments)[0]
-    as_json = pop_switch(flags, "json")
-    require_no_flags({name: value for name, value in flags.items() if not name.startswith("env.")}, "doctor")
+    options, flags = COMMANDS["doctor"].parse(arguments)
     findings = examine_benchmark(env) if (env := section(flags, "env")) else examine()
-    if as_json:
+    if options.json:
         return _report(findings)
     status, output = 0, console()
     for finding in findings:

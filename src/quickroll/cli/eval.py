@@ -2,8 +2,8 @@
 
 import time
 
-from quickroll.cli.arguments import read
 from quickroll.cli.display import Display
+from quickroll.cli.parser import COMMANDS
 from quickroll.cli.scores import conclude
 from quickroll.run.resuming import with_stored_flags
 from quickroll.run.session import Session
@@ -13,7 +13,7 @@ from quickroll.tools.evaluation import evaluate
 
 def run(arguments: list[str]) -> int:
     began = time.time()
-    flags, _ = read(arguments)
+    _, flags = COMMANDS["eval"].parse(arguments)
     with Display() as display, Session(display) as session:
         summary = evaluate(session, with_stored_flags(Settings.from_flags(flags)))
     return conclude(summary, began) if summary else 0

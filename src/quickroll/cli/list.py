@@ -3,9 +3,9 @@
 from collections import Counter
 
 from quickroll.benchmarks.registry import benchmark_class, fast_path_names, open_benchmark
-from quickroll.cli.arguments import pop_switch, read
-from quickroll.cli.benchmark_help import introduction
 from quickroll.cli.display import say, show
+from quickroll.cli.help import introduction
+from quickroll.cli.parser import COMMANDS
 from quickroll.core.errors import QuickrollError
 from quickroll.core.records import Task
 from quickroll.core.simulation import Benchmark
@@ -19,11 +19,12 @@ OTHERS = "robocasa, robomme, robotwin, vlabench, isaaclab_arena, envhub, LeRobot
 
 
 def run(arguments: list[str]) -> int:
-    flags, names = read(arguments, most=1)
-    trust_remote_code = pop_switch(flags, "trust_remote_code")
-    env = section(flags, "env") | ({"type": str(names[0])} if names else {})
+    options, flags = COMMANDS["list"].parse(arguments)
+    env = section(flags, "env")
+    if options.benchmark:
+        env["type"] = str(options.benchmark)
     if env:
-        benchmark = open_benchmark(env, trust_remote_code, only_to_list=True)
+        benchmark = open_benchmark(env, options.trust_remote_code, only_to_list=True)
         chosen = benchmark.traits().fetched_tasks and env.keys() & {"task", "task_ids", "perturbation"}
         _print_tasks(benchmark.tasks() if chosen else benchmark.catalog())
         return 0

@@ -2,8 +2,8 @@
 
 import time
 
-from quickroll.cli.arguments import read
 from quickroll.cli.display import Display
+from quickroll.cli.parser import COMMANDS
 from quickroll.cli.scores import conclude
 from quickroll.core.limits import MAX_PARALLEL, require_range
 from quickroll.settings.config_file import with_config_file
@@ -14,7 +14,7 @@ from quickroll.tools.parallel import evaluate_in_shards
 
 def run(arguments: list[str]) -> int:
     began = time.time()
-    flags, origins = with_config_file(read(arguments)[0])
+    flags, origins = with_config_file(COMMANDS["parallel"].parse(arguments)[1])
     asked = flags.pop("num_shards", flags.pop("eval.num_shards", "auto"))
     shards = None if str(asked).lower() == "auto" else decode_value(int, asked, "--num-shards")
     if shards is not None:

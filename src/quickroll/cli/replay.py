@@ -1,22 +1,18 @@
 """`quickroll replay`."""
 
-from dataclasses import replace
-
-from quickroll.cli.arguments import read
 from quickroll.cli.display import Display, say
+from quickroll.cli.parser import COMMANDS
 from quickroll.core.errors import INCOMPLETE_STATUS
-from quickroll.settings.decoding import decode
 from quickroll.settings.flags import section
 from quickroll.tools.replay import Selection, replay
 
 
 def run(arguments: list[str]) -> int:
-    flags, (folder,) = read(arguments, "replay DIR", 1, 1)
-    flags = {name.removeprefix("eval."): value for name, value in flags.items()}
-    env = section(flags, "env")
-    selection = decode(Selection, {name: value for name, value in flags.items() if not name.startswith("env.")})
+    options, flags = COMMANDS["replay"].parse(arguments)
+    folder = vars(options).pop("folder")
+    selection = Selection(**vars(options), env=section(flags, "env"))
     with Display() as display:
-        replays = replay(folder, replace(selection, env=env), display)
+        replays = replay(folder, selection, display)
     for _, path in sorted(replays.videos.items()):
         say(str(path))
     for (name, index), problem in sorted(replays.problems.items()):

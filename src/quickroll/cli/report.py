@@ -1,12 +1,9 @@
 """`quickroll report`."""
 
 import sys
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
 
-from quickroll.cli.arguments import read
 from quickroll.cli.display import emit, say
+from quickroll.cli.parser import COMMANDS
 from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
 from quickroll.core.files import write_whole
 from quickroll.core.wording import count, printable
@@ -15,24 +12,14 @@ from quickroll.reports.scores import as_csv, as_markdown
 from quickroll.results.store.folder import open_run
 from quickroll.results.store.ownership import REPORT_FILE, require_no_foreign_results
 from quickroll.results.summary import Summary
-from quickroll.settings.decoding import decode
 
 FORMATS = {".html": "html", ".htm": "html", ".md": "markdown", ".markdown": "markdown", ".csv": "csv"}
 NOT_REPORTS = (".sqlite", ".json", ".mp4", ".pdf", ".xlsx", ".png")
 
 
-@dataclass(frozen=True)
-class Options:
-    format: Literal["html", "markdown", "md", "csv"] | None = None
-    output: Path | None = None
-    embed_videos: bool | None = None
-    baseline: Path | None = None
-    all: bool = False
-
-
 def run(arguments: list[str]) -> int:
-    flags, (folder,) = read(arguments, "report DIR", 1, 1)
-    options = decode(Options, flags)
+    options, _ = COMMANDS["report"].parse(arguments)
+    folder = options.folder
     output, suffix = options.output, options.output.suffix.lower() if options.output else ""
     if output and (output.is_dir() or suffix in NOT_REPORTS):
         raise QuickrollError(f"--output={output} is no name for a report. Give a file ending in .html, .md or .csv.")

@@ -4,8 +4,8 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from quickroll.cli.arguments import pop_switch, read, require_no_flags
 from quickroll.cli.display import say, show
+from quickroll.cli.parser import COMMANDS
 from quickroll.cli.scores import MOST_LISTED, print_gaps, print_scores
 from quickroll.core.errors import QuickrollError
 from quickroll.core.timing import format_duration
@@ -17,9 +17,8 @@ from quickroll.results.summary import Summary
 
 
 def run(arguments: list[str]) -> int:
-    flags, (folder,) = read(arguments, "status DIR", 1, 1)
-    everything = pop_switch(flags, "all")
-    require_no_flags(flags, "status")
+    options, _ = COMMANDS["status"].parse(arguments)
+    folder = options.folder
     if not store_paths(folder) and (runs := runs_inside(folder)):
         _list(folder, runs)
         return 0
@@ -27,7 +26,7 @@ def run(arguments: list[str]) -> int:
     if live and not stored_facts(folder):
         say("The run is starting: its policy is loading.")
         return 0
-    summary = Summary(open_run(folder), everything=everything)
+    summary = Summary(open_run(folder), everything=options.all)
     overall, shards = summary.overall, [name for name in live if name.startswith("shard")]
     state = "running" if live else "complete" if summary.complete else "stopped"
     line = f"{summary.request.job_name}: {state}, {overall.n}/{overall.asked} episodes"

@@ -1,7 +1,7 @@
 """`quickroll study`."""
 
-from quickroll.cli.arguments import pop_repeated, read
 from quickroll.cli.display import Display, say
+from quickroll.cli.parser import COMMANDS
 from quickroll.cli.table import print_table
 from quickroll.core.errors import INCOMPLETE_STATUS
 from quickroll.reports.pages.study import STUDY_PAGE
@@ -10,8 +10,8 @@ from quickroll.studies.study import study
 
 
 def run(arguments: list[str]) -> int:
-    variations = pop_repeated(arguments, "vary")
-    design = read_design(read(arguments)[0], variations)
+    options, flags = COMMANDS["study"].parse(arguments)
+    design = read_design(flags, options.vary)
     with Display() as display:
         result = study(design, display)
     if result is None:

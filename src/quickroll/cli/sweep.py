@@ -1,20 +1,20 @@
 """`quickroll sweep`."""
 
-from quickroll.cli.arguments import pop_settings, pop_switch, read
 from quickroll.cli.display import Display, say, show
+from quickroll.cli.parser import COMMANDS
 from quickroll.core.errors import INCOMPLETE_STATUS
 from quickroll.reports.table.curve import curve_table
+from quickroll.settings.decoding import decode
 from quickroll.settings.options import Settings
 from quickroll.studies.race import StopRule
 from quickroll.studies.sweep import sweep
 
 
 def run(arguments: list[str]) -> int:
-    flags, (train_dir,) = read(arguments, "sweep TRAIN_DIR --env.type=NAME", 1, 1)
-    watch = pop_switch(flags, "watch")
-    rule = pop_settings(StopRule, flags)
+    options, flags = COMMANDS["sweep"].parse(arguments)
+    rule = decode(StopRule, {name: flags.pop(name) for name in ("stop", "margin") if name in flags})
     with Display() as display:
-        result = sweep(train_dir, Settings.from_flags(flags), watch, rule, display)
+        result = sweep(options.folder, Settings.from_flags(flags), options.watch, rule, display)
     if result is None:
         return 0
     curve, folder, verdict = result

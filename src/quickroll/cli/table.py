@@ -1,12 +1,11 @@
 """`quickroll table`."""
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Literal
 
-from quickroll.cli.arguments import pop_repeated, pop_settings, read
 from quickroll.cli.display import emit, show
+from quickroll.cli.parser import COMMANDS
 from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
 from quickroll.core.wording import printable
 from quickroll.reports.comparability import read_varied
@@ -17,25 +16,18 @@ from quickroll.reports.table.latex import as_latex
 from quickroll.settings.decoding import decode
 
 
-@dataclass(frozen=True)
-class Options:
-    format: Literal["text", "markdown", "md", "latex", "tex", "csv"] | None = None
-    booktabs: bool = False
-    label: str | None = None
-    all: bool = False
-
-
 def run(arguments: list[str]) -> int:
-    named = [one for text in pop_repeated(arguments, "row") for one in _named_row(text)]
-    varied = read_varied(pop_repeated(arguments, "vary"))
-    flags, folders = read(arguments, "table FOLDER [FOLDER ...]", 0 if named else 1, None)
-    layout, options = pop_settings(TableOptions, flags), decode(Options, flags)
+    options, _ = COMMANDS["table"].parse(arguments)
+    if not options.folders and not options.row:
+        raise QuickrollError("A folder is missing from the command. Usage: quickroll table FOLDER [FOLDER ...]")
+    named = [one for text in options.row for one in _named_row(text)]
+    layout = decode(TableOptions, {field.name: getattr(options, field.name) for field in fields(TableOptions)})
     for_latex = options.booktabs or options.label is not None
     kind = options.format or ("latex" if for_latex else "text")
-    if for_latex and kind not in ("latex", "tex"):
+    if for_latex and kind != "latex":
         raise QuickrollError("--booktabs and --label are for LaTeX. Drop them, or pass --format=latex.")
-    found = find_runs([*named, *((folder, "") for folder in folders)], options.all)
-    table = paper_table(found.entries, layout, varied)
+    found = find_runs([*named, *((folder, "") for folder in options.folders)], options.all)
+    table = paper_table(found.entries, layout, read_varied(options.vary))
     table.author_notes.extend(found.notes)
     if kind == "text":
         print_table(table)
@@ -44,7 +36,7 @@ def run(arguments: list[str]) -> int:
         for note in (*table.notes, *table.author_notes):
             print(printable(note), file=sys.stderr)
     else:
-        emit(as_markdown(table) if kind in ("markdown", "md") else as_latex(table, options.booktabs, options.label))
+        emit(as_markdown(table) if kind == "markdown" else as_latex(table, options.booktabs, options.label))
     return 0 if table.complete and not found.unstarted else INCOMPLETE_STATUS
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from quickroll.core.limits import VIDEO_FPS, VIDEO_SIZE
 from quickroll.core.notices import Notice
 from quickroll.core.scoring import SUCCESS
 from quickroll.core.spaces import Space
@@ -16,8 +17,6 @@ type Key = tuple[str, int]  # A task's name and an episode's index.
 type VideoMode = Literal["seen", "full", "none"]
 type Shortcuts = frozenset[str]
 
-VIDEO_SIZE = 320  # The longest side, in pixels.
-VIDEO_FPS = 20
 PROGRESS = "progress"  # The measure of how much of its goal an episode reached.
 # The shortcuts on someone else's environment: not drawing unread frames, and keeping it from one episode to the next.
 FRAMES, REUSE = "frames", "reuse"

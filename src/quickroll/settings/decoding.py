@@ -7,7 +7,8 @@ import os
 import types
 import typing
 from collections.abc import Mapping
-from enum import Enum
+from enum import Enum, EnumType
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -55,34 +56,56 @@ def decode_value(hint: Any, value: Any, flag: str) -> Any:
 
 
 def _decode_as(hint: Any, value: Any, flag: str) -> Any:
-    import draccus
-
+    """Read the command line's own notation, and leave the rest to pydantic."""
     kind = typing.get_origin(hint) or hint
-    refusal = f"{flag} must be {WANTED.get(kind, hint)}, not '{str(value)[:80]}'"
     if kind is Any:
         return _like(None, value, flag)
-    if kind is bool:
-        if (truth := {**notation.TRUTHS, "1": True, "0": False}.get(str(value).strip().lower())) is None:
-            raise QuickrollError(f"{refusal}.")
-        return truth
-    if value is True:
+    if value is None and kind in (
+        str,
+        int,
+        float,
+    ):  # Some of LeRobot's fields are None by default, whatever their type.
+        return None
+    if value is True and kind is not bool:
         raise QuickrollError(f"{flag} has no value. Write {flag}=VALUE, with {WANTED.get(kind, 'its value')}.")
-    if kind is typing.Literal:
-        choices = {str(choice).lower(): choice for choice in typing.get_args(hint)}
+    if (choices := _choices(hint)) and not isinstance(value, Enum):
         if str(value).strip().lower() not in choices:
             raise unknown(f"{flag} value", str(value), choices)
         return choices[str(value).strip().lower()]
     if kind is Path:
         return as_path(_decode_as(str, value, flag), flag)
     if kind is str and isinstance(value, list | tuple):
-        value = ",".join(_decode_as(str, item, flag) for item in value)
+        return ",".join(_decode_as(str, item, flag) for item in value)
+    if kind is str and isinstance(value, str | os.PathLike | Number) and value is not False:
+        return str(value)  # A name on a command line need not be valid Unicode, as pydantic's text must be.
+    parsed = value
     if isinstance(value, str) and (kind in (list, tuple, set, dict) or dataclasses.is_dataclass(kind)):
-        value = _parse(f"[{value.strip('()')}]" if kind in (list, tuple, set) and value[:1] != "[" else value, flag)
-    with contextlib.suppress(Exception):  # draccus raises whatever the type's constructor does.
-        decoded = draccus.decode(hint, value)
-        if _kept_its_shape(value, decoded) and not _has_a_gap(hint, decoded):
-            return notation.guessed(decoded)
-    raise QuickrollError(f"{refusal}.")
+        parsed = _parse(f"[{value.strip('()')}]" if kind in (list, tuple, set) and value[:1] != "[" else value, flag)
+    try:
+        return notation.guessed(_validated(hint, parsed))
+    except ValueError:
+        raise QuickrollError(f"{flag} must be {WANTED.get(kind, hint)}, not '{str(value)[:80]}'.") from None
+
+
+def _choices(hint: Any) -> dict[str, Any]:
+    if isinstance(hint, EnumType):
+        members: list[Enum] = list(hint)
+        return {str(word).lower(): member for member in members for word in (member.name, member.value)}
+    if typing.get_origin(hint) is typing.Literal:
+        return {str(choice).lower(): choice for choice in typing.get_args(hint)}
+    return {}
+
+
+def _validated(hint: Any, value: Any) -> Any:
+    import pydantic  # It takes a tenth of a second, which the help and the workers do without.
+
+    if all(part in (int, float, ...) for part in typing.get_args(hint) or [hint]):
+        for number in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(number, str | bool):
+                float(str(number))  # It raises where pydantic would read 0-4 as -4, or true as 1.
+    config = pydantic.ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True, extra="forbid")
+    # Inside a tuple, the config also holds for a dataclass.
+    return pydantic.TypeAdapter(tuple[hint], config=config).validate_python([value])[0]
 
 
 def _parse(text: str, flag: str) -> Any:
@@ -90,24 +113,6 @@ def _parse(text: str, flag: str) -> Any:
         return notation.read_yaml(text)
     except ValueError as error:
         raise QuickrollError(f"Cannot read {flag}='{text[:80]}': {error}.") from None
-
-
-def _kept_its_shape(given: Any, decoded: Any) -> bool:
-    """draccus makes text of anything, a list of any text, and a number of a truth value."""
-    if isinstance(decoded, dict):
-        return isinstance(given, Mapping) and all(map(_kept_its_shape, given.values(), decoded.values()))
-    if isinstance(decoded, list | tuple):
-        return not isinstance(given, str | Mapping) and all(map(_kept_its_shape, given, decoded))
-    if type(decoded) in (str, int, float):
-        return given is not None and not isinstance(given, bool | list | dict)
-    return True
-
-
-def _has_a_gap(hint: Any, decoded: Any) -> bool:
-    """draccus also lets a null pass for an item of any type."""
-    item_types = typing.get_args(hint)
-    items = decoded.values() if isinstance(decoded, dict) else decoded
-    return bool(item_types) and item_types[-1] in (*WANTED, ...) and any(item is None for item in items)
 
 
 def as_path(text: str, what: str) -> Path:

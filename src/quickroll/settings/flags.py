@@ -17,25 +17,32 @@ _QUOTED = r""""(?:\\.|[^"\\])*"|'[^']*'""" + r"(?=\s*(?:$|[,:\]})]))"
 _VALUE_PARTS = re.compile(rf"(?:^|(?<=[,:\[{{(]))\s*(?:{_QUOTED})|[\[\]{{}}(),]")
 
 
-def parse_arguments(arguments: Sequence[str], switches: Sequence[str] = ()) -> tuple[Flags, list[str]]:
-    """Split `--a=b`, `--a b`, `a=b` and a bare `--a` (True, which only a truth value takes) from the other words.
+def split_arguments(arguments: Sequence[str], switches: Sequence[str] = ()) -> tuple[list[tuple[str, Any]], list[str]]:
+    """Tell the flags from the other words, in all of LeRobot's spellings: `--a=b`, `--a b`, `a=b` and a bare `--a`.
 
-    A flag in `switches` never takes the next word as its value.
+    A bare flag is True, which only a truth value takes. One in `switches` takes no next word but a truth value.
     """
-    flags: Flags = {}
+    flags: list[tuple[str, Any]] = []
     positional = []
     words = [word.strip() for word in arguments]
     while words:
         word = words.pop(0)
         name, equals, value = word.removeprefix("--").partition("=")
         if not word.startswith("--") and (not equals or "/" in name or os.path.isdir(word)):  # noqa: PTH112
-            positional += [word] if word else []
+            positional.append(word)
         elif equals:
-            flags[flag_name(name)] = value.strip()
+            flags.append((flag_name(name), value.strip()))
         else:
-            has_value = words and not words[0].startswith("--") and flag_name(name) not in switches
-            flags[flag_name(name)] = words.pop(0) if has_value else True
-    return flags, positional
+            has_value = bool(words) and not words[0].startswith("--")
+            if has_value and flag_name(name) in switches:
+                has_value = words[0].lower() in notation.TRUTHS
+            flags.append((flag_name(name), words.pop(0) if has_value else True))
+    return flags, [word for word in positional if word]
+
+
+def parse_arguments(arguments: Sequence[str], switches: Sequence[str] = ()) -> tuple[Flags, list[str]]:
+    flags, positional = split_arguments(arguments, switches)
+    return dict(flags), positional
 
 
 def flag_name(typed: str) -> str:

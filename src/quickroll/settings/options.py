@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from quickroll.core.errors import QuickrollError, unknown_flag
-from quickroll.core.limits import MAX_EPISODES, MAX_PARALLEL, MAX_SEED, MAX_STEPS, require_range
-from quickroll.core.records import VIDEO_FPS, VIDEO_SIZE
+from quickroll.core.limits import MAX_EPISODES, MAX_PARALLEL, MAX_SEED, MAX_STEPS, VIDEO_FPS, VIDEO_SIZE, require_range
 from quickroll.settings.config_file import naming_the_file, with_config_file
 from quickroll.settings.decoding import decode, decode_value
 from quickroll.settings.flags import SECTIONS, Flags, section, to_arguments
@@ -32,14 +31,42 @@ def require_video_shape(prefix: str, size: int, fps: float) -> None:
 
 @dataclass(frozen=True)
 class EvalSettings:
-    """The `--eval.*` flags. They are execution, unless they say otherwise."""
+    """The `--eval.*` flags. They may change when a run is resumed, but for those that are part of the experiment.
+
+    Attributes:
+        n_episodes: The number of episodes for each task.
+        precision: Stop once the score is known to ± this many points. --eval.n_episodes is then the most.
+        sample: Run a stratified sample of this many episodes in all, and estimate the full score.
+        latency: The delay from an observation to its actions, in steps or as a time such as 80ms.
+        max_episode_steps: Cut every episode short, for a quick check.
+        allow_mismatch: Score a policy that does not fit the benchmark. The score is marked with each mismatch.
+        workers: The number of simulators. 0 fits them to the cores and the memory.
+        replicas: The number of copies of the model. 0 chooses: a checkpoint gets one on each GPU, or on a CPU one on
+            each core if it is slow. Most Python policies get one in all.
+        batch_size: The most observations in a forward pass. 0 means 1 on a CPU, and is measured on a GPU.
+        threads: PyTorch's threads in each replica. 0 keeps a run's stored number, or else chooses.
+        use_async_envs: Set it to false to run everything in one process, for a debugger.
+        env_shortcuts: Declare that your environment reads none of its own frames and remembers no episode, so that
+            unread frames are skipped and it is kept. A known environment needs no flag.
+        video: Film the frames that the policy saw, all steps, the failures, or nothing.
+        n_videos: The number of videos for each task, failures first.
+        video_size: The longest side of a video, in pixels.
+        video_fps: The most frames for a simulated second.
+        shard_id: Run only this one of --eval.num_shards shards. `quickroll merge` joins them.
+        num_shards: The number of shards, or of SLURM jobs.
+        timeout_s: Replace a worker or a guest that has been silent for this many seconds.
+        render_device: Where to render. A run keeps the renderer that it began with.
+        recording: Write the episodes as LeRobot data sets.
+        recording_repo_id: Push those data sets to this repository on the Hub.
+        recording_private: Keep them private there.
+    """
 
     n_episodes: int = 50
-    precision: float | None = None  # In points. `n_episodes` is then the most.
-    sample: int = 0  # Episodes in all, which stand for the whole run. 0 runs every one.
+    precision: float | None = None
+    sample: int = 0
     latency: str = "0"  # Part of the experiment.
     max_episode_steps: int | None = None  # It lowers each task's limit, which is part of the experiment.
-    allow_mismatch: bool = False  # Score a policy that does not fit. Each mismatch is stored as a condition.
+    allow_mismatch: bool = False
     workers: int = 0
     replicas: int = 0
     batch_size: int = 0
@@ -89,6 +116,12 @@ class EvalSettings:
 
 @dataclass(frozen=True)
 class RaySettings:
+    """The `--ray.*` flags.
+
+    Attributes:
+        address: The cluster of --backend=ray, as HOST:PORT.
+    """
+
     address: str | None = None
 
 
@@ -112,16 +145,29 @@ class WandbSettings:
 
 @dataclass(frozen=True)
 class JobSettings:
-    """The flags outside any section."""
+    """The flags outside any section.
+
+    Attributes:
+        seed: Episode i uses seed + i.
+        output_dir: The run's folder. The default is outputs/eval/JOB_GROUPS_HASH.
+        resume: Keep the folder's episodes, although a Python policy, a server or another part of the experiment cannot
+            be verified to be unchanged. A verified run needs no flag.
+        overwrite: Discard the folder's run and start again. Your other files there stay.
+        job_name: The run's name in reports and tables.
+        rename_map: Map the benchmark's camera names to the policy's, in JSON.
+        tf32: Allow TF32 on a GPU.
+        trust_remote_code: Allow an environment from the Hub to run its code. Also --env.trust_remote_code.
+        backend: Run on this machine, on a Ray cluster, or as SLURM jobs.
+    """
 
     seed: int = 1000
     output_dir: Path | None = None
-    resume: bool = False  # Keep the folder's episodes, although a part of their experiment is not verified.
-    overwrite: bool = False  # Discard the folder's run.
+    resume: bool = False
+    overwrite: bool = False
     job_name: str | None = None
     rename_map: dict[str, str] = field(default_factory=dict)
     tf32: bool | None = True  # None leaves PyTorch's defaults.
-    trust_remote_code: bool = False  # For the environment alone, as --env.trust_remote_code.
+    trust_remote_code: bool = False
     backend: Literal["local", "ray", "slurm"] = "local"
 
     def __post_init__(self) -> None:
@@ -213,9 +259,10 @@ class Settings:
 
     def stored_flags(self) -> Flags:
         """Those that run the whole of this evaluation on one machine. A server's key can come from the environment."""
-        is_served = str(self.flags.get("policy.type")).strip().lower() == "remote"
-        where = "eval.shard_id", "eval.num_shards", "backend", "slurm.", "ray."
-        return self.flags_without("resume", "overwrite", *where, *["policy.api_key"] * is_served)
+        left_out = ["resume", "overwrite", "eval.shard_id", "eval.num_shards", "backend", "slurm.", "ray."]
+        if str(self.flags.get("policy.type")).strip().lower() == "remote":
+            left_out.append("policy.api_key")
+        return self.flags_without(*left_out)
 
     def command(self) -> str:
         return shlex.join(["quickroll", "eval", *to_arguments(self.stored_flags())])

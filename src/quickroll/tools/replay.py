@@ -10,10 +10,10 @@ from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.experiment import describe_differences
 from quickroll.core.files import write_whole
-from quickroll.core.limits import MAX_PARALLEL, require_range
+from quickroll.core.limits import MAX_PARALLEL, VIDEO_FPS, VIDEO_SIZE, require_range
 from quickroll.core.notices import warning
 from quickroll.core.progress import Progress
-from quickroll.core.records import SHORTCUTS, VIDEO_FPS, VIDEO_SIZE, Job, Key, Needs, Outcome, Task
+from quickroll.core.records import SHORTCUTS, Job, Key, Needs, Outcome, Task
 from quickroll.engine.schedule import Schedule
 from quickroll.engine.video_recorder import steps_a_frame
 from quickroll.policies.scripted import GivenSource, InWorkerPolicy

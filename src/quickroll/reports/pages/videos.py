@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from quickroll.core.records import VIDEO_FPS, Task
+from quickroll.core.limits import VIDEO_FPS
+from quickroll.core.records import Task
 from quickroll.results.store.database import Score
 from quickroll.results.store.videos import own_video, video_path
 
