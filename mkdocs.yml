@@ -41,6 +41,7 @@ validation: # With --strict, each of these fails the build.
 
 nav:
   - index.md
+  - install.md
   - Tutorial: tutorial.md
   - How to:
       - how-to/score-a-checkpoint.md

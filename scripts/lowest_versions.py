@@ -14,6 +14,8 @@ project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_t
 lowest = {}
 for requirement in chain(project["dependencies"], *project["optional-dependencies"].values()):
     name, version = re.match(r"([\w.-]+)(?:\[.*?\])?(?:[>=]=([\w.]+))?", requirement).groups()
+    if name == project["name"]:  # One extra includes another.
+        continue
     if not lowest.setdefault(name, version):
         sys.exit(f"{requirement} has no lower bound in pyproject.toml. Write one first, as in {name}>=1.2.")
     print(f"{name}=={lowest[name]}")

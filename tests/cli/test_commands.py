@@ -138,7 +138,9 @@ def test_doctor_sees_a_fast_path_that_differs():
 
 
 def test_doctor_knows_bad_versions():
-    findings = check_versions({"lerobot": "0.6.1", "torch": "2", "gymnasium": "0.29.1", "mujoco": "3.4.0"})
+    light = {"gymnasium": "1.1.1", "mujoco": "3.4.0"}
+    assert [finding.verdict for finding in check_versions(light)] == ["absent", "absent", "ok", "ok"]
+    findings = check_versions(light | {"lerobot": "0.6.1", "torch": "2", "gymnasium": "0.29.1", "hf-libero": "0.1.6"})
     assert [finding.verdict for finding in findings] == ["ok", "ok", "failed", "warning"]
 
 

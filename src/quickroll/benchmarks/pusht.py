@@ -1,5 +1,7 @@
 """PushT."""
 
+import contextlib
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -7,9 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, NO_EFFECT, MirroredBenchmark, gym_task, match_name
-from quickroll.benchmarks.pygame_version import MIXED, pygame_version
 from quickroll.bridge.versions import lerobot
-from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import installed_versions
 from quickroll.core.limits import MAX_STEPS, require_range
 from quickroll.core.records import PROGRESS, Array, Observation, Step, Task
@@ -59,17 +59,18 @@ class PushT(MirroredBenchmark):
         require_range("--env.visualization_height", self.visualization_height, 96, MAX_PIXELS)
 
     def tasks(self) -> list[Task]:
-        if pygame_version() == MIXED:
-            raise QuickrollError(
-                f"The folder 'pygame' holds {MIXED}, which can crash or draw other frames. "
-                "Run `pip uninstall pygame pygame-ce`, and then `pip install pygame`."
-            )
         name = match_name(self.task, [PushT.task], "PushT task")
         return [gym_task(self.lerobot_type, name, self.instruction, self.episode_length)]
 
     def versions(self) -> dict[str, str]:
-        drawing = pygame_version()
-        return installed_versions(["gym-pusht", "pymunk"]) | ({"pygame": drawing} if drawing else {})
+        """pygame and pygame-ce install into the same folder and draw other frames, so the module itself is asked."""
+        versions = installed_versions(["gym-pusht", "pymunk"])
+        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+        with contextlib.suppress(ImportError):
+            import pygame.version
+
+            versions["pygame"] = pygame.version.ver + (" (pygame-ce)" if hasattr(pygame, "IS_CE") else "")
+        return versions
 
     def conditions(self) -> list[str]:
         return self._other_length(self.episode_length, PushT.episode_length)

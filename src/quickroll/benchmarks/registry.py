@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from functools import lru_cache
 from importlib import metadata
@@ -24,6 +24,7 @@ from quickroll.benchmarks.pusht import PushT
 from quickroll.benchmarks.simpler.benchmark import Simpler
 from quickroll.bridge.configs import HUB_TYPES, PLUGIN_FLAG, encode, env_config, env_types, is_served
 from quickroll.bridge.imports import import_lerobot, load_plugin, shipped_env_types
+from quickroll.bridge.versions import installed_version
 from quickroll.core.errors import QuickrollError, describe, not_installed, unknown
 from quickroll.core.simulation import Benchmark, with_its_methods
 from quickroll.settings.decoding import NULLS, decode, decode_value
@@ -119,7 +120,9 @@ def _under_its_protocol(benchmark: MirroredBenchmark, flags: Mapping[str, Any]) 
 
 
 def _with_known_type(flags: dict[str, Any]) -> dict[str, Any]:
-    if not flags.get(PLUGIN_FLAG) and (shipped := shipped_env_types()) is not None:
+    if installed_version() is None:
+        _require_known(flags["type"].lower(), HUB_TYPES, f"\n{not_installed('LeRobot, which has more,', 'lerobot')}")
+    elif not flags.get(PLUGIN_FLAG) and (shipped := shipped_env_types()) is not None:
         _require_known(flags["type"].lower(), [*shipped, *HUB_TYPES])
     import_lerobot()
     load_plugin(flags.get(PLUGIN_FLAG))
@@ -130,11 +133,11 @@ def _with_known_type(flags: dict[str, Any]) -> dict[str, Any]:
     return flags
 
 
-def _require_known(name: str, lerobots: list[str]) -> None:
+def _require_known(name: str, lerobots: Iterable[str], advice: str = "") -> None:
     if name not in (known := {*fast_path_names(), *lerobots} - {REAL_ROBOT}):
         raise QuickrollError(
             f"{unknown('benchmark', name, known)}\nFor any Gymnasium environment, pass --env.type=gym --env.task=ID. "
-            "For your own, pass --env.entry=FILE.py:NAME."
+            f"For your own, pass --env.entry=FILE.py:NAME.{advice}"
         )
 
 

@@ -4,7 +4,6 @@ import ast
 import contextlib
 import gc
 import importlib
-import json
 import re
 import sys
 import warnings
@@ -13,6 +12,7 @@ from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
+from quickroll.bridge.versions import require_lerobot
 from quickroll.core.errors import QuickrollError
 from quickroll.core.families import family_of
 from quickroll.core.patching import patched
@@ -30,6 +30,7 @@ def import_lerobot(only_family: str | None = None) -> None:
     if "lerobot.policies" in sys.modules and "lerobot.envs" in sys.modules:
         _register_plugins()
         return
+    require_lerobot()
     collecting = gc.isenabled()
     gc.disable()  # An import makes no garbage, and looking for it takes a quarter of the time.
     try:
@@ -121,7 +122,3 @@ def package_folder(name: str) -> Path:
     if spec is None or not spec.submodule_search_locations:
         raise QuickrollError(f"The package '{name}' is missing. Install quickroll again.")
     return Path(next(iter(spec.submodule_search_locations)))
-
-
-def lerobot_data(relative_path: str) -> Any:
-    return json.loads((package_folder("lerobot") / relative_path).read_bytes())

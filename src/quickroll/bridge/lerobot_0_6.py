@@ -1,22 +1,22 @@
 """What LeRobot 0.6.1 does otherwise than 0.7."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from packaging.version import Version
 
 from quickroll.bridge.configs import HUB_TYPES, is_served
 from quickroll.bridge.lerobot_0_7 import LeRobot
-from quickroll.core.errors import QuickrollError
+from quickroll.core.errors import QuickrollError, install_command
 from quickroll.core.records import Array, Observation
 
 GYM_PROMPTS = {"AlohaInsertion-v0": "insertion", "AlohaTransferCube-v0": "transfer_cube", "PushT-v0": ""}
-UPGRADE = "Upgrade LeRobot with `pip install --upgrade lerobot`."
+UPGRADE = f"Upgrade LeRobot with `{install_command('lerobot>=0.7')}`."
 
 
 class LeRobot06(LeRobot):
     name, first, past_last = "0.6.1", Version("0.6.1"), Version("0.6.2")
-    metaworld_tables = "envs/metaworld_config.json"
+    metaworld_prompts: ClassVar[dict[str, str]] = {"push-back-v3": "Push the puck to a goal"}
     holds_chunk_anchor = False
     upgrade_advice = f"LeRobot 0.6 cannot load what a newer one saved. {UPGRADE}"
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from importlib import util
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from packaging.version import Version
@@ -27,7 +27,7 @@ IGNORED_PRECISIONS = {"torch_dtype": "bfloat16", "vlm_dtype": "bfloat16", "model
 
 class LeRobot:
     name, first, past_last = "0.7.x", Version("0.7"), Version("0.8")
-    metaworld_tables = "sim/integrations/metaworld_config.json"
+    metaworld_prompts: ClassVar[dict[str, str]] = {}  # Those that differ from the benchmark's table.
     holds_chunk_anchor = True  # Relative actions count from the state at their chunk's start, and not each step's.
     upgrade_advice = "If a newer LeRobot saved it, upgrade LeRobot; otherwise mend its config.json."
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from quickroll.bridge.lerobot_0_7 import LeRobot
-from quickroll.core.errors import QuickrollError
+from quickroll.core.errors import QuickrollError, install_command, not_installed
 from quickroll.core.experiment import installed_versions
 
 
@@ -25,11 +25,21 @@ def installed_version() -> str | None:
     return installed_versions(["lerobot"]).get("lerobot")
 
 
+def require_lerobot() -> None:
+    if installed_version() is None:
+        raise not_installed("LeRobot, which loads checkpoints and LeRobot's own environments,", "lerobot")
+
+
 def for_version(version: str | None) -> LeRobot:
-    reached = [one for one in _supported() if version and Version(Version(version).base_version) >= one.first]
+    """Without LeRobot, the benchmarks have the prompts and the precision of the newest."""
+    if version is None:
+        return _supported()[-1]
+    reached = [one for one in _supported() if Version(Version(version).base_version) >= one.first]
     if not reached:
-        found = f"LeRobot {version} is too old" if version else "LeRobot is not installed"
-        raise QuickrollError(f"{found}: quickroll runs {_names()}. Install one with `pip install --upgrade lerobot`.")
+        raise QuickrollError(
+            f"LeRobot {version} is too old: quickroll runs {_names()}. "
+            f"Install one with `{install_command('quickroll[lerobot]')}`."
+        )
     return reached[-1]
 
 

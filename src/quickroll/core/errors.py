@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib.util
+import shlex
 import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -63,10 +65,14 @@ def _nearest(name: str, choices: list[str]) -> str | None:
 
 
 def not_installed(what: str, extra: str) -> QuickrollError:
-    return QuickrollError(
-        f"{what} is not installed. Install quickroll with its '{extra}' extra: "
-        f"pip install '.[{extra}]' in a clone of the repository."
-    )
+    return QuickrollError(f"{what} is not installed. Add the extra '{extra}': {install_command(f'quickroll[{extra}]')}")
+
+
+def install_command(requirement: str) -> str:
+    """For the Python that is running. Its quickroll, wherever it came from, meets `quickroll[EXTRA]` and stays."""
+    if importlib.util.find_spec("pip"):
+        return shlex.join([sys.executable, "-m", "pip", "install", requirement])
+    return shlex.join(["uv", "pip", "install", "--python", sys.executable, requirement])  # uv leaves pip out.
 
 
 def require_supported_system() -> None:

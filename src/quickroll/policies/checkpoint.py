@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 
 from quickroll.bridge.configs import PLUGIN_FLAG, policy_config
 from quickroll.bridge.imports import import_lerobot, load_plugin
+from quickroll.bridge.versions import require_lerobot
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import as_run
 from quickroll.core.families import family_of
@@ -87,6 +88,7 @@ class Checkpoint(PolicySource):
         plugin = overrides.pop(PLUGIN_FLAG, None)
         origin = {}
         if hub.is_repository(path):
+            require_lerobot()  # Before gigabytes are downloaded.
             folder = hub.download(path, pinned_commit(path, revision) or revision)
             origin = {"repository": path, "revision": revision, "commit": folder.name}
         else:
@@ -94,6 +96,7 @@ class Checkpoint(PolicySource):
         return cls(folder, overrides, rename_map, _adapter_base(folder), plugin, origin, foreign_family, given_type)
 
     def __post_init__(self) -> None:
+        require_lerobot()
         self.saved: dict[str, Any] = (
             {"type": self.foreign_family} if self.foreign_family else read_json(self.folder / "config.json")
         )

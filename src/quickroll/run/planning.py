@@ -169,8 +169,8 @@ def open_tasks(settings: Settings) -> tuple[Benchmark, list[Task]]:
         )
     if settings.wandb.enable and util.find_spec("wandb") is None:
         raise not_installed("W&B", "wandb")
-    if options.recording and util.find_spec("datasets") is None:
-        raise QuickrollError("--eval.recording needs LeRobot's data set support: pip install 'lerobot[dataset]'.")
+    if options.recording and not (util.find_spec("lerobot") and util.find_spec("datasets")):
+        raise not_installed("LeRobot's data set support, which --eval.recording needs,", "lerobot")
     return benchmark, tasks
 
 

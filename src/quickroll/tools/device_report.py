@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from quickroll.benchmarks.registry import BUILT_IN
+from quickroll.bridge.versions import installed_version
 from quickroll.core.errors import describe
 from quickroll.core.experiment import installed_versions
 from quickroll.core.policy import PolicySource
@@ -42,7 +43,7 @@ def device_report(findings: Sequence[Finding]) -> dict[str, Any]:
         "gpus": [{"name": gpu.name, "gigabytes": round(gpu.gigabytes, 1)} for gpu in visible_gpus()],
         "findings": list(map(asdict, findings)),
         "benchmark": working,
-        "paths": list(try_each_way(BUILT_IN[working]())) if working else [],
+        "paths": list(try_each_way(BUILT_IN[working]())) if working and installed_version() else [],
     }
 
 

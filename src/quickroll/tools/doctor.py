@@ -11,7 +11,7 @@ from quickroll.benchmarks.libero.benchmark import FIRST_TO_BREAK_A_TASK
 from quickroll.benchmarks.libero.files import has_assets
 from quickroll.benchmarks.registry import BUILT_IN, benchmark_class, benchmark_name, fast_path_names, open_benchmark
 from quickroll.bridge.versions import version_warning
-from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.errors import QuickrollError, describe, install_command
 from quickroll.core.experiment import installed_versions
 from quickroll.core.progress import Progress
 from quickroll.core.records import Job
@@ -38,7 +38,7 @@ class Finding:
 def examine() -> Iterator[Finding]:
     cards = ", ".join(f"{gpu.name} ({gpu.gigabytes:.0f} GB)" for gpu in visible_gpus()) or "no NVIDIA GPU"
     yield Finding("ok", "machine", f"{usable_cores()} usable cores, {free_gigabytes():.1f} GB free, {cards}")
-    versions = installed_versions(["lerobot", "torch", "gymnasium", "mujoco"])
+    versions = installed_versions(["lerobot", "torch", "gymnasium", "mujoco", "hf-libero"])
     yield from check_versions(versions)
     renderer: Renderer | None = NO_RENDERER
     if "mujoco" in versions:
@@ -56,8 +56,11 @@ def examine() -> Iterator[Finding]:
             findings = list(_try_benchmark(name, benchmark_class(name)(), renderer))
         except Exception as error:
             findings = [Finding("failed", name, describe(error))]
-        working += [name] * (findings[-1].verdict == "ok" and name in BUILT_IN)
+        if findings[-1].verdict == "ok" and name in BUILT_IN:
+            working.append(name)
         yield from findings
+    if "lerobot" not in versions:
+        return
     try:
         yield _try_policy(working[0], renderer) if working else Finding("absent", "policy", "needs a simulator")
     except Exception as error:
@@ -100,8 +103,10 @@ def _try_policy(name: str, renderer: Renderer | None) -> Finding:
 def check_versions(versions: dict[str, str]) -> Iterator[Finding]:
     for name in ("lerobot", "torch", "gymnasium"):
         version = versions.get(name)
-        if version is None:
+        if version is None and name == "gymnasium":
             yield Finding("failed", name, "not installed; install quickroll again")
+        elif version is None:
+            yield Finding("absent", name, f"checkpoints need it: {install_command('quickroll[lerobot]')}")
         elif name == "lerobot":
             yield _check_lerobot(version)
         elif name == "gymnasium" and Version(version) < Version("1.1.1"):
@@ -109,7 +114,7 @@ def check_versions(versions: dict[str, str]) -> Iterator[Finding]:
         else:
             yield Finding("ok", name, version)
     if "mujoco" in versions:
-        breaks = Version(versions["mujoco"]) >= FIRST_TO_BREAK_A_TASK
+        breaks = "hf-libero" in versions and Version(versions["mujoco"]) >= FIRST_TO_BREAK_A_TASK
         advice = " breaks task 5 of libero_spatial, which is refused; install 'mujoco<3.4'" if breaks else ""
         yield Finding("warning" if breaks else "ok", "mujoco", versions["mujoco"] + advice)
 
@@ -125,8 +130,12 @@ def _check_lerobot(version: str) -> Finding:
 def _try_benchmark(name: str, benchmark: Benchmark, usual: Renderer | None) -> Iterator[Finding]:
     versions = benchmark.versions()
     if missing := [package for package in benchmark.packages if package not in versions]:
-        elsewhere = f"; to check another Python, pass --env.type={name} --env.python=PATH"
-        yield Finding("absent", name, f"needs {', '.join(missing)}{elsewhere * hasattr(benchmark, 'python')}")
+        advice = ""
+        if hasattr(benchmark, "python"):
+            advice = f"; to check another Python, pass --env.type={name} --env.python=PATH"
+        elif name in BUILT_IN:
+            advice = ": " + install_command(f"quickroll[{name.partition('_')[0]}]")
+        yield Finding("absent", name, f"needs {', '.join(missing)}{advice}")
     elif name == "libero" and not has_assets():
         yield Finding("warning", name, "not tried, since its assets are not here; the first run downloads them")
     elif (renderer := _renderer_for(benchmark, usual)) is None:

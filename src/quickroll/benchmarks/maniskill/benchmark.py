@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from quickroll.benchmarks.held import PYTHON_FLAG, Held, HeldSimulator, versions_in
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, match_name
-from quickroll.core.errors import QuickrollError
+from quickroll.core.errors import QuickrollError, install_command
 from quickroll.core.limits import MAX_STEPS, require_range
 from quickroll.core.records import Array, Task
 from quickroll.core.renderer import VULKAN_DEVICE
@@ -22,7 +22,7 @@ from quickroll.settings.flags import comma_list
 
 INSIDE = "quickroll.benchmarks.maniskill.portable.player"
 HOW_TO_INSTALL = (
-    "Install quickroll with its 'maniskill' extra (pip install '.[maniskill]' in a clone of the repository), or run "
+    f"Add the extra 'maniskill' with `{install_command('quickroll[maniskill]')}`, or run "
     "`pip install mani-skill` in another environment and pass --env.python=PATH/TO/bin/python."
 )
 # The step limits of the table-top tasks that need no download. Asking ManiSkill for one costs an import of PyTorch.

@@ -1,26 +1,21 @@
 """Meta-World's flags and tasks."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, Literal
+from typing import Literal
 
 from packaging.version import Version
 
 from quickroll.benchmarks.lerobot_fields import NO_EFFECT, MirroredBenchmark, match_name
-from quickroll.bridge.imports import lerobot_data
+from quickroll.benchmarks.metaworld.tasks import GROUPS, PROMPTS
 from quickroll.bridge.versions import lerobot
-from quickroll.core.errors import QuickrollError
+from quickroll.core.errors import QuickrollError, install_command
 from quickroll.core.records import Task
 from quickroll.core.simulation import Simulator
 from quickroll.core.traits import Traits
 from quickroll.settings.flags import comma_list
 
 EPISODE_STEPS = 500
-
-
-@cache
-def _tables() -> Any:
-    return lerobot_data(lerobot().metaworld_tables)
 
 
 @dataclass(frozen=True)
@@ -48,27 +43,27 @@ class MetaWorld(MirroredBenchmark):
 
     def tasks(self) -> list[Task]:
         self._require_working_mujoco()
-        groups = _tables()["DIFFICULTY_TO_TASKS"]
         typed = comma_list(self.task)
         if not typed:
-            raise QuickrollError(f"Choose with --env.task: a group ({', '.join(groups)}) or a task, such as reach-v3.")
-        names = [*groups, *_tables()["TASK_DESCRIPTIONS"]]
+            raise QuickrollError(f"Choose with --env.task: a group ({', '.join(GROUPS)}) or a task, such as reach-v3.")
+        names = [*GROUPS, *PROMPTS]
         tasks = []
         for word in typed:
             prefix = "metaworld-" if word.lower().startswith("metaworld-") else ""  # LeRobot keeps it in the group.
             name = match_name(word[len(prefix) :], names, "Meta-World task", "`quickroll list metaworld` shows them.")
-            tasks += self._group(prefix + name, groups.get(name, [name]))
+            tasks += self._group(prefix + name, GROUPS.get(name, [name]))
         return list(dict.fromkeys(tasks))
 
     def _require_working_mujoco(self) -> None:
         versions = self.versions()
         if versions.get("metaworld") == "3.0.0" and Version(versions.get("mujoco", "0")) >= Version("4.2"):
             raise QuickrollError(
-                f"Meta-World 3.0.0 crashes under MuJoCo {versions['mujoco']}. Run `pip install 'mujoco<3.4'`."
+                f"Meta-World 3.0.0 crashes under MuJoCo {versions['mujoco']}. "
+                f"Run `{install_command('quickroll[metaworld]')}` for an earlier one."
             )
 
     def catalog(self) -> list[Task]:
-        return [task for group, names in _tables()["DIFFICULTY_TO_TASKS"].items() for task in self._group(group, names)]
+        return [task for group, names in GROUPS.items() for task in self._group(group, names)]
 
     def traits(self) -> Traits:
         """Its experts do not clip their actions, so neither does a policy that has learnt from them."""
@@ -82,8 +77,8 @@ class MetaWorld(MirroredBenchmark):
     def simulator(self, task: Task) -> Simulator:
         from quickroll.benchmarks.metaworld.simulator import MetaWorldSimulator
 
-        return MetaWorldSimulator(task.name, _tables()["TASK_POLICY_MAPPING"][task.name], self.obs_type != "pixels")
+        return MetaWorldSimulator(task.name, self.obs_type != "pixels")
 
-    def _group(self, group: str, names: list[str]) -> list[Task]:
-        texts = _tables()["TASK_DESCRIPTIONS"]
+    def _group(self, group: str, names: Iterable[str]) -> list[Task]:
+        texts = PROMPTS | lerobot().metaworld_prompts
         return [Task(name, group, task_id, texts[name], EPISODE_STEPS) for task_id, name in enumerate(names)]

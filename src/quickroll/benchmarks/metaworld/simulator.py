@@ -30,11 +30,11 @@ class MetaWorldSimulator(Simulator):
     has_sketches = True
     fps = 80
 
-    def __init__(self, name: str, expert: str, with_state: bool) -> None:
+    def __init__(self, name: str, with_state: bool) -> None:
         self.cameras = {"pixels": (SIZE, SIZE, 3)}
         self.action_bounds = np.full(4, -1.0), np.full(4, 1.0)
         self._with_state = with_state
-        self._expert = getattr(metaworld.policies, expert)()
+        self._expert = metaworld.policies.ENV_POLICY_MAP[name]()
         with patched(metaworld, _N_GOALS=1):  # It would simulate 50 layouts, and only the first is used.
             suite = metaworld.MT1(name, seed=GOAL_SEED)
         self._first_layout = suite.train_tasks[0]
