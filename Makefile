@@ -1,14 +1,18 @@
 BIN := .venv/bin
+SUITE := $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder -m ''
+SHARE ?= $(shell git rev-list --count HEAD)
 PREVIOUS_TESTS := tests/bridge tests/policies/test_reference.py tests/benchmarks/test_others.py \
 	tests/benchmarks/test_libero.py::test_a_later_episode_of_kitchen_scene4_equals_the_reference \
 	tests/benchmarks/test_libero.py::test_other_flags_keep_their_meaning \
 	tests/benchmarks/test_metaworld.py::test_groups_and_tasks_are_numbered_as_in_lerobot \
+	tests/benchmarks/test_metaworld.py::test_the_table_and_the_experts_are_this_lerobots \
 	tests/cli/test_commands.py::test_a_run_on_a_headless_machine_ends_with_a_table_and_a_video
 # These go through the libraries that the tests above leave out, for the sake of their lower bounds.
 LIBRARY_TESTS := tests/benchmarks/test_published.py tests/process \
 	tests/policies/test_checkpoints.py::test_a_hub_checkpoint_keeps_its_commit_and_works_offline \
 	tests/policies/test_remote.py::test_the_server_gets_openpis_libero_observation \
 	tests/policies/test_remote.py::test_errors_name_the_cause_and_never_the_key \
+	tests/policies/test_sb3.py::test_a_model_plays_as_in_its_own_loop_as_a_file_and_as_an_object \
 	tests/run/test_ray.py::test_a_python_policy_in_one_file_is_sent_to_the_nodes \
 	tests/settings/test_flags.py::test_the_command_line_overrides_a_config_file \
 	tests/studies/test_study.py::test_a_session_keeps_its_workers_and_its_weights_and_draws_a_curve \
@@ -17,7 +21,7 @@ LIBRARY_TESTS := tests/benchmarks/test_published.py tests/process \
 # Tests start hundreds of processes, and each would compile its imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-previous test-extras test-slow test-calvin test-simpler lint docs bench
+.PHONY: demo test test-previous test-extras test-all test-calvin test-simpler lint docs bench
 
 demo: .venv/.demo
 	$(BIN)/quickroll eval --policy.type=expert --env.type=metaworld \
@@ -25,8 +29,12 @@ demo: .venv/.demo
 		--eval.n_episodes=10 --eval.n_videos=2 --output_dir=outputs/demo
 	@echo "Watch:   outputs/demo/videos/pick-place-v3_0/eval_episode_0.mp4"
 
+# The quick tests, and this commit's share of the others. tests/support/shares.py chooses them and orders the files.
 test: lint .guests/.installed
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(SUITE) --share=$(or $(SHARE),0) $(ARGS)
+
+test-all: .venv/.dev .guests/.installed
+	$(SUITE) $(ARGS)
 
 # The tests that compare with stock LeRobot, and whole runs of the command, on the version before the newest.
 # That environment has the lowest version of every direct dependency that pyproject.toml admits.
@@ -35,9 +43,6 @@ test-previous: .venv/.dev .venv-previous/.installed
 
 test-extras: .venv/.dev
 	scripts/try_extras
-
-test-slow: .venv/.dev .guests/.installed
-	$(BIN)/pytest -m slow $(ARGS)
 
 # CALVIN_PYTHON has calvin_env and calvin_agent. CALVIN_DATASET, if given, is a data set whose configuration the
 # authors' loop then takes. ARGS="-m slow" repeats their search for the 1,000 chains.

@@ -47,6 +47,7 @@ class OnManiSkill:
 def ask_plain(python: str, function: str, /, **arguments: Any) -> Any:
     """Call a function of `sapien_loops` in a new process of that Python, with quickroll's choice of driver."""
     variables = [f"{name}={value}" for name, value in choose_vulkan().environment.items()]
+    variables.append("MUJOCO_GL=disable")  # ManiSkill imports MuJoCo, whose Mesa would keep lavapipe from loading.
     guest = Guest(["env", f"PYTHONPATH={ROOT}", *variables, *guest_command(python, "The simulator's Python")])
     with contextlib.closing(guest):
         return guest.run(f"bench.sapien_loops:{function}", **arguments)

@@ -19,6 +19,7 @@ from bench.standins import SEARCH_PATH
 from quickroll.benchmarks.libero.files import has_assets
 from quickroll.engine.inline import load_triton_first
 from tests.support.processes import Launcher, require
+from tests.support.shares import Shares
 
 load_triton_first()  # Tests render in this process.
 os.environ["PYTHONPATH"] = os.pathsep.join(SEARCH_PATH)
@@ -26,6 +27,15 @@ for driver in Path(__file__).parents[1].glob(".tools/lavapipe/share/vulkan/icd.d
     os.environ.setdefault("VK_ICD_FILENAMES", str(driver))
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--share", type=int, help="Of the costly and the slow tests, run only this share.")
+    parser.addoption("--record-durations", action="store_true", help="Update tests/durations.json.")
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(Shares(config))
 
 
 @pytest.fixture(autouse=True)

@@ -1,9 +1,13 @@
+import json
+
 import numpy as np
 import pytest
 
 import quickroll
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
+from quickroll.bridge.imports import package_folder
 from tests.support import reference
+from tests.support.sensors import point_cloud, sensed
 
 ALL = "easy,medium,hard,very_hard"
 
@@ -17,6 +21,18 @@ def test_groups_and_tasks_are_numbered_as_in_lerobot():
     stock = [(*place, env.task, env.task_description) for place, env in inner.items()]
     assert [(task.group, task.id, task.name, task.text) for task in MetaWorld(selection).tasks()] == stock
     assert MetaWorld(" Very-Hard, REACH_v3 ,").tasks() == MetaWorld("very_hard,reach-v3").tasks()
+
+
+def test_the_table_and_the_experts_are_this_lerobots():
+    from metaworld.policies import ENV_POLICY_MAP
+
+    theirs = json.loads(next(package_folder("lerobot").rglob("metaworld_config.json")).read_text())
+    assert [(task.group, task.name, task.text) for task in MetaWorld().catalog()] == [
+        (group, name, theirs["TASK_DESCRIPTIONS"][name])
+        for group, names in theirs["DIFFICULTY_TO_TASKS"].items()
+        for name in names
+    ]
+    assert {name: expert.__name__ for name, expert in ENV_POLICY_MAP.items()} == theirs["TASK_POLICY_MAPPING"]
 
 
 def expert_episode(simulator, index, steps):
@@ -38,13 +54,7 @@ def play_blind(simulator, index):
             break
 
 
-@pytest.mark.parametrize(
-    "task",
-    [
-        pytest.param(task, id=task.name, marks=[pytest.mark.slow] * bool(place % 5))
-        for place, task in enumerate(MetaWorld(ALL).tasks())
-    ],
-)
+@pytest.mark.parametrize("task", MetaWorld(ALL).tasks()[::5], ids=lambda task: task.name)
 def test_an_episode_on_a_used_worker_equals_it_on_a_fresh_one(task):
     simulator = MetaWorld().simulator(task)
     fresh = expert_episode(simulator, 1, 500)
@@ -53,17 +63,30 @@ def test_an_episode_on_a_used_worker_equals_it_on_a_fresh_one(task):
     simulator.close()
 
 
+def assert_has_named_segments(simulator):
+    simulator.reset(0, 1000)
+    depth, segmentation, *matrices = sensed(simulator, "pixels")
+    names, hand = simulator.segment_names(), simulator.state()["agent_pos"][:3]
+    assert all(names)
+    assert 2 <= segmentation.max() < len(names)
+    assert np.linalg.norm(point_cloud(depth, *matrices)[segmentation == 1] - hand, axis=1).min() < 0.05
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("task", MetaWorld(ALL).tasks(), ids=lambda task: task.name)
-def test_frames_and_rewards_equal_stocks_on_every_task(task):
+def test_every_task_equals_stocks_on_a_fresh_and_a_used_worker_and_has_named_segments(task):
     _, env = reference.stock_env({"type": "metaworld", "task": task.name}, task.name, 0, 1)
     stock = reference.inner_env(env)
     simulator = MetaWorld().simulator(task)
+    fresh = expert_episode(simulator, 1, 500)
     play_blind(simulator, 0)
-    first, actions, rewards, _ = expert_episode(simulator, 1, 500)
+    used = expert_episode(simulator, 1, 500)
     last = simulator.render("pixels")
+    assert_has_named_segments(simulator)
     simulator.close()
 
+    np.testing.assert_equal(used, fresh)
+    first, actions, rewards, _ = used
     np.testing.assert_array_equal(stock.reset(seed=1001)[0]["pixels"], first)
     precision = np.float64 if reference.ON_0_6 else np.float32
     assert [precision(stock._env.step(action)[1]) for action in actions] == rewards

@@ -10,13 +10,12 @@ from scipy.ndimage import binary_dilation, binary_erosion
 
 from bench import forks
 from quickroll.benchmarks.libero import files
-from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.policies.plain_data import as_lerobot_sees
+from tests.support.sensors import point_cloud, sensed
 
 SOUP = {"type": "libero", "task": "libero_object", "task_ids": [0]}
 OBLONG = {"observation_height": 120, "observation_width": 160}
-KINDS = ("depth", "segmentation", "intrinsics", "extrinsics")
 SWING = np.array([0.3, -1, -0.3, 0.1, 0, 0.5, 1], np.float32)
 
 
@@ -28,10 +27,6 @@ def started(flags, task=None):
         yield simulator
 
 
-def sensed(simulator, camera):
-    return [simulator.render(kind + camera.removeprefix("pixels")) for kind in KINDS]
-
-
 def frame(simulator, camera):
     """As a Python policy gets it."""
     return as_lerobot_sees({camera: simulator.render(camera)}, is_raw_libero=camera != "pixels")[camera]
@@ -40,12 +35,6 @@ def frame(simulator, camera):
 def project(point, intrinsics, extrinsics):
     u, v, z = intrinsics @ (np.linalg.inv(extrinsics) @ [*point, 1])[:3]
     return round(v / z), round(u / z), z
-
-
-def point_cloud(depth, intrinsics, extrinsics):
-    v, u = np.indices(depth.shape)
-    in_camera = np.stack([u, v, np.ones_like(u)], axis=-1) @ np.linalg.inv(intrinsics).T * depth[..., None]
-    return in_camera @ extrinsics[:3, :3].T + extrinsics[:3, 3]
 
 
 def assert_covers_the_same_pixels(mask, changed):
@@ -177,14 +166,3 @@ def test_on_libero_they_agree_with_robosuites_own():
     assert (np.abs(depth - their_depth) < 0.01).mean() > 0.97  # Theirs is sampled off each pixel's centre.
     assert names[1:] == their_names
     assert set(np.unique(segmentation)) >= set(range(len(names) - 2))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("task", MetaWorld("easy,medium,hard,very_hard").tasks(), ids=lambda task: task.name)
-def test_every_metaworld_task_has_named_segments(task):
-    with started({"type": "metaworld", "task": task.name}) as simulator:
-        depth, segmentation, *matrices = sensed(simulator, "pixels")
-        names, hand = simulator.segment_names(), simulator.state()["agent_pos"][:3]
-    assert all(names)
-    assert 2 <= segmentation.max() < len(names)
-    assert np.linalg.norm(point_cloud(depth, *matrices)[segmentation == 1] - hand, axis=1).min() < 0.05

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.processes import TOY, cli, stored, wait_for
+from tests.support.processes import TOY, cli, require, stored, wait_for
 from tests.support.runs import contents, toy_run
 
 CONFIG = """
@@ -39,10 +39,10 @@ PartitionName=main Nodes={host} Default=YES State=UP
 
 @pytest.fixture
 def slurm(launch, monkeypatch):
-    if os.geteuid() or not all(map(shutil.which, ("munged", "slurmctld", "slurmd"))):
-        pytest.skip("Starting SLURM needs root and Debian's slurm-wlm.")
-    if socket.gethostbyname(socket.gethostname()) != "127.0.0.1":
-        pytest.skip("SLURM would listen on the host name's address, which is not loopback here.")
+    is_installed = all(map(shutil.which, ("munged", "slurmctld", "slurmd")))
+    require(os.geteuid() == 0 and is_installed, "Starting SLURM needs root and Debian's slurm-wlm.")
+    is_loopback = socket.gethostbyname(socket.gethostname()) == "127.0.0.1"
+    require(is_loopback, "SLURM would listen on the host name's address, which is not loopback here.")
     with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
         ports = one.getsockname()[1], other.getsockname()[1]
     with tempfile.TemporaryDirectory() as home:
