@@ -43,8 +43,11 @@ def answer_as_openpi(connection):
 
 def check_size():
     assert not util.find_spec("torch") and not util.find_spec("lerobot")
-    size = sum(path.lstat().st_blocks * 512 for path in Path(sys.prefix, "lib").rglob("*"))
-    print(f"Without extras, the install takes {size / 1e6:.0f} MB on disk, with its bytecode.")
+    files = [path.lstat() for path in Path(sys.prefix, "lib").rglob("*")]
+    size, on_disk = sum(file.st_size for file in files), 512 * sum(file.st_blocks for file in files)
+    print(
+        f"Without extras, the install has {size / 1e6:.0f} MB with bytecode, and {on_disk / 1e6:.0f} MB on this disk."
+    )
     assert size < MOST_BYTES
 
 

@@ -74,8 +74,8 @@ def test_a_task_that_mujoco_3_4_breaks_is_refused_in_each_variant(monkeypatch, f
 
 
 def test_a_mujoco_that_crashes_meta_world_is_refused(monkeypatch):
-    pretend(monkeypatch, MetaWorld, metaworld="3.0.0", mujoco="3.8.1")
+    pretend(monkeypatch, MetaWorld, metaworld="3.0.0", mujoco="3.16.0")
     assert MetaWorld().tasks()
-    pretend(monkeypatch, MetaWorld, mujoco="4.2.0")
-    with pytest.raises(QuickrollError, match=r"crashes under MuJoCo 4\.2"):
+    pretend(monkeypatch, MetaWorld, mujoco="3.17.0")
+    with pytest.raises(QuickrollError, match=r"crashes under MuJoCo 3\.17"):
         MetaWorld().tasks()

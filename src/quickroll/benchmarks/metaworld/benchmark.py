@@ -56,7 +56,7 @@ class MetaWorld(MirroredBenchmark):
 
     def _require_working_mujoco(self) -> None:
         versions = self.versions()
-        if versions.get("metaworld") == "3.0.0" and Version(versions.get("mujoco", "0")) >= Version("4.2"):
+        if versions.get("metaworld") == "3.0.0" and Version(versions.get("mujoco", "0")) >= Version("3.17"):
             raise QuickrollError(
                 f"Meta-World 3.0.0 crashes under MuJoCo {versions['mujoco']}. "
                 f"Run `{install_command('quickroll[metaworld]')}` for an earlier one."
