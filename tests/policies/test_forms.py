@@ -182,6 +182,17 @@ def test_a_module_with_the_methods_of_a_policy_gets_batches():
     assert "in batches of up to 3" in run(Batching, declared={"stateless": True, "reset": "none"})[1]
 
 
+def test_a_history_that_is_no_number_is_refused():
+    class Own(quickroll.Policy):
+        history = ()
+
+        def act(self, observations, memories):
+            return [[0, 0]]
+
+    with pytest.raises(QuickrollError, match="history is a number of steps, and this one is a tuple"):
+        run(Own, n_episodes=1, use_async_envs=False)
+
+
 @pytest.mark.parametrize(("history", "chunk"), [(1, 4), (2, 4), (3, 1), (6, 4)])
 @pytest.mark.parametrize("in_workers", [False, True])
 def test_history_holds_the_last_steps_whatever_the_chunk_length(history, chunk, in_workers):

@@ -121,3 +121,12 @@ def test_a_file_system_without_locks_is_refused(monkeypatch):
     monkeypatch.setattr("fcntl.flock", unsupported)
     with pytest.raises(QuickrollError, match="no working locks"):
         toy_run("out")
+
+
+@pytest.mark.parametrize("name", ["eval_info.json", "report.html", "sweep.json"])
+def test_results_without_a_run_are_left_alone(name):
+    Path("out").mkdir()
+    Path("out", name).write_text("theirs")
+    with pytest.raises(QuickrollError, match="not written by quickroll"):
+        toy_run("out")
+    assert [path.read_text() for path in Path("out").iterdir()] == ["theirs"]

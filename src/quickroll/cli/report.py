@@ -10,7 +10,7 @@ from quickroll.core.wording import count, printable
 from quickroll.reports.pages.report import as_html, write_report
 from quickroll.reports.scores import as_csv, as_markdown
 from quickroll.results.store.folder import open_run
-from quickroll.results.store.ownership import REPORT_FILE, require_no_foreign_results
+from quickroll.results.store.ownership import REPORT_FILE
 from quickroll.results.summary import Summary
 
 FORMATS = {".html": "html", ".htm": "html", ".md": "markdown", ".markdown": "markdown", ".csv": "csv"}
@@ -38,8 +38,6 @@ def run(arguments: list[str]) -> int:
         may_link = options.embed_videos is False and output.parent.resolve() == folder.resolve()
         write_whole(output, as_html(summary, not may_link, baseline))
     else:
-        if not output:
-            require_no_foreign_results(folder, [REPORT_FILE])
         output = folder / REPORT_FILE
         write_report(summary, options.embed_videos, baseline)
     if output:

@@ -19,7 +19,6 @@ from quickroll.engine.video_recorder import steps_a_frame
 from quickroll.policies.scripted import GivenSource, InWorkerPolicy
 from quickroll.reports.pages.report import write_report
 from quickroll.results.store.folder import StoredRun, open_run
-from quickroll.results.store.ownership import REPORT_FILE, require_no_foreign_results
 from quickroll.results.store.videos import task_folder, video_path
 from quickroll.results.summary import Summary
 from quickroll.run.resuming import code_flags
@@ -71,7 +70,6 @@ class _FrameCount:
 
 def replay(folder: Path, selection: Selection, progress: Progress) -> Replays:
     run = open_run(folder)
-    require_no_foreign_results(folder, [REPORT_FILE])
     replays = film(run, select(run, selection), selection, progress)
     if replays.videos:
         write_report(Summary(run))

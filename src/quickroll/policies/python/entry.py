@@ -5,7 +5,6 @@ import copy
 import hashlib
 import json
 import os
-import re
 import shlex
 import weakref
 from collections.abc import Callable, Mapping
@@ -29,13 +28,13 @@ from quickroll.process.portable import entries
 from quickroll.settings.decoding import decode_value
 
 TYPES: dict[str, Any] = {kind.__name__: kind for kind in (str, int, float, bool, Path)}  # Other types are guessed.
-TYPES |= dict.fromkeys(("Union[str, Path]", "Union[Path, str]", "str | Path", "Path | str"), str)
+TYPES["Path | str"] = str
 TYPES |= {
     f"{name}[{kind.__name__}]": GenericAlias(list, kind)
     for name in ("list", "List", "Sequence")
     for kind in (str, int, float)
 }
-OPTIONAL = re.compile(r"Optional\[(.*)\]|Union\[(.*), None(?:Type)?\]|(.*) \| None")  # As each Python prints it.
+NONE_TYPES = {"None", "NoneType"}
 MODEL_LIBRARIES = ("torch", "jax", "tensorflow", "transformers")
 
 
@@ -54,7 +53,7 @@ class EntrySource(PolicySource):
         self.device = str(self._flags.get("device", ""))
         self._declared: Declared = {}
         if self._flags.keys() & FLAGS:
-            parameters: dict[str, str] = {}
+            parameters: dict[str, list[str]] = {}
             with contextlib.suppress(EntryImportError):  # A cluster's nodes may have what this machine lacks.
                 parameters = self._ask(entries.parameters) if self._flags.keys() & SHARED_NAMES else {}
             self._declared, self._flags = split_declared(self._flags, parameters)
@@ -105,7 +104,7 @@ class EntrySource(PolicySource):
                 "The other --policy.* flags are passed to the __init__ of the class that --policy.entry names.",
             )
         decoded = {
-            name: decode_value(_type_named(hints.get(name, "")), value, f"--policy.{name}")
+            name: decode_value(_type_named(hints.get(name, [])), value, f"--policy.{name}")
             for name, value in self._flags.items()
         }
         return {name: str(value) if isinstance(value, Path) else value for name, value in decoded.items()}
@@ -136,13 +135,10 @@ class EntrySource(PolicySource):
         return guest.call
 
 
-def _type_named(annotation: str) -> Any:
-    """A guest's annotations arrive as text, which is never evaluated."""
-    if optional := OPTIONAL.fullmatch(annotation):
-        inner = "".join(optional.groups(""))
-        kind = TYPES.get(inner) or TYPES.get(f"Union[{inner}]")
-        return kind | None if kind else Any
-    return TYPES.get(annotation, Any)
+def _type_named(names: list[str]) -> Any:
+    """A guest's types arrive as the names of a union's members."""
+    kind = TYPES.get(" | ".join(sorted(set(names) - NONE_TYPES)), Any)
+    return kind | None if kind is not Any and NONE_TYPES & set(names) else kind
 
 
 def _sendable(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import importlib
 import importlib.util
 import inspect
 import os
-import re
 import site
 import sys
 import sysconfig
@@ -194,16 +194,39 @@ def source_file(entry: list[Any]) -> str | None:
     return None
 
 
-def parameters(entry: list[Any]) -> dict[str, str]:
-    """If the entry is a class, return the annotation of each argument as text. The key "**" stands for `**kwargs`."""
+def parameters(entry: list[Any]) -> dict[str, list[str]]:
     with imported(Entry(*entry)) as thing:
         return parameters_of(thing)
 
 
-def parameters_of(thing: Any) -> dict[str, str]:
-    found = {}
+def parameters_of(thing: Any) -> dict[str, list[str]]:
+    """For a class, name the types that each argument may have. The key "**" stands for `**kwargs`.
+
+    An annotation is parsed and not evaluated, since it may be written for a newer Python or for a type checker.
+    """
+    found: dict[str, list[str]] = {}
     for name, parameter in inspect.signature(thing).parameters.items() if inspect.isclass(thing) else ():
         hint = parameter.annotation
-        text = hint.__name__ if isinstance(hint, type) else str(hint)
-        found["**" if parameter.kind is parameter.VAR_KEYWORD else name] = re.sub(r"\w+\.", "", text)
+        try:
+            types = _type_names(
+                ast.parse(hint if isinstance(hint, str) else inspect.formatannotation(hint), mode="eval")
+            )
+        except SyntaxError:
+            types = []
+        found["**" if parameter.kind is parameter.VAR_KEYWORD else name] = types
     return found
+
+
+def _type_names(node: ast.AST) -> list[str]:
+    """The members of a union, without their modules: `Optional[typing.List[int]]` gives "List[int]" and "None"."""
+    if isinstance(node, ast.Name):
+        return [node.id]
+    if isinstance(node, ast.Attribute):
+        return [node.attr]
+    if isinstance(node, ast.Constant):
+        return [str(node.value)]
+    if not isinstance(node, ast.Subscript):
+        return [name for child in ast.iter_child_nodes(node) for name in _type_names(child)]
+    outer, inner = _type_names(node.value)[0], _type_names(node.slice)
+    wrappers = {"Union": inner, "Optional": [*inner, "None"], "Annotated": inner[:1]}
+    return wrappers.get(outer, [f"{outer}[{', '.join(inner)}]"])

@@ -19,7 +19,7 @@ from quickroll.reports.pages.study import STUDY_PAGE
 from quickroll.reports.pages.videos import Videos
 from quickroll.reports.reproduction import reproduction
 from quickroll.reports.scores import condition_texts, side_metrics
-from quickroll.results.store.ownership import REPORT_FILE, SIGNATURES, ends_with
+from quickroll.results.store.ownership import REPORT_FILE
 from quickroll.results.store.study_file import read_study
 from quickroll.results.summary import MOST_TASKS_SHOWN, Summary
 from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, total_usage
@@ -31,15 +31,15 @@ LENGTH_BINS = 24
 
 
 def has_report(folder: Path) -> bool:
-    """Whether the folder holds a `report.html` that quickroll wrote."""
-    return ends_with(folder / REPORT_FILE, SIGNATURES[REPORT_FILE])
+    return (folder / REPORT_FILE).is_file()
 
 
 def write_report(summary: Summary, embed_videos: bool | None = None, baseline: Summary | None = None) -> None:
     """Write `report.html` in the run's folder. By default it embeds its videos if the report that it replaces did."""
     path = summary.run.folder / REPORT_FILE
-    embedded = ends_with(path, HOLDS_ITS_VIDEOS) if embed_videos is None else embed_videos
-    write_whole(path, as_html(summary, embedded, baseline))
+    if embed_videos is None:
+        embed_videos = path.is_file() and HOLDS_ITS_VIDEOS in path.read_bytes()
+    write_whole(path, as_html(summary, embed_videos, baseline))
 
 
 def as_html(summary: Summary, embed_videos: bool = False, baseline: Summary | None = None) -> str:

@@ -10,7 +10,6 @@ from pathlib import Path
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.wording import count
 from quickroll.results.store.folder import read_folders, runs_inside
-from quickroll.results.store.ownership import SIGNATURES, ends_with
 from quickroll.results.store.study_file import STUDY_FILE, Cell, StudyFile, read_study
 from quickroll.results.summary import Summary
 from quickroll.settings.decoding import as_path
@@ -80,7 +79,10 @@ def _rows_beside(path: Path) -> dict[str, list[Path]]:
     """Return the cells of each named row of the study that `path` lies in. A name may hold a slash, as "w/o" does."""
     rows: dict[str, list[Path]] = {}
     for folder in path.parents:
-        study = read_study(folder) if ends_with(folder / STUDY_FILE, SIGNATURES[STUDY_FILE]) else None
+        try:
+            study = read_study(folder)
+        except QuickrollError:  # A folder further up may have a study.json of another program's.
+            continue
         for cell in (cell for cell in study.cells if cell.row) if study else ():
             rows.setdefault(str(folder / cell.row).casefold(), []).append(folder / cell.folder)
     return rows

@@ -32,9 +32,7 @@ class StudyFile:
     command: str = ""  # With the flags that all cells share.
 
     def write(self, folder: Path) -> None:
-        content = asdict(self)
-        content["seeds"] = content.pop("seeds")  # It marks the file as quickroll's, so it comes last.
-        write_whole(folder / STUDY_FILE, json.dumps(content, indent=2))
+        write_whole(folder / STUDY_FILE, json.dumps(asdict(self), indent=2))
 
 
 def read_study(folder: Path) -> StudyFile | None:

@@ -78,7 +78,12 @@ class Form:
         cameras, history = getattr(settings, "cameras", None), getattr(settings, "history", None)
         self.cameras = None if cameras is None else [cameras] if isinstance(cameras, str) else list(map(str, cameras))
         self.batch_size = getattr(settings, "batch_size", 1)
-        self.history = int(history) if isinstance(history, Integral) and not isinstance(history, bool) else None
+        if history is not None and (isinstance(history, bool) or not isinstance(history, Integral)):
+            raise QuickrollError(
+                f"A Policy's history is a number of steps, and this one is a {type(history).__name__}. "
+                "If the attribute is for your own use, give it another name."
+            )
+        self.history = None if history is None else int(history)
         self._start = getattr(thing, "start", None) if self.takes_batches else None
         has_own_start = self._start is not None and getattr(self._start, "__func__", None) is not Policy.start
 

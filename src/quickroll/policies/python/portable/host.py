@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import inspect
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -194,7 +193,7 @@ def _instance(kind: Any, arguments: dict[str, Any]) -> Any:
     paths = {
         name: Path(value)
         for name, value in arguments.items()
-        if set(re.findall(r"\w+", hints.get(name, ""))) & {"Path", "str"} == {"Path"} and isinstance(value, str)
+        if set(hints.get(name, [])) & {"Path", "str"} == {"Path"} and isinstance(value, str)
     }
     try:
         with Randomness(0).in_use():
