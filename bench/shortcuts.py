@@ -31,9 +31,9 @@ from quickroll.core.records import Job, Sample
 from quickroll.engine.scene import Scene
 from quickroll.policies.lerobot import loading
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
+from quickroll.policies.lerobot.equivalence import close, precision
 from quickroll.policies.lerobot.in_memory import InMemorySource
 from quickroll.policies.lerobot.model import Model
-from quickroll.policies.lerobot.rehearsal import close, precision
 from quickroll.policies.lerobot.shortcuts import SHORTCUTS, taking
 from quickroll.policies.lerobot.weights import NoRandomStart
 from quickroll.policies.made_up import MadeUpEpisode, first_turns

@@ -15,7 +15,7 @@ from quickroll.cli.help import descriptions
 from quickroll.cli.parser import COMMANDS
 from quickroll.settings.options import EvalSettings, JobSettings
 from quickroll.tools.doctor import check_versions
-from quickroll.tools.trial_run import Lap, disagreement
+from quickroll.tools.trial_run import TrialResult, disagreement
 from tests.support.processes import TOY, cli
 
 
@@ -130,10 +130,10 @@ def test_doctor_tries_each_simulator():
 
 
 def test_doctor_sees_a_fast_path_that_differs():
-    plain = Lap("step by step", "cuda", 1, [np.zeros((10, 4)), np.ones((10, 4))])
-    assert not disagreement(Lap("in chunks", "cuda", 1, [one + 1e-3 for one in plain.actions]), plain)
-    assert disagreement(Lap("in chunks", "cuda", 1, plain.actions[::-1]), plain)
-    assert disagreement(Lap("in chunks", "cpu", 1, [one + 1e-6 for one in plain.actions]), plain)
+    plain = TrialResult("step by step", "cuda", 1, [np.zeros((10, 4)), np.ones((10, 4))])
+    assert not disagreement(TrialResult("in chunks", "cuda", 1, [one + 1e-3 for one in plain.actions]), plain)
+    assert disagreement(TrialResult("in chunks", "cuda", 1, plain.actions[::-1]), plain)
+    assert disagreement(TrialResult("in chunks", "cpu", 1, [one + 1e-6 for one in plain.actions]), plain)
     assert disagreement(plain, plain) == "it ran step by step"
 
 

@@ -12,8 +12,8 @@ import tests.support.plugin.toy  # noqa: F401
 from quickroll import QuickrollError
 from quickroll.policies.checkpoint import best_device
 from quickroll.policies.lerobot.batch_size import choose_batch_size
+from quickroll.policies.lerobot.equivalence import close, precision
 from quickroll.policies.lerobot.model import to_batch
-from quickroll.policies.lerobot.rehearsal import close, precision
 from quickroll.policies.lerobot.uploads import Uploads, frames_may_go_ahead
 from quickroll.policies.made_up import MadeUpEpisode
 from tests.support.reference import assert_equals_reference

@@ -26,7 +26,7 @@ from quickroll.reports.compare.verdicts import (
     unequal_conditions,
     verdict,
 )
-from quickroll.tools.flips import write_comparison_page
+from quickroll.tools.comparison_videos import write_comparison_page
 
 WORSE_STATUS = 1
 

@@ -20,12 +20,12 @@ from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores
 from quickroll.run.session import Session
 from quickroll.tools.doctor import Finding
-from quickroll.tools.trial_run import Course, Lap, disagreement
+from quickroll.tools.trial_run import TrialResult, TrialRun, disagreement
 
 PACKAGES = ("quickroll", "lerobot", "torch", "gymnasium", "mujoco", "numpy")
 
 
-class Way(NamedTuple):
+class Setup(NamedTuple):
     name: str
     family: str
     batch_size: int = 1
@@ -33,7 +33,7 @@ class Way(NamedTuple):
 
 
 def device_report(findings: Sequence[Finding]) -> dict[str, Any]:
-    """The ways are tried on the first built-in simulator that the findings show to work."""
+    """The set-ups are tried on the first built-in simulator that the findings show to work."""
     working = next((one.subject for one in findings if one.verdict == "ok" and one.subject in BUILT_IN), None)
     return {
         "system": platform.platform(),
@@ -48,47 +48,47 @@ def device_report(findings: Sequence[Finding]) -> dict[str, Any]:
 
 
 def try_each_way(benchmark: Benchmark) -> Iterator[dict[str, Any]]:
-    """A way that fails is reported, and the others are still tried."""
+    """A set-up that fails is reported, and the others are still tried."""
     replicas = max(2, len(visible_gpus()))
-    ways = [
-        Way("chunks", "act"),
-        Way("batches", "act", batch_size=replicas),
-        Way("batches with each episode's own noise", "diffusion", batch_size=replicas),
-        Way("replicas", "act", replicas=replicas),
+    setups = [
+        Setup("chunks", "act"),
+        Setup("batches", "act", batch_size=replicas),
+        Setup("batches with each episode's own noise", "diffusion", batch_size=replicas),
+        Setup("replicas", "act", replicas=replicas),
     ]
     with tempfile.TemporaryDirectory() as folder, Session(Progress()) as session:
-        course = Course(session, benchmark, session.host.renderer(benchmark), episodes=replicas)
+        trial = TrialRun(session, benchmark, session.host.renderer(benchmark), episodes=replicas)
 
         @cache
-        def saved_and_plain(family: str) -> tuple[PolicySource, Lap]:
-            fast, plain = course.sources(family)
+        def saved_and_plain(family: str) -> tuple[PolicySource, TrialResult]:
+            fast, plain = trial.sources(family)
             fast.save(Path(folder, family))  # Only a checkpoint can be loaded in other processes.
-            return Checkpoint(Path(folder, family), {}, {}), course.lap(plain, batch_size=1)
+            return Checkpoint(Path(folder, family), {}, {}), trial.run(plain, batch_size=1)
 
-        for way in ways:
+        for setup in setups:
             try:
-                saved, plain = saved_and_plain(way.family)
-                lap = course.lap(saved, way.batch_size, way.replicas)
-                figures, problem = _figures(lap, plain), disagreement(lap, plain) or _shortfall(lap, way)
+                saved, plain = saved_and_plain(setup.family)
+                result = trial.run(saved, setup.batch_size, setup.replicas)
+                figures, problem = _figures(result, plain), disagreement(result, plain) or _shortfall(result, setup)
             except Exception as error:
                 figures, problem = {}, describe(error)
-            yield {"name": way.name, "policy": way.family, "agrees": problem is None, "problem": problem} | figures
+            yield {"name": setup.name, "policy": setup.family, "agrees": problem is None, "problem": problem} | figures
 
 
-def _figures(lap: Lap, plain: Lap) -> dict[str, Any]:
+def _figures(result: TrialResult, plain: TrialResult) -> dict[str, Any]:
     return {
-        "device": lap.device,
-        "path": lap.path,
-        "batch_size": lap.batch_size,
-        "replicas": lap.replicas,
-        "steps_a_second": round(lap.steps_a_second, 1),
+        "device": result.device,
+        "path": result.path,
+        "batch_size": result.batch_size,
+        "replicas": result.replicas,
+        "steps_a_second": round(result.steps_a_second, 1),
         "plain_steps_a_second": round(plain.steps_a_second, 1),
-        "notices": list(lap.notices),
+        "notices": list(result.notices),
     }
 
 
-def _shortfall(lap: Lap, way: Way) -> str | None:
+def _shortfall(result: TrialResult, setup: Setup) -> str | None:
     """A run falls back to a simpler way without failing, and that one would agree."""
-    if lap.batch_size < way.batch_size:
-        return f"it ran {lap.path}"
-    return f"only {lap.replicas} of {way.replicas} replicas ran" if lap.replicas < way.replicas else None
+    if result.batch_size < setup.batch_size:
+        return f"it ran {result.path}"
+    return f"only {result.replicas} of {setup.replicas} replicas ran" if result.replicas < setup.replicas else None

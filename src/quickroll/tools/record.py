@@ -26,7 +26,7 @@ from quickroll.run.session import Session
 from quickroll.tools.replay import mismatch, stored_job
 
 
-class Spooler(Policy):
+class ObservationRecorder(Policy):
     """Gives the stored actions one at a time, and puts each observation on disk."""
 
     path = "from stored actions"
@@ -90,11 +90,11 @@ def _record_task(session: Session, plan: Plan, run: StoredRun, result: TaskResul
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     with contextlib.ExitStack() as opened:
-        spooler = Spooler(
+        recorder = ObservationRecorder(
             run, tuple(sample.cameras), Path(opened.enter_context(tempfile.TemporaryDirectory(dir=partial)))
         )
         writer = opened.enter_context(contextlib.closing(DatasetWriter(partial / "dataset", plan.benchmark, sample)))
-        running = opened.enter_context(session.host.loaded(work._replace(source=GivenSource(spooler)), lambda _: jobs))
+        running = opened.enter_context(session.host.loaded(work._replace(source=GivenSource(recorder)), lambda _: jobs))
         batches = itertools.batched(jobs, running.engine.size)
         for done, outcome in enumerate((outcome for batch in batches for outcome in running.play(batch)), 1):
             if problem := mismatch(run, outcome):
@@ -102,7 +102,7 @@ def _record_task(session: Session, plan: Plan, run: StoredRun, result: TaskResul
                     f"The scores are stored, but episode {outcome.job.index} of {result.task.name} cannot be "
                     f"recorded: played again, {problem}. Recording needs episodes that repeat."
                 )
-            writer.add(outcome, spooler.observations(outcome))
+            writer.add(outcome, recorder.observations(outcome))
             session.progress.update(done, len(jobs))
     (partial / "dataset" / RECORDING_FILE).write_text(json.dumps(list(result.scores)))
     if folder.exists():

@@ -30,7 +30,7 @@ CHUNKS_COMPARED = 2  # Later ones let the simulator amplify rounding.
 
 
 @dataclass(frozen=True)
-class Lap:
+class TrialResult:
     path: str
     device: str
     steps_a_second: float
@@ -40,7 +40,7 @@ class Lap:
     notices: Sequence[str] = ()
 
 
-class Course:
+class TrialRun:
     """A few short episodes, each on a worker of its own, which any policy can run."""
 
     def __init__(self, session: Session, benchmark: Benchmark, renderer: Renderer, episodes: int = EPISODES) -> None:
@@ -57,11 +57,11 @@ class Course:
         """A small untrained policy twice: one takes the fast path, and the other the plain one."""
         sample = self._sample
         import_lerobot(only_family="act")
-        from quickroll.policies.lerobot.trial import fast_and_plain
+        from quickroll.policies.lerobot.untrained import fast_and_plain
 
         return fast_and_plain(family, self._work.benchmark, sample, CHUNK)
 
-    def lap(self, source: PolicySource, batch_size: int = 0, replicas: int = 1) -> Lap:
+    def run(self, source: PolicySource, batch_size: int = 0, replicas: int = 1) -> TrialResult:
         options, model = (
             replace(self._work.options, replicas=replicas),
             self._work.model._replace(batch_size=batch_size),
@@ -77,22 +77,26 @@ class Course:
             actions = [outcome.actions for outcome in running.play(jobs)]
             rate = sum(map(len, actions)) / (time.perf_counter() - start)
             told = list(map(str, notices))
-            return Lap(policy.path, policy.device, rate, actions, policy.batch_size, len(running.replicas), told)
+            return TrialResult(
+                policy.path, policy.device, rate, actions, policy.batch_size, len(running.replicas), told
+            )
 
 
-def run_both_ways(benchmark: Benchmark, renderer: Renderer) -> tuple[Lap, Lap]:
-    """The fast lap and the plain one."""
+def run_both_ways(benchmark: Benchmark, renderer: Renderer) -> tuple[TrialResult, TrialResult]:
+    """The results of the fast path and of the plain one."""
     with Session(Progress()) as session:
-        course = Course(session, benchmark, renderer)
-        fast, plain = course.sources("act")
-        return course.lap(fast), course.lap(plain)
+        trial = TrialRun(session, benchmark, renderer)
+        fast, plain = trial.sources("act")
+        return trial.run(fast), trial.run(plain)
 
 
-def disagreement(fast: Lap, plain: Lap) -> str | None:
+def disagreement(fast: TrialResult, plain: TrialResult) -> str | None:
     """At batch size 1 on a CPU they are equal. Elsewhere an episode must be much nearer to its twin than to others."""
     if "in chunks" not in fast.path:
         return f"it ran {fast.path}"
-    ours, theirs = (np.array([actions[: CHUNKS_COMPARED * CHUNK] for actions in lap.actions]) for lap in (fast, plain))
+    ours, theirs = (
+        np.array([actions[: CHUNKS_COMPARED * CHUNK] for actions in result.actions]) for result in (fast, plain)
+    )
     gap = np.abs(ours - theirs).mean()
     allowed = (
         0 if (fast.device, fast.batch_size) == ("cpu", 1) else np.abs(ours - np.roll(theirs, 1, axis=0)).mean() / 2

@@ -15,14 +15,14 @@ from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.observations import prompt_of
 from quickroll.core.records import Array, Observation, Outcome, Sample
 from quickroll.core.simulation import Benchmark
-from quickroll.policies.lerobot.surroundings import Surroundings
+from quickroll.policies.lerobot.env_processors import EnvProcessors
 
 DECODER = "pyav"  # Nothing is decoded, but without FFmpeg's libraries LeRobot's default prints five tracebacks.
 
 
 class DatasetWriter:
     def __init__(self, root: Path, benchmark: Benchmark, sample: Sample) -> None:
-        self._around = Surroundings(benchmark)
+        self._env_processors = EnvProcessors(benchmark)
         self._root, self._fps = root, round(sample.fps)
         self._dataset: Any = None
         # Each of these prints lines, or a page, for every episode.
@@ -57,7 +57,7 @@ class DatasetWriter:
 
     def _features(self, observation: Observation, text: str) -> dict[str, Array]:
         features = {}
-        for name, value in self._around.batch(observation, text).items():
+        for name, value in self._env_processors.batch(observation, text).items():
             if name.startswith("observation.image"):
                 features[name] = (value[0] * 255).round().byte().permute(1, 2, 0).contiguous().numpy()
             elif name.startswith("observation.") and isinstance(value, torch.Tensor):

@@ -14,9 +14,9 @@ from quickroll.bridge.configs import encode
 from quickroll.core.errors import QuickrollError
 from quickroll.core.policy import LoadContext, Policy, PolicySource
 from quickroll.policies.checkpoint import experiment_settings
-from quickroll.policies.lerobot.kept import Parts
 from quickroll.policies.lerobot.loading import make_ready, with_rename_map
 from quickroll.policies.lerobot.model import is_lerobots
+from quickroll.policies.lerobot.network_cache import Parts
 
 
 class InMemorySource(PolicySource):

@@ -19,20 +19,19 @@ from quickroll.core.patching import patched
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
-from quickroll.policies.lerobot.image_sizes import frame_mismatches
-from quickroll.policies.lerobot.kept import Parts, kept_or_read
+from quickroll.policies.lerobot.compatibility import Compatibility, frame_mismatches
+from quickroll.policies.lerobot.env_processors import EnvProcessors
 from quickroll.policies.lerobot.model import Model
+from quickroll.policies.lerobot.network_cache import Parts, cached_or_read
 from quickroll.policies.lerobot.plain import NO_ROOM_FOR_ONE
 from quickroll.policies.lerobot.preflight import choose_path
 from quickroll.policies.lerobot.runtime import evaluation_settings, quiet
-from quickroll.policies.lerobot.surroundings import Surroundings
 from quickroll.policies.lerobot.weights import (
     NoRandomStart,
     require_adapter_weights,
     requiring_all_weights,
     statistics_in_weights,
 )
-from quickroll.policies.lerobot.wiring import Wiring
 from quickroll.policies.mismatches import refuse_or_record, require_fit, unused_renames
 from quickroll.process.heap import keep_freed_memory
 
@@ -71,14 +70,14 @@ def load_checkpoint(checkpoint: "Checkpoint", config: Any, context: LoadContext)
             type(env).__name__,
             str(env.features),
         )
-        return kept_or_read(context, checkpoint.digest, key, config, checkpoint.gigabytes, read_as_planned)
+        return cached_or_read(context, checkpoint.digest, key, config, checkpoint.gigabytes, read_as_planned)
 
     return make_ready(config, checkpoint.rename_map, checkpoint.given_rename_map, read, context)
 
 
 def check_fit(config: Any, rename_map: Mapping[str, str], benchmark: Benchmark, sample: Sample) -> None:
     if config.input_features:
-        require_fit(Wiring(config, Surroundings(benchmark, config), rename_map, sample).mismatches())
+        require_fit(Compatibility(config, EnvProcessors(benchmark, config), rename_map, sample).mismatches())
 
 
 def _contradicts(given: Mapping[str, str], saved: Mapping[str, str]) -> bool:
@@ -95,36 +94,37 @@ def make_ready(
     context: LoadContext,
 ) -> Policy:
     """`rename_map` is the one in use, which is the saved one unless the user has given another."""
-    around = Surroundings(context.benchmark, config)
+    env_processors = EnvProcessors(context.benchmark, config)
     if not (config.input_features and config.output_features and context.benchmark.lerobot_flags()):
-        around.declare_features(context.sample())
+        env_processors.declare_features(context.sample())
     action_size = config.action_feature.shape[0] if config.action_feature else 0
 
     with contextlib.ExitStack() as borrowed:
         borrowed.enter_context(evaluation_settings(torch.device(config.device), context.threads, context.tf32))
         try:
             with quiet():
-                network, preprocessor, postprocessor = read(around.config, borrowed)
+                network, preprocessor, postprocessor = read(env_processors.config, borrowed)
             failure = None
         except Exception as error:
             failure = error
         config = config if failure else network.config
         sample = context.sample()
-        wiring = Wiring(config, around, rename_map, sample, action_size)
+        compatibility = Compatibility(config, env_processors, rename_map, sample, action_size)
         if failure:
-            raise _explained(failure, "load", wiring.misfits()) from failure
+            raise _explained(failure, "load", compatibility.misfits()) from failure
 
-        pipelines = around.preprocessor, preprocessor, postprocessor, around.postprocessor
-        model = Model(network.eval(), around.observe, *pipelines)
+        pipelines = env_processors.preprocessor, preprocessor, postprocessor, env_processors.postprocessor
+        model = Model(network.eval(), env_processors.observe, *pipelines)
         refuse_or_record(
-            wiring.mismatches(model) + unused_renames(given_map, wiring.offered, context.benchmark), context
+            compatibility.mismatches(model) + unused_renames(given_map, compatibility.offered, context.benchmark),
+            context,
         )
-        context.notify(Notice(wiring.cameras_in_words()))
-        with _explaining(wiring):
+        context.notify(Notice(compatibility.cameras_in_words()))
+        with _explaining(compatibility):
             frames = frame_mismatches(model, context.benchmark, sample)
         refuse_or_record(frames, context)
-        with _explaining(wiring):
-            policy = choose_path(model, sample, wiring.cameras_read, context)
+        with _explaining(compatibility):
+            policy = choose_path(model, sample, compatibility.cameras_read, context)
         _tell_action_steps(config, policy, context.notify)
         policy.seconds.clear()
         if imports.process_is_ours:  # Only now, so that what loading freed has gone back.
@@ -141,11 +141,11 @@ def _tell_action_steps(config: Any, policy: Policy, notify: Notify) -> None:
 
 
 @contextlib.contextmanager
-def _explaining(wiring: Wiring) -> Iterator[None]:
+def _explaining(compatibility: Compatibility) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise _explained(error, "run", wiring.misfits()) from error
+        raise _explained(error, "run", compatibility.misfits()) from error
 
 
 def _explained(error: Exception, verb: str, misfits: list[str]) -> QuickrollError:

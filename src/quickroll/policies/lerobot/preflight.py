@@ -16,13 +16,13 @@ from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Array, Sample
 from quickroll.policies.lerobot.batch_size import choose_batch_size, padded_sizes
 from quickroll.policies.lerobot.chunked import ChunkedPolicy, why_not_chunked
-from quickroll.policies.lerobot.kept import structure
-from quickroll.policies.lerobot.memory import remembered
+from quickroll.policies.lerobot.episode_state import remembered
+from quickroll.policies.lerobot.equivalence import EquivalenceCheck, close, precision
 from quickroll.policies.lerobot.model import Model
+from quickroll.policies.lerobot.network_cache import structure
 from quickroll.policies.lerobot.noise import Noise, UnbatchableError, same_state
 from quickroll.policies.lerobot.plain import PlainPolicy
 from quickroll.policies.lerobot.real_time import RealTimePolicy, runs_in_real_time
-from quickroll.policies.lerobot.rehearsal import Rehearsal, close, precision
 from quickroll.policies.lerobot.shortcuts import SHORTCUTS, encoding_equal_frames_once, taking
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
 
@@ -60,7 +60,9 @@ def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...],
             shortcuts.enter_context(taking(policy.shortcuts, model))
             _finish_setting_up(policy, sample, context)
             policy.borrowed.push(shortcuts.pop_all())
-        context.memo[key] = {name: getattr(policy, name) for name in (*FINDINGS, *["actions_per_call"] * bool(horizon))}
+        context.memo[key] = {name: getattr(policy, name) for name in FINDINGS}
+        if horizon:
+            context.memo[key]["actions_per_call"] = policy.actions_per_call
     return policy
 
 
@@ -73,7 +75,9 @@ def _finish_setting_up(policy: ChunkedPolicy, sample: Sample, context: LoadConte
     if policy.device != "cpu" and policy.batch_size > 1:
         choose_batch_size(policy, made_up, policy.batch_size, not context.batch_size, context.renderer_gigabytes)
     batching = one_at_a_time or f"in batches of up to {policy.batch_size}"
-    names = [shortcut.name for shortcut in policy.shortcuts] + ["noise as an argument"] * bool(policy.passed_noise)
+    names = [shortcut.name for shortcut in policy.shortcuts]
+    if policy.passed_noise:
+        names.append("noise as an argument")
     shortcuts = f". Shortcuts in use: {', '.join(names)}" if names else ""
     policy.path = f"in chunks, {batching}; the start-up check matched plain select_action{shortcuts}"
 
@@ -110,11 +114,11 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
     plain = PlainPolicy(model, tuple(sample.cameras), "")
     chunked = _chunked(model, sample, declared_cameras, context)
     chunked.compiled = False  # For as long as this check lasts.
-    rehearsal = Rehearsal(chunked, made_up, context.notify)
+    check = EquivalenceCheck(chunked, made_up, context.notify)
     suitable = [shortcut for shortcut in SHORTCUTS if shortcut.suits(model)]
     exact = tuple(shortcut for shortcut in suitable if not shortcut.changes_rounding)
     try:
-        actions = rehearsal.play(exact if rehearsal.passes(exact, _is_finite) else ())
+        actions = check.play(exact if check.passes(exact, _is_finite) else ())
     except QuickrollError:
         raise
     except Exception as error:  # If the fault is not the fast path's, the plain one meets it too.
@@ -134,18 +138,18 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
     def is_same(given: Array) -> bool:
         return np.array_equal(given, expected) if chunked.device == "cpu" else is_close(given)
 
-    if rehearsal.passes(exact, is_same):
+    if check.passes(exact, is_same):
         proven = exact
-    elif rehearsal.passes((), is_same):
-        proven = rehearsal.extend((), exact, is_same)
+    elif check.passes((), is_same):
+        proven = check.extend((), exact, is_same)
     else:
         return PlainPolicy(model, tuple(sample.cameras), "its chunks differed from that in the start-up check")
     if chunked.device != "cpu" or context.batch_size > 1:  # Batches change the rounding here anyway.
         if chunked.family.batches != "never":
-            rehearsal.pass_noise_if_equal(proven)
-        proven = rehearsal.extend(proven, [one for one in suitable if one.changes_rounding], is_close)
-    chunked.shortcuts = rehearsal.that_saved_work(proven)
-    chunked.actions_per_call = len(actions) // rehearsal.calls
+            check.pass_noise_if_equal(proven)
+        proven = check.extend(proven, [one for one in suitable if one.changes_rounding], is_close)
+    chunked.shortcuts = check.that_saved_work(proven)
+    chunked.actions_per_call = len(actions) // check.calls
     return chunked
 
 

@@ -207,10 +207,9 @@ def parameters_of(thing: Any) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for name, parameter in inspect.signature(thing).parameters.items() if inspect.isclass(thing) else ():
         hint = parameter.annotation
+        text = hint if isinstance(hint, str) else inspect.formatannotation(hint)
         try:
-            types = _type_names(
-                ast.parse(hint if isinstance(hint, str) else inspect.formatannotation(hint), mode="eval")
-            )
+            types = _type_names(ast.parse(text, mode="eval"))
         except SyntaxError:
             types = []
         found["**" if parameter.kind is parameter.VAR_KEYWORD else name] = types

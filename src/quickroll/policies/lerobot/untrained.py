@@ -8,9 +8,9 @@ from lerobot.policies import get_policy_class, make_policy_config, make_pre_post
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.checkpoint import best_device
+from quickroll.policies.lerobot.env_processors import EnvProcessors
 from quickroll.policies.lerobot.in_memory import InMemorySource
 from quickroll.policies.lerobot.runtime import quiet
-from quickroll.policies.lerobot.surroundings import Surroundings
 
 SMALL: dict[str, dict[str, Any]] = {
     "act": {"dim_model": 128, "dim_feedforward": 256, "n_heads": 4, "n_encoder_layers": 1, "use_vae": False},
@@ -24,10 +24,10 @@ def fast_and_plain(
     """The same weights twice."""
     from lerobot.envs import env_to_policy_features
 
-    around = Surroundings(benchmark)
-    around.config.features = {}
-    around.declare_features(sample)
-    inputs = env_to_policy_features(around.config)
+    env_processors = EnvProcessors(benchmark)
+    env_processors.config.features = {}
+    env_processors.declare_features(sample)
+    inputs = env_to_policy_features(env_processors.config)
     features = {"output_features": {"action": inputs.pop("action")}, "input_features": inputs}
     sizes = SMALL[family] | {"n_action_steps": chunk, "pretrained_backbone_weights": None}
     sizes |= {"chunk_size": chunk} if family == "act" else {}

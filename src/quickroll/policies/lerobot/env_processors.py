@@ -18,7 +18,7 @@ STATE_FEATURES = {
 }
 
 
-class Surroundings:
+class EnvProcessors:
     def __init__(self, benchmark: Benchmark, policy_config: Any = None) -> None:
         flags = benchmark.lerobot_flags()
         self.config = env_config(flags, only_known=True) if flags else HubEnvConfig()

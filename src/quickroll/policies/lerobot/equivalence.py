@@ -23,7 +23,7 @@ type Shortcuts = tuple[Shortcut, ...]
 type Agrees = Callable[[Array], bool]
 
 
-class Rehearsal:
+class EquivalenceCheck:
     def __init__(self, policy: ChunkedPolicy, made_up: MadeUpEpisode, notify: Notify) -> None:
         self.calls = 2 if policy.needs.history > 1 or policy.ensembles else 1  # The first to read a real history.
         self._policy, self._made_up, self._notify = policy, made_up, notify

@@ -15,7 +15,7 @@ from quickroll.process.heap import give_back_freed_memory
 
 type Parts = tuple[Any, Any, Any]  # A policy, its preprocessor and its postprocessor.
 
-ROOM = 4  # Another network is loaded beside the kept ones if this many like it would fit.
+HEADROOM = 4  # Another network is loaded beside the kept ones if this many like it would fit.
 
 
 def structure(config: Any) -> str:
@@ -24,7 +24,7 @@ def structure(config: Any) -> str:
     return json.dumps([config.type, {k: v for k, v in encode(config).items() if k not in ignored}], default=str)
 
 
-def kept_or_read(
+def cached_or_read(
     context: LoadContext, weights: str, key: Hashable, config: Any, gigabytes: float, read: Callable[[], Parts]
 ) -> Parts:
     """`weights` is their hash. Networks with other weights are let go, unless a plan that is to come wants them."""
@@ -38,7 +38,7 @@ def kept_or_read(
         for name in (*family_of(config.type).read_as_it_runs, "use_amp"):
             setattr(networks[key][0].config, name, getattr(config, name))
         return networks[key]
-    while networks and _free_gigabytes(torch.device(config.device)) < ROOM * gigabytes:
+    while networks and _free_gigabytes(torch.device(config.device)) < HEADROOM * gigabytes:
         networks.popitem()  # The newest, since a study comes back to the oldest first.
         give_back_freed_memory()
     networks[key] = read()

@@ -9,8 +9,9 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.families import family_of
 from quickroll.core.observations import feature_name
 from quickroll.core.records import Sample
+from quickroll.core.simulation import Benchmark
+from quickroll.policies.lerobot.env_processors import EnvProcessors
 from quickroll.policies.lerobot.model import Model
-from quickroll.policies.lerobot.surroundings import Surroundings
 from quickroll.policies.made_up import MadeUpEpisode
 from quickroll.policies.mismatches import Mismatch
 
@@ -24,21 +25,26 @@ STATE = "observation.state"
 CHECK_THE_DATA = "Check --env.type and --env.obs_type against the data that it was trained on."
 
 
-class Wiring:
+class Compatibility:
     """What the benchmark offers, under the names that the policy will see."""
 
     def __init__(
-        self, config: Any, around: Surroundings, rename_map: Mapping[str, str], sample: Sample, action_size: int = 0
+        self,
+        config: Any,
+        env_processors: EnvProcessors,
+        rename_map: Mapping[str, str],
+        sample: Sample,
+        action_size: int = 0,
     ) -> None:
         """`action_size` is the one in the saved config, which loading overwrites with the benchmark's."""
-        self._action_size, self._converts_actions = action_size, bool(around.postprocessor.steps)
+        self._action_size, self._converts_actions = action_size, bool(env_processors.postprocessor.steps)
         self._config = config
         self._rename_map = rename_map
         self._sample = sample
         self._family = family_of(config.type)
         self._acts_in_poses = self._family.poses_on_libero and self._converts_actions
-        self._control_mode = getattr(around.config, "control_mode", None)
-        batch = around.batch(MadeUpEpisode(sample, 0).observation(0), sample.task.text)
+        self._control_mode = getattr(env_processors.config, "control_mode", None)
+        batch = env_processors.batch(MadeUpEpisode(sample, 0).observation(0), sample.task.text)
         shapes = {name: tuple(value.shape[1:]) for name, value in batch.items() if hasattr(value, "shape")}
         self._cameras = {name: rename_map.get(name, name) for name in shapes if name.startswith("observation.image")}
         self._shapes = {rename_map.get(name, name): shape for name, shape in shapes.items()}
@@ -182,3 +188,46 @@ def _require_statistics(step: Any, name: str) -> None:
                 "Save its processors again with the training data's statistics (make_pre_post_processors(config, "
                 "dataset_stats=…)). A base model has to be fine-tuned first."
             )
+
+
+type Size = tuple[int, ...]
+
+
+def frame_mismatches(model: Model, benchmark: Benchmark, sample: Sample) -> list[Mismatch]:
+    config = model.config
+    resize, crop = family_of(config.type).resize_and_crop or (None, "")
+    if resize is None or getattr(config, resize, None):
+        return []
+    batch = model.prepare([model.observe(MadeUpEpisode(sample, 0).observation(0))], [sample.task.text])
+    sizes = {
+        name: (tuple(config.input_features[name].shape[-2:]), tuple(batch[name].shape[-2:]))
+        for name in config.image_features
+        if name in batch
+    }
+    for name, (built_for, given) in sizes.items():
+        if built_for != given:
+            window = getattr(config, crop, None)
+            shares = [f"{window[0] * window[1] / (size[0] * size[1]):.0%}" for size in (given, built_for) if window]
+            effect = f"its {_written(window)} crop shows {shares[0]} of a frame and not {shares[1]}" if window else ""
+            fault = (
+                f"The policy was built for {name} at {_written(built_for)}, gets {_written(given)} and does not "
+                f"resize, so {effect or 'it sees things at another scale than in training'}."
+            )
+            return [
+                Mismatch(fault, _remedy(benchmark, built_for, resize, window if resize == "resize_shape" else None))
+            ]
+    return []
+
+
+def _written(size: Size) -> str:
+    return "×".join(map(str, size))
+
+
+def _remedy(benchmark: Benchmark, size: Size, resize: str, crop_by_ratio: Any) -> str:
+    settings = benchmark.experiment()
+    if "observation_height" in settings and "observation_width" in settings:
+        return f"Pass --env.observation_height={size[0]} --env.observation_width={size[1]}."
+    if not resize:
+        return "This benchmark has no flag for the size, so train on frames of its own."
+    ratio = f" --policy.crop_ratio={(crop_by_ratio[0] + 0.5) / size[0]:.4f}" if crop_by_ratio else ""
+    return f"Pass --policy.{resize}='[{size[0]},{size[1]}]'{ratio}."
