@@ -10,13 +10,13 @@ import metaworld
 import numpy as np
 import pytest
 import shimmy  # noqa: F401
-from dm_control import suite
+from dm_control import manipulation, suite
 from dm_control.suite.wrappers import pixels
 from gymnasium import wrappers
 
 import quickroll
 from quickroll.benchmarks.gym.objects import InMemory
-from quickroll.benchmarks.gym.portable.known import KNOWN
+from quickroll.benchmarks.gym.portable.known import KNOWN, known_shortcuts
 from quickroll.process.guest import Guest
 from tests.support import known_envs
 from tests.support.guests import guest_python
@@ -188,3 +188,54 @@ def test_an_environment_that_is_not_gymnasiums_runs_as_it_is(make, steps, words)
     assert [len(episode.rewards) for episode in run.episodes] == [steps] * 2
     assert words in notes
     assert "is known" in notes
+
+
+def briefly(env, policy="random", n_episodes=2, **options):
+    options = {"use_async_envs": False, "video": "none", "max_episode_steps": 8} | options
+    return quickroll.evaluate(policy, env, n_episodes=n_episodes, **options)
+
+
+def test_a_success_function_gets_every_frame_of_a_known_environment():
+    def has_stood_still(env, frame, info):
+        before, env.before = getattr(env, "before", None), frame.copy()
+        return np.array_equal(before, frame)
+
+    def make():
+        return wrappers.AddRenderObservation(gymnasium.make("Reacher-v5", **TINY | {"width": 64, "height": 64}))
+
+    run = briefly({"entry": make, "success_function": has_stood_still}, lambda seen: np.ones((8, 2)), 1)
+    assert [episode.success for episode in run.episodes] == [False]
+
+
+def test_what_a_maker_draws_is_not_kept_for_the_next_episode():
+    def make():
+        return gymnasium.make("Pendulum-v1", g=np.random.uniform(1, 20))
+
+    usual, plain = ([one.sum_reward for one in briefly(make, env_shortcuts=flag).episodes] for flag in (None, False))
+    assert usual == plain
+
+
+def test_an_object_with_a_replaced_method_is_not_known():
+    env = pendulum().unwrapped
+    env._get_obs = lambda: np.zeros(3)
+    assert known_shortcuts([env])[1] == "PendulumEnv"
+
+
+def test_statistics_that_start_anew_in_each_episode_are_named_beside_the_score():
+    run = briefly(lambda: wrappers.NormalizeObservation(pendulum()))
+    assert "learns its statistics anew" in "".join(run.conditions)
+
+
+def test_metaworld_with_one_goal_is_said_to_start_alike():
+    def make():
+        env = metaworld.ALL_V3_ENVIRONMENTS["reach-v3"]()
+        env.set_task(task)
+        return env
+
+    task = metaworld.MT1("reach-v3", seed=42).train_tasks[0]
+    assert "start alike" in "".join(briefly(make).conditions)
+
+
+def test_dm_controls_composer_gets_a_start_for_each_episode():
+    run = briefly(partial(manipulation.load, "reach_site_features", seed=3), lambda seen: np.zeros(9))
+    assert len({episode.sum_reward for episode in run.episodes}) == 2

@@ -53,7 +53,9 @@ def test_a_declared_shortcut_that_changes_an_episode_stops_the_run():
         score("random", "Latch", 50, {"env_shortcuts": True})
 
 
-@pytest.mark.parametrize("source", ["numpy", "python", "module", "counter", "added to the seed's"])
+@pytest.mark.parametrize(
+    "source", ["numpy", "python", "module", "counter", "added to the seed's", "counter and the seed's"]
+)
 def test_starts_that_the_seed_does_not_reach_differ_and_repeat(source):
     first = score(stand, "OwnStarts", 40, source=source)
     starts = [round(episode.rewards[0], 7) for episode in first.episodes]
@@ -61,6 +63,17 @@ def test_starts_that_the_seed_does_not_reach_differ_and_repeat(source):
     shard = score(stand, "OwnStarts", 40, {"output_dir": "out", "num_shards": 2, "shard_id": 1}, source=source)
     assert len(shard.episodes) == 20
     assert all(round(episode.rewards[0], 7) == starts[episode.index] for episode in shard.episodes)
+
+
+def test_a_start_that_changes_only_after_some_resets_is_reached():
+    assert [episode.success for episode in score(stand, "Rounds", 7).episodes] == [False] * 5 + [True] * 2
+
+
+def test_an_environment_that_ends_its_own_episodes_needs_no_limit(monkeypatch):
+    assert [len(episode.rewards) for episode in score(stand, "Terminates", 2, limit=0).episodes] == [5, 5]
+    monkeypatch.setattr("quickroll.benchmarks.gym.portable.player.MAX_STEPS", 50)
+    with pytest.raises(QuickrollError, match=r"has not ended after 50 steps.*--env\.episode_length"):
+        score(stand, "Stuck", 1, limit=0)
 
 
 @pytest.mark.parametrize("name", ["OwnNoise", "LateNoise"])
@@ -78,6 +91,8 @@ def test_a_wrappers_horizon_is_not_the_limit(inner, steps):
     [
         ("history", {"inner": "endless"}, "no step limit of its own"),
         ("Horizon", {"episode_length": 60}, "after 8 steps, before the 60"),
+        ("Terminates", {"limit": 0, "episode_length": 60}, "after 5 steps, before the 60"),
+        ("Terminates", {"limit": 4}, "after 5 steps, and not after the 4 of its max_episode_steps"),
         ("Flagged", {"flag": "dictionary"}, "--env.success_key"),
         ("Flagged", {"flag": "array"}, "must be true or false"),
         ("Flagged", {"flag": "share"}, "is 0.25"),
@@ -119,9 +134,12 @@ def test_both_rules_for_success_are_kept_and_the_one_that_counts_is_named():
     assert at_end != [episode.success for episode in run.episodes]
 
 
-@pytest.mark.parametrize(("name", "on_wrapper"), [("task_description", True), ("task", False)])
-def test_the_prompt_is_found_through_the_wrappers(name, on_wrapper):
-    env = {"entry": "tests.support.habits:prompted", "kwargs": {"name": name, "on_wrapper": on_wrapper}}
+@pytest.mark.parametrize(
+    ("name", "on_wrapper", "is_method"),
+    [("task_description", True, False), ("task", False, False), ("task", True, True)],
+)
+def test_the_prompt_is_found_through_the_wrappers(name, on_wrapper, is_method):
+    env = flags("prompted", kwargs={"name": name, "on_wrapper": on_wrapper, "is_method": is_method})
     run = quickroll.evaluate(lambda seen: [seen["task"] == "walk right"], env, n_episodes=1, use_async_envs=False)
     assert run.episodes[0].actions.all()
 

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from types import MethodType
 from typing import ClassVar
 
 import gymnasium
@@ -85,7 +86,33 @@ class OwnStarts(Walk):
             "module": lambda: SHARED.uniform(),
             "counter": lambda: next(cycle) / 100,
             "added to the seed's": lambda: generator.uniform() + 1e-9 * self.np_random.uniform(),
+            "counter and the seed's": lambda: next(cycle) / 100 + 1e-9 * self.np_random.uniform(),
         }[source]
+
+
+class Rounds(Walk):
+    """It moves on to the other side after every five resets."""
+
+    resets = 0
+
+    def start(self):
+        self.resets += 1
+        return (self.resets - 1) // 5 % 2 + self.np_random.uniform(-0.1, 0.1)
+
+
+class Terminates(Walk):
+    """It counts its own steps, and `limit` may be one too few."""
+
+    def step(self, action):
+        observation, reward, *_ = super().step(action)
+        return observation, reward, self.steps >= 5, False, {}
+
+
+class Stuck(Walk):
+    """Only a move ends its episode."""
+
+    def step(self, action):
+        return self.place, 0, action[0] != 0, False, {}
 
 
 class OwnNoise(Walk):
@@ -144,9 +171,11 @@ def is_solved(env, observation, info):
     return observation[0] > 0.2
 
 
-def prompted(name, on_wrapper):
+def prompted(name, on_wrapper, is_method=False):
     env = gymnasium.Wrapper(Walk())
-    setattr(env if on_wrapper else env.env, name, "walk right")
+    setattr(
+        env if on_wrapper else env.env, name, MethodType(lambda _: "walk right", env) if is_method else "walk right"
+    )
     return env
 
 

@@ -169,8 +169,8 @@ class GeneralBenchmark(Benchmark):
             how, doubt = "on its server, which renders every step", "its environment's server may have changed"
         else:
             how = "and only the frames that are read are drawn"
-            if listing.unknown_class:
-                how = f"and plainly, since quickroll does not know its {listing.unknown_class}"
+            if unknown := listing.unknown_class or (self.reading.success_function and "--env.success_function"):
+                how = f"and plainly, since quickroll does not know its {unknown}"
             doubt = UNVERIFIABLE if not listing.is_installed or self.reading.success_function else ""
         source = f"info['{key}']" if key else "info['is_success'] or info['success']"
         source = "--env.success_function" if self.reading.success_function else source

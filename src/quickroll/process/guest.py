@@ -25,6 +25,7 @@ from quickroll.process.portable.wire import Wire
 ROOT = Path(__file__).parents[1]
 SENT = (
     "core/errors.py",
+    "core/limits.py",
     "core/patching.py",
     "core/spaces.py",
     "core/user_policy.py",

@@ -135,7 +135,7 @@ class Gym(ReadingFlags, Benchmark):
         return [self._task(name, found) for name, found in self._found.items()]
 
     def _task(self, name: str, found: Found) -> Task:
-        if not found["limit"] and not found["truncates"]:
+        if not found["limit"] and not found["ends_itself"]:
             raise QuickrollError(f"{name} has no step limit of its own. Give it one, as in --env.episode_length=500.")
         group = re.sub(r"[^\w.-]+", "_", name).strip("._") or "task"
         steps = found["limit"][0] if found["limit"] else MAX_STEPS
@@ -208,7 +208,7 @@ class Gym(ReadingFlags, Benchmark):
     def _in_words(self, name: str) -> str:
         """How the environment is read."""
         found = self._found[name]
-        limit = "{} steps, from {}".format(*found["limit"]) if found["limit"] else "its own, since it truncates itself"
+        limit = "{} steps, from {}".format(*found["limit"]) if found["limit"] else "its own, since it ends its episodes"
         prompt = self.instruction or found["prompt"]
         how = "is known, so only the frames that are read are drawn" if FRAMES in found["shortcuts"] else "is known"
         if found["unknown_class"]:

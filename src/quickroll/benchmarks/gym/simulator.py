@@ -17,7 +17,7 @@ from quickroll.core.spaces import Space
 
 LATE_SUCCESS = (
     "The environment reports success, which it did not in a short trial, so this run is scored by its return. "
-    "Pass --env.headline=success for the success rate."
+    "For the success rate pass --env.headline=success, or --env.success_function if a failure has no flag."
 )
 STARTS_SOLVED = "Some episodes are solved at their start or their first step, which may owe nothing to the policy."
 

@@ -21,6 +21,7 @@ PROMPT_ATTRIBUTES = ("task_description", "task")
 DM_ENV = r"dm_env\._environment\.Environment"
 GYMNASIUM = r"gymnasium\.core\.Env"
 TIME_LIMIT = r"gym(nasium)?\.wrappers\.\w+\.TimeLimit\w*"
+NORMALIZER = r"gym(nasium)?\.wrappers\.\w+\.NormalizeObservation\w*"
 # The return is the sum of the rewards that these wrappers are given, whatever is made of them further out.
 TAKES_TRUE_REWARDS = (
     r"gym(nasium)?\.wrappers\.\w+\.(RecordEpisodeStatistics|NormalizeReward)\w*"
@@ -49,6 +50,11 @@ def layers_of(env: Any) -> Iterator[Any]:
         is_deepminds = is_a(env, rf"{DM_ENV}|shimmy\.dm_control_compatibility\.\w+")
         own = getattr(env, "__dict__", {})
         env = own.get("env", own.get("_env") if is_deepminds else None)
+
+
+def _called(value: Any) -> Any:
+    """A prompt may be a method, as it may be under LeRobot."""
+    return value() if inspect.ismethod(value) and not inspect.signature(value).parameters else value
 
 
 class Environment:
@@ -141,6 +147,7 @@ class Environment:
 
     def prompt(self) -> str | None:
         values = (value for name in PROMPT_ATTRIBUTES for value in self._attributes(name))
+        values = (_called(value) for value in values)
         return next((str(value) for value in values if isinstance(value, str) and value), None)
 
     def limit(self) -> Limit | None:
@@ -164,6 +171,9 @@ class Environment:
     def may_be_its_own_limit(self, steps: int) -> bool:
         values = (getattr(self.layers[-1], name, None) for name in ("horizon", "max_episode_steps", "max_steps"))
         return any(isinstance(value, Integral) and int(value) == steps for value in values)
+
+    def is_learning(self) -> bool:
+        return any(is_a(layer, NORMALIZER) and getattr(layer, "update_running_mean", True) for layer in self.layers)
 
     def _metadata(self) -> Mapping[str, Any]:
         return getattr(self.env, "metadata", None) or {}

@@ -12,6 +12,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -58,11 +59,14 @@ def is_a(layer: Any, pattern: str) -> bool:
 
 
 def known_shortcuts(parts: Sequence[Any]) -> tuple[frozenset[str], str]:
-    """Return the shortcuts that no known class of a stack rules out, and its first class that is not known, if any."""
+    """Return the shortcuts that no known class of a stack rules out, and its first class that is not known, if any.
+
+    An object on which a method has been replaced is not the known class.
+    """
     shortcuts, unknown = BOTH, []
     for part in parts:
         row = next((row for pattern, row in KNOWN.items() if re.fullmatch(pattern, class_name(type(part)))), None)
-        if row is None or "step" in vars(part) or "reset" in vars(part):  # A patched object is not the known class.
+        if row is None or any(isinstance(getattr(type(part), name, None), FunctionType) for name in vars(part)):
             unknown.append(type(part).__name__)
         shortcuts = shortcuts.intersection(BOTH if row is None else row)
     return shortcuts, unknown[0] if unknown else ""
@@ -85,6 +89,14 @@ class Conventions:
     def init_states(self) -> int | None:
         """The number of fixed starts, if an episode's index picks one."""
         return None
+
+    def follows_seed(self) -> bool:
+        """Whether its known classes give each episode a start of its own."""
+        return True
+
+    def rebuilds_at_reset(self) -> bool:
+        """Whether a reset draws again whatever its constructor has drawn."""
+        return False
 
     def limit(self) -> int | None:
         steps = getattr(self.env, self.limit_attribute, math.inf)
@@ -151,6 +163,9 @@ class MetaWorld(Conventions):
     def init_states(self) -> int | None:
         return len(self._goals) or None
 
+    def follows_seed(self) -> bool:
+        return bool(self._goals)  # Otherwise `set_task` has fixed one.
+
     @contextmanager
     def resetting(self, index: int, seed: int) -> Iterator[None]:
         self.env.seed(seed)
@@ -163,6 +178,9 @@ class Robosuite(Conventions):
     success_source = "_check_success()"
     limit_attribute = "horizon"
     _replaced_sim: Any = None
+
+    def rebuilds_at_reset(self) -> bool:
+        return bool(self.env.hard_reset)
 
     @contextmanager
     def resetting(self, index: int, seed: int) -> Iterator[None]:

@@ -14,13 +14,26 @@ from quickroll.benchmarks.gym.portable import success
 from quickroll.benchmarks.gym.portable.environment import Environment, Limit, Transition
 from quickroll.benchmarks.gym.portable.known import FRAMES, REUSE
 from quickroll.benchmarks.gym.portable.making import Recipe, loaded, make
-from quickroll.benchmarks.gym.portable.seeding import Seeding, Start, examine, reseed, seed_globals, states
+from quickroll.benchmarks.gym.portable.seeding import (
+    Seeding,
+    Start,
+    examine,
+    global_states,
+    reseed,
+    seed_globals,
+    states,
+)
 from quickroll.benchmarks.gym.portable.shutter import Shutter, has_an_engine
 from quickroll.benchmarks.gym.portable.spaces import Actions
 from quickroll.core.errors import QuickrollError
+from quickroll.core.limits import MAX_STEPS
 from quickroll.core.spaces import Space, pack_observation
 
 RENDER_CAMERA = "pixels/render"
+LEARNS = (
+    "NormalizeObservation learns its statistics anew in each episode, so the policy may see other values than in "
+    "training. Give it the trained obs_rms, and set its update_running_mean to False."
+)
 
 
 class Reading(TypedDict, total=False):
@@ -82,11 +95,17 @@ class Player:
     def build(self, seed: int, draws: bool = False) -> None:
         self.close()
         seed_globals(self._reading.get("build_seed", seed))
+        before = global_states()
         self._draws = draws or self._reading.get("render_camera", False)
         source = self._source
         built = self._built = source() if callable(source) else Environment(make(source, self._draws))
         self.actions = Actions(built.action_space(), self._reading.get("action_keys", ()))
-        self.limit, self._resets = built.limit(), 0
+        self.limit = self.own_limit = built.limit()
+        self._resets = 0
+        # A known class follows its seed, but its maker may have drawn a mass or a map, which one copy would keep.
+        is_drawn = global_states() != before and not built.conventions.rebuilds_at_reset()
+        if is_drawn and not built.unknown_class:
+            built.shortcuts -= {REUSE}
         steps = self._reading.get("episode_length")
         if steps:
             built.set_limit(steps)
@@ -97,18 +116,28 @@ class Player:
         if self._seeding is None:
             if self._built is None:
                 self.build(0)
-            is_known = not self.environment.unknown_class or self.environment.conventions.init_states()
-            self._seeding = Seeding() if is_known else examine(self._first_moments, self._layers)
+            follows_seed = not self.environment.unknown_class and self.environment.conventions.follows_seed()
+            found = Seeding() if follows_seed else examine(self._first_moments, self._layers)
+            if self.environment.conventions.init_states():  # Its index picks its start.
+                found = found._replace(counts_resets=False)
+            elif self.environment.is_learning():
+                found = found._replace(counts_resets=False, caveat=LEARNS)
+            self._seeding = found
         return self._seeding
+
+    def unknown_part(self) -> str:
+        """A success function may read frames or change the environment, as a wrapper may."""
+        return self.environment.unknown_class or ("--env.success_function" if self._success_function else "")
 
     def _layers(self) -> list[Any]:
         return self.environment.layers
 
     def _first_moments(self, index: int, how: Seeding, is_new: bool) -> Start:
         """With one step, since a goal may show only in the reward."""
+        seed = 0 if how.counts_resets else index
         if is_new and self._resets:
-            self.build(index)
-        self._begin(index, index, how, "drawn")
+            self.build(seed)
+        self._begin(index, seed, how, "drawn")
         first = self._arrays
         step = self.environment.step(self.actions.shaped(np.clip(0, self.actions.low, self.actions.high).astype("f4")))
         second = {f"next {key}": array for key, array in self.environment.arrays(step.observation)[0].items()}
@@ -134,14 +163,14 @@ class Player:
             "high": self.actions.high,
             "fps": self.environment.fps(),
             "shortcuts": sorted(self._shortcuts),
-            "is_known": not self.environment.unknown_class,
+            "is_known": not self.unknown_part(),
             "is_used": is_used,
             "building_seconds": building_seconds,
         }
 
     def _allowed(self, declared: Sequence[str] | None) -> frozenset[str]:
         if declared is None:
-            return frozenset() if self.environment.unknown_class else self.environment.shortcuts
+            return frozenset() if self.unknown_part() else self.environment.shortcuts
         return self.environment.shortcuts.intersection(declared)
 
     def _begin(self, index: int, seed: int, how: Seeding, frames: str) -> Moment:
@@ -152,7 +181,7 @@ class Player:
 
         # The first reset comes before any reseeding, since it may make what all episodes share, such as a maze.
         for earlier in range(self._resets, index if how.counts_resets else how.reseeds):
-            reset(earlier, seed - index + earlier)
+            reset(earlier, abs(seed - index + earlier))
         if how.reseeds:
             reseed(self._layers(), seed)
         # The shutter may reset twice, which only an environment that follows its seed can take.
@@ -201,10 +230,10 @@ class Player:
         asked = self._reading.get("episode_length") or 0
         is_early = is_done and self.steps < asked and not is_success
         if is_early and (not step.terminated or self.environment.may_be_its_own_limit(self.steps)):
+            raise cut_off(self.steps, asked)
+        if not limit and not is_done and self.steps == MAX_STEPS:
             raise QuickrollError(
-                f"The environment cut an episode off after {self.steps} steps, before the {asked} of "
-                "--env.episode_length. Raise its limit through its own arguments. If you only mean that no "
-                f"episode is longer, pass --eval.max_episode_steps={asked} in place of that flag."
+                f"An episode has not ended after {MAX_STEPS} steps. Give a limit, as in --env.episode_length=500."
             )
 
     def _keep(self, observation: Any, frames: str) -> Moment:
@@ -268,6 +297,14 @@ class Player:
             # If it were collected later, it could take the next one's physics or renderer with it.
             if self._reading.get("has_engine", has_an_engine()):
                 gc.collect()
+
+
+def cut_off(steps: int, asked: int) -> QuickrollError:
+    return QuickrollError(
+        f"The environment cut an episode off after {steps} steps, before the {asked} of --env.episode_length. Raise "
+        "its limit through its own arguments. If you only mean that no episode is longer, pass "
+        f"--eval.max_episode_steps={asked} in place of that flag."
+    )
 
 
 def _is_camera(key: str) -> bool:

@@ -6,17 +6,19 @@ counter, gives each episode another start. A new environment for each episode wo
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import random
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, Dict, NamedTuple
 
 import numpy as np
 
 DEPTH, BREADTH = 3, 200  # Of the search for generators among an environment's attributes.
 FEW_RESETS, MANY_RESETS = 2, 50
+FAR = 1e-3
 NOT_FIXED = (
     "this benchmark's seed does not fix its episodes. "
     "The score is a fair sample, but another run, a resume or a replay gets other episodes."
@@ -38,6 +40,10 @@ def seed_globals(seed: int) -> None:
     np.random.seed(seed)
     if "torch" in sys.modules:
         sys.modules["torch"].manual_seed(seed)
+
+
+def global_states() -> tuple[Any, bytes]:
+    return random.getstate(), _state(np.random)
 
 
 def reseed(layers: Sequence[Any], seed: int, only_if_in: Collection[bytes] | None = None) -> None:
@@ -89,11 +95,26 @@ def _parts(value: Any) -> Iterator[Any]:
     elif isinstance(value, (MethodType, BuiltinMethodType)):
         yield value.__self__
     elif not isinstance(value, (type, ModuleType)):
-        yield from getattr(value, "__dict__", {}).values()
+        yield from _own(value)
+
+
+def _own(value: Any) -> list[Any]:
+    """Its attributes' values, without calling a `__getattr__` that may answer to any name."""
+    slots = [one for kind in type(value).__mro__ if "__slots__" in vars(kind) for one in vars(kind).values()]
+    found = []
+    with contextlib.suppress(AttributeError):
+        found += object.__getattribute__(value, "__dict__").values()
+    for slot in slots:
+        with contextlib.suppress(AttributeError):
+            found += [slot.__get__(value)] if isinstance(slot, MemberDescriptorType) else []
+    return found
 
 
 def examine(start: Callable[[int, Seeding, bool], Start], layers: Callable[[], Sequence[Any]]) -> Seeding:
-    """Find out what fixes an environment's start. `start` takes an episode's number, and whether to build anew."""
+    """Find out what fixes an environment's start. `start` takes an episode's number, and whether to build anew.
+
+    That number is the seed, unless resets are counted. The seed is then 0.
+    """
     seeding = Seeding()
     first = start(0, seeding, True)
     before = states(layers())
@@ -105,21 +126,43 @@ def examine(start: Callable[[int, Seeding, bool], Start], layers: Callable[[], S
         is_drawn_from = not unseeded.issubset(disturbed)
         seeding = Seeding(reseeds=is_drawn_from, has_idle_generators=not is_drawn_from)
         first, again = start(0, seeding, True), start(0, seeding, False)
+    counters = _integers(layers())
     later = [again, *(start(0, seeding, False) for _ in range(FEW_RESETS))]
+    counting = seeding._replace(counts_resets=True)
     if all(_same(first, one) for one in later):
-        if not _same(first, start(1, seeding, False)):
+        is_counting, is_alike = counters != _integers(layers()), _same(first, start(1, seeding, False))
+        if not is_counting and not is_alike:
             return seeding
         if all(_same(first, start(0, seeding, False)) for _ in range(MANY_RESETS)):
-            return seeding._replace(caveat=START_ALIKE)
-        return seeding._replace(counts_resets=True)
+            is_alike = is_alike and _same(first, start(1, seeding, True))  # Its constructor may draw the start.
+            return seeding._replace(caveat=START_ALIKE if is_alike else "")
+        return counting
     other = start(1, seeding, True)
     is_fixed = _same(first, start(0, seeding, True))
     counts_resets = any(_follows_resets(first, other, one) for one in later)
+    if is_fixed and not counts_resets:  # The seed's noise may hide it. Two counts, since one may be a cycle's length.
+        counts_resets = any(_is_far(first, start(resets, counting, True)) for resets in (2, 3))
     return seeding._replace(counts_resets=counts_resets, caveat="" if is_fixed else NOT_FIXED)
 
 
 def _same(first: Start, second: Start) -> bool:
     return first.keys() == second.keys() and all(first[key].tobytes() == second[key].tobytes() for key in first)
+
+
+def _integers(layers: Sequence[Any]) -> list[int]:
+    return [value for layer in layers for value in _own(layer) if type(value) is int]
+
+
+def _is_far(first: Start, second: Start) -> bool:
+    """By more than what a physics engine's solver carries over."""
+    pairs = [(first[key], second[key]) for key in first.keys() & second.keys() if first[key].size]
+    return any(one.shape != other.shape or _distance(one, other) > FAR for one, other in pairs)
+
+
+def _distance(one: Any, other: Any) -> float:
+    """In a picture, a few pixels may differ by much."""
+    gaps = np.abs(one - other.astype(float))
+    return float(gaps.mean() / 255 if one.ndim > 2 else gaps.max())
 
 
 def _follows_resets(first: Start, other_seed: Start, later_reset: Start) -> bool:

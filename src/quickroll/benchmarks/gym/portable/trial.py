@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import time
+from collections.abc import Callable
 from importlib import metadata
 from typing import Any, Sequence, TypedDict
 
 import numpy as np
 
+from quickroll.benchmarks.gym.portable.environment import Limit
 from quickroll.benchmarks.gym.portable.making import Recipe
-from quickroll.benchmarks.gym.portable.player import Player, Reading
+from quickroll.benchmarks.gym.portable.player import Moment, Player, Reading, cut_off
 from quickroll.benchmarks.gym.portable.shutter import has_an_engine
 from quickroll.benchmarks.gym.portable.success import numbers_in
+from quickroll.core.errors import QuickrollError
 from quickroll.core.spaces import Space, random_action
 
 TRIAL_SECONDS = 2
+USUAL_LIMIT, SECONDS_FOR_AN_END = 1000, 30  # A slow environment with no limit gets longer to end an episode.
+EQUAL_LENGTHS = 20
 ENGINES = (
     *("gymnasium", "gym", "mujoco", "mujoco_py", "pybullet", "sapien"),
     *("robosuite", "dm_control", "pygame", "pymunk", "Box2D"),
@@ -24,7 +30,7 @@ ENGINES = (
 
 class Found(TypedDict):
     limit: Sequence[Any] | None  # Its steps, and where they come from.
-    truncates: bool  # It cut an episode of the trial off by itself.
+    ends_itself: bool  # It ended an episode of the trial that was no success.
     prompt: str | None
     space: Space
     success_source: str  # Empty if it reported none.
@@ -52,28 +58,39 @@ class Trial:
         environment, generator = player.environment, np.random.default_rng(0)
         reports: set[str] = set()
         keys: set[str] = set()
-        reports_success = truncates = False
-        deadline, episodes = time.process_time() + TRIAL_SECONDS, 0
+        ends: list[int] = []  # The lengths of the episodes that it ended without a success.
+        reports_success, limit, episodes = False, player.limit, 0
+        deadline = time.process_time() + TRIAL_SECONDS
+
+        def act() -> Moment:
+            return player.step(random_action(generator, start["low"], start["high"], start["space"]), "stale")
+
         while True:
-            moment = player.step(random_action(generator, start["low"], start["high"], start["space"]), "stale")
+            moment = act()
             reports.update(numbers_in(player.info))
             keys.update(player.flags(player.info))
             reports_success |= moment["success"] is not None
-            truncates |= player.latest.truncated and not player.latest.terminated
-            is_over = moment["done"] or bool(player.limit and player.steps >= player.limit.steps)
-            has_told_all = reports_success or is_over or not environment.unknown_class
-            if (has_told_all and (player.limit or truncates)) or time.process_time() > deadline:
+            if moment["done"] and not moment["success"]:
+                ends.append(player.steps)
+            has_told_all = limit and (not environment.unknown_class or (limit.is_checked and reports_success))
+            may_end_soon = not limit and not ends and not episodes and player.steps < USUAL_LIMIT
+            if has_told_all or time.process_time() > deadline + may_end_soon * SECONDS_FOR_AN_END:
                 break
-            if is_over:
+            if limit and player.steps >= limit.steps and not moment["done"]:
+                self._look_past(limit, act, deadline)
+                break
+            if moment["done"]:
+                if (limit or ends) and not self._may_cut_off(ends):
+                    break
                 episodes += 1
-                player.reset(0, episodes, shortcuts, "drawn", False)
+                player.reset(episodes, episodes, shortcuts, "drawn", False)
 
         source = " or ".join(f"info['{key}']" for key in sorted(keys)) or environment.conventions.success_source
         homes = self._homes(environment.conventions.parts())
         versions = versions_of([*homes, *(name for name in ENGINES if name in sys.modules)])
         return {
             "limit": player.limit,
-            "truncates": truncates,
+            "ends_itself": bool(ends),
             "prompt": start["moment"]["prompt"],
             "space": start["space"],
             "success_source": (source or "--env.success_function") if reports_success else "",
@@ -83,11 +100,32 @@ class Trial:
             "init_states": environment.conventions.init_states(),
             "seeding": seeding,
             "shortcuts": sorted(environment.shortcuts),
-            "unknown_class": environment.unknown_class,
+            "unknown_class": player.unknown_part(),
             "has_engine": has_an_engine(),
             "versions": versions,
             "is_installed": self._is_registered_by_a_package() and all(is_installed(home, versions) for home in homes),
         }
+
+    def _look_past(self, limit: Limit, act: Callable[[], Moment], deadline: float) -> None:
+        """An attribute is no limit if the environment's own count ends the episode later."""
+        player, is_done = self._player, bool(self._reading.get("episode_length"))
+        with contextlib.suppress(Exception):  # It need not bear these steps.
+            while not is_done and player.steps <= 2 * limit.steps and time.process_time() < deadline:
+                is_done = act()["done"]
+        is_off_by_one = player.steps == limit.steps + 1 and not any(player.flags(player.info).values())
+        if player.latest.truncated or (player.latest.terminated and is_off_by_one):
+            raise QuickrollError(
+                f"The environment ends an episode after {player.steps} steps, and not after the {limit.steps} of "
+                f"{limit.source}. Give the limit that you mean, as in --env.episode_length={player.steps}."
+            )
+
+    def _may_cut_off(self, ends: list[int]) -> bool:
+        """Whether all episodes so far had one length below --env.episode_length. Refuse once that is no chance."""
+        asked, own = self._reading.get("episode_length") or 0, self._player.own_limit
+        may = len(set(ends)) == 1 and ends[0] < asked and (not own or abs(own.steps - ends[0]) <= 1)
+        if may and len(ends) == EQUAL_LENGTHS:
+            raise cut_off(ends[0], asked)
+        return may
 
     def _homes(self, parts: Sequence[Any]) -> list[str]:
         """The top modules of the package that registers it, and of its classes and their bases."""
