@@ -35,7 +35,7 @@ def ask_authors(python: str, function: str, /, **arguments: Any) -> Any:
     """Call a function of `calvin_loop` in a new process of CALVIN's Python."""
     guest = Guest(["env", f"PYTHONPATH={ROOT}", *guest_command(python, "CALVIN's Python")])
     with contextlib.closing(guest):
-        return guest.run(f"bench.calvin_loop:{function}", **arguments)
+        return guest.request("run", f"bench.calvin_loop:{function}", named=arguments)
 
 
 def as_theirs(number: int) -> list[Any]:

@@ -50,7 +50,7 @@ def ask_plain(python: str, function: str, /, **arguments: Any) -> Any:
     variables.append("MUJOCO_GL=disable")  # ManiSkill imports MuJoCo, whose Mesa would keep lavapipe from loading.
     guest = Guest(["env", f"PYTHONPATH={ROOT}", *variables, *guest_command(python, "The simulator's Python")])
     with contextlib.closing(guest):
-        return guest.run(f"bench.sapien_loops:{function}", **arguments)
+        return guest.request("run", f"bench.sapien_loops:{function}", named=arguments)
 
 
 def as_theirs(name: str) -> dict[str, Any]:

@@ -133,8 +133,8 @@ def test_dm_controls_pixels_and_its_gymnasium_ids():
 @pytest.fixture(scope="module")
 def in_a_guest():
     guest = Guest([guest_python("py311")])
-    guest.run("site:addsitedir", sitedir=str(Path(known_envs.__file__).parent))
-    yield lambda function, **arguments: tuple(guest.run(f"known_envs:{function}", **arguments))
+    guest.request("run", "site:addsitedir", [str(Path(known_envs.__file__).parent)])
+    yield lambda function, **arguments: tuple(guest.request("run", f"known_envs:{function}", named=arguments))
     guest.close()
 
 

@@ -13,7 +13,7 @@ import pytest
 import quickroll
 from bench.sapien_speed import OnManiSkill, ask_plain
 from quickroll import QuickrollError
-from quickroll.benchmarks.held import Held
+from quickroll.benchmarks.held import hold
 from quickroll.benchmarks.maniskill.benchmark import STEP_LIMITS, ManiSkill
 from quickroll.process.vulkan import choose_vulkan
 from tests.support.guests import guest_python
@@ -33,7 +33,9 @@ def python(tmp_path_factory):
 
 @pytest.fixture
 def witness(python):
-    return lambda method, **given: Held(python, "tests.support.maniskill_witness:Witness").call(method, **given)
+    """Only the guest can import the class, so a namesake stands for it here."""
+    namesake = type("Witness", (), {"__module__": "tests.support.maniskill_witness"})
+    return lambda method, **given: getattr(hold(python, namesake), method)(**given)
 
 
 @pytest.fixture

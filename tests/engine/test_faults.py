@@ -70,7 +70,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes(number, launch):
     assert len(workers) == 2
     assert not survivors(workers)
     if number != signal.SIGKILL:
-        assert (status, "the same command resumes" in main.output()) == (128 + number, True)
+        assert (status, "Finished episodes are stored" in main.output()) == (128 + number, True)
         assert "The run is incomplete" in main.output()
         assert json.loads(Path("out/eval_info.json").read_text())["overall"]["complete"] is False
     assert before.items() <= stored("out").items()

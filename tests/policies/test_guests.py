@@ -129,7 +129,7 @@ def test_killing_quickroll_ends_a_busy_guest_and_keeps_the_stored_episodes(launc
 def test_after_ctrl_c_a_session_does_not_take_the_late_reply_for_the_next_one():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell ignores it for a job in the background.
     policy = {"entry": "mine.py:Fragile", "python": guest_python("py38"), "fault": "interrupt once"}
-    options = {"n_episodes": 4, "video": "none", "output_dir": "out"} | INLINE
+    options = {"n_episodes": 4, "video": "none", "output_dir": "out", "resume": True} | INLINE
     with quickroll.Session() as session:
         with pytest.raises(KeyboardInterrupt) as _kept_with_its_traceback:
             session.evaluate(policy, TOY, **options)

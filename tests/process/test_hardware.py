@@ -5,8 +5,9 @@ import pytest
 
 from quickroll import QuickrollError
 from quickroll.core.renderer import Renderer
+from quickroll.core.traits import Traits
 from quickroll.process import gpus, hardware
-from quickroll.process.gl_probe import EglDevice, choose_egl_device
+from quickroll.process.portable.egl import EglDevice, choose_egl_device
 from quickroll.process.rendering import choose_renderer, egl_environment
 from quickroll.run.capacity import Share, count_workers
 from quickroll.settings.options import EvalSettings
@@ -43,7 +44,7 @@ def test_memory_follows_the_limit_of_a_parent_cgroup(tmp_path):
 )
 def test_workers_fit_the_cores_the_memory_and_the_card(share, options, workers):
     model = SimpleNamespace(gigabytes=2, batches=True)
-    benchmark = SimpleNamespace(worker_gigabytes=1, _served=False)
+    benchmark = SimpleNamespace(worker_gigabytes=1, traits=Traits)
     assert count_workers(share, benchmark, Renderer("egl (NVIDIA)"), EvalSettings(**options), model) == workers
 
 

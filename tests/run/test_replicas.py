@@ -51,7 +51,7 @@ def forks_of(process):
 
 
 def fresh_replicas():
-    return [child for child in psutil.Process().children() if "quickroll.run.replicas.program" in child.cmdline()]
+    return [child for child in psutil.Process().children() if "quickroll.run.replicas.replica" in child.cmdline()]
 
 
 class AfterAnEpisode(Notes):

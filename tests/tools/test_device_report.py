@@ -7,7 +7,7 @@ import pytest
 
 from bench.standins import Toy
 from quickroll.policies.lerobot import preflight
-from quickroll.run.replicas.handle import Replica
+from quickroll.run.replicas.replica import Replica
 from quickroll.tools.device_report import try_each_way
 from tests.support.processes import QUICKROLL
 

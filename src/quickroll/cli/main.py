@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 STOPPED = b"\nStopped. Finished episodes are stored, and the same command with --resume=true goes on.\n"
+THREADS_SECONDS = 3
 
 _signals: list[int] = []
 
@@ -30,6 +31,13 @@ def main(arguments: list[str] | None = None) -> "NoReturn":
         _exit_stopped()
     if "torch" in sys.modules and not sys.modules.keys() & {"ray", "wandb"}:
         os._exit(status)  # Unloading PyTorch takes a second, and all that we hold is closed.
+    import threading
+
+    if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()):
+        # Python would wait for ever for a thread that a policy has left running.
+        deadline = threading.Timer(THREADS_SECONDS, os._exit, [status])
+        deadline.daemon = True
+        deadline.start()
     sys.exit(status)
 
 

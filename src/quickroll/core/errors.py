@@ -5,13 +5,18 @@ from __future__ import annotations
 import importlib.util
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from typing import TypeVar
 
 ERROR_PREFIX = "quickroll: error: "
 REFUSED_STATUS = 2
 INCOMPLETE_STATUS = 3
 ALIKE = 0.75  # A slip of the finger, and not another word.
+OUT_OF_MEMORY = ("out of memory", "memoryerror", "resource_exhausted")  # Each library has its own words.
+
+Row = TypeVar("Row")
+Answer = TypeVar("Answer")
 
 
 class QuickrollError(Exception):
@@ -80,17 +85,24 @@ def require_supported_system() -> None:
         raise QuickrollError("Windows is not supported. Run quickroll under WSL 2, on Linux or on macOS.")
 
 
-def is_out_of_memory(failure: str) -> bool:
-    """Whether a batch failed by its size, which says nothing of its episodes. Each library has its own words."""
-    return any(words in failure.lower() for words in ("out of memory", "memoryerror", "resource_exhausted"))
-
-
-def only_in_a_batch(failure: str) -> str:
-    """To let the rows go on would give a policy that fails by chance a second try."""
-    return (
+def retry_by_rows(
+    failure: str,
+    rows: Iterable[Row],
+    alone: Callable[[Row], Answer],
+    has_failed: Callable[[Answer], bool],
+    as_error: Callable[[str], Answer],
+) -> list[Answer]:
+    """Try each row of a failed batch alone to find the bad one, which then ends no other episode."""
+    answers = [alone(row) for row in rows]
+    is_too_large = any(words in failure.lower() for words in OUT_OF_MEMORY)  # That says nothing of its episodes.
+    if is_too_large or any(map(has_failed, answers)):
+        return answers
+    # To let the rows go on would give a policy that fails by chance a second try.
+    reason = (
         f"{failure}\nThis was in a batch, and none of its episodes failed alone, so each of them ends in an error. If "
         "the policy cannot take batches, pass --eval.batch_size=1."
     )
+    return [as_error(reason)] * len(answers)
 
 
 def describe(error: BaseException) -> str:

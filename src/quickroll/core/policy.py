@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from quickroll.core.errors import CallError, LostError, QuickrollError, describe, is_out_of_memory, only_in_a_batch
+from quickroll.core.errors import CallError, LostError, QuickrollError, describe, retry_by_rows
 from quickroll.core.notices import Notify
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome, Sample
 from quickroll.core.simulation import Benchmark
@@ -64,15 +64,16 @@ class Policy(ABC):
         """
 
     def answers(self, turns: Sequence[Turn]) -> list[Array | Abort]:
-        """Call `act`. If a batch fails, try each turn alone to find the bad one, which then ends no other episode."""
-        for turn in (turn for turn in turns if turn.restart):
-            self.restart(turn.memory)
+        """Call `act`. If a batch fails, each turn is tried alone."""
+        for turn in turns:
+            if turn.restart:
+                self.restart(turn.memory)
         memories = [copy.deepcopy(turn.memory) for turn in turns] if len(turns) > 1 else []
         try:
             return list(self.act(turns))
-        except QuickrollError:
+        except (QuickrollError, KeyboardInterrupt):
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:  # Such as `SystemExit`, or asyncio's `CancelledError`.
             verb = "failed:" if isinstance(error, CallError) else "raised"
             abort = Abort(f"The policy {verb} {describe(error)}", lost=isinstance(error, LostError))
         if abort.lost or not memories:
@@ -80,10 +81,13 @@ class Policy(ABC):
         for turn, memory in zip(turns, memories, strict=True):
             turn.memory.clear()
             turn.memory.update(memory)
-        alone = [answer for turn in turns for answer in self.answers([replace(turn, restart=False)])]
-        if is_out_of_memory(abort.reason) or any(isinstance(answer, Abort) and not answer.lost for answer in alone):
-            return alone
-        return [Abort(only_in_a_batch(abort.reason))] * len(turns)
+        return retry_by_rows(
+            abort.reason,
+            turns,
+            alone=lambda turn: self.answers([replace(turn, restart=False)])[0],
+            has_failed=lambda answer: isinstance(answer, Abort) and not answer.lost,
+            as_error=Abort,
+        )
 
     def restart(self, memory: dict[str, Any]) -> None:
         """Forget what the episode has shown so far. Its stream of random numbers goes on."""

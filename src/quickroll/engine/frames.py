@@ -28,6 +28,11 @@ class Frames:
         self.descriptor = descriptor
         self._memory: mmap.mmap | bytes = b""
 
+    def close(self) -> None:
+        descriptor, self.descriptor = self.descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
     def write(self, observations: Sequence[Observation]) -> Layout:
         size = ALIGNMENT
         entries = []

@@ -38,9 +38,9 @@ class InlineEngine(Engine):
             try:
                 self._sample = self._sample or self._scenes[0].sample(job)
                 return
-            except QuickrollError:
+            except (QuickrollError, KeyboardInterrupt):
                 raise
-            except Exception as error:
+            except BaseException as error:
                 self._scenes[0].close()
                 failure = error
         raise cannot_start(describe(failure)) from failure

@@ -1,22 +1,22 @@
 """An engine of worker processes around the replicas of one policy."""
 
+import signal
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from quickroll.core.errors import QuickrollError
+from quickroll.core.errors import ProcessLostError
 from quickroll.core.notices import Notice
 from quickroll.core.policy import Policy, Turn
 from quickroll.core.records import Job, Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.base import Engine, cannot_start
 from quickroll.engine.batching import WaitingRoom
-from quickroll.engine.messages import Fatal, SetUp
 from quickroll.engine.schedule import JobQueue
 from quickroll.engine.supervisor import Room, Supervisor
-from quickroll.engine.worker_handle import WorkerHandle, WorkerLostError
-from quickroll.process.children import tree_cpu_seconds
+from quickroll.engine.worker import SetUp, WorkerHandle
+from quickroll.process.hardware import tree_cpu_seconds
 
 FIRST_PATIENCE_SECONDS = 10  # How long the first batch on a CPU waits for the other workers to start.
 
@@ -40,7 +40,7 @@ class PoolEngine(Engine):
             return
         self._trials = [jobs[0], *spares]
         for slot in range(self.size):
-            if slot == len(self.workers) or self.workers[slot].connection.closed:
+            if slot == len(self.workers) or self.workers[slot].child.is_closed:
                 self.workers[slot : slot + 1] = [self._spawn(slot)]
             if slot < len(jobs):
                 self.workers[slot].send(SetUp(jobs[slot], describe=slot == 0))
@@ -54,21 +54,19 @@ class PoolEngine(Engine):
         spares = iter(self._trials[1:])
         while self._sample is None:
             try:
-                answer = self.workers[0].await_word()
-            except WorkerLostError as error:
-                answer = error
-            if isinstance(answer, Sample):
+                answer = self.workers[0].child.receive()
+                reason = None if isinstance(answer, Sample) else answer.error
+            except ProcessLostError as error:
+                reason = str(error)
+            if reason is None:
                 self._sample = answer
-            elif isinstance(answer, Fatal):
-                raise QuickrollError(answer.message)
-            else:
-                reason = answer if isinstance(answer, WorkerLostError) else answer.error
-                if not (spare := next(spares, None)):
-                    raise cannot_start(reason)
+            elif spare := next(spares, None):
                 self.notify(Notice(f"The simulator did not start, so another episode is tried. {reason}", "fault"))
                 self.workers[0].close()
                 self.workers[0] = self._spawn(0)
                 self.workers[0].send(SetUp(spare, describe=True))
+            else:
+                raise cannot_start(reason)
         return self._sample
 
     def run(self, replicas: Sequence[Policy], queue: JobQueue) -> None:
@@ -112,12 +110,12 @@ class PoolEngine(Engine):
 
     def close(self) -> None:
         for worker in self.workers:
-            worker.process.kill()  # All at once, since each takes a moment to give its memory back.
+            worker.child.send_signal(signal.SIGKILL)  # All at once, since each takes a moment to free its memory.
         for worker in self.workers:
             worker.close()
 
     def simulators_cpu(self) -> float:
-        return sum(tree_cpu_seconds(worker.process.pid) for worker in self.workers)
+        return sum(tree_cpu_seconds(worker.child.pid) for worker in self.workers)
 
     def _next_batch(self, replica: Policy, room: Room, slots: range) -> list[tuple[WorkerHandle, Turn]]:
         if replica.device != "cpu":

@@ -42,6 +42,11 @@ class Scene:
         self._ready_for: tuple[Key, int, bool | None] | None = None
         self._auditor = Auditor()
 
+    @property
+    def is_built(self) -> bool:
+        """False after the simulator has raised."""
+        return self._built is not None
+
     def set_up(self, job: Job) -> Simulator:
         """A simulator at the job's first step. Doing this ahead of `begin` saves it the time."""
         simulator = self._simulator(job)
@@ -83,11 +88,11 @@ class Scene:
             logged, _warnings.buffer = _warnings.buffer, []
             outcome = replace(outcome, symptoms=symptoms(outcome, simulator.action_bounds, self._benchmark.traits()))
             return replace(outcome, notices=tuple(dict.fromkeys(map(_notice, logged))))
-        except QuickrollError:
+        except (QuickrollError, KeyboardInterrupt, GeneratorExit):
             raise
         except BadActionsError as error:
             return Outcome(job, error=str(error), lost=error.lost, blameless=error.blameless)
-        except Exception as error:
+        except BaseException as error:
             self.close()
             return Outcome(job, error=describe(error), lost=isinstance(error, LostError))
 

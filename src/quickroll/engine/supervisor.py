@@ -4,13 +4,12 @@ import selectors
 import time
 from collections.abc import Callable, Sequence
 
-from quickroll.core.errors import QuickrollError
+from quickroll.core.errors import ProcessLostError
 from quickroll.core.policy import Policy, Turn
 from quickroll.core.records import Outcome
 from quickroll.engine.batching import WaitingRoom
-from quickroll.engine.messages import Alive, Fatal, Play, Waiting
 from quickroll.engine.schedule import JobQueue
-from quickroll.engine.worker_handle import WorkerHandle, WorkerLostError
+from quickroll.engine.worker import Alive, Play, Played, Waiting, WorkerHandle
 
 ROUND_SECONDS = 0.02
 
@@ -43,8 +42,8 @@ class Supervisor:
     def run(self) -> None:
         with self._selector:
             for slot, worker in enumerate(self._workers):
-                if not worker.connection.closed:
-                    self._selector.register(worker.connection, selectors.EVENT_READ, slot)
+                if not worker.child.is_closed:
+                    self._selector.register(worker.child.socket, selectors.EVENT_READ, slot)
             next_round = 0.0
             while not self._queue.done and not self._stopping:
                 if time.monotonic() >= next_round:
@@ -57,14 +56,14 @@ class Supervisor:
         for slot, worker in enumerate(self._workers):
             if worker.job is None:
                 self._refill(slot)
-            elif error := worker.overdue():
-                self._lose(slot, error)
+            elif worker.is_overdue():
+                self._lose(slot, worker.child.hung())
 
     def _listen(self, timeout: float) -> None:
         for key, _ in self._selector.select(timeout):
             try:
-                self._handle(key.data, self._workers[key.data].receive())
-            except WorkerLostError as error:
+                self._handle(key.data, self._workers[key.data].child.receive())
+            except ProcessLostError as error:
                 self._lose(key.data, error)
 
     def _handle(self, slot: int, message: object) -> None:
@@ -75,11 +74,11 @@ class Supervisor:
             staged = [replica.stage(observation) for observation in worker.frames.read(message.layout)]
             turn = Turn(worker.job, staged, worker.memory, message.restart, message.action_space)
             self._rooms[slot % len(self._rooms)].enter(replica.batch_key(worker.job), (worker, turn))
-        elif isinstance(message, Outcome):
-            self._finish(slot, message)
+        elif isinstance(message, Played):
+            self._finish(slot, message.outcome)
+            if message.is_spent:
+                self._retire(worker)
             self._refill(slot)
-        elif isinstance(message, Fatal):
-            raise QuickrollError(message.message)
         else:
             worker.expect_word()
             if isinstance(message, Alive):
@@ -89,16 +88,20 @@ class Supervisor:
         is_spare = self._replica(slot).one_at_a_time and slot >= len(self._replicas)
         if self._stopping or is_spare or not (job := self._queue.take(slot)):
             return
-        if self._workers[slot].connection.closed:
+        if self._workers[slot].child.is_closed:
             self._workers[slot] = self._spawn(slot)
-            self._selector.register(self._workers[slot].connection, selectors.EVENT_READ, slot)
+            self._selector.register(self._workers[slot].child.socket, selectors.EVENT_READ, slot)
         self._workers[slot].job = job
         self._workers[slot].send(Play(job, self._replica(slot).needs))
 
-    def _lose(self, slot: int, error: WorkerLostError) -> None:
-        worker = self._workers[slot]
-        self._selector.unregister(worker.connection)
+    def _retire(self, worker: WorkerHandle) -> None:
+        """A new worker takes its slot as soon as that has a job."""
+        self._selector.unregister(worker.child.socket)
         worker.close()
+
+    def _lose(self, slot: int, error: ProcessLostError) -> None:
+        worker = self._workers[slot]
+        self._retire(worker)
         if worker.job and not self._stopping:
             self._finish(slot, Outcome(worker.job, error=str(error), lost=True))
         worker.job = None

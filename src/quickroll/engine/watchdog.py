@@ -30,6 +30,16 @@ class Watchdog:
         finally:
             self._since.pop(threading.get_ident(), None)
 
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Time in which a watched thread waits for a simulator is not the policy's."""
+        since = self._since.pop(threading.get_ident(), None)
+        try:
+            yield
+        finally:
+            if since is not None:
+                self._since[threading.get_ident()] = time.monotonic()
+
     def _look(self) -> None:
         for thread, since in self._since.copy().items():
             if time.monotonic() - since > self._timeout:

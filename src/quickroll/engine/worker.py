@@ -1,24 +1,82 @@
-"""The program that a worker process runs."""
+"""A worker process: what it and its parent say to each other, the parent's handle on it, and the program that it runs.
+
+The parent sends the `Benchmark`, then `SetUp`, `Play` or another `Benchmark`. During `Play` the worker sends `Waiting`,
+which is answered by an array of actions or by `Abort`, and `Alive`. It ends with `Played` or a `QuickrollError`.
+"""
 
 import os
-import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from quickroll.benchmarks.held import guests_cpu_seconds
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.policy import Abort
-from quickroll.core.records import Array, Observation, Outcome
+from quickroll.core.records import Array, Job, Needs, Observation, Outcome
+from quickroll.core.simulation import Benchmark
 from quickroll.core.spaces import Space
-from quickroll.engine.frames import Frames
-from quickroll.engine.messages import Alive, Fatal, Play, SetUp, Waiting
+from quickroll.engine.frames import Frames, Layout, new_memory
 from quickroll.engine.scene import Scene
-from quickroll.process.lifeline import die_with_parent
+from quickroll.process.children import Child
 
 HEARTBEAT_SECONDS = 0.5
 NICENESS = 5  # The one model is what every worker waits for, so its threads go first.
+
+
+class SetUp(NamedTuple):
+    job: Job
+    describe: bool  # If so, answered by a `Sample`, or by an `Outcome` with an error.
+
+
+class Play(NamedTuple):
+    job: Job
+    needs: Needs
+
+
+class Waiting(NamedTuple):
+    layout: Layout
+    restart: bool
+    action_space: Space
+
+
+class Alive(NamedTuple):
+    steps: int
+
+
+class Played(NamedTuple):
+    outcome: Outcome
+    is_spent: bool  # Its simulator raised, and may have left it without memory or a renderer for the next episode.
+
+
+class WorkerHandle:
+    def __init__(self, benchmark: Benchmark, environment: Mapping[str, str], timeout: float, folder: Path) -> None:
+        self.frames = Frames(new_memory())
+        self.job: Job | None = None
+        self.memory: dict[str, Any] = {}  # The policy's, of the running episode.
+        self.deadline: float | None = None  # None while the next word is ours.
+        self._timeout = timeout
+        self.child = Child.fresh("The worker", _work, environment, folder, [self.frames.descriptor])
+        self.child.limit_waits(timeout)
+        self.child.send(self.frames.descriptor)
+        self.send(benchmark)
+
+    def send(self, message: SetUp | Play | Benchmark | Array | Abort) -> None:
+        self.expect_word()
+        self.child.send(message)
+
+    def expect_word(self) -> None:
+        self.deadline = time.monotonic() + self._timeout
+
+    def is_overdue(self) -> bool:
+        deadline = self.deadline  # Another thread may set it.
+        return deadline is not None and time.monotonic() > deadline and not self.child.has_word()
+
+    def close(self) -> None:
+        self.child.close()
+        self.frames.close()
 
 
 class Worker:
@@ -40,7 +98,7 @@ class Worker:
                     self._scene.close()
                     self._scene = Scene(message)
             except QuickrollError as error:
-                self._parent.send(Fatal(str(error)))
+                self._parent.send(QuickrollError(str(error)))
 
     def _set_up(self, message: SetUp) -> None:
         try:
@@ -50,7 +108,7 @@ class Worker:
                 self._scene.set_up(message.job)
         except QuickrollError:
             raise
-        except Exception as error:  # Unless a sample is awaited, the episode itself will report it.
+        except BaseException as error:  # Unless a sample is awaited, the episode itself will report it.
             self._scene.close()
             if message.describe:
                 self._parent.send(Outcome(message.job, error=describe(error)))
@@ -65,7 +123,8 @@ class Worker:
         except StopIteration as end:
             outcome = end.value
         cpu = max(0, time.process_time() + guests_cpu_seconds() - cpu)  # A guest may have died.
-        self._parent.send(replace(outcome, seconds=outcome.seconds | {"cpu": cpu}))
+        outcome = replace(outcome, seconds=outcome.seconds | {"cpu": cpu})
+        self._parent.send(Played(outcome, is_spent=not self._scene.is_built))
 
     def _ask(self, history: Sequence[Observation], restart: bool, action_space: Space) -> Array | Abort:
         self._parent.send(Waiting(self._frames.write(history), restart, action_space))
@@ -79,9 +138,6 @@ class Worker:
             self._last_heard = time.monotonic()
 
 
-if __name__ == "__main__":
-    die_with_parent()
+def _work(parent: Connection) -> None:
     os.nice(NICENESS)
-    for descriptor in sys.argv[1:]:
-        os.set_inheritable(int(descriptor), False)
-    Worker(Connection(int(sys.argv[1])), Frames(int(sys.argv[2]))).serve()
+    Worker(parent, Frames(parent.recv())).serve()

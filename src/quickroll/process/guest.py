@@ -2,24 +2,22 @@
 
 import contextlib
 import json
-import math
 import os
-import select
 import shlex
 import shutil
 import socket
 import subprocess
 import tempfile
 import time
-import weakref
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, Literal, cast
 
 from quickroll.core.errors import CallError, ProcessLostError, QuickrollError
-from quickroll.core.timing import format_duration
-from quickroll.process.children import USERS_PATH, describe_exit, kill_child, last_words
+from quickroll.process import lifeline
+from quickroll.process.children import START_SECONDS, USERS_PATH, Child, Descriptors, Process, kill_group
+from quickroll.process.portable import installs
 from quickroll.process.portable.wire import Wire
 
 ROOT = Path(__file__).parents[1]
@@ -30,20 +28,19 @@ SENT = (
     "core/spaces.py",
     "core/user_policy.py",
     "process/lifeline.py",
-    "process/gl_probe.py",
     "**/portable/**/*.py",
 )
 PUBLIC = "from quickroll.core.errors import QuickrollError\nfrom quickroll.core.user_policy import Policy\n"
 # Some launchers accept only one line of code. This one receives the guest's modules over a socket and runs them.
+# If quickroll has been killed meanwhile, it removes the folder of the socket.
 FIRST_LINE = (
-    "import json,socket,sys;"
+    "import json,os,socket,sys;"
     "sys.version_info<(3,8) and sys.exit('quickroll needs Python 3.8 or later there.');"
-    "s=socket.socket(socket.AF_UNIX);s.connect(sys.argv.pop());"
+    "s=socket.socket(socket.AF_UNIX);a=sys.argv.pop();"
+    "s.connect_ex(a) and (os.unlink(a),os.rmdir(os.path.dirname(a)),sys.exit(1));"
     "m=json.loads(s.recv(int(s.recv(12,socket.MSG_WAITALL)),socket.MSG_WAITALL));"
     "n={};exec(m['quickroll.process.portable.bootstrap'],n);n['main'](s,m)"
 )
-START_SECONDS = 600  # A container may have to be fetched first.
-BUFFER_BYTES = 2**22
 MAX_SOCKET_PATH = 103  # Bytes, on macOS. Linux takes 107.
 
 
@@ -68,150 +65,154 @@ def guest_command(python: str, flag: str) -> list[str]:
 def _sources() -> bytes:
     sources: dict[str, str] = {}
     for path in (path.relative_to(ROOT.parent) for pattern in SENT for path in ROOT.glob(pattern)):
-        sources |= {".".join(parent.parts): "" for parent in path.parents[:-1] if ".".join(parent.parts) not in sources}
-        sources[".".join(path.with_suffix("").parts).removesuffix(".__init__")] = (ROOT.parent / path).read_text(
-            "utf-8"
-        )
+        for package in path.parents[:-1]:
+            sources.setdefault(".".join(package.parts), "")
+        module = ".".join(path.with_suffix("").parts).removesuffix(".__init__")
+        sources[module] = (ROOT.parent / path).read_text("utf-8")
     text = json.dumps(sources | {"quickroll": PUBLIC}).encode()
     return b"%12d%s" % (len(text), text)
 
 
 class Guest:
-    """Another Python. It ends on `close()`, when this object is collected, and when this process exits or is killed."""
+    """Another Python. What is passed to it and what it returns is plain data: JSON and arrays.
 
-    def __init__(self, command: Sequence[str], log: Path | None = None, timeout: float | None = None) -> None:
-        """The guest's output is appended to `log`. A call that takes more than `timeout` seconds ends the guest."""
-        self._name, self._timeout = shlex.join(command), timeout
-        if log:
-            log.parent.mkdir(parents=True, exist_ok=True)
-        self._log: IO[bytes] = log.open("a+b") if log else tempfile.TemporaryFile()  # noqa: SIM115
-        self._log_start = self._log.seek(0, os.SEEK_END)  # What comes before it is another guest's.
+    A call raises `CallError` for an exception there, and `lost` if the guest dies or hangs.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        log: Path | None = None,
+        timeout: float | None = None,
+        lost: type[Exception] = ProcessLostError,
+    ) -> None:
+        """A method that takes more than `timeout` seconds ends the guest. Loading may take any time."""
+        self._timeout, self._lost, self._has_connected = timeout, lost, False
+        self.child = Child(f"`{shlex.join(command)}`", partial(self._launch, command), log, Wire)
+        try:
+            self._exchange(None, START_SECONDS)
+        except ProcessLostError as error:
+            if self._has_connected:
+                raise QuickrollError(f"{error}\nIt must be a Python of version 3.8 or later that has NumPy.") from None
+            raise QuickrollError(
+                f"{error}\nIt does not start a Python that can reach quickroll. The command must take `-c CODE` as "
+                f"Python does, run on this machine, and see {tempfile.gettempdir()}."
+            ) from None
+
+    def _launch(self, command: Sequence[str], given: Descriptors) -> Process:
+        """A launcher such as `conda run` passes on no descriptor, so the guest comes to a door to fetch them."""
         environment = {**os.environ, "PYTHONPATH": os.environ.get(USERS_PATH, os.environ.get("PYTHONPATH", ""))}
-        lifeline, ours = os.pipe()
-        with (
-            tempfile.TemporaryDirectory() as private,
-            socket.socket(socket.AF_UNIX) as door,
-            contextlib.ExitStack() as held,
-        ):
-            held.callback(os.close, lifeline)
+        sources = _sources()
+        with tempfile.TemporaryDirectory() as private, socket.socket(socket.AF_UNIX) as door:
             if len(os.fsencode(address := f"{private}/guest")) > MAX_SOCKET_PATH:
-                os.close(ours)
                 raise QuickrollError(f"The path {address} is too long for a socket. Set TMPDIR to a shorter one.")
             door.bind(address)
             door.listen()
-            self._process = subprocess.Popen(
+            process = subprocess.Popen(
                 [*command, "-c", FIRST_LINE, address],
                 env=environment,
                 stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
+                stdout=given.log,
+                stderr=given.log,
                 process_group=0,
             )
-            self.pid = self._process.pid
-            self.close = weakref.finalize(self, _end, self._process, ours, self._log)
-            self._wire = Wire(self._accepted(door))
-            with contextlib.suppress(OSError):  # The first reply finds out why.
-                self._wire.socket.sendall(_sources())
-                socket.send_fds(self._wire.socket, [b"."], [lifeline, self._log.fileno()])
+            visitor = None
+            try:
+                visitor = _await_visitor(door, process)
+            finally:
+                if not visitor:
+                    kill_group(process.pid)
+        if visitor:
+            self._has_connected = True
+            with visitor, contextlib.suppress(OSError):  # The first reply finds out why.
+                visitor.sendall(sources)
+                socket.send_fds(visitor, [b"."], given)
+                visitor.recv(1)  # macOS drops descriptors that are closed while they are under way.
+        return process
+
+    def run[**P, T](self, function: Callable[P, T], /, *given: P.args, **named: P.kwargs) -> T:
+        """Call a portable function there."""
+        return cast(T, self.request("run", _name_of(function), given, named))
+
+    def hold[**P, T](self, kind: Callable[P, T], /, *given: P.args, **named: P.kwargs) -> T:
+        """Make an object of a portable class there, in place of any earlier one. Only its methods can be used."""
+        self.request("hold", _name_of(kind), given, named)
+        return cast(T, _Proxy(self))
+
+    def request(
+        self, verb: Literal["run", "hold", "call"], name: str, given: Sequence[Any] = (), named: Mapping[str, Any] = {}
+    ) -> Any:
+        """The message behind a typed call. Only code that this Python cannot import is a reason to use it directly."""
         try:
-            self._reply(START_SECONDS)
+            reply = self._exchange([verb, name, given, named], self._timeout if verb == "call" else None)
         except ProcessLostError as error:
-            raise QuickrollError(f"{error}\nIt must be a Python of version 3.8 or later that has NumPy.") from None
-
-    def _accepted(self, door: socket.socket) -> socket.socket:
-        door.settimeout(0.05)
-        for _ in range(START_SECONDS * 20):
-            with contextlib.suppress(TimeoutError):
-                connection, _ = door.accept()
-                connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BUFFER_BYTES)
-                return connection
-            if self._process.poll() is not None:
-                break
-        said = self._last_words()
-        self.close()
-        raise QuickrollError(
-            f"`{self._name}` does not start a Python that can reach quickroll: it "
-            f"{describe_exit(self._process.returncode)}.\n{said}\nThe command must take `-c CODE` as Python does, "
-            f"run on this machine, and see {tempfile.gettempdir()}."
-        )
-
-    def _last_words(self) -> str:
-        return last_words(self._log, self._log_start) if self.close.alive else ""
-
-    def hold(self, factory: str, /, **arguments: Any) -> None:
-        """Make the object whose methods `call` calls. `factory` is `module:name`. Loading may take any time."""
-        self._request(["hold", factory, arguments], None)
-
-    def run(self, function: str, /, **arguments: Any) -> Any:
-        """Call `module:name` there."""
-        return self._request(["run", function, arguments], None)
-
-    def call(self, method: str, /, **arguments: Any) -> Any:
-        """Raises `CallError` for an exception there, and `ProcessLostError` if it dies or hangs."""
-        return self._request(["call", method, arguments], self._timeout)
-
-    def _request(self, message: list[Any], timeout: float | None) -> Any:
-        try:
-            with contextlib.suppress(OSError):  # The reply finds out why.
-                self._wire.send(message)
-            return self._reply(timeout)
-        except (QuickrollError, CallError, TypeError):
-            raise
-        except BaseException:  # After Ctrl-C the reply is still to come, and would be taken for the next request's.
-            self.close()
-            raise
-
-    def _reply(self, timeout: float | None) -> Any:
-        try:
-            self._await_word(timeout)
-            reply = self._wire.receive()
-        except (EOFError, OSError) as error:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(0 if isinstance(error, TimeoutError) else 2)
-            status, said = self._process.returncode, self._last_words()
-            self.close()
-            if status is None and timeout:
-                ending = f"hung for {format_duration(timeout)}. If it is only slow, raise --eval.timeout_s"
-            else:
-                ending = describe_exit(self._process.returncode or 0)
-            raise ProcessLostError(f"`{self._name}` {ending}.\n{said}".strip()) from None
+            raise self._lost(str(error)) from None
         if "refusal" in reply:
             raise QuickrollError(reply["refusal"])
         if "error" in reply:
             raise CallError(reply["error"])
         return reply["result"]
 
-    def _await_word(self, timeout: float | None) -> None:
-        """A dead guest's own child may be keeping the socket open, so the process is watched too."""
-        self._wire.socket.settimeout(timeout)
-        deadline, poller = time.monotonic() + (timeout or math.inf), select.poll()
-        poller.register(self._wire.socket, select.POLLIN)
-        while not poller.poll(200):
-            if self._process.poll() is not None:
-                raise EOFError
-            if time.monotonic() > deadline:
-                raise TimeoutError
+    def _exchange(self, message: list[Any] | None, timeout: float | None) -> Any:
+        try:
+            self.child.limit_waits(timeout)
+            if message:
+                self.child.send(message)
+            while (reply := self.child.receive()) is None:
+                lifeline.heartbeat()
+            return reply
+        except TypeError:  # It was no plain data, and nothing was sent.
+            raise
+        except BaseException:  # After Ctrl-C the reply is still to come, and would be taken for the next request's.
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.child.close()
 
 
-def _end(process: subprocess.Popen[bytes], lifeline: int, log: IO[bytes]) -> None:
-    os.close(lifeline)
-    kill_child(process)
-    log.close()
+class _Proxy:
+    """Stands for the object that a guest holds."""
+
+    def __init__(self, guest: Guest) -> None:
+        self._guest = guest
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return lambda *given, **named: self._guest.request("call", method, given, named)
+
+    def close(self) -> None:
+        with contextlib.suppress(CallError, ProcessLostError):
+            self._guest.request("call", "close")
 
 
-@cache
-def ask_once(command: tuple[str, ...], function: str, arguments: str) -> Any:
-    """Call `module:name` in a new guest, with `arguments` as JSON. It is cached, since a study asks for each cell."""
-    guest = Guest(command)
-    try:
-        return guest.run(function, **json.loads(arguments))
-    except CallError as error:
-        raise QuickrollError(f"In `{shlex.join(command)}`: {error}") from None
-    finally:
-        guest.close()
+def _await_visitor(door: socket.socket, process: subprocess.Popen[bytes]) -> socket.socket | None:
+    door.settimeout(0.05)
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(TimeoutError):
+            return door.accept()[0]
+    return None
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    return f"{function.__module__}:{function.__name__}"
+
+
+_answers: dict[str, Any] = {}
+
+
+def ask_once[**P, T](command: Sequence[str], function: Callable[P, T], /, *given: P.args, **named: P.kwargs) -> T:
+    """Call a portable function in a new guest. The answer is kept, since a study asks for each cell."""
+    question = json.dumps([command, _name_of(function), given, named])
+    if question not in _answers:
+        with contextlib.closing(Guest(command)) as guest:
+            try:
+                _answers[question] = guest.run(function, *given, **named)
+            except CallError as error:
+                raise QuickrollError(f"In `{shlex.join(command)}`: {error}") from None
+    return cast(T, _answers[question])
 
 
 def guest_versions(command: Sequence[str], packages: Sequence[str]) -> dict[str, str]:
     """Return the guest's version of Python, of NumPy, and of each of `packages` that it has."""
-    arguments = json.dumps({"packages": ["numpy", *packages]})
-    return dict(ask_once(tuple(command), "quickroll.process.portable.serving:versions", arguments))
+    return dict(ask_once(command, installs.versions, ["numpy", *packages]))

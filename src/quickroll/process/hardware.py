@@ -46,3 +46,11 @@ def cgroup_headroom(root: Path, groups: list[str]) -> list[float]:
                 used = dict(map(str.split, (base / level / "memory.stat").read_text().splitlines()))[used_field]
                 headroom.append(float((base / level / limit_file).read_text()) - float(used))
     return headroom
+
+
+def tree_cpu_seconds(pid: int) -> float:
+    """Of a process and those that it started. It is zero if the process has ended."""
+    with contextlib.suppress(psutil.Error):
+        root = psutil.Process(pid)
+        return float(sum(sum(member.cpu_times()[:2]) for member in (root, *root.children(recursive=True))))
+    return 0.0

@@ -5,6 +5,10 @@ import os
 import signal
 import sys
 import threading
+from typing import Callable
+
+# Long work calls this between its steps, so that it is not taken for a hang. A child whose parent listens replaces it.
+heartbeat: Callable[[], None] = lambda: None  # noqa: E731
 
 
 def die_with_parent() -> None:

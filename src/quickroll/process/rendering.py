@@ -1,12 +1,14 @@
 """Choosing the OpenGL renderer that workers use."""
 
-import json
 import os
-import subprocess
 import sys
+from functools import partial
+from typing import NamedTuple
 
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.renderer import NO_RENDERER, SOFTWARE, Renderer
+from quickroll.process.children import probe
+from quickroll.process.portable.egl import choose_egl_device, egl_devices, is_software
 
 BACKENDS = ("egl", "osmesa", "glfw", "cgl")
 
@@ -40,22 +42,36 @@ def choose_renderer(device: str = "auto", stored: str | None = None, cuda_index:
 def _probe(backend: str, device: str, cuda_index: int) -> Renderer | str:
     """Try it in another process, since a backend is chosen once, on import, and a bad one can crash."""
     environment = {"MUJOCO_GL": backend} | ({"PYOPENGL_PLATFORM": backend} if backend in ("egl", "osmesa") else {})
-    inherited = {name: value for name, value in os.environ.items() if name != "PYOPENGL_PLATFORM"}
-    command = [sys.executable, "-P", "-m", "quickroll.process.gl_probe", device, str(cuda_index)]
-    try:
-        probe = subprocess.run(
-            command, env=inherited | environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
-        )
-    except subprocess.TimeoutExpired:
-        return "it hangs"
-    if probe.returncode:
-        return (probe.stderr.strip().splitlines() or [f"it crashes with status {probe.returncode}"])[-1]
-    found = json.loads(probe.stdout.splitlines()[-1])
-    if device != "auto" and found["software"] != (device == "cpu"):
-        return f"it renders on the {'CPU' if found['software'] else 'GPU'}"
-    if found["egl_device"] is not None:
-        environment |= egl_environment(found["egl_device"], os.environ.get("CUDA_VISIBLE_DEVICES"))
-    return Renderer(f"{backend} ({SOFTWARE if found['software'] else found['vendor']})", environment, cuda_index)
+    found = probe(partial(_open_a_context, device, cuda_index), {"PYOPENGL_PLATFORM": None, **environment})
+    if isinstance(found, str):
+        return found
+    if device != "auto" and found.software != (device == "cpu"):
+        return f"it renders on the {'CPU' if found.software else 'GPU'}"
+    if found.egl_device is not None:
+        environment |= egl_environment(found.egl_device, os.environ.get("CUDA_VISIBLE_DEVICES"))
+    return Renderer(f"{backend} ({SOFTWARE if found.software else found.vendor})", environment, cuda_index)
+
+
+class _Context(NamedTuple):
+    software: bool
+    vendor: str
+    egl_device: int | None
+
+
+def _open_a_context(device: str, cuda_index: int) -> _Context:
+    """Make an OpenGL context as MuJoCo would, and see what renders."""
+    import mujoco
+    from OpenGL import GL
+
+    egl_device = None
+    if os.environ["MUJOCO_GL"] == "egl":
+        egl_device = int(os.environ.get("MUJOCO_EGL_DEVICE_ID") or choose_egl_device(egl_devices(), device, cuda_index))
+        os.environ["MUJOCO_EGL_DEVICE_ID"] = str(egl_device)
+    context = mujoco.GLContext(64, 64)
+    context.make_current()
+    renderer, vendor = (GL.glGetString(name).decode() for name in (GL.GL_RENDERER, GL.GL_VENDOR))
+    context.free()
+    return _Context(is_software(renderer), vendor, egl_device)
 
 
 def egl_environment(egl_device: int, cuda_visible: str | None) -> dict[str, str]:

@@ -1,15 +1,16 @@
 """Choosing the Vulkan driver that SAPIEN draws with."""
 
-import json
+import ctypes
 import os
-import subprocess
+import struct
 import sys
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.renderer import SOFTWARE, VULKAN_DEVICE, Renderer
+from quickroll.process.children import probe
 
 DRIVER_VARIABLES = ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")  # Older loaders read only the second.
 SYSTEM_ROOTS = ("/etc", "/usr/local/share", "/usr/share")
@@ -17,6 +18,9 @@ NEEDED_EXTENSION = "VK_KHR_external_semaphore_fd"  # SAPIEN asks for it, and old
 RAY_TRACING = "VK_KHR_ray_tracing_pipeline"
 NVIDIA = 0x10DE
 VENDORS = {NVIDIA: "NVIDIA", 0x1002: "AMD", 0x8086: "Intel"}
+PROPERTIES_BYTES, EXTENSION_BYTES, MOST = 4096, 260, 1024
+CREATE_INFO = "@iPIPIPIP"  # VkInstanceCreateInfo.
+CPU_TYPE = 4
 ADVICE = (
     "For an NVIDIA GPU, install libvulkan1 and the driver's graphics libraries. A container also needs "
     "NVIDIA_DRIVER_CAPABILITIES=all. To draw on the CPU, install libvulkan1 and a recent lavapipe, such as "
@@ -46,8 +50,10 @@ def choose_vulkan(
     usable, reasons = [], []
     for driver in _drivers():
         found = _probe(driver)
-        reasons += [f"  {driver}: {found}"] if isinstance(found, str) else []
-        for one in [] if isinstance(found, str) else found:
+        if isinstance(found, str):
+            reasons.append(f"  {driver}: {found}")
+            continue
+        for one in found:
             if flaw := _flaw(one, device, traces_rays):
                 reasons.append(f"  {driver}: {one.name} {flaw}")
             else:
@@ -87,15 +93,33 @@ def _probe(driver: str) -> list[Device] | str:
     """The driver's devices, or why it cannot be asked."""
     if not Path(driver).exists():
         return "there is no such file"
-    command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("vulkan_probe.py"))]
-    environment = os.environ | dict.fromkeys(DRIVER_VARIABLES, driver)
+    found = probe(partial(_devices, driver), dict.fromkeys(DRIVER_VARIABLES, driver))  # A bad driver can crash.
+    return found or "it does not load, or finds no device"
+
+
+def _devices(driver: str) -> list[Device] | str:
     try:
-        probe = subprocess.run(
-            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
-        )
-    except subprocess.TimeoutExpired:
-        return "it hangs"
-    if probe.returncode:
-        return (probe.stderr.strip().splitlines() or [f"it crashes with status {probe.returncode}"])[-1]
-    devices = [Device(**one, driver=driver) for one in json.loads(probe.stdout.splitlines()[-1])]
-    return devices or "it does not load, or finds no device"
+        vulkan = ctypes.CDLL("libvulkan.so.1")
+    except OSError:
+        return "the Vulkan loader, libvulkan.so.1, is not installed"
+    instance = ctypes.c_void_p()
+    if vulkan.vkCreateInstance(struct.pack(CREATE_INFO, 1, *[0] * 7), None, ctypes.byref(instance)):
+        return []
+    count, handles = ctypes.c_uint32(MOST), (ctypes.c_void_p * MOST)()
+    if vulkan.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), handles):
+        return []
+    return [_described(vulkan, ctypes.c_void_p(handle), driver) for handle in handles[: count.value]]
+
+
+def _described(vulkan: ctypes.CDLL, device: ctypes.c_void_p, driver: str) -> Device:
+    properties = ctypes.create_string_buffer(PROPERTIES_BYTES)
+    vulkan.vkGetPhysicalDeviceProperties(device, properties)
+    _, _, vendor, _, kind, name = struct.unpack_from("@5I256s", properties)
+    count, listed = ctypes.c_uint32(MOST), ctypes.create_string_buffer(MOST * EXTENSION_BYTES)
+    vulkan.vkEnumerateDeviceExtensionProperties(device, None, ctypes.byref(count), listed)
+    extensions = [_text(one) for one, _ in struct.iter_unpack("@256sI", listed[: count.value * EXTENSION_BYTES])]  # type: ignore[arg-type]
+    return Device(_text(name), vendor, kind == CPU_TYPE, extensions, driver)
+
+
+def _text(field: bytes) -> str:
+    return field.partition(b"\0")[0].decode(errors="replace")

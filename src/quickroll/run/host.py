@@ -86,7 +86,8 @@ class Host:
         with self._warmed_up(work, first_jobs, notify) as engine, engine.watchdog.running():
             options = work.model._asdict()
             options["renderer_gigabytes"] = self._renderer_gigabytes(work.source)
-            context = LoadContext(work.benchmark, engine.sample, engine.size, notify=notify, **options)
+            sample = engine.watchdog.paused()(engine.sample)
+            context = LoadContext(work.benchmark, sample, engine.size, notify=notify, **options)
             asked = work.options.replicas if work.options.use_async_envs else 1
             with contextlib.ExitStack() as opened:
                 with engine.watchdog.watching():

@@ -1,6 +1,5 @@
 """What the parts of an experiment can show about themselves, beyond their settings."""
 
-import json
 import os
 import sys
 from collections.abc import Iterable
@@ -72,8 +71,7 @@ def _plugin(part: str, module: str, file: str | None, providers: Iterable[metada
 def _editable_package(benchmark: Benchmark) -> str:
     packages = list(benchmark.packages)
     if packages and isinstance(python := getattr(benchmark, "python", None), str) and python and is_ours(benchmark):
-        command = tuple(guest_command(python, "--env.python"))
-        found = ask_once(command, f"{installs.__name__}:editable", json.dumps({"packages": packages}))
+        found = ask_once(guest_command(python, "--env.python"), installs.editable, packages)
     else:
         found = installs.editable(packages)
     return f"{found[0]} is an editable install, so it may have changed unseen" if found else ""

@@ -9,6 +9,7 @@ from importlib import util
 from pathlib import Path
 from typing import Any, Protocol
 
+from quickroll.benchmarks.gym.survey import trials_limited_to
 from quickroll.benchmarks.registry import benchmark_name, open_benchmark
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError, not_installed
@@ -158,10 +159,11 @@ def _episodes_a_task(settings: Settings, benchmark: Benchmark) -> int:
 
 def open_tasks(settings: Settings) -> tuple[Benchmark, list[Task]]:
     options = settings.eval
-    with naming_the_file(settings.origins):
-        benchmark = open_benchmark(settings.env, settings.job.trust_remote_code)
     cap = options.max_episode_steps
-    tasks = [replace(task, max_steps=min(task.max_steps, cap or task.max_steps)) for task in benchmark.tasks()]
+    with trials_limited_to(options.timeout_s):
+        with naming_the_file(settings.origins):
+            benchmark = open_benchmark(settings.env, settings.job.trust_remote_code)
+        tasks = [replace(task, max_steps=min(task.max_steps, cap or task.max_steps)) for task in benchmark.tasks()]
     if len(tasks) * (n_episodes := _episodes_a_task(settings, benchmark)) > MAX_EPISODES:
         raise QuickrollError(
             f"{len(tasks):,} tasks × {n_episodes:,} episodes is over the limit of {MAX_EPISODES:,} episodes in a run. "

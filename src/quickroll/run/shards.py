@@ -1,17 +1,18 @@
 """Shards as processes on this machine."""
 
-import contextlib
-import subprocess
+import runpy
+import signal
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import IO
 
 from quickroll.core.errors import ERROR_PREFIX, INCOMPLETE_STATUS, REFUSED_STATUS, QuickrollError
 from quickroll.core.notices import Notice, Notify, warning
 from quickroll.core.request import shard_name
-from quickroll.process.children import describe_exit, kill_child, last_lines, start_child
+from quickroll.process.children import Child, describe_exit
 from quickroll.process.gpus import Gpu
 from quickroll.run.capacity import Share, count_workers
 from quickroll.run.plan import Plan
@@ -53,60 +54,60 @@ def shard_commands(plan: Plan, count: int, cores: int, gigabytes: float, gpus: S
     return commands
 
 
-class _Shard:
-    def __init__(self, command: ShardCommand, log: IO[bytes]) -> None:
-        self.command, self.log = command, log
-        self.deaths: list[int] = []  # How many of its episodes were stored at each.
-        self.start()
+def _evaluate(parent: Connection) -> None:
+    """A shard is a whole `quickroll eval`."""
+    sys.argv[1:] = ["eval", *parent.recv()]
+    runpy.run_module("quickroll", run_name="__main__")
 
-    def start(self) -> None:
-        self.process = start_child("quickroll.cli.shard", self.command.arguments, self.command.environment, self.log)
+
+class _Shard:
+    def __init__(self, command: ShardCommand, logs: Path) -> None:
+        self._command, self._log = command, logs / f"{command.name}.log"
+        self._deaths: list[int] = []  # How many of its episodes were stored at each.
+        self._start()
+
+    def _start(self) -> None:
+        self.child = Child.fresh(self._command.name, _evaluate, self._command.environment, log=self._log)
+        self.child.send(self._command.arguments)
+
+    def restart(self, stored: int, notify: Notify) -> bool:
+        """It has ended. Start it again if it died, and say whether it runs now."""
+        name, status, said = self.child.name, self.child.status or 0, self.child.last_words(20)
+        self.child.close()
+        if status in (0, INCOMPLETE_STATUS):
+            return False
+        if status == REFUSED_STATUS:
+            raise QuickrollError(f"{name} stopped: {said.rpartition(ERROR_PREFIX)[2]}")
+        self._deaths.append(stored)
+        if self._deaths.count(stored) > RESTARTS_WITHOUT_PROGRESS:
+            notify(warning(f"{name} keeps dying and is given up. Its log ends:\n{said}", "fault"))
+            return False
+        notify(Notice(f"{name} {describe_exit(status)}. Starting it again.", "fault"))
+        self._start()
+        return True
 
 
 def run_shards(
     commands: Sequence[ShardCommand], logs: Path, watch: Callable[[], Sequence[int]], notify: Notify
 ) -> None:
     """Run all to their end. `watch` shows the progress, and tells how many episodes each shard has stored."""
-    logs.mkdir(exist_ok=True)
-    with contextlib.ExitStack() as opened:
-        shards: dict[int, _Shard] = {}
-        try:
-            for place, command in enumerate(commands):
-                shards[place] = _Shard(command, opened.enter_context((logs / f"{command.name}.log").open("a+b")))
-            while shards:
-                start = time.monotonic()
-                ended = {place: shard for place, shard in shards.items() if shard.process.poll() is not None}
-                stored = watch()
-                for place, shard in ended.items():
-                    if not _restart(shard, stored[place], notify):
-                        del shards[place]
-                if shards:  # Watching reads every score, and must stay a small part of the work.
-                    time.sleep(min(10, max(0.3, 20 * (time.monotonic() - start))))
-        finally:
-            _stop([shard.process for shard in shards.values()])
-
-
-def _restart(shard: _Shard, stored: int, notify: Notify) -> bool:
-    kill_child(shard.process)
-    status, name = shard.process.returncode, shard.command.name
-    if status in (0, INCOMPLETE_STATUS):
-        return False
-    if status == REFUSED_STATUS:
-        raise QuickrollError(f"{name} stopped: {last_lines(shard.log, 20).rpartition(ERROR_PREFIX)[2]}")
-    shard.deaths.append(stored)
-    if shard.deaths.count(stored) > RESTARTS_WITHOUT_PROGRESS:
-        notify(warning(f"{name} keeps dying and is given up. Its log ends:\n{last_lines(shard.log)}", "fault"))
-        return False
-    notify(Notice(f"{name} {describe_exit(status)}. Starting it again.", "fault"))
-    shard.start()
-    return True
-
-
-def _stop(processes: Sequence[subprocess.Popen[bytes]]) -> None:
-    deadline = time.monotonic() + STOP_SECONDS
-    for process in processes:
-        process.terminate()
-    for process in processes:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(max(0, deadline - time.monotonic()))
-        kill_child(process)
+    shards: dict[int, _Shard] = {}
+    try:
+        for place, command in enumerate(commands):
+            shards[place] = _Shard(command, logs)
+        while shards:
+            start = time.monotonic()
+            ended = {place: shard for place, shard in shards.items() if shard.child.status is not None}
+            stored = watch()
+            for place, shard in ended.items():
+                if not shard.restart(stored[place], notify):
+                    del shards[place]
+            if shards:  # Watching reads every score, and must stay a small part of the work.
+                time.sleep(min(10, max(0.3, 20 * (time.monotonic() - start))))
+    finally:
+        deadline = time.monotonic() + STOP_SECONDS
+        for shard in shards.values():
+            shard.child.send_signal(signal.SIGTERM)
+        for shard in shards.values():
+            shard.child.wait(max(0, deadline - time.monotonic()))
+            shard.child.close()

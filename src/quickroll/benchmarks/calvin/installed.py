@@ -1,16 +1,14 @@
 """The user's copy of CALVIN's simulator: which version it is, and what will draw its frames."""
 
-import json
 import sys
 from functools import cache
 
-from quickroll.benchmarks.calvin.portable.probes import source_digest
+from quickroll.benchmarks.calvin.portable import probes
 from quickroll.benchmarks.held import PYTHON_FLAG, versions_in
 from quickroll.core.errors import ProcessLostError, QuickrollError
 from quickroll.core.renderer import SOFTWARE, Renderer
 from quickroll.process.guest import ask_once, guest_command
 
-PROBES = "quickroll.benchmarks.calvin.portable.probes"
 LIBRARIES = ("pybullet", "numpy", "scipy")  # SciPy does the task oracle's rotations.
 PINNED, FIXED = "1431a46", "797142c"
 # Every copy calls itself 0.0.1, and may have been edited, so its files say which it is.
@@ -26,7 +24,7 @@ EGL_ADVICE = (
 @cache
 def versions(python: str | None) -> dict[str, str]:
     """Empty if that Python has no `calvin_env`."""
-    digest = ask_once(_command(python), f"{PROBES}:source_digest", "{}") if python else source_digest()
+    digest = ask_once(_command(python), probes.source_digest) if python else probes.source_digest()
     if not digest:
         return {}
     return {"calvin_env": COMMITS.get(digest, f"files {digest}"), **versions_in(python, LIBRARIES)}
@@ -37,7 +35,7 @@ def egl_renderer(python: str | None, device: str, stored: str | None, card: int)
     if device == "auto" and stored and stored.startswith("egl"):
         device = "cpu" if SOFTWARE in stored else "auto"
     try:
-        found = ask_once(_command(python), f"{PROBES}:egl_renderer", json.dumps({"device": device, "card": card}))
+        found = ask_once(_command(python), probes.egl_renderer, device, card)
     except QuickrollError as error:
         reason = str(error).splitlines()[-1] if isinstance(error, ProcessLostError) else error
         raise QuickrollError(f"pybullet's EGL renderer does not start: {reason}\n{EGL_ADVICE}") from None
@@ -47,5 +45,5 @@ def egl_renderer(python: str | None, device: str, stored: str | None, card: int)
     return Renderer(name, {"EGL_VISIBLE_DEVICES": found["device"]}, card)
 
 
-def _command(python: str | None) -> tuple[str, ...]:
-    return tuple(guest_command(python or sys.executable, PYTHON_FLAG))
+def _command(python: str | None) -> list[str]:
+    return guest_command(python or sys.executable, PYTHON_FLAG)

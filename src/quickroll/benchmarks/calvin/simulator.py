@@ -3,18 +3,18 @@
 import numpy as np
 
 from quickroll.benchmarks.calvin.chains import HAND_POSE, ROBOT_START, SENTENCES, chains
+from quickroll.benchmarks.calvin.portable.player import ChainPlayer
 from quickroll.benchmarks.calvin.portable.world import CAMERAS
-from quickroll.benchmarks.held import Held, HeldSimulator
+from quickroll.benchmarks.held import HeldSimulator, hold
 from quickroll.core.records import Array, Observation, Task
 from quickroll.core.spaces import Space, flat_space, pack_observation
 
 
-class CalvinSimulator(HeldSimulator):
+class CalvinSimulator(HeldSimulator[ChainPlayer]):
     restarts_policy = True
 
     def __init__(self, task: Task, python: str | None, use_egl: bool, is_absolute: bool) -> None:
-        factory = "quickroll.benchmarks.calvin.portable.player:ChainPlayer"
-        super().__init__(Held(python, factory, use_egl=use_egl, is_absolute=is_absolute))
+        super().__init__(hold(python, ChainPlayer, use_egl, is_absolute))
         self._hold = np.array([*(HAND_POSE if is_absolute else [0] * 6), 1], np.float32)
         # The authors' absolute action is (position, orientation, gripper).
         self._space: Space = {"tuple": list(map(flat_space, (3, 3, 1)))} if is_absolute else flat_space(7)
@@ -23,9 +23,7 @@ class CalvinSimulator(HeldSimulator):
     def vary(self, task: Task) -> None:
         start, subtasks = chains()[task.id]
         sentences = [SENTENCES[name] for name in subtasks]
-        self._held.call(
-            "choose", robot=np.array(ROBOT_START), scene=start.scene(), subtasks=subtasks, sentences=sentences
-        )
+        self._held.choose(np.array(ROBOT_START), start.scene(), list(subtasks), sentences)
 
     def raw_observation(self) -> Observation:
         """As CALVIN's `get_obs()`, without the tactile camera."""

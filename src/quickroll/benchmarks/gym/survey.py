@@ -1,72 +1,81 @@
 """Looking at environments before a run, in a process of their own, since one may crash or hold a renderer."""
 
+import contextlib
 import json
-import os
 import pickle
-import subprocess
-import sys
-import tempfile
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from multiprocessing.connection import Connection
+from typing import Protocol
 
+from quickroll.benchmarks.gym.portable.making import Recipe
+from quickroll.benchmarks.gym.portable.player import Reading
 from quickroll.benchmarks.gym.portable.trial import Found, Trial
 from quickroll.benchmarks.held import hold
-from quickroll.core.errors import CallError, QuickrollError
-from quickroll.process.children import describe_exit, kill_child, last_lines, start_child
-from quickroll.process.lifeline import die_with_parent
+from quickroll.core.errors import CallError, ProcessLostError, QuickrollError
+from quickroll.process import lifeline
+from quickroll.process.children import START_SECONDS, Child
 from quickroll.process.portable.blame import described
 
-if TYPE_CHECKING:
-    from quickroll.benchmarks.gym.benchmark import Gym
-
-SECONDS_A_TASK = 600
+_timeout = ContextVar[float]("timeout", default=START_SECONDS)
 
 
-def survey(benchmark: "Gym") -> dict[str, Found]:
+class Environments(Protocol):
+    @property
+    def python(self) -> str | None: ...
+
+    def names(self) -> Sequence[str]: ...
+
+    def recipe(self, name: str) -> Recipe: ...
+
+    def reading(self) -> Reading: ...
+
+
+@contextlib.contextmanager
+def trials_limited_to(seconds: float) -> Iterator[None]:
+    """A benchmark knows only its own flags, so this tells its trials of `--eval.timeout_s`."""
+    before = _timeout.set(seconds)
+    try:
+        yield
+    finally:
+        _timeout.reset(before)
+
+
+def survey(benchmark: Environments) -> dict[str, Found]:
     """What a trial finds of each task."""
-    return _survey(pickle.dumps(benchmark), len(benchmark.names()))
+    return _survey(pickle.dumps(benchmark))
 
 
 @cache
-def _survey(pickled_benchmark: bytes, tasks: int) -> dict[str, Found]:
+def _survey(pickled_benchmark: bytes) -> dict[str, Found]:
     """A study asks the same for each of its cells."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
-        letter = Path(folder, "letter")
-        letter.write_bytes(pickled_benchmark)
-        child = start_child(__name__, [str(letter)], {}, log)
+    with contextlib.closing(Child.fresh("it", _try_each_task)) as child:
+        child.limit_waits(START_SECONDS)
+        child.send(pickled_benchmark)
         try:
-            status = child.wait(SECONDS_A_TASK * tasks)
-        except subprocess.TimeoutExpired:
-            raise QuickrollError(f"The environment does not start: it hangs.\n{last_lines(log)}") from None
-        finally:
-            kill_child(child)
-        if not letter.with_suffix(".json").exists():
-            raise QuickrollError(f"The environment does not start: it {describe_exit(status)}.\n{last_lines(log, 12)}")
-        answer = json.loads(letter.with_suffix(".json").read_bytes())
-    if isinstance(answer, str):
-        raise QuickrollError(answer)
-    return dict(answer)
+            while (found := child.receive()) is None:
+                child.limit_waits(_timeout.get())
+        except ProcessLostError as error:
+            raise QuickrollError(f"The environment does not start: {error}") from None
+    return dict(found)
 
 
-def _answer(benchmark: "Gym") -> dict[str, Any] | str:
+def _try_each_task(parent: Connection) -> None:
+    """It sends None for each heartbeat, and then what it has found."""
+    benchmark: Environments = pickle.loads(parent.recv())
+    lifeline.heartbeat = lambda: parent.send(None)
     found = {}
-    for name in benchmark.names():
-        try:
+    try:
+        for name in benchmark.names():
+            lifeline.heartbeat()
             trial = hold(benchmark.python, Trial, benchmark.recipe(name), benchmark.reading())
             found[name] = trial.run()
             trial.close()
-        except QuickrollError as error:
-            return str(error)
-        except CallError as error:  # A guest has described it already.
-            return f"The environment {name} does not start: {error}"
-        except (Exception, SystemExit) as error:
-            return f"The environment {name} does not start: {described(error)}"
-    return found
-
-
-if __name__ == "__main__":
-    die_with_parent()
-    letter = Path(sys.argv.pop())
-    letter.with_suffix(".json").write_text(json.dumps(_answer(pickle.loads(letter.read_bytes()))))
-    os._exit(0)  # A renderer's teardown may hang or crash.
+    except QuickrollError as error:
+        parent.send(QuickrollError(str(error)))
+    except BaseException as error:
+        reason = str(error) if isinstance(error, CallError) else described(error)  # A guest has described its own.
+        parent.send(QuickrollError(f"The environment {name} does not start: {reason}"))
+    else:
+        parent.send(json.loads(json.dumps(found)))  # As a guest gives it, with none of the environment's own types.

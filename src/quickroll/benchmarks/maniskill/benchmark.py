@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from quickroll.benchmarks.held import PYTHON_FLAG, Held, HeldSimulator, versions_in
+from quickroll.benchmarks.held import PYTHON_FLAG, HeldSimulator, hold, versions_in
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, match_name
+from quickroll.benchmarks.maniskill.portable.player import ManiSkillTask, step_limits
 from quickroll.core.errors import QuickrollError, install_command
 from quickroll.core.limits import MAX_STEPS, require_range
 from quickroll.core.records import Array, Task
@@ -20,7 +21,6 @@ from quickroll.process.guest import ask_once, guest_command
 from quickroll.process.vulkan import choose_vulkan
 from quickroll.settings.flags import comma_list
 
-INSIDE = "quickroll.benchmarks.maniskill.portable.player"
 HOW_TO_INSTALL = (
     f"Add the extra 'maniskill' with `{install_command('quickroll[maniskill]')}`, or run "
     "`pip install mani-skill` in another environment and pass --env.python=PATH/TO/bin/python."
@@ -105,8 +105,7 @@ class ManiSkill(Benchmark):
         typed = typed if re.search(r"[-_ ]v\d+$", typed.lower()) else f"{typed}-v1"
         limits: Mapping[str, int] = STEP_LIMITS
         if typed.lower() not in map(str.lower, limits):
-            command = tuple(guest_command(self.python or sys.executable, PYTHON_FLAG))
-            limits = ask_once(command, f"{INSIDE}:step_limits", "{}")
+            limits = ask_once(guest_command(self.python or sys.executable, PYTHON_FLAG), step_limits)
         name = match_name(typed, list(limits), "ManiSkill task", "`quickroll list maniskill` shows the common ones.")
         return name, limits[name]
 
@@ -122,7 +121,7 @@ class ManiSkill(Benchmark):
             "control_mode": self.control_mode and self.control_mode.strip().lower(),
             "obs_mode": self.obs_mode,
         }
-        return ManiSkillSimulator(Held(self.python, f"{INSIDE}:ManiSkillTask", name=task.name, arguments=arguments))
+        return ManiSkillSimulator(hold(self.python, ManiSkillTask, task.name, arguments))
 
     def scoring(self) -> Scoring:
         other = SUCCESS_ONCE if self.success_at == "last step" else SUCCESS_AT_END
@@ -135,14 +134,14 @@ class ManiSkill(Benchmark):
         return Traits(how_to_install=HOW_TO_INSTALL, choose_renderer=choose_vulkan)
 
 
-class ManiSkillSimulator(HeldSimulator):
+class ManiSkillSimulator(HeldSimulator[ManiSkillTask]):
     def measures(self) -> dict[str, float]:
         return super().measures() | {SUCCESS_AT_END: float(self._latest["success"])}
 
     def picture(self, seen: Mapping[str, Array]) -> Array | None:
-        frame: Array | None = super().picture(seen) if self.cameras else self._held.call("picture")
+        frame: Array | None = super().picture(seen) if self.cameras else self._held.picture()
         return frame
 
     def hold_action(self) -> Array:
-        action: Array = self._held.call("hold_action")
+        action: Array = self._held.hold_action()
         return action

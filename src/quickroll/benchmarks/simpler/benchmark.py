@@ -1,6 +1,5 @@
 """SimplerEnv's flags, tasks and score."""
 
-import json
 import re
 import sys
 from collections.abc import Sequence
@@ -12,7 +11,8 @@ from typing import Literal
 from quickroll.benchmarks.held import PYTHON_FLAG, versions_in
 from quickroll.benchmarks.simpler.grids import AGGREGATION, BRIDGE, MATCHING, RAY_TRACED, Cell, cells
 from quickroll.benchmarks.simpler.portable.progress import GRASPED
-from quickroll.benchmarks.simpler.simulator import INSIDE, SimplerSimulator
+from quickroll.benchmarks.simpler.portable.stages import ready
+from quickroll.benchmarks.simpler.simulator import SimplerSimulator
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.records import Staged, Task
 from quickroll.core.renderer import Renderer
@@ -128,8 +128,8 @@ class Simpler(Benchmark):
     def _ready_stages(self, tasks: Sequence[Task]) -> None:
         starts = [cells()[task.name].start for task in tasks]
         solid = sorted({start.stage for start in starts if "Drawer" not in start.env})
-        arguments = json.dumps({"stages": sorted({start.stage for start in starts}), "solid": solid})
-        ask_once(tuple(guest_command(self.python or sys.executable, PYTHON_FLAG)), f"{INSIDE}.stages:ready", arguments)
+        stages = sorted({start.stage for start in starts})
+        ask_once(guest_command(self.python or sys.executable, PYTHON_FLAG), ready, stages, solid)
 
 
 @cache

@@ -5,21 +5,20 @@ from dataclasses import asdict
 
 import numpy as np
 
-from quickroll.benchmarks.held import Held, HeldSimulator
+from quickroll.benchmarks.held import HeldSimulator, hold
 from quickroll.benchmarks.simpler.grids import GOOGLE_ROBOT, RAY_TRACED, cells
+from quickroll.benchmarks.simpler.portable.player import Player
 from quickroll.core.records import Array, Task
 from quickroll.core.renderer import VULKAN_DEVICE
 from quickroll.core.scoring import SUCCESS_AT_END
 
-INSIDE = "quickroll.benchmarks.simpler.portable"
 
-
-class SimplerSimulator(HeldSimulator):
+class SimplerSimulator(HeldSimulator[Player]):
     restarts_policy = True
 
     def __init__(self, task: Task, python: str | None, may_terminate: bool, traces_rays: bool) -> None:
         device = os.environ.get(VULKAN_DEVICE, "")
-        super().__init__(Held(python, f"{INSIDE}.player:Player", may_terminate=may_terminate, device=device))
+        super().__init__(hold(python, Player, may_terminate, device))
         self._may_terminate, self._traces_rays = may_terminate, traces_rays
         self.vary(task)
 
@@ -28,7 +27,7 @@ class SimplerSimulator(HeldSimulator):
         start = asdict(self._start)
         for name in () if self._traces_rays else RAY_TRACED:
             start["arguments"].pop(name, None)
-        self._held.call("choose", start=start)
+        self._held.choose(start)
 
     def prompt(self) -> str | None:
         """The environment has the last word. Only a prompt that differs from the task's text may change."""

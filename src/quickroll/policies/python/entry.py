@@ -21,7 +21,7 @@ from quickroll.policies.python.declared import FLAGS, SHARED_NAMES, Declared, sp
 from quickroll.policies.python.named_files import NamedFile, named_files, require_unchanged
 from quickroll.policies.python.portable.host import HeldPolicy
 from quickroll.policies.python.portable.known import ARGUMENTS
-from quickroll.policies.python.runner import HERE, Caller, PythonPolicy, PythonSource, in_this_process
+from quickroll.policies.python.runner import HERE, PythonPolicy, PythonSource
 from quickroll.process.entry import read_entry
 from quickroll.process.guest import Guest, ask_once, guest_command, guest_versions
 from quickroll.process.portable import entries
@@ -86,7 +86,7 @@ class EntrySource(PolicySource):
         """Call a function of `entries` about this entry, in the policy's own Python."""
         if not self._command:
             return function(list(self._entry))
-        return ask_once(tuple(self._command), _name_of(function), json.dumps({"entry": self._entry}))
+        return ask_once(self._command, function, list(self._entry))
 
     def on_its_own_card(self) -> PolicySource:
         twin = copy.copy(self)
@@ -117,22 +117,18 @@ class EntrySource(PolicySource):
         start = partial(self._start, context, log)
         return PythonPolicy(start, where, self._rename_map, context, self._declared, is_entry=True)
 
-    def _start(self, context: LoadContext, log: Path | None) -> Caller:
+    def _start(self, context: LoadContext, log: Path | None) -> HeldPolicy:
         """Load the policy, at the start of a run or in place of a guest that has died."""
         require_unchanged(self._named_files)
-        reading: dict[str, Any] = {
-            "declared": self._declared,
-            "authors_method": context.benchmark.traits().authors_method,
-        }
+        entry, method = list(self._entry), context.benchmark.traits().authors_method
         if not self._command:
-            return in_this_process(HeldPolicy(list(self._entry), self._arguments(self._ask), **reading))
+            return HeldPolicy(entry, self._arguments(self._ask), self._declared, method)
         guest = _guest_of(context.memo, self._command, log, context.timeout)
         try:
-            arguments = self._arguments(lambda function: guest.run(_name_of(function), entry=self._entry))
-            guest.hold(_name_of(HeldPolicy), entry=self._entry, arguments=_sendable(arguments), **reading)
+            arguments = self._arguments(lambda function: guest.run(function, entry))
+            return guest.hold(HeldPolicy, entry, _sendable(arguments), self._declared, method)
         except CallError as error:
             raise QuickrollError(f"The policy does not load: {error}") from None
-        return guest.call
 
 
 def _type_named(names: list[str]) -> Any:
@@ -154,10 +150,6 @@ def _sendable(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return sendable
 
 
-def _name_of(function: Callable[..., Any]) -> str:
-    return f"{function.__module__}:{function.__name__}"
-
-
 class _KeptGuest:
     """Ends the guest when the session drops it, even if a traceback still refers to the guest."""
 
@@ -169,6 +161,6 @@ class _KeptGuest:
 def _guest_of(memo: dict[Any, Any], command: list[str], log: Path | None, timeout: float | None) -> Guest:
     """A session keeps the guest, with all that it has imported, for its next run in the same folder."""
     kept: _KeptGuest | None = memo.get("guest")
-    if not (kept and kept.made_for == (command, log, timeout) and kept.guest.close.alive):
+    if not (kept and kept.made_for == (command, log, timeout) and not kept.guest.child.is_closed):
         kept = memo["guest"] = _KeptGuest(command, log, timeout)
     return kept.guest

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from quickroll.core.elsewhere import PolicyElsewhere
-from quickroll.core.errors import CallError, ProcessLostError, QuickrollError, unknown
+from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.limits import MAX_PARALLEL, require_range
 from quickroll.core.notices import Notice
 from quickroll.core.observations import PROMPT, prompt_of
@@ -31,8 +31,6 @@ DRAWS_IN_A_BATCH = (
     "Going on at batch size 1, because the policy draws from a global random number generator, which cannot give each "
     "row of a batch its own episode's numbers. Draw from a generator in each episode's memory to keep the batches."
 )
-
-type Caller = Callable[..., Any]  # Calls a method of a `HeldPolicy` by its name.
 
 
 class PythonSource(PolicySource):
@@ -68,17 +66,13 @@ def load_here(
     thing: Any, arguments: dict[str, Any], declared: Declared, rename_map: Mapping[str, str], context: LoadContext
 ) -> "PythonPolicy":
     held = HeldPolicy(None, arguments, declared, context.benchmark.traits().authors_method, thing)
-    return PythonPolicy(lambda: in_this_process(held), HERE, rename_map, context, declared)
-
-
-def in_this_process(held: HeldPolicy) -> Caller:
-    return lambda method, **arguments: getattr(held, method)(**arguments)
+    return PythonPolicy(lambda: held, HERE, rename_map, context, declared)
 
 
 class PythonPolicy(PolicyElsewhere):
     def __init__(
         self,
-        start: Callable[[], Caller],
+        start: Callable[[], HeldPolicy],
         where: str,
         rename_map: Mapping[str, str],
         context: LoadContext,
@@ -86,15 +80,15 @@ class PythonPolicy(PolicyElsewhere):
         is_entry: bool = False,
     ) -> None:
         super().__init__(context.notify)
-        self._start, self._call, self._rename_map = start, start(), rename_map
+        self._start, self._held, self._rename_map = start, start(), rename_map
         self._most_steps = declared.get("n_action_steps")
-        self.borrowed.callback(self._release)
+        self.borrowed.callback(lambda: self._held.close())
         try:
-            settings = self._call("settings")
+            settings = self._held.settings()
             self._pace(settings, where, context)
             # The caller may look into an object in memory afterwards, so only one that keeps nothing is copied.
             may_copy = where == HERE and (settings["is_watched"] or (is_entry and bool(settings["reset"])))
-            self.is_self_contained = self.one_at_a_time and may_copy and self._call("is_self_contained")
+            self.is_self_contained = self.one_at_a_time and may_copy and self._held.is_self_contained()
             context.notify(Notice(_reading(settings, declared)))
             (self._fit_raw if settings["is_raw"] else self._fit)(settings, context)
             for note in settings["notes"]:
@@ -126,7 +120,7 @@ class PythonPolicy(PolicyElsewhere):
                 "and history would have no effect. Drop them."
             )
         self.needs = Needs(raw=True)
-        self._call("require_fit", raw=sample.raw, action_size=sample.action_size)
+        self._held.require_fit(sample.raw, sample.action_size)
         parts = [
             f"{'.'.join(map(str, path))} {np.shape(leaf)}".strip()
             for path, leaf in leaves(unpack_observation(sample.raw))
@@ -159,10 +153,10 @@ class PythonPolicy(PolicyElsewhere):
 
     def ask(self, turns: Sequence[Turn], numbers: list[int], ended: list[int]) -> list[Array | Abort]:
         rows = [self._row(turn, number) for turn, number in zip(turns, numbers, strict=True)]
-        return list(map(self._read, self._call("answers", rows=rows, ended=ended, batches=self.batch_size > 1)))
+        return list(map(self._read, self._held.answers(rows, ended, batches=self.batch_size > 1)))
 
     def revive(self) -> None:
-        self._call = self._start()
+        self._held = self._start()
 
     def _row(self, turn: Turn, number: int) -> dict[str, Any]:
         task = turn.job.task
@@ -191,10 +185,6 @@ class PythonPolicy(PolicyElsewhere):
             self.batch_size = 1
             self._notify(Notice(DRAWS_IN_A_BATCH, "speed"))
         return Abort(f"The policy failed: {answer.get('error') or answer['again']}", blameless="again" in answer)
-
-    def _release(self) -> None:
-        with contextlib.suppress(ProcessLostError, CallError):
-            self._call("close")
 
 
 def _reading(settings: Mapping[str, Any], declared: Declared) -> str:

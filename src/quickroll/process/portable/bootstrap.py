@@ -31,11 +31,12 @@ class _SentModules:
         exec(compile(self._sources[module.__name__], f"<{module.__name__}>", "exec"), vars(module))
 
 
-def main(connection: socket.socket, sources: dict[str, str]) -> None:
-    # A launcher such as `conda run` passes on neither input nor output, so both come through the socket.
+def main(door: socket.socket, sources: dict[str, str]) -> None:
     descriptors = array.array("i")
-    descriptors.frombytes(connection.recvmsg(1, socket.CMSG_LEN(2 * descriptors.itemsize))[1][0][2])
-    lifeline, log = descriptors
+    descriptors.frombytes(door.recvmsg(1, socket.CMSG_LEN(3 * descriptors.itemsize))[1][0][2])
+    door.close()
+    lifeline, log, connection = descriptors
+    os.set_inheritable(connection, False)
     for source, target in ((lifeline, 0), (log, 1), (log, 2)):
         os.dup2(source, target)
     for stream in (sys.stdout, sys.stderr):
@@ -43,4 +44,4 @@ def main(connection: socket.socket, sources: dict[str, str]) -> None:
     faulthandler.enable()
     sys.meta_path.insert(0, _SentModules(sources))
     importlib.import_module("quickroll.process.lifeline").die_with_parent()
-    importlib.import_module("quickroll.process.portable.serving").serve(connection)
+    importlib.import_module("quickroll.process.portable.serving").serve(socket.socket(fileno=connection))

@@ -135,7 +135,9 @@ def _module(entry: Entry) -> ModuleType:
         try:
             with Randomness(0).in_use():
                 module = _installed(entry.module) if entry.code is None else _run(entry.file, entry.code)
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             again = (
                 " Each evaluation imports it anew. If it can be imported only once, pass the object itself, or give it "
                 f"a process of its own with {entry.flag.replace('entry', 'python')}."

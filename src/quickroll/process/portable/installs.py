@@ -1,9 +1,15 @@
-"""Tells which installed packages their versions do not pin."""
+"""The versions of installed packages, and which packages their versions do not pin."""
 
 from __future__ import annotations
 
 import json
+import platform
 from importlib import metadata
+
+
+def versions(packages: list[str]) -> dict[str, str]:
+    found = {name: next(iter(metadata.distributions(name=name)), None) for name in packages}
+    return {"python": platform.python_version(), **{name: one.version for name, one in found.items() if one}}
 
 
 def editable(packages: list[str]) -> list[str]:

@@ -3,46 +3,37 @@
 from __future__ import annotations
 
 import importlib
-import platform
 import socket
-from importlib import metadata
 from typing import Any
 
 from quickroll.core.errors import CallError, QuickrollError
+from quickroll.process import lifeline
 from quickroll.process.portable import blame
 from quickroll.process.portable.wire import Wire
 
 
-class _Holder:
-    held: Any = None
-
-    def hold(self, factory: str, arguments: dict[str, Any]) -> None:
-        module, _, name = factory.partition(":")
-        self.held = None
-        self.held = getattr(importlib.import_module(module), name)(**arguments)
-
-    def run(self, function: str, arguments: dict[str, Any]) -> Any:
-        module, _, name = function.partition(":")
-        return getattr(importlib.import_module(module), name)(**arguments)
-
-    def call(self, method: str, arguments: dict[str, Any]) -> Any:
-        return getattr(self.held, method)(**arguments)
-
-
-def versions(packages: list[str]) -> dict[str, str]:
-    found = {name: next(iter(metadata.distributions(name=name)), None) for name in packages}
-    return {"python": platform.python_version(), **{name: one.version for name, one in found.items() if one}}
+def _imported(name: str) -> Any:
+    module, _, attribute = name.partition(":")
+    return getattr(importlib.import_module(module), attribute)
 
 
 def serve(connection: socket.socket) -> None:
-    wire, holder = Wire(connection), _Holder()
+    wire, held = Wire(connection), None
     blame.whole_tracebacks = True
+    lifeline.heartbeat = lambda: wire.send(None)
     wire.send({"result": None})
     while True:
-        verb, *arguments = wire.receive()
+        verb, name, given, named = wire.recv()
         try:
-            wire.send({"result": getattr(holder, verb)(*arguments)})
+            if verb == "hold":
+                held = None  # The earlier object gives its memory back first.
+                held = _imported(name)(*given, **named)
+                wire.send({"result": None})
+            elif verb == "run":
+                wire.send({"result": _imported(name)(*given, **named)})
+            else:
+                wire.send({"result": getattr(held, name)(*given, **named)})
         except QuickrollError as error:
             wire.send({"refusal": str(error)})
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             wire.send({"error": str(error) if isinstance(error, CallError) else blame.described(error)})

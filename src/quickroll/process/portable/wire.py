@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import socket
 import struct
@@ -10,12 +11,15 @@ from typing import Any
 import numpy as np
 
 ARRAY = "#array"
+BUFFER_BYTES = 2**22
 LENGTH = struct.Struct("<Q")
 
 
 class Wire:
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
+        with contextlib.suppress(OSError):  # A system may allow less.
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BUFFER_BYTES)
 
     def send(self, message: Any) -> None:
         arrays = []
@@ -33,7 +37,10 @@ class Wire:
         for array in arrays:
             self.socket.sendall(array.data)
 
-    def receive(self) -> Any:
+    def close(self) -> None:
+        self.socket.close()
+
+    def recv(self) -> Any:
         """Raises `EOFError` if the other side is gone."""
         (length,) = LENGTH.unpack(self._filled(bytearray(LENGTH.size)))
         return json.loads(self._filled(bytearray(length)), object_hook=self._decode)

@@ -16,8 +16,7 @@ from quickroll.policies.made_up import MadeUpEpisode, first_turns
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes
 from quickroll.run.replicas.allotment import QUICKEST_WORTH_FORKING, Allotment, can_fork, cpu_replicas
-from quickroll.run.replicas.handle import Relay, Replica, ReplicaProcess
-from quickroll.run.replicas.program import Loaded
+from quickroll.run.replicas.replica import Loaded, Relay, Replica, ReplicaProcess
 
 SURELY_SLOW_GIGABYTES = 1.5  # Such a model needs no trial, which would take seconds.
 IDLE_WORKERS = (
@@ -126,13 +125,13 @@ class Replicas:
 
         def restart(place: Place) -> ReplicaProcess:
             process = start(place)
-            process.send(context.sample())
+            process.child.send(context.sample())
             process.receive(lambda notice: None)
             return process
 
         processes = list(map(start, places))  # They all load at once.
         for process in processes:
-            process.send(context.sample())
+            process.child.send(context.sample())
         replicas: list[Policy] = []
         for place, process in zip(places, processes, strict=True):
             replicas.append(Replica(process, process.receive(context.notify), partial(restart, place), context.notify))

@@ -164,7 +164,7 @@ def _measure_worker(
     every = steps_a_frame(engine.sample().fps, BLIND_FRAMES_PER_SECOND)
     frames = -(-steps // every) + 1 if blind else -(-steps // actions_per_call)
     return WorkerCost(
-        psutil.Process(engine.workers[0].process.pid).memory_info().rss / GIGABYTE,
+        psutil.Process(engine.workers[0].child.pid).memory_info().rss / GIGABYTE,
         build_seconds + max(0, first.seconds["cpu"] - drawing / frames),
         seconds["reset"],
         seconds["physics"] / steps,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from quickroll.core.errors import QuickrollError
-from quickroll.process.gl_probe import choose_egl_device, egl_devices, is_software
+from quickroll.process.portable.egl import choose_egl_device, egl_devices, is_software
 
 GL_VENDOR, GL_RENDERER = 0x1F00, 0x1F01
 CONFIGS = {

@@ -18,6 +18,7 @@ from quickroll.benchmarks.gym.portable.shutter import has_an_engine
 from quickroll.benchmarks.gym.portable.success import numbers_in
 from quickroll.core.errors import QuickrollError
 from quickroll.core.spaces import Space, random_action
+from quickroll.process import lifeline
 
 TRIAL_SECONDS = 2
 USUAL_LIMIT, SECONDS_FOR_AN_END = 1000, 30  # A slow environment with no limit gets longer to end an episode.
@@ -46,9 +47,21 @@ class Found(TypedDict):
     is_installed: bool
 
 
+class _WatchedPlayer(Player):
+    """Each reset and each step gets the whole of `--eval.timeout_s`."""
+
+    def _begin(self, *given: Any, **named: Any) -> Any:
+        lifeline.heartbeat()
+        return super()._begin(*given, **named)
+
+    def step(self, *given: Any, **named: Any) -> Any:
+        lifeline.heartbeat()
+        return super().step(*given, **named)
+
+
 class Trial:
     def __init__(self, recipe: Recipe, reading: Reading) -> None:
-        self._recipe, self._reading, self._player = recipe, reading, Player(recipe, reading)
+        self._recipe, self._reading, self._player = recipe, reading, _WatchedPlayer(recipe, reading)
 
     def run(self) -> Found:
         player = self._player

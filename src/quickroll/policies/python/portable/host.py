@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from quickroll.core.errors import CallError, QuickrollError, describe, is_out_of_memory, only_in_a_batch, unknown_flag
+from quickroll.core.errors import CallError, QuickrollError, describe, retry_by_rows, unknown_flag
 from quickroll.core.spaces import Space, unpack_observation
 from quickroll.policies.python.portable.actions import chunks_of
 from quickroll.policies.python.portable.adapters import OR_NO_RESET, Form, TaskInfo, require_policy
@@ -155,10 +155,13 @@ class HeldPolicy:
             return [{"error": failure}]
         for episode, memory in zip(episodes, before or []):
             episode.memory = memory
-        alone = [self._batch([one], [episode])[0] for one, episode in zip(originals or [], episodes)]
-        if is_out_of_memory(failure) or any(isinstance(answer, dict) for answer in alone):
-            return alone
-        return [{"error": only_in_a_batch(failure)}] * len(alone)
+        return retry_by_rows(
+            failure,
+            zip(originals or [], episodes),
+            alone=lambda row: self._batch([row[0]], [row[1]])[0],
+            has_failed=lambda answer: isinstance(answer, dict),
+            as_error=lambda reason: {"error": reason},
+        )
 
     @contextlib.contextmanager
     def _running(self, randomness: Randomness) -> Iterator[None]:
@@ -167,9 +170,9 @@ class HeldPolicy:
         try:
             with seeded, sys.modules["torch"].no_grad() if self._is_network else contextlib.nullcontext():
                 yield
-        except (QuickrollError, CallError):
+        except (QuickrollError, CallError, KeyboardInterrupt):
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             raise CallError(described(error)) from error
 
 
@@ -198,7 +201,9 @@ def _instance(kind: Any, arguments: dict[str, Any]) -> Any:
     try:
         with Randomness(0).in_use():
             return kind(**{**arguments, **paths})
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         raise QuickrollError(f"Cannot make a {kind.__name__}: {described(error)}") from error
 
 

@@ -1,11 +1,8 @@
-"""Run as a script: make an OpenGL context as MuJoCo would, and print what renders. Guests use its functions too."""
+"""The devices that EGL can draw on."""
 
 from __future__ import annotations
 
 import ctypes
-import json
-import os
-import sys
 from typing import Any, NamedTuple
 
 EGL_CUDA_DEVICE_NV = 0x323A
@@ -49,25 +46,3 @@ def egl_devices() -> list[EglDevice]:
         is_cuda = b"EGL_NV_device_cuda" in extensions and query_number(handle, EGL_CUDA_DEVICE_NV, ctypes.byref(index))
         devices.append(EglDevice(b"EGL_MESA_device_software" in extensions, index.value if is_cuda else None))
     return devices
-
-
-def main() -> None:
-    import mujoco
-    from OpenGL import GL
-
-    egl_device = None
-    if os.environ["MUJOCO_GL"] == "egl":
-        chosen = os.environ.get("MUJOCO_EGL_DEVICE_ID") or choose_egl_device(
-            egl_devices(), sys.argv[1], int(sys.argv[2])
-        )
-        egl_device = int(chosen)
-        os.environ["MUJOCO_EGL_DEVICE_ID"] = str(egl_device)
-    context = mujoco.GLContext(64, 64)
-    context.make_current()
-    renderer, vendor = (GL.glGetString(name).decode() for name in (GL.GL_RENDERER, GL.GL_VENDOR))
-    print(json.dumps({"software": is_software(renderer), "vendor": vendor, "egl_device": egl_device}))
-    context.free()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,190 @@
+"""A replica is a policy that runs in a process of its own, and is replaced if that dies. Both its sides are here."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from quickroll.bridge import imports
+from quickroll.core.elsewhere import PolicyElsewhere
+from quickroll.core.errors import ProcessLostError, QuickrollError
+from quickroll.core.notices import Notice, Notify
+from quickroll.core.policy import Abort, LoadContext, Policy, PolicySource, Turn
+from quickroll.core.records import Array, Job, Needs, Outcome
+from quickroll.core.spaces import Space
+from quickroll.engine.frames import Frames, Layout, new_memory
+from quickroll.process.children import Child
+
+NAME = "A replica of the policy"
+
+
+class Load(NamedTuple):
+    """The parent sends the `Sample` next. The answer is `Loaded`, and notices may come before any answer."""
+
+    source: PolicySource
+    context: LoadContext  # The replica fills in its `sample`, `notify` and `memo`.
+
+
+class Loaded(NamedTuple):
+    needs: Needs
+    path: str
+    batch_size: int
+    actions_per_call: int
+    device: str
+    one_at_a_time: bool
+
+    @classmethod
+    def of(cls, policy: Policy) -> "Loaded":
+        return cls(*(getattr(policy, name) for name in cls._fields))
+
+
+class Call(NamedTuple):
+    layout: Layout
+    turns: list[tuple[int, Job, bool, Space]]  # The episode's number, its job, and whether it restarts.
+    ended: list[int]
+
+
+class Answers(NamedTuple):
+    answers: list[Array | Abort]
+    seconds: Counter[str]  # Since the last call, with "cpu" for the replica's CPU time.
+    batch_size: int
+
+
+class Server:
+    def __init__(self, parent: Connection, frames: Frames, policy: Policy | None = None) -> None:
+        self._parent, self._frames, self._policy = parent, frames, policy
+        self._episodes: dict[int, tuple[Job, dict[str, Any]]] = {}
+        self._memo: dict[Any, Any] = {}
+        self._cpu = time.process_time()
+
+    def serve(self) -> None:
+        with contextlib.suppress(EOFError):
+            while True:
+                message = self._parent.recv()
+                try:
+                    self._parent.send(self._load(message) if isinstance(message, Load) else self._answer(message))
+                except QuickrollError as error:
+                    self._parent.send(QuickrollError(str(error)))
+
+    def _load(self, message: Load) -> Loaded:
+        if self._policy:
+            self._policy.close()
+        self._policy, self._episodes = None, {}
+        sample = cache(self._parent.recv)
+        self._policy = message.source.load(
+            replace(message.context, sample=sample, notify=self._parent.send, memo=self._memo)
+        )
+        sample()  # Takes it off the pipe, if the policy did not ask for it.
+        self._cpu = time.process_time()
+        return Loaded.of(self._policy)
+
+    def _answer(self, call: Call) -> Answers:
+        assert self._policy
+        policy, observations = self._policy, iter(self._frames.read(call.layout))
+        for number in self._episodes.keys() & call.ended:
+            job, memory = self._episodes.pop(number)
+            policy.end_episode(memory, Outcome(job))
+        by_key: dict[object, dict[int, Turn]] = {}
+        for number, job, restart, action_space in call.turns:
+            staged = [policy.stage(next(observations)) for _ in range(policy.needs.history)]
+            turn = Turn(job, staged, self._episodes.setdefault(number, (job, {}))[1], restart, action_space)
+            by_key.setdefault(policy.batch_key(job), {})[number] = turn
+        answers: dict[int, Array | Abort] = {}
+        for turns in by_key.values():
+            answers |= dict(zip(turns, policy.answers(list(turns.values())), strict=True))
+        seconds, policy.seconds = policy.seconds, Counter()
+        before, self._cpu = self._cpu, time.process_time()
+        seconds.update({"cpu": self._cpu - before})
+        return Answers([answers[number] for number, *_ in call.turns], seconds, policy.batch_size)
+
+
+def _serve_afresh(parent: Connection) -> None:
+    imports.process_is_ours = imports.several_families = True
+    Server(parent, Frames(parent.recv())).serve()
+
+
+class ReplicaProcess(NamedTuple):
+    child: Child
+    frames: Frames
+
+    @classmethod
+    def fresh(cls, environment: Mapping[str, str], folder: Path) -> "ReplicaProcess":
+        """Start a new interpreter, which will load the policy for itself."""
+        frames = Frames(new_memory())
+        child = Child.fresh(NAME, _serve_afresh, environment, folder, [frames.descriptor])
+        child.send(frames.descriptor)
+        return cls(child, frames)
+
+    @classmethod
+    def forked(cls, policy: Policy, notices: "Relay") -> "ReplicaProcess":
+        """Fork a copy of this process, which shares the memory pages of the loaded weights with it."""
+        frames = Frames(new_memory())
+
+        def serve(parent: Connection) -> None:
+            notices.target = parent.send
+            Server(parent, frames, policy).serve()
+
+        return cls(Child.forked(NAME, serve, [frames.descriptor]), frames)
+
+    @property
+    def is_alive(self) -> bool:
+        """Whether an idle replica still runs. It sends nothing unasked, so any word is that of its death."""
+        return not (self.child.is_closed or self.child.has_word())
+
+    def receive(self, notify: Notify) -> Any:
+        try:
+            while isinstance(message := self.child.receive(), Notice):
+                notify(message)
+        except ProcessLostError:
+            self.close()
+            raise
+        return message
+
+    def begin_loading(self, source: PolicySource, context: LoadContext) -> None:
+        self.child.send(Load(source, replace(context, sample=None, notify=None, memo={})))  # type: ignore[arg-type]
+
+    def close(self) -> None:
+        self.child.close()
+        self.frames.close()
+
+
+class Relay:
+    """A `Notify` whose target can change, so that a forked policy's notices go to its parent."""
+
+    def __init__(self, target: Notify) -> None:
+        self.target = target
+
+    def __call__(self, notice: Notice) -> None:
+        self.target(notice)
+
+
+class Replica(PolicyElsewhere):
+    """A policy in a `ReplicaProcess`. If that dies, `restart` returns a new one that has the policy loaded."""
+
+    def __init__(
+        self, process: ReplicaProcess, loaded: Loaded, restart: Callable[[], ReplicaProcess], notify: Notify
+    ) -> None:
+        super().__init__(notify)
+        vars(self).update(loaded._asdict())
+        self.process, self._restart = process, restart
+
+    def ask(self, turns: Sequence[Turn], numbers: list[int], ended: list[int]) -> list[Array | Abort]:
+        layout = self.process.frames.write([observation for turn in turns for observation in turn.observations])
+        rows = [
+            (number, turn.job, turn.restart, turn.action_space) for number, turn in zip(numbers, turns, strict=True)
+        ]
+        self.process.child.send(Call(layout, rows, ended))
+        reply: Answers = self.process.receive(self._notify)
+        self.seconds.update(reply.seconds)
+        self.batch_size = reply.batch_size
+        return reply.answers
+
+    def revive(self) -> None:
+        self.process = self._restart()
+        if self._is_closed:  # The run was stopped meanwhile.
+            self.process.close()
