@@ -20,7 +20,8 @@ import pytest
 from PIL import Image
 
 from quickroll.benchmarks.libero import files, model_cache
-from quickroll.benchmarks.libero.benchmark import CAMERAS, Libero
+from quickroll.benchmarks.libero.benchmark import Libero
+from quickroll.benchmarks.libero.flags import CAMERAS
 from quickroll.core.simulation import SIMULATOR_LOG
 
 SIZE = 64

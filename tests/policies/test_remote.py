@@ -24,7 +24,7 @@ from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.core.errors import CallError
 from quickroll.core.policy import LoadContext, Turn
 from quickroll.core.records import Job, Sample, Task
-from quickroll.policies.servers import openpi_connections
+from quickroll.policies.servers import openpi
 from quickroll.policies.servers.remote import RemoteSource
 from quickroll.policies.servers.server import is_this_machine, unpack
 from tests.support.processes import cli
@@ -290,7 +290,7 @@ def test_an_extra_reply_changes_no_episode(server, mishap, connections):
 
 
 def test_connections_that_have_been_quiet_are_used_again(server, monkeypatch):
-    monkeypatch.setattr(openpi_connections, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(openpi, "QUIET_SECONDS", 0)
     with asking(server.url) as ask_once:
         for _ in range(5):
             ask_once()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from safetensors import SafetensorError, safe_open
 
@@ -20,9 +20,7 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import as_run
 from quickroll.core.families import family_of
 from quickroll.core.files import file_hash, read_at_most
-from quickroll.core.policy import LoadContext, Policy, PolicySource
-from quickroll.core.records import Sample
-from quickroll.core.simulation import Benchmark
+from quickroll.core.policy import PolicySource
 from quickroll.policies import hub
 from quickroll.settings import notation
 from quickroll.settings.decoding import decode_value, with_overrides
@@ -81,7 +79,7 @@ class Checkpoint(PolicySource):
         pinned_commit: Callable[[str, str], str | None],
         foreign_family: str = "",
         given_type: str = "",
-    ) -> "Checkpoint":
+    ) -> Self:
         overrides = dict(flags)
         _, revision_flag = family_of(foreign_family).makers_flags or ("", "pretrained_revision")
         revision = decode_value(str | None, overrides.pop(revision_flag, None), f"--policy.{revision_flag}") or "main"
@@ -248,13 +246,6 @@ class Checkpoint(PolicySource):
     def locating_flags(self) -> dict[str, str]:
         return {} if self.hub_origin else {self.foreign_flag or "path": str(self.folder)}
 
-    def check(self, benchmark: Benchmark, sample: Callable[[], Sample | None]) -> None:
-        config = self.lerobot_config()
-        from quickroll.policies.lerobot.loading import check_fit
-
-        if shown := sample():
-            check_fit(config, self.rename_map, benchmark, shown)
-
     def origin(self) -> dict[str, str]:
         return self.hub_origin
 
@@ -280,12 +271,6 @@ class Checkpoint(PolicySource):
                 f"{self.folder / 'config.json'} names no policy 'type', and it does not load as --policy.type="
                 f"{self.name}, so check that flag first. {error}"
             ) from None
-
-    def load(self, context: LoadContext) -> Policy:
-        config = self.lerobot_config()
-        from quickroll.policies.lerobot.loading import load_checkpoint
-
-        return load_checkpoint(self, config, context)
 
 
 def _no_weights(folder: Path) -> QuickrollError:

@@ -5,7 +5,8 @@ from typing import Any
 
 from quickroll.core.errors import QuickrollError, unknown, unknown_flag
 from quickroll.core.families import family_of
-from quickroll.core.policy import PolicySource
+from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.checkpoint import Checkpoint
 from quickroll.policies.python.entry import EntrySource
@@ -14,6 +15,23 @@ from quickroll.policies.scripted import ScriptedSource
 from quickroll.settings.decoding import decode_value
 
 NEED_NO_CHECKPOINT = ("expert", "random", "python", "remote")
+
+
+class CheckpointSource(Checkpoint):
+    """A checkpoint as a policy to run, which takes PyTorch."""
+
+    def check(self, benchmark: Benchmark, sample: Callable[[], Sample | None]) -> None:
+        config = self.lerobot_config()
+        from quickroll.policies.lerobot.loading import check_fit
+
+        if shown := sample():
+            check_fit(config, self.rename_map, benchmark, shown)
+
+    def load(self, context: LoadContext) -> Policy:
+        config = self.lerobot_config()
+        from quickroll.policies.lerobot.loading import load_checkpoint
+
+        return load_checkpoint(self, config, context)
 
 
 def open_policy(
@@ -37,14 +55,14 @@ def open_policy(
     if path and kind in ("", StableBaselinesSource.name) and (file := saved_model(path)):
         return StableBaselinesSource(file, flags, rename_map)
     if path or saved_path:
-        checkpoint = Checkpoint.find(str(path or saved_path), flags, rename_map, pinned_commit, given_type=kind)
+        checkpoint = CheckpointSource.find(str(path or saved_path), flags, rename_map, pinned_commit, given_type=kind)
         if path and kind not in ("", checkpoint.name):
             raise QuickrollError(f"The checkpoint's type is '{checkpoint.name}'. Drop --policy.type={kind}.")
         return checkpoint
     if makers_flags := family_of(kind).makers_flags:
         if not (path := _pop_text(flags, makers_flags[0])):
             raise QuickrollError(f"--policy.type={kind} needs its weights: --policy.{makers_flags[0]}=PATH.")
-        return Checkpoint.find(path, flags, rename_map, pinned_commit, kind)
+        return CheckpointSource.find(path, flags, rename_map, pinned_commit, kind)
     if kind in ("expert", "random"):
         if extra := sorted(flags.keys() - {"device", "use_amp", "trust_remote_code"}):
             raise QuickrollError(f"--policy.type={kind} takes no --policy.{extra[0]}.")

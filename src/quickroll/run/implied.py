@@ -9,7 +9,7 @@ from quickroll.policies.checkpoint import Checkpoint
 from quickroll.policies.scripted import ScriptedSource
 from quickroll.results.store.folder import read_folders, store_paths
 from quickroll.run.plan import Plan
-from quickroll.settings.config_file import naming_the_file
+from quickroll.settings.flags import naming_the_file
 from quickroll.settings.options import Settings
 
 

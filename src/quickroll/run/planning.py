@@ -37,7 +37,7 @@ from quickroll.run.plan import Plan
 from quickroll.run.replicas.allotment import replica_cores
 from quickroll.run.resuming import former_flags, with_former_flags
 from quickroll.settings import notation
-from quickroll.settings.config_file import naming_the_file
+from quickroll.settings.flags import naming_the_file
 from quickroll.settings.latency import Latency
 from quickroll.settings.options import Settings
 from quickroll.settings.secrets import hidden, salt_in

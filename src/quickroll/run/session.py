@@ -17,7 +17,7 @@ from quickroll.run.host import Host
 from quickroll.run.ledger import Publish, open_ledger
 from quickroll.run.plan import Plan
 from quickroll.run.planning import make_plan
-from quickroll.run.ray.cluster import Cluster
+from quickroll.run.ray.driver import RayBackend
 from quickroll.run.slurm.backend import run_on_slurm
 from quickroll.settings.options import Settings
 
@@ -25,7 +25,7 @@ from quickroll.settings.options import Settings
 class Session:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
-        self._cluster: Cluster | None = None
+        self._cluster: RayBackend | None = None
         self._latest: tuple[Benchmark, str] | None = None
         self._began: float | None = None  # When the work on the next run did.
 
@@ -105,13 +105,13 @@ class Session:
         if latest and latest[0] == plan.benchmark and latest[1] != self._latest[1]:
             self.close()
 
-    def _backend(self, settings: Settings) -> Host | Cluster:
+    def _backend(self, settings: Settings) -> Host | RayBackend:
         if settings.job.backend != "ray" or (self._cluster and self._cluster.address != settings.ray.address):
             self._leave_ray()
         if settings.job.backend != "ray":
             return self.host
         self.host.close()
-        self._cluster = self._cluster or Cluster(settings.ray.address)
+        self._cluster = self._cluster or RayBackend(settings.ray.address)
         return self._cluster
 
     def _leave_ray(self) -> None:

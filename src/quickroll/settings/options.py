@@ -9,9 +9,8 @@ from typing import Any, Literal
 
 from quickroll.core.errors import QuickrollError, unknown_flag
 from quickroll.core.limits import MAX_EPISODES, MAX_PARALLEL, MAX_SEED, MAX_STEPS, VIDEO_FPS, VIDEO_SIZE, require_range
-from quickroll.settings.config_file import naming_the_file, with_config_file
 from quickroll.settings.decoding import decode, decode_value
-from quickroll.settings.flags import SECTIONS, Flags, section, to_arguments
+from quickroll.settings.flags import SECTIONS, Flags, naming_the_file, section, to_arguments, with_config_file
 from quickroll.settings.latency import Latency
 from quickroll.settings.secrets import NEW_SALT, for_a_child, hidden, revealed
 

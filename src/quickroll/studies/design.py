@@ -11,14 +11,20 @@ from typing import Any
 from quickroll.core.errors import QuickrollError
 from quickroll.core.limits import MAX_EPISODES, MAX_SEED, require_range
 from quickroll.core.wording import count
-from quickroll.results.store import migrations
 from quickroll.results.store.folder import read_folders
 from quickroll.results.store.study_file import StudyFile, read_study
 from quickroll.run.resuming import consented, names_a_run, require_consent
 from quickroll.settings import notation
-from quickroll.settings.config_file import with_config_file
 from quickroll.settings.decoding import decode, decode_value
-from quickroll.settings.flags import Flags, flag_name, flatten, parse_arguments, split_values, to_arguments
+from quickroll.settings.flags import (
+    Flags,
+    flag_name,
+    flatten,
+    parse_arguments,
+    split_values,
+    to_arguments,
+    with_config_file,
+)
 from quickroll.settings.options import SETTING_FLAG, Settings
 from quickroll.settings.secrets import hidden
 from quickroll.studies.race import StopRule
@@ -99,8 +105,19 @@ def read_design(flags: Flags, typed_variations: Sequence[str]) -> Design:
 def _shared_flags(study: StudyFile, folder: Path) -> Flags:
     if study.command:
         return parse_arguments(shlex.split(study.command))[0]
-    runs = [run for cell in study.cells if (run := read_folders([folder / cell.folder], False)).commands]
-    return migrations.shared_flags(runs, list(study.varied), study.seeds, folder)
+    # A study of format 2 has them only in its cells.
+    cells = [run for cell in study.cells if (run := read_folders([folder / cell.folder], False)).commands]
+    if not cells:
+        raise QuickrollError(f"No cell of the study in {folder} has begun. Run its whole command again.")
+    longest = parse_arguments(shlex.split(max(cells, key=lambda run: run.request.n_episodes).request.command))[0]
+    if "eval.precision" not in longest and any(run.latest.usage.get("stop") for run in cells):
+        raise QuickrollError(
+            f"The study in {folder} ran with --stop=decided under an earlier version of quickroll, which did not "
+            "record its rule or its number of episodes. Run its whole command again."
+        )
+    own = ("output_dir", "job_name", *study.varied)
+    shared = {name: value for name, value in longest.items() if name not in own}
+    return shared | {"seed": study.seeds[0], "seeds": len(study.seeds)}
 
 
 def read_variations(typed: Sequence[str]) -> dict[str, list[str]]:

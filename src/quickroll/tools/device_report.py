@@ -15,7 +15,7 @@ from quickroll.core.experiment import installed_versions
 from quickroll.core.policy import PolicySource
 from quickroll.core.progress import Progress
 from quickroll.core.simulation import Benchmark
-from quickroll.policies.checkpoint import Checkpoint
+from quickroll.policies.registry import CheckpointSource
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores
 from quickroll.run.session import Session
@@ -63,7 +63,7 @@ def try_each_way(benchmark: Benchmark) -> Iterator[dict[str, Any]]:
         def saved_and_plain(family: str) -> tuple[PolicySource, TrialResult]:
             fast, plain = trial.sources(family)
             fast.save(Path(folder, family))  # Only a checkpoint can be loaded in other processes.
-            return Checkpoint(Path(folder, family), {}, {}), trial.run(plain, batch_size=1)
+            return CheckpointSource(Path(folder, family), {}, {}), trial.run(plain, batch_size=1)
 
         for setup in setups:
             try:

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from quickroll.benchmarks.libero import files
 from quickroll.benchmarks.libero.compiled_step import CompiledStep
+from quickroll.benchmarks.libero.flags import LiberoFlags
 from quickroll.benchmarks.libero.goal import Goal
 from quickroll.benchmarks.libero.packages import ControlEnv, MjSim
 from quickroll.benchmarks.libero.placement import Placement
@@ -25,9 +26,6 @@ from quickroll.core.patching import patched
 from quickroll.core.records import Array, Observation, Step
 from quickroll.core.simulation import SIMULATOR_LOG, Simulator
 
-if TYPE_CHECKING:
-    from quickroll.benchmarks.libero.benchmark import Libero
-
 type Advance = Callable[[Array], tuple[float, bool]]
 
 NO_MOTION = np.array([0, 0, 0, 0, 0, 0, -1.0])
@@ -41,7 +39,7 @@ _trusted: dict[tuple[int, str], bool] = {}  # Whether the compiled step passed i
 class LiberoSimulator(Simulator):
     has_sketches = True
 
-    def __init__(self, flags: "Libero", problem: Path, start_states: Path, **arena: Any) -> None:
+    def __init__(self, flags: LiberoFlags, problem: Path, start_states: Path, **arena: Any) -> None:
         self.fps = flags.fps
         self.action_bounds = np.full(7, -1.0), np.full(7, 1.0)
         self._flags = flags

@@ -112,7 +112,7 @@ class LiberoPlus(PerturbedLibero):
         from quickroll.benchmarks.libero_plus.simulator import PlusSimulator
 
         self._fetch([task])
-        return PlusSimulator(self, task)
+        return PlusSimulator(self, self.published(), task)
 
 
 @lru_cache(maxsize=2)

@@ -5,14 +5,16 @@ import tempfile
 import zlib
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
 from quickroll.benchmarks.libero import files
 from quickroll.benchmarks.libero.definitions import Definition
+from quickroll.benchmarks.libero.flags import LiberoFlags
 from quickroll.benchmarks.libero.packages import OBJECTS_DICT, STYLE_MAPPING, MujocoXMLObject
+from quickroll.benchmarks.libero.published import PublishedFiles
 from quickroll.benchmarks.libero.simulator import LiberoSimulator
 from quickroll.benchmarks.libero_plus.changes import Changes
 from quickroll.benchmarks.libero_plus.noise import corrupt
@@ -22,15 +24,12 @@ from quickroll.core.patching import patched
 from quickroll.core.records import Array, Step, Task
 from quickroll.core.simulation import Simulator
 
-if TYPE_CHECKING:
-    from quickroll.benchmarks.libero_plus.benchmark import LiberoPlus
-
 CAMERA = "agentview"
 
 
 class PlusSimulator(LiberoSimulator):
-    def __init__(self, flags: "LiberoPlus", task: Task) -> None:
-        changes, published = Changes.of(task.name), flags.published()
+    def __init__(self, flags: LiberoFlags, published: PublishedFiles, task: Task) -> None:
+        changes = Changes.of(task.name)
         root, scenery = published.root, Scenery(published)
         definition = Definition(
             root / changes.problem_file if changes.problem_file else files.problem_file(changes.base)

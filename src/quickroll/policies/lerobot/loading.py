@@ -4,7 +4,7 @@ import contextlib
 import json
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from lerobot.policies import make_policy, make_pre_post_processors
@@ -19,6 +19,7 @@ from quickroll.core.patching import patched
 from quickroll.core.policy import LoadContext, Policy
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
+from quickroll.policies.checkpoint import Checkpoint
 from quickroll.policies.lerobot.compatibility import Compatibility, frame_mismatches
 from quickroll.policies.lerobot.env_processors import EnvProcessors
 from quickroll.policies.lerobot.model import Model
@@ -35,13 +36,10 @@ from quickroll.policies.lerobot.weights import (
 from quickroll.policies.mismatches import refuse_or_record, require_fit, unused_renames
 from quickroll.process.heap import keep_freed_memory
 
-if TYPE_CHECKING:
-    from quickroll.policies.checkpoint import Checkpoint
-
 ANY_MAP = {"": ""}  # It turns off LeRobot's check of the cameras, which ours replaces.
 
 
-def load_checkpoint(checkpoint: "Checkpoint", config: Any, context: LoadContext) -> Policy:
+def load_checkpoint(checkpoint: Checkpoint, config: Any, context: LoadContext) -> Policy:
     if _contradicts(checkpoint.given_rename_map, checkpoint.saved_rename_map):
         saved = json.dumps(checkpoint.saved_rename_map)
         context.notify(
@@ -166,7 +164,7 @@ def _explained(error: Exception, verb: str, misfits: list[str]) -> QuickrollErro
     return QuickrollError(cause)
 
 
-def _read(checkpoint: "Checkpoint", config: Any, env: Any) -> Parts:
+def _read(checkpoint: Checkpoint, config: Any, env: Any) -> Parts:
     if checkpoint.foreign_flag:
         policy = make_policy(cfg=config, env_cfg=env, rename_map=checkpoint.given_rename_map or ANY_MAP)
         preprocessor, postprocessor = make_pre_post_processors(config)
@@ -177,7 +175,7 @@ def _read(checkpoint: "Checkpoint", config: Any, env: Any) -> Parts:
     return policy, preprocessor, postprocessor
 
 
-def _read_lerobots(checkpoint: "Checkpoint", config: Any, env: Any) -> Parts:
+def _read_lerobots(checkpoint: Checkpoint, config: Any, env: Any) -> Parts:
     config.pretrained_path, config.pretrained_revision = checkpoint.folder, None
     if getattr(config, "pretrained_backbone_weights", None):
         config.pretrained_backbone_weights = None  # It would download weights only to overwrite them.
@@ -213,7 +211,7 @@ def with_rename_map(steps: list[Any], rename_map: dict[str, str]) -> list[Any]:
     return [RenameObservationsProcessorStep(rename_map=rename_map), *others]
 
 
-def _adapter_on_local_base(checkpoint: "Checkpoint") -> contextlib.AbstractContextManager[Any]:
+def _adapter_on_local_base(checkpoint: Checkpoint) -> contextlib.AbstractContextManager[Any]:
     """Load the very base that was hashed, wherever it lies on this machine."""
     if checkpoint.base is None:
         return contextlib.nullcontext()

@@ -126,11 +126,13 @@ def _aloha(benchmark: Benchmark, sample: Sample) -> Reader | None:
 
     def read(observation: Observation, text: str) -> list[Input]:
         channels_first = resize_with_padding(observation[ALOHA_CAMERA]).transpose(2, 0, 1)
-        return [
+        inputs = [
             Input("cam_high", feature_name(ALOHA_CAMERA), channels_first, group="images"),
             Input("state", STATE, observation["agent_pos"]),
-            *[Input("prompt", PROMPT, prompt_of(observation, text))] * has_instruction,
         ]
+        if has_instruction:
+            inputs.append(Input("prompt", PROMPT, prompt_of(observation, text)))
+        return inputs
 
     return read
 

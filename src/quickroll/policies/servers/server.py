@@ -64,13 +64,13 @@ class RemoteSettings:
 class Server:
     """It may be used from several threads.
 
-    A server that was restarted may hold other weights. So one connection is only kept open, as a witness: while that
+    A server that was restarted may hold other weights. So one connection is only kept open, as a sentinel: while that
     lasts, the process behind the address is the same, and any other connection that is lost can be made again.
     """
 
     def __init__(self, settings: RemoteSettings, key: str, notify: Notify, may_restart: bool = False) -> None:
         self.settings, self._key, self.notify, self._may_restart = settings, key, notify, may_restart
-        self._witness: ClientConnection | None = None
+        self._sentinel: ClientConnection | None = None
         self.address = without_credentials(settings.url)
         self._was_lost = False
         self._unanswered: list[Key] = []  # The episode of each request that got no answer, since the last that did.
@@ -84,7 +84,7 @@ class Server:
             max_size=MAX_REPLY_BYTES,
             open_timeout=self.settings.timeout_s,
             close_timeout=1,
-            ping_interval=None if self._witness else KEEP_ALIVE_SECONDS,
+            ping_interval=None if self._sentinel else KEEP_ALIVE_SECONDS,
             ping_timeout=None,  # A server does not answer pings while it computes.
         ).__enter__()
         try:
@@ -100,10 +100,10 @@ class Server:
                 raise NoGreetingError(f"it sent no greeting in {self.settings.timeout_s:g} s") from None
             raise
 
-    def keep_as_witness(self, connection: ClientConnection) -> None:
+    def keep_as_sentinel(self, connection: ClientConnection) -> None:
         """With only one connection allowed there is none, and any loss may have been a restart."""
         if self.settings.connections > 1:
-            self._witness = connection
+            self._sentinel = connection
         else:
             connection.close()
 
@@ -120,17 +120,17 @@ class Server:
         self.notify(condition(text, "reuse"))
 
     def _may_be_another(self) -> bool:
-        if self._witness is None:
+        if self._sentinel is None:
             return self._was_lost
         try:  # A machine that has been rebooted shows that only once something is sent to it.
-            has_answered = self._witness.ping(ack_on_close=True).wait(self.settings.timeout_s)
+            has_answered = self._sentinel.ping(ack_on_close=True).wait(self.settings.timeout_s)
         except LOST:
             return True
-        return not has_answered or self._witness.state is not State.OPEN
+        return not has_answered or self._sentinel.state is not State.OPEN
 
     def close(self) -> None:
-        if self._witness:
-            self._witness.close()
+        if self._sentinel:
+            self._sentinel.close()
 
     def when_loaded[T](self, connect: Callable[[], T]) -> T:
         """Make a run's first connection. Only what a server that is still loading would cause is waited out."""

@@ -75,7 +75,7 @@ class VlaEvalPolicy(Policy):
     def __init__(self, server: Server, rename_map: Mapping[str, str], context: LoadContext) -> None:
         super().__init__()
         sample, first = context.sample(), server.when_loaded(lambda: Conversation(server))
-        server.keep_as_witness(first.connection)
+        server.keep_as_sentinel(first.connection)
         self.wishes = first.wishes
         self._server, self._rename_map = server, rename_map
         self._is_raw_libero = plain_data.gives_raw_libero(context.benchmark, sample)

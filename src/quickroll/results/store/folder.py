@@ -14,7 +14,6 @@ from quickroll.core.records import Array, Key, Task
 from quickroll.core.request import Request, Shard, shard_name
 from quickroll.core.timing import time_covered
 from quickroll.results.identity import Identity, task_terms
-from quickroll.results.store import migrations
 from quickroll.results.store.database import Command, Score, Store, read_store
 from quickroll.results.store.locks import is_live
 
@@ -129,7 +128,7 @@ def read_folders(folders: Sequence[Path], episodes: bool = True) -> StoredRun:
     run = StoredRun(folders[0])
     read = (read_store(path, partial(_part, episodes)) for folder in folders for path in store_paths(folder))
     parts = [part for part in read if part.commands]
-    migrations.drop_refuted(parts)
+    _drop_refuted(parts)
     for part in sorted(parts, key=lambda part: (not part.finished, -part.commands[-1].started)):
         if not run.facts:
             found = {}
@@ -180,3 +179,11 @@ def runs_inside(folder: Path, depth: int = 3) -> list[Path]:
         return [folder]
     inner = sorted(path for path in folder.glob("*/") if not path.name.startswith(".")) if depth else []
     return [run for path in inner for run in runs_inside(path, depth - 1)]
+
+
+def _drop_refuted(parts: Sequence[StoredRun]) -> None:
+    """In format 3, an episode does not count if it took a shortcut that any store of its folder found to be wrong."""
+    older = [part for part in parts if "refuted" in part.facts]
+    refuted = frozenset(name for part in older for name in part.facts.pop("refuted"))
+    for part in older if refuted else ():
+        part.finished = {key: score for key, score in part.finished.items() if not score.took(refuted)}

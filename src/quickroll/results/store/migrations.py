@@ -1,19 +1,17 @@
 """Upgrades what formats 1 to 3 wrote, as it is opened. Their files are left as they are.
 
-No other module knows of those formats. An older store is never written to: its run goes on in a new store beside it.
+An older store is never written to: its run goes on in a new store beside it.
 """
 
 import re
 import shlex
 import sqlite3
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from quickroll.bridge.results import LIBERO_INIT_STATES
-from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import DETAILS
 from quickroll.core.notices import WARNING_PREFIX, Notice, warning
 from quickroll.core.records import Task
@@ -23,9 +21,6 @@ from quickroll.results.store import task_lists
 from quickroll.settings import notation
 from quickroll.settings.flags import Flags, parse_arguments, section, to_arguments
 from quickroll.settings.secrets import hidden, scrubbed
-
-if TYPE_CHECKING:
-    from quickroll.results.store.folder import StoredRun
 
 type Json = dict[str, Any]
 type CommandRow = tuple[float, Json, Json]  # When it started, its request and its usage.
@@ -154,14 +149,6 @@ def _notice(text: str) -> Notice:
     return warning(text) if text.startswith(WARNING_PREFIX) else Notice(text)
 
 
-def drop_refuted(parts: Sequence["StoredRun"]) -> None:
-    """In format 3, an episode does not count if it took a shortcut that any store of its folder found to be wrong."""
-    older = [part for part in parts if "refuted" in part.facts]
-    refuted = frozenset(name for part in older for name in part.facts.pop("refuted"))
-    for part in older if refuted else ():
-        part.finished = {key: score for key, score in part.finished.items() if not score.took(refuted)}
-
-
 def upgrade_study(content: Json) -> Json:
     """Formats 2 and 3 kept secrets in a study's file."""
     varied = {name: [hidden({name: value})[name] for value in values] for name, values in content["varied"].items()}
@@ -171,17 +158,3 @@ def upgrade_study(content: Json) -> Json:
         "rows": {name: hidden(runs) for name, runs in content.get("rows", {}).items()},
         "command": _command(content["command"], {}) if content.get("command") else "",
     }
-
-
-def shared_flags(cells: Sequence["StoredRun"], varied: Sequence[str], seeds: list[int], folder: Path) -> Flags:
-    """The flags of a study of format 2, which has them only in its cells."""
-    if not cells:
-        raise QuickrollError(f"No cell of the study in {folder} has begun. Run its whole command again.")
-    longest = _flags(max(cells, key=lambda run: run.request.n_episodes).request.command)
-    if "eval.precision" not in longest and any(run.latest.usage.get("stop") for run in cells):
-        raise QuickrollError(
-            f"The study in {folder} ran with --stop=decided under an earlier version of quickroll, which did not "
-            "record its rule or its number of episodes. Run its whole command again."
-        )
-    own = ("output_dir", "job_name", *varied)
-    return {name: longest[name] for name in longest if name not in own} | {"seed": seeds[0], "seeds": len(seeds)}

@@ -5,23 +5,19 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from importlib import util
 from typing import Any
 
 from quickroll.core.errors import QuickrollError, describe, not_installed
-from quickroll.core.notices import Notify
 from quickroll.core.patching import patched
 from quickroll.core.policy import PolicySource
 from quickroll.core.records import Task
 from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.simulation import Benchmark
-from quickroll.engine.schedule import Schedule
 from quickroll.process.hardware import usable_cores
-from quickroll.run.meter import Meter
 from quickroll.run.ray.node import NodeActor
-from quickroll.run.work import Work
 
 LOOPBACK = "127.0.0.1"
 
@@ -132,12 +128,6 @@ class Cluster:
     def cores(self) -> int:
         """Those that a model has on every node."""
         return max(1, min(node.cores for node in self.nodes))
-
-    def run(self, work: Work, schedule: Schedule, notify: Notify, begin: Callable[[Meter], None]) -> None:
-        from quickroll.run.ray.driver import Driver
-
-        begin(driver := Driver(self, work, schedule, notify))
-        driver.run()
 
     def close(self) -> None:
         with self._connection:

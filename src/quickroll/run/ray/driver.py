@@ -2,10 +2,8 @@
 
 import threading
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
-
-import ray
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import describe_differences, fingerprint
@@ -13,11 +11,18 @@ from quickroll.core.notices import Notice, Notify
 from quickroll.core.records import Job
 from quickroll.engine.schedule import ATTEMPTS, Schedule
 from quickroll.policies.checkpoint import Checkpoint
+from quickroll.run.meter import Meter
 from quickroll.run.ray.cluster import Cluster, Node, nodes, reason_for
 from quickroll.run.ray.node import NodeUpdate, software
 from quickroll.run.work import Work
 
 PIECE_BYTES = 2**25
+
+
+class RayBackend(Cluster):
+    def run(self, work: Work, schedule: Schedule, notify: Notify, begin: Callable[[Meter], None]) -> None:
+        begin(driver := Driver(self, work, schedule, notify))
+        driver.run()
 
 
 class Driver:
@@ -61,6 +66,8 @@ class Driver:
             )
 
     def _staff(self, node: Node) -> None:
+        import ray
+
         for _ in range(ATTEMPTS):
             workers: set[Hashable] = set()
             try:
@@ -88,6 +95,8 @@ class Driver:
 
     def _get(self, reference: Any) -> Any:
         """Gives up when the run is over, since a node may never have room for its engine."""
+        import ray
+
         while not ray.wait([reference], timeout=0.5)[0]:
             if self._over.is_set():
                 raise InterruptedError
