@@ -1,4 +1,4 @@
-"""Autotune's choice and estimate against a measured grid: python -m bench.tuning FLAGS_OF_EVAL."""
+"""Autotune's choice against a measured grid: python -m bench.tuning FLAGS_OF_EVAL."""
 
 import json
 import subprocess
@@ -23,13 +23,11 @@ def seconds_with(flags: list[str], replicas: int, workers: int, batch_size: int)
 
 def main(flags: list[str]) -> None:
     tuned = subprocess.run([*QUICKROLL, "autotune", "--json", *flags], capture_output=True, check=True)
-    choice = json.loads(tuned.stdout)["choice"]
-    chosen = choice["replicas"], choice["workers"], choice["batch_size"]
+    advice = json.loads(tuned.stdout)
+    timing = next(timing for timing in advice["timings"] if timing["flags"] == advice["flags"])
+    chosen = timing["replicas"], timing["workers"], timing["batch_size"]
     times = {set_up: seconds_with(flags, *set_up) for set_up in dict.fromkeys([chosen, *GRID])}
-    print(
-        f"Autotune chose the first: {times[chosen] / min(times.values()) - 1:.0%} slower than the best. "
-        f"It expected {choice['seconds']:.1f} s, {choice['seconds'] / times[chosen] - 1:+.0%} off."
-    )
+    print(f"Autotune chose the first: {times[chosen] / min(times.values()) - 1:.0%} slower than the best.")
 
 
 if __name__ == "__main__":

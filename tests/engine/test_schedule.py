@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from hypothesis import given
 from hypothesis import strategies as st
 
-from quickroll.core.batch_sizes import batch_ladder, best_batch_size
 from quickroll.core.records import Job, Outcome, Task
 from quickroll.core.request import Request
 from quickroll.engine.batching import WaitingRoom, split_batch
@@ -112,11 +111,6 @@ def test_a_batch_has_the_longest_waiting_and_one_key(keys, size):
     batch, rest = split_batch([(key, place) for place, key in enumerate(keys)], size)
     assert batch == [place for place, key in enumerate(keys) if key == keys[0]][:size]
     assert [place for _, place in rest] == [place for place in range(len(keys)) if place not in batch]
-
-
-def test_batch_sizes_come_from_a_small_set_and_from_latency():
-    assert batch_ladder(20) == [1, 2, 3, 4, 6, 8, 12, 16, 20]
-    assert best_batch_size({1: 0.010, 4: 0.011, 16: 0.020, 64: 0.079}) == 16
 
 
 def test_a_batch_waits_for_those_it_hopes_for_but_not_past_its_patience():

@@ -127,7 +127,7 @@ def test_an_entry_gives_the_same_episodes_in_shards_and_takes_its_arguments_as_f
     Path("mine.py").write_text(MODULE)
     policy = ["--policy.type=python", "--policy.entry=mine:Noisy", "--policy.scale=0.5", "--policy.label=007"]
     cli("eval", *TOY, *policy, "--output_dir=one", "--eval.workers=3")
-    cli("parallel", "--num-shards=2", *TOY, *policy, "--output_dir=two")
+    cli("parallel", "--num-shards=2", *TOY, *policy, "--output_dir=two", "--eval.replicas=1")
     assert contents("one") == contents("two")
     assert 0.4 < max(np.abs(episode.actions).max() for episode in quickroll.load("one").episodes) <= 0.5
     assert "policy.scale: 0.5 there" in cli("eval", *TOY, *policy, "--policy.scale=1", "--output_dir=one", status=2)

@@ -386,4 +386,4 @@ def test_a_large_batch_that_has_to_start_again_is_not_hopeless():
 
 def test_autotune_times_a_python_policy():
     Path("mine.py").write_text("def act(observation):\n    return [[0.1, 0]] * 7")
-    assert "7 actions a call" in cli("autotune", "policy.entry=mine.py:act", "env.type=toy")
+    assert "(chosen)" in cli("autotune", "policy.entry=mine.py:act", "env.type=toy")

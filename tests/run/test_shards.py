@@ -67,13 +67,19 @@ def test_the_launcher_restarts_a_shard_and_leaves_nothing_when_killed(launch):
     assert contents("out") == contents(toy_run("clean", n_episodes=60))
 
 
-def test_a_shards_refusal_reaches_the_user(checkpoint):
-    path = checkpoint("act", "toy", cameras={"observation.images.wrist": (3, 48, 48)})
-    assert "--rename_map" in cli("parallel", "--num-shards=1", "env.type=toy", f"policy.path={path}", status=2)
+def test_a_shards_refusal_reaches_the_user():
+    Path("mine.py").write_text("import quickroll\ndef act(observation):\n    raise quickroll.QuickrollError('No arm.')")
+    flags = ["--num-shards=1", "env.type=toy", "policy.entry=mine.py:act", "eval.use_async_envs=false"]
+    assert "stopped: No arm." in cli("parallel", *flags, status=2)
 
 
-def test_auto_asks_autotune():
-    assert "Shards: 1" in cli("parallel", *TOY, "--eval.n_episodes=3", "--render-device", "auto")
+def test_parallel_is_eval_wherever_replicas_do_its_job():
+    cli("parallel", *TOY, "--eval.n_episodes=3", "--render-device", "auto", "--output_dir=auto")
+    flags = ["--num-shards=2", "env.type=toy", "eval.n_episodes=2", "eval.workers=2", "eval.video=none"]
+    output = cli(*flags, "policy.entry=tests.support.walker:Walker", "output_dir=two", program=LAUNCHER)
+    assert "It runs as 2 replicas" in output
+    assert "Workers: 4" in output
+    assert (len(stored("auto")), len(stored("two")), list(Path().glob("*/shard_*"))) == (6, 4, [])
 
 
 def test_cores_threads_and_gpus_are_divided(monkeypatch):

@@ -107,7 +107,7 @@ def test_a_run_stops_at_a_precision_whatever_its_workers():
     long = quickroll.evaluate("random", "toy", task="a", precision=10, n_episodes=5000, video="none", workers=1)
     assert len(long.stored_episodes) < 1000
     assert "This is a sample" in cli("eval", "--output_dir=out")
-    assert "sees every episode" in cli("parallel", *TOY, "--eval.precision=10", status=2)
+    assert "sees every episode" in cli("parallel", *TOY, "--num-shards=2", "--eval.precision=10", status=2)
 
 
 def test_a_run_resumes_and_grows_from_its_folder_alone(own_checkpoint, monkeypatch):

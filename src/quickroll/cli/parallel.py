@@ -9,7 +9,7 @@ from quickroll.core.limits import MAX_PARALLEL, require_range
 from quickroll.settings.decoding import decode_value
 from quickroll.settings.flags import with_config_file
 from quickroll.settings.options import Settings
-from quickroll.tools.parallel import evaluate_in_shards
+from quickroll.tools.parallel import evaluate_in_parallel
 
 
 def run(arguments: list[str]) -> int:
@@ -22,5 +22,5 @@ def run(arguments: list[str]) -> int:
     if "render_device" in flags:
         flags["eval.render_device"] = flags.pop("render_device")
     with Display() as display:
-        summary = evaluate_in_shards(Settings.from_flags(flags, origins), shards, display)
+        summary = evaluate_in_parallel(Settings.from_flags(flags, origins), shards, display)
     return conclude(summary, began)

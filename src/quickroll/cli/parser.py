@@ -220,22 +220,22 @@ command.flag("--resume", bool, "Merge the runs of separate commands, although th
 
 command = Command(
     "parallel",
-    "Score a policy as several shards on this machine. It is also installed as `lerobot-eval-parallel`.",
+    "Score several copies of a policy on this machine. It is also installed as `lerobot-eval-parallel`.",
     "--num-shards 2 policy.path=CHECKPOINT env.type=libero",
-    f"{OTHER_FLAGS} --eval.workers is for each shard. `quickroll eval` itself uses every GPU for a checkpoint.",
+    f"{OTHER_FLAGS} --eval.workers is for each copy. `quickroll eval` itself uses every GPU for a checkpoint.",
     RUN_FLAGS,
 )
-command.describe("--num-shards=N", "The number of shards, or auto, which is the default.")
+command.describe("--num-shards=N", "The number of replicas, or else of shards. With auto, `eval` chooses.")
 command.describe("--render-device={auto,gpu,cpu}", "Where to render.")
 
 command = Command(
     "autotune",
-    "Measure this machine and a workload, and print the command to run. Also `lerobot-eval-autotune`.",
+    "Time a few set-ups of a workload, and print the command to run. Also `lerobot-eval-autotune`.",
     "policy.path=CHECKPOINT env.type=libero",
     f"{OTHER_FLAGS} It stores nothing.",
     RUN_FLAGS,
 )
-command.flag("--json", bool, "Print the measurements and the choice as JSON.")
+command.flag("--json", bool, "Print the timings and the choice as JSON.")
 
 command = Command("list", "Show the benchmarks, or the groups and tasks of one.", "[BENCHMARK]", passes_on=("env.",))
 command.paths("benchmark", "?", "The benchmark whose tasks to show. --env.NAME flags narrow them.")

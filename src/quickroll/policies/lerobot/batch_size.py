@@ -1,16 +1,29 @@
-"""The batch size on an accelerator."""
+"""The one place that chooses a batch size. A CPU gets batches only if the user asks for them."""
 
 import contextlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import torch
 
-from quickroll.core.batch_sizes import batch_ladder, best_batch_size
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
 from quickroll.process.hardware import GIGABYTE
+
+GOOD_ENOUGH = 0.95  # Of the best rate. A smaller batch answers sooner and needs fewer workers to fill it.
+
+
+def batch_ladder(limit: int) -> list[int]:
+    """1, 2, 3, 4, 6, 8, 12, … and `limit`: few sizes, and under a third of a batch is ever padding."""
+    rungs = {factor * 2**power for power in range(limit.bit_length()) for factor in (1, 3)}
+    return sorted({size for size in rungs if size < limit} | {limit})
+
+
+def best_batch_size(latencies: Mapping[int, float]) -> int:
+    """The smallest size that serves nearly as many rows a second as any."""
+    rates = {size: size / seconds for size, seconds in latencies.items()}
+    return min(size for size, rate in rates.items() if rate >= GOOD_ENOUGH * max(rates.values()))
 
 
 def padded_sizes(policy: ChunkedPolicy, limit: int) -> list[int]:

@@ -54,7 +54,7 @@ class _WatchedPlayer(Player):
         lifeline.heartbeat()
         return super()._begin(*given, **named)
 
-    def step(self, *given: Any, **named: Any) -> Any:
+    def step(self, *given: Any, **named: Any) -> Moment:
         lifeline.heartbeat()
         return super().step(*given, **named)
 

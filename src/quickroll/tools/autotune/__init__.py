@@ -1,1 +1,0 @@
-"""Autotune measures the machine and the workload, then chooses how to run."""
