@@ -108,7 +108,7 @@ class Session:
         lerobot()  # It refuses one that is too old.
         self._session = session.Session(Progress())
         self._curves: list[Path] = []
-        self._turn, self._is_busy = threading.RLock(), False
+        self._lock, self._is_busy = threading.RLock(), False
         self._pid = os.getpid()
 
     def __enter__(self) -> Self:
@@ -119,7 +119,7 @@ class Session:
 
     def close(self) -> None:
         """End the workers. A later `evaluate` starts new ones."""
-        with self._turn:
+        with self._lock:
             self._session.close()
 
     @_without_secrets()
@@ -159,15 +159,16 @@ class Session:
             raise QuickrollError(
                 "A checkpoint has its own processors. Pass preprocessor and postprocessor only with a policy in memory."
             )
-        if os.getpid() != self._pid:  # In a forked replica, the turn would never come.
+        if os.getpid() != self._pid:  # In a forked replica, the lock would never be free.
             self._require_idle()
-        with self._turn, patched(self, _is_busy=self._require_idle()):
+        with self._busy():
             forget_imports()
             if step is None:
                 return Run(
                     self._run(self._session.plan(resolved if in_memory else with_stored_flags(resolved), source))
                 )
-            require_range("step", step := decode_value(int, step, "step"), 0, 10**15)
+            step = int(decode_value(int, step, "step"))
+            require_range("step", step, 0, 10**15)
             plan = self._plan_step(resolved, source, step)
             summary = self._run(plan)
             curve = curve_in(plan.folder.parent, {step: summary})
@@ -176,11 +177,17 @@ class Session:
             self._session.progress.notice(Notice(note))
         return Run(summary)
 
-    def _require_idle(self) -> bool:
+    @contextlib.contextmanager
+    def _busy(self) -> Iterator[None]:
+        with self._lock:
+            self._require_idle()
+            with patched(self, _is_busy=True):
+                yield
+
+    def _require_idle(self) -> None:
         """Another thread waits for its turn, so only a policy that calls its own session gets here while it is busy."""
         if self._is_busy:
             raise QuickrollError("A policy cannot call the session that is evaluating it. Give it another Session.")
-        return True
 
     def _plan_step(self, settings: Settings, source: PolicySource | None, step: int) -> Plan:
         def plan_in(curve: Path) -> Plan:

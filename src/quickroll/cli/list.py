@@ -38,22 +38,21 @@ def run(arguments: list[str]) -> int:
 
 
 def _print_tasks(tasks: list[Task]) -> None:
-    kinds: dict[tuple[str, str], list[int]] = {}
-    for task in tasks if len(tasks) > MOST_LISTED else []:
-        if kind := part_of(task, "perturbation"):
-            kinds.setdefault((task.group, kind), []).append(task.id)
-    table = (
-        TextTable(["Group", "Perturbation", "Ids"], ["Tasks"])
-        if kinds
-        else TextTable(["Group", "Id", "Task", "Instruction"], ["Steps"])
-    )
-    for (group, kind), ids in kinds.items():
-        table.add(group, kind, index_ranges(ids), f"{len(ids):,}")
-    for task in [] if kinds else tasks:
+    ids: dict[tuple[str, str], list[int]] = {}
+    for task in tasks:
+        if perturbation := part_of(task, "perturbation"):
+            ids.setdefault((task.group, perturbation), []).append(task.id)
+    if ids and len(tasks) > MOST_LISTED:
+        table = TextTable(["Group", "Perturbation", "Ids"], ["Tasks"])
+        for (group, perturbation), own in ids.items():
+            table.add(group, perturbation, index_ranges(own), f"{len(own):,}")
+        show(table)
+        say("Add --env.task and --env.task_ids to see some of them.")
+        return
+    table = TextTable(["Group", "Id", "Task", "Instruction"], ["Steps"])
+    for task in tasks:
         table.add(task.group, str(task.id), task.name.removeprefix(f"{task.group}/"), task.text, str(task.max_steps))
     show(table)
-    if kinds:
-        say("Add --env.task and --env.task_ids to see some of them.")
 
 
 def _described(name: str) -> tuple[str, str]:
