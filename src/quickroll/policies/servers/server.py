@@ -43,7 +43,7 @@ class NoGreetingError(ConnectionError):
 class RemoteSettings:
     url: str = field(default="", repr=False)
     api_key: str | None = field(default=None, repr=False)
-    protocol: Literal["openpi", "vla-eval", "vla_eval"] = "openpi"
+    protocol: Literal["openpi", "vla-eval"] = "openpi"
     inputs: Literal["libero", "aloha", "lerobot"] | None = None
     n_action_steps: int = 5
     connections: int = 4
