@@ -69,11 +69,13 @@ class Engine(ABC):
         start = time.perf_counter()
         with self.watchdog.watching():
             answers = replica.answers(turns)
-        seconds, refusals = time.perf_counter() - start, [one for one in answers if isinstance(one, Abort)]
+        seconds = time.perf_counter() - start
+        refusals = [answer for answer in answers if isinstance(answer, Abort)]
         with self._counting:
-            for refusal in (refusal for refusal in refusals if not refusal.blameless):
-                self.totals["refusals"] += 1
-                self._last_refusal = refusal.reason
+            for refusal in refusals:
+                if not refusal.blameless:
+                    self.totals["refusals"] += 1
+                    self._last_refusal = refusal.reason
             if len(refusals) < len(answers):
                 self.totals.update({"calls": 1, "rows": len(turns), "policy": seconds})
         self.after_call(replica, seconds)

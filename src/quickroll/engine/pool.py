@@ -40,8 +40,10 @@ class PoolEngine(Engine):
             return
         self._trials = [jobs[0], *spares]
         for slot in range(self.size):
-            if slot == len(self.workers) or self.workers[slot].child.is_closed:
-                self.workers[slot : slot + 1] = [self._spawn(slot)]
+            if slot == len(self.workers):
+                self.workers.append(self._spawn(slot))
+            elif self.workers[slot].child.is_closed:
+                self.workers[slot] = self._spawn(slot)
             if slot < len(jobs):
                 self.workers[slot].send(SetUp(jobs[slot], describe=slot == 0))
 

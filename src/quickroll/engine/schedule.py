@@ -46,7 +46,8 @@ class Rounds:
 
     def note(self, seconds: Mapping[str, float]) -> None:
         self._episodes += 1
-        self._builds += "scene" in seconds
+        if "scene" in seconds:
+            self._builds += 1
         self._building += seconds.get("scene", 0)
         self._playing += seconds.get("episode", 0) - seconds.get("scene", 0)
 
@@ -161,7 +162,8 @@ class Schedule:
         if outcome.lost or outcome.blameless:
             self._attempts[job.key] += BLAMELESS_ATTEMPT if outcome.blameless else 1
             if self._attempts[job.key] < ATTEMPTS:
-                self._retries[job.key] += outcome.lost
+                if outcome.lost:
+                    self._retries[job.key] += 1
                 self._put_back(job)
                 return
         self._attempts.pop(job.key, None)

@@ -1,12 +1,17 @@
-"""Which steps of an episode go into its video."""
+"""An episode's video: which steps go into it, and encoding them as they come."""
 
+import io
 from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
 
+import numpy as np
+
+from quickroll.core.observations import fitted
 from quickroll.core.records import Array, Job
 from quickroll.core.shortcuts import Abridging
 from quickroll.core.simulation import Simulator
 from quickroll.core.timing import timed
-from quickroll.engine.video_encoder import VideoEncoder
 
 BLIND_FRAMES_PER_SECOND = 4
 MOST_HELD_BYTES = 40_000_000
@@ -14,6 +19,43 @@ MOST_HELD_BYTES = 40_000_000
 
 def steps_a_frame(simulator_fps: float, video_fps: float) -> int:
     return max(1, round(simulator_fps / video_fps))
+
+
+class VideoEncoder:
+    """Each frame is stamped with its step, so the video runs in real time however few frames it has."""
+
+    def __init__(self, fps: float, longest_side: int) -> None:
+        self._longest_side = longest_side
+        self._tick = 1 / Fraction(fps).limit_denominator(1000)
+        self._buffer = io.BytesIO()
+        self._container: Any = None
+
+    def add(self, picture: Array, step: int) -> None:
+        import av
+
+        if self._container is None:
+            sizes = fitted(picture.shape, self._longest_side)
+            height, width = (max(2, size - size % 2) for size in sizes)  # H.264 needs even ones.
+            self._container = av.open(self._buffer, "w", format="mp4")
+            options = {"preset": "superfast", "crf": "25", "threads": "1", "tune": "zerolatency"}
+            self._stream = self._container.add_stream("libx264", rate=1 / self._tick, options=options)
+            self._stream.width, self._stream.height, self._stream.pix_fmt = width, height, "yuv420p"
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
+        frame.pts, frame.time_base = step, self._tick
+        self._container.mux(self._stream.encode(frame))
+
+    def finish(self) -> bytes | None:
+        if self._container is None:
+            return None
+        self._container.mux(self._stream.encode())
+        self.close()
+        return self._buffer.getvalue()
+
+    def close(self) -> None:
+        """PyAV crashes the process if the garbage collector finds a container that is still open."""
+        if self._container is not None:
+            self._container.close()
+            self._container = None
 
 
 class VideoRecorder:

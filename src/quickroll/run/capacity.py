@@ -1,5 +1,6 @@
-"""How many simulators fit a machine's cores, memory and cards. Every backend uses this one rule."""
+"""How many simulators fit a machine's cores, memory and cards. It is the one place that chooses a number of workers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -52,6 +53,6 @@ def count_workers(
     free = share.gigabytes - share.cards * source.gigabytes  # Each card's model is loaded through the main memory.
     limits = [wanted, int(USABLE_MEMORY * free / benchmark.worker_gigabytes)]
     if renderer.on_gpu and share.card_gigabytes:
-        models = source.gigabytes * -(-replicas // share.cards)
+        models = source.gigabytes * math.ceil(replicas / share.cards)
         limits.append(share.cards * renderers_that_fit(share.card_gigabytes, models))
     return max(replicas, min(limits))

@@ -1,6 +1,7 @@
 """The local backend: the workers and the weights of one machine, which last from one run to the next."""
 
 import contextlib
+import math
 import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache
@@ -65,7 +66,7 @@ class Host:
         choose = self._chooser(benchmark)
         renderer = choose(device, stored, card)
         if renderer.on_gpu and device == "auto" and not stored and source and (gpu := gpu_at(card)):
-            sharing = -(-self._shards // len(visible_gpus()))
+            sharing = math.ceil(self._shards / len(visible_gpus()))
             if not renderers_that_fit(gpu.gigabytes / sharing, source.gigabytes):
                 with contextlib.suppress(QuickrollError):  # The sizes are guesses, so the GPU is worth a try.
                     return choose("cpu", None, 0)
@@ -136,7 +137,8 @@ class Host:
             *(work.source.replicas, work.source.device, work.source.is_pinned_to_a_card),
             *(options.workers, options.replicas, options.batch_size, options.use_async_envs, options.timeout_s),
         )
-        if self._engine and (wanted != self._made_for or self._engine.size == self._most_episodes < work.episodes):
+        was_held_small = self._engine is not None and self._engine.size == self._most_episodes  # By a short run.
+        if self._engine and (wanted != self._made_for or (was_held_small and work.episodes > self._most_episodes)):
             self._close_engine()
         if self._engine is None or self._engine.benchmark != work.benchmark:
             work.benchmark.prepare()
@@ -154,8 +156,9 @@ class Host:
         allotment = allot_cards(source, options.replicas, visible_gpus(), most, free_gigabytes())
         self._allotment = allotment if options.use_async_envs else Allotment()
         share = Share.whole(self._allotment.cards or [work.renderer.card], self.cores)
-        can_copy = options.use_async_envs and source.replicas != "never"
-        replicas = max(self._allotment.replicas, options.replicas * can_copy)
+        replicas = self._allotment.replicas
+        if options.use_async_envs and source.replicas != "never":
+            replicas = max(replicas, options.replicas)
         workers = min(work.episodes, count_workers(share, work.benchmark, work.renderer, options, source, replicas))
         self._renderers = [self._renderer_on(self._allotment.card_of(slot), work) for slot in range(workers)]
         if not options.use_async_envs:

@@ -1,5 +1,6 @@
 """Shards as processes on this machine."""
 
+import math
 import runpy
 import signal
 import sys
@@ -35,7 +36,7 @@ def shard_commands(plan: Plan, count: int, cores: int, gigabytes: float, gpus: S
     commands = []
     for shard_id in range(count):
         own_cores = max(1, len(range(shard_id, cores, count)))
-        card = gpus[shard_id % len(gpus)].gigabytes / -(-count // len(gpus)) if gpus else None
+        card = gpus[shard_id % len(gpus)].gigabytes / math.ceil(count / len(gpus)) if gpus else None
         share = Share(own_cores, gigabytes / count, card)
         workers = count_workers(share, plan.benchmark, plan.renderer, plan.settings.eval, plan.source)
         own_flags = flags | {"eval.shard_id": shard_id, "eval.workers": workers}

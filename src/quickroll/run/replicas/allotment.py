@@ -72,8 +72,10 @@ def replica_cores(source: PolicySource, options: EvalSettings, gpus: Sequence[Gp
     """
     if not runs_on_cpu(source, gpus):
         sharing = 1 if source.is_pinned_to_a_card else len(gpus)
+    elif options.batch_size > 1:
+        sharing = options.replicas or 1
     else:
-        sharing = options.replicas or 1 if options.batch_size > 1 else episodes
+        sharing = episodes
     return max(1, cores // sharing)
 
 

@@ -1,6 +1,7 @@
 """Loading a policy as one or more replicas."""
 
 import contextlib
+import math
 import sys
 import time
 from collections.abc import Hashable, Iterator
@@ -65,8 +66,10 @@ class Replicas:
                     opened.callback(replica.close)
             for path in dict.fromkeys(replica.path for replica in replicas):  # Cards may differ in their batch size.
                 context.notify(Notice(f"{source.name} runs {path}."))
-            for notice in choice + [_fewer_than_asked(source, context, asked, len(replicas))] * (asked > len(replicas)):
+            for notice in choice:
                 context.notify(notice)
+            if asked > len(replicas):
+                context.notify(_fewer_than_asked(source, context, asked, len(replicas)))
             yield replicas, own
 
     def _count_forks(
@@ -75,7 +78,8 @@ class Replicas:
         """Decide how many copies of a loaded policy to fork, and say why. With none, it runs in this process."""
         if own.one_at_a_time and not asked and (copies := min(self._cores, context.workers)) > 1:
             if not (own.is_self_contained and sys.platform == "linux"):
-                return 0, [Notice(IDLE_WORKERS + COPY_IT * (source.replicas != "never"), "speed")]
+                advice = IDLE_WORKERS if source.replicas == "never" else IDLE_WORKERS + COPY_IT
+                return 0, [Notice(advice, "speed")]
             own.path = "one episode at a time on each replica"
             return copies, [Notice(f"It runs as {copies} replicas, {_how(asked)}.")]
         if not can_fork(source, own):
@@ -87,8 +91,10 @@ class Replicas:
         is_quick = needs_trial and _time_a_call(own, context) < QUICKEST_WORTH_FORKING
         if is_quick and not asked:
             return 0, [Notice("It runs in this process, since a trial call was too quick to gain from replicas.")]
-        threads = count(context.threads, "thread")
-        notices = [Notice(f"It runs as {replicas} replicas with {threads} each, {_how(asked)}.")] * (replicas > 1)
+        notices = []
+        if replicas > 1:
+            threads = count(context.threads, "thread")
+            notices.append(Notice(f"It runs as {replicas} replicas with {threads} each, {_how(asked)}."))
         if leaves_cores_idle and not is_quick:
             notices.append(self._idle_cores(replicas, fed, context, asked))
         return replicas if replicas > 1 else 0, notices
@@ -111,7 +117,7 @@ class Replicas:
         places = [Place(number, allotment.card_of(number), Path.cwd()) for number in range(allotment.replicas)]
         for place in self._processes.keys() - set(places):
             self._processes.pop(place).close()
-        context = replace(context, workers=-(-context.workers // len(places)))
+        context = replace(context, workers=math.ceil(context.workers / len(places)))
         source = source.on_its_own_card() if allotment.cards else source
 
         def start(place: Place) -> ReplicaProcess:
@@ -168,7 +174,8 @@ def _how(asked: int) -> str:
 
 def _on_cards(allotment: Allotment, asked: int) -> Notice:
     cards = list(dict.fromkeys(map(str, allotment.cards)))
-    where = f" on GPU{'s' * (len(cards) > 1)} {', '.join(cards)}" if cards else ""
+    noun = "GPUs" if len(cards) > 1 else "GPU"
+    where = f" on {noun} {', '.join(cards)}" if cards else ""
     return Notice(f"It runs as {count(allotment.replicas, 'replica')}{where}, {_how(asked)}.")
 
 
