@@ -103,7 +103,7 @@ class StandInPlayer(player.Player):
 
 @pytest.fixture
 def stand_in(monkeypatch):
-    monkeypatch.setattr(player, "Player", StandInPlayer)
+    monkeypatch.setattr("quickroll.benchmarks.simpler.simulator.Player", StandInPlayer)
     monkeypatch.setattr(Simpler, "versions", lambda self: dict.fromkeys(self.packages, "0"))
     monkeypatch.setattr(Simpler, "_choose_renderer", lambda *_: NO_RENDERER)
     monkeypatch.setattr(Simpler, "_ready_stages", lambda *_: None)
