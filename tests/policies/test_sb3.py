@@ -1,6 +1,7 @@
 """Stable-Baselines3's models, against its own loop and against the returns that its authors published."""
 
 import contextlib
+import copy
 import math
 import shutil
 from pathlib import Path
@@ -11,8 +12,9 @@ import pytest
 import sb3_contrib
 import stable_baselines3 as sb3
 import torch
+from gymnasium.spaces import Box, Dict, Discrete
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 import quickroll
 from bench.standins import ROOT
@@ -80,6 +82,72 @@ def test_a_model_plays_as_in_its_own_loop_as_a_file_and_as_an_object(name):
         actions, total = their_loop(model, task, episode.seed)
         np.testing.assert_array_equal(episode.actions, actions)
         assert episode.sum_reward == pytest.approx(total, rel=1e-5)
+
+
+IMAGE, VECTOR = Box(0, 255, (36, 36, 1), np.uint8), Box(-1, 1, (3,))
+
+
+class Noise(gymnasium.Env):
+    max_episode_steps = 5
+
+    def __init__(self, observations=VECTOR, actions=VECTOR):
+        self.observation_space, self.action_space = copy.deepcopy(observations), actions
+
+    def reset(self, *, seed=None, options=None):
+        self.observation_space.seed(seed)
+        self.steps = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        self.steps += 1
+        return self.observation_space.sample(), float(action.sum()), self.steps == 5, False, {}
+
+
+@pytest.mark.parametrize(
+    ("policy", "space", "wrap"),
+    [
+        ("CnnPolicy", IMAGE, lambda env: VecFrameStack(env, 3)),
+        ("MlpPolicy", VECTOR, lambda env: VecNormalize(VecFrameStack(env, 3))),
+        (
+            "MultiInputPolicy",
+            Dict(image=IMAGE, state=VECTOR),
+            lambda env: VecFrameStack(VecNormalize(env, norm_obs_keys=["state"], norm_reward=False), 3),
+        ),
+    ],
+)
+def test_images_and_stacked_frames_are_seen_as_in_training(policy, space, wrap):
+    env = wrap(DummyVecEnv([lambda: Noise(space)]))
+    model = sb3.A2C(policy, env).learn(5)
+    model.save("agent.zip")
+    if statistics := model.get_vec_normalize_env():
+        statistics.training = statistics.norm_reward = False
+        statistics.save("statistics.pkl")
+    for given in (model, {"path": "agent.zip", "frame_stack": 3}):
+        for episode in quickroll.evaluate(given, lambda: Noise(space), **QUICK).episodes:
+            env.seed(episode.seed)
+            assert episode.sum_reward == pytest.approx(evaluate_policy(model, env, 1, warn=False)[0], rel=1e-5)
+    with pytest.raises(QuickrollError, match=r"--policy\.frame_stack=N"):
+        quickroll.evaluate("agent.zip", lambda: Noise(space), **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("trained", "scored", "message"),
+    [
+        ((VECTOR,), (Box(-1, 1, (4, 3)),), "one axis more"),
+        ((IMAGE,), (Box(0, 1, IMAGE.shape),), "fractions"),
+        ((), (VECTOR, Box(-2, 2, (3,))), "RescaleAction"),
+        ((VECTOR, Discrete(3)), (VECTOR, Box(-1, 1, (1,))), "actions are Discrete"),
+    ],
+)
+def test_an_environment_that_lacks_a_wrapper_or_has_one_more_is_refused(trained, scored, message):
+    with pytest.raises(QuickrollError, match=message):
+        quickroll.evaluate(sb3.A2C("MlpPolicy", Noise(*trained)), lambda: Noise(*scored), **QUICK)
+
+
+def test_a_model_that_was_trained_without_statistics_does_not_get_its_neighbours(files):
+    shutil.copy(files / "anything.pkl", "vec_normalize.pkl")
+    sb3.A2C("MlpPolicy", "Acrobot-v1").learn(5).save("plain.zip")
+    assert open_policy({"path": "plain.zip"}, {}, None).experiment()["vec_normalize"] is None
 
 
 def test_recurrent_episodes_that_take_turns_keep_their_own_state():

@@ -120,7 +120,7 @@ class PythonPolicy(PolicyElsewhere):
                 "and history would have no effect. Drop them."
             )
         self.needs = Needs(raw=True)
-        self._held.require_fit(sample.raw, sample.action_size)
+        self._held.require_fit(sample.raw, list(sample.action_bounds))
         parts = [
             f"{'.'.join(map(str, path))} {np.shape(leaf)}".strip()
             for path, leaf in leaves(unpack_observation(sample.raw))

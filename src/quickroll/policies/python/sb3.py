@@ -14,11 +14,12 @@ from typing import Any
 
 from quickroll.core.errors import QuickrollError, describe, not_installed
 from quickroll.core.experiment import installed_versions
+from quickroll.core.limits import require_range
 from quickroll.core.notices import Notice
 from quickroll.core.policy import LoadContext, Policy, PolicySource
 from quickroll.policies.python.portable.known import NONE
 from quickroll.policies.python.portable.old_gym import unpickled
-from quickroll.policies.python.runner import load_here
+from quickroll.policies.python.runner import MAX_HISTORY, load_here
 from quickroll.process.portable.randomness import Randomness
 from quickroll.settings.decoding import as_path, decode
 
@@ -47,6 +48,7 @@ NO_TRAINING: dict[str, Any] = {
     "seed": None,
     "verbose": 0,
 }
+TO_PREDICT = ("deterministic", "frame_stack")
 PINNED = {"stable_baselines3", "sb3_contrib", "torch"}
 THE_WORD = re.compile(r"vec_?norm(ali[sz]e)?")
 
@@ -55,6 +57,7 @@ THE_WORD = re.compile(r"vec_?norm(ali[sz]e)?")
 class Flags:
     vec_normalize: str = ""
     deterministic: bool = True
+    frame_stack: int = 1
     device: str = "cpu"
 
 
@@ -74,6 +77,7 @@ class StableBaselinesSource(PolicySource):
 
     def __init__(self, file: Path, flags: Mapping[str, Any], rename_map: dict[str, str]) -> None:
         self._file, self._flags, self._rename_map = file.absolute(), decode(Flags, flags, "policy."), rename_map
+        require_range("--policy.frame_stack", self._flags.frame_stack, 1, MAX_HISTORY)
         self._model, self.device = _read(file, "--policy.path"), self._flags.device
         try:
             self._data = json.loads(zipfile.ZipFile(io.BytesIO(self._model)).read("data"))
@@ -89,9 +93,12 @@ class StableBaselinesSource(PolicySource):
             self.unverifiable = "the model has classes of your own, which may have changed unseen"
         named = self._flags.vec_normalize.strip()
         self._wants_none = named.lower() == NONE
-        self._statistics_file = (
-            None if self._wants_none else as_path(named, "--policy.vec_normalize") if named else _statistics_of(file)
-        )
+        # An on-policy model records that it was trained without statistics, so any beside it are another model's.
+        is_on_policy = "gae_lambda" in self._data and self._data.get("num_timesteps")
+        had_none = is_on_policy and self._data.get("_last_original_obs", "") is None
+        self._statistics_file = None
+        if not (self._wants_none if named else had_none):
+            self._statistics_file = as_path(named, "--policy.vec_normalize") if named else _statistics_of(file)
         self._statistics = _read(self._statistics_file, "--policy.vec_normalize") if self._statistics_file else None
 
     def experiment(self) -> dict[str, Any]:
@@ -100,6 +107,7 @@ class StableBaselinesSource(PolicySource):
             "weights": hashlib.sha256(self._model).hexdigest()[:16],
             "vec_normalize": hashlib.sha256(self._statistics).hexdigest()[:16] if self._statistics else None,
             "deterministic": self._flags.deterministic,
+            "frame_stack": self._flags.frame_stack,
             "packages": installed_versions(["stable-baselines3"]),
         }
 
@@ -120,7 +128,7 @@ class StableBaselinesSource(PolicySource):
         if self._statistics_file:
             context.notify(Notice(f"The VecNormalize statistics are those of {self._statistics_file}."))
         statistics = NONE if self._wants_none else self._statistics
-        arguments = {"vec_normalize": statistics, "deterministic": self._flags.deterministic}
+        arguments = {"vec_normalize": statistics} | {name: getattr(self._flags, name) for name in TO_PREDICT}
         return load_here(model, arguments, {}, self._rename_map, context)
 
     def _loaded(self) -> Any:

@@ -77,9 +77,9 @@ class HeldPolicy:
     def is_self_contained(self) -> bool:
         return self._state().is_self_contained
 
-    def require_fit(self, raw: dict[str, Any], action_size: int) -> None:
+    def require_fit(self, raw: dict[str, Any], bounds: list[Any]) -> None:
         if isinstance(self._form.owner, Known):
-            self._form.owner.require_fit(unpack_observation(raw), action_size)
+            self._form.owner.require_fit(unpack_observation(raw), bounds)
 
     def answers(self, rows: list[dict[str, Any]], ended: list[int], batches: bool) -> list[Any]:
         """Return each row's chunk of actions, `{"error": reason}`, or `{"again": reason}` to restart its episode."""

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import sys
+from collections.abc import Callable
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,7 @@ from quickroll.core.user_policy import Policy
 from quickroll.policies.python.portable.old_gym import unpickled
 
 NONE = "none"  # As a flag's value: the user says that there is none.
+VEC_ENV = "stable_baselines3.common.vec_env"
 
 
 class Known(Policy):
@@ -23,14 +27,14 @@ class Known(Policy):
     is_exact: bool  # No part of the model is the user's own code, which might remember.
     draws = True  # Whether it may draw from a global generator.
 
-    def require_fit(self, observation: Any, action_size: int) -> None:
+    def require_fit(self, observation: Any, bounds: list[Any]) -> None:
         """Refuse an environment that the model was not made for."""
 
 
 class StableBaselines(Known):
     """Calls `predict` as Stable-Baselines3's `evaluate_policy` does."""
 
-    def __init__(self, model: Any, vec_normalize: Any = None, deterministic: bool = True) -> None:
+    def __init__(self, model: Any, vec_normalize: Any = None, deterministic: bool = True, frame_stack: int = 0) -> None:
         self.model, self.network, self._deterministic = model, getattr(model, "policy", model), deterministic
         if "action_masks" in inspect.signature(model.predict).parameters:
             raise QuickrollError(
@@ -52,42 +56,75 @@ class StableBaselines(Known):
             self.notes = [f"No VecNormalize statistics {how}, so the model gets the observations as they are."]
         else:
             self.notes = ["The observations go through the model's VecNormalize statistics, which stay fixed."]
+        wrappers, env = sys.modules[VEC_ENV], getattr(model, "env", None)
+        stack = wrappers.unwrap_vec_wrapper(env, wrappers.VecFrameStack)
+        self._frames = frame_stack or (stack.stacked_obs.n_stack if stack else 1)
+        self.notes += [f"The last {self._frames} observations are stacked, as by VecFrameStack."] * (self._frames > 1)
+        normalised = getattr(self._statistics, "observation_space", model.observation_space)
+        self._stacks_first = _size_of(normalised) == _size_of(model.observation_space)
         packages = {type(part).__module__.partition(".")[0] for part in (model, *self.network.modules())}
         self.is_exact = packages <= {"stable_baselines3", "sb3_contrib", "torch"}
         self.draws = not (self.is_exact and deterministic)
 
-    def require_fit(self, observation: Any, action_size: int) -> None:
+    def require_fit(self, observation: Any, bounds: list[Any]) -> None:
         try:
-            self.network.obs_to_tensor(self._normalised(observation))
+            if self.network.obs_to_tensor(self._prepared(observation, self.start(0)))[1]:
+                raise ValueError("they have one axis more, and would be taken for a batch")
         except (ValueError, KeyError, IndexError, TypeError, AssertionError) as error:
             raise QuickrollError(
                 f"The model takes observations of {str(self.model.observation_space)[:300]}, and the environment's do "
                 f"not fit that or the VecNormalize statistics: {error}\nGive the environment the wrappers that it was "
-                "trained with, in a function that --env.entry names."
+                "trained with, in a function that --env.entry names. For VecFrameStack, pass --policy.frame_stack=N."
             ) from None
-        if np.prod(self.model.action_space.shape) != action_size:
+        space = self.model.action_space
+        choices = 2 if type(space).__name__ == "MultiBinary" else getattr(space, "nvec", getattr(space, "n", 0))
+        own = [getattr(space, "low", 0), getattr(space, "high", choices - 1)]
+        own = [np.broadcast_to(bound, space.shape).ravel() for bound in own]
+        if np.shape(own) != np.shape(bounds) or not np.allclose(own, bounds):
             raise QuickrollError(
-                f"The model's actions are {self.model.action_space}, and the environment takes {action_size} values. "
-                "Name the environment that it was trained on."
+                f"The model's actions are {space}, and the environment takes values from {bounds[0]} to {bounds[1]}. "
+                "Name the environment that it was trained on, with the same wrappers, such as RescaleAction."
             )
 
     def start(self, seed: int) -> dict[str, Any]:
-        return {"state": None, "episode_start": np.ones(1, bool)}
+        return {"state": None, "episode_start": np.ones(1, bool), "stacks": {}}
 
     def act(self, observations: Any, memories: Any) -> list[Any]:
         (observation,), (memory,) = observations, memories
-        action, state = self.model.predict(self._normalised(observation), **memory, deterministic=self._deterministic)
+        recurrent = {name: memory[name] for name in ("state", "episode_start")}
+        observation = self._prepared(observation, memory)
+        action, state = self.model.predict(observation, **recurrent, deterministic=self._deterministic)
         memory.update(state=state, episode_start=np.zeros(1, bool))
         return [action]
 
-    def _normalised(self, observation: Any) -> Any:
-        """A vector environment holds each observation in the type of its space."""
-        space = self.model.observation_space
-        if hasattr(space, "spaces"):
-            observation = {key: np.asarray(observation[key], part.dtype) for key, part in space.spaces.items()}
-        else:
-            observation = np.asarray(observation, space.dtype)
-        return observation if self._statistics is None else self._statistics.normalize_obs(observation)
+    def _prepared(self, observation: Any, memory: dict[str, Any]) -> Any:
+        """Do what the vector environment and its wrappers did in training."""
+
+        def each(function: Callable[[Any, Any, Any], Any], whole: Any) -> Any:
+            space = self.model.observation_space
+            if hasattr(space, "spaces"):
+                return {key: function(key, whole[key], part) for key, part in space.spaces.items()}
+            return function(None, whole, space)
+
+        def typed(key: Any, value: Any, space: Any) -> Any:
+            if space.dtype == np.uint8 and np.asarray(value).dtype.kind == "f" and np.any(value % 1):
+                raise TypeError("they hold fractions")
+            return np.asarray(value, space.dtype)
+
+        def stacked(key: Any, value: Any, space: Any) -> Any:
+            if key not in memory["stacks"]:
+                box = type(space)(0, 255, value.shape, value.dtype.type)  # Only its shape and type choose the axis.
+                memory["stacks"][key] = sys.modules[VEC_ENV].StackedObservations(1, self._frames, box)
+            return memory["stacks"][key].update(value[None], [False], [{}])[0][0]
+
+        steps = [partial(each, stacked)] * (self._frames > 1)
+        if self._statistics is not None:
+            steps.insert(int(self._stacks_first), self._statistics.normalize_obs)
+        return reduce(lambda value, step: step(value), steps, each(typed, observation))
+
+
+def _size_of(space: Any) -> int:
+    return sum(map(_size_of, space.spaces.values())) if hasattr(space, "spaces") else int(np.prod(space.shape))
 
 
 def _statistics_in(given: Any) -> Any:
