@@ -13,7 +13,7 @@ class Wanderer(quickroll.Policy):
         self.reach = reach
 
     def start(self, seed):
-        return np.random.default_rng(seed)  # This episode's memory.
+        return np.random.default_rng([seed, 1])  # This episode's memory.
 
     def act(self, observations, memories):
         steps = [generator.normal(0, self.reach, (10, 2)) for generator in memories]  # A chunk of 10 each.

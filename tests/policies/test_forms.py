@@ -121,7 +121,7 @@ def test_each_episode_has_its_own_global_generator_and_the_callers_is_left_alone
     result, _ = run(lambda observation: [0, DRAWS[name]()])
     assert DRAWS[name]() == callers[0]
     for episode in result.episodes:
-        assert episode.actions[:, 1].tolist() == drawn_after(episode.seed)
+        assert episode.actions[:, 1].tolist() == drawn_after(episode.seed ^ 2**31)
 
 
 def test_a_batch_that_draws_from_a_global_generator_goes_on_row_by_row():
@@ -139,7 +139,7 @@ def test_a_batch_that_draws_from_a_global_generator_goes_on_row_by_row():
 def test_a_policy_that_imports_pytorch_in_its_first_call_still_repeats():
     Path("late.py").write_text("def act(observation):\n    import torch\n    return torch.rand(12, 2) - 0.5\n")
     result, _ = run({"entry": "late.py:act", "python": sys.executable}, n_episodes=1)
-    torch.manual_seed(1000)
+    torch.manual_seed(1000 ^ 2**31)
     np.testing.assert_array_equal(
         result.episodes[0].actions, (torch.rand(12, 2) - 0.5)[: len(result.episodes[0].actions)]
     )

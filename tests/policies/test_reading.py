@@ -5,9 +5,12 @@ import functools
 import itertools
 import logging
 import queue
+import threading
 import types
+import warnings
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -64,6 +67,26 @@ class Recurrent(torch.nn.Module):
         return self.hidden.data.add_(0.01)
 
 
+class Scripted(torch.nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self.hidden, self.step = torch.zeros(2), step
+
+    def forward(self):
+        self.hidden = self.hidden + self.step
+        return self.hidden
+
+
+def scripted(step):
+    with warnings.catch_warnings(action="ignore"):
+        module = torch.jit.script(Scripted(step))
+    return lambda observation: module()
+
+
+def holding(thing, change):
+    return lambda observation: [0, 0 * len([change(thing)])]
+
+
 def from_source(source):
     module = types.ModuleType("mine")
     exec(source, vars(module))
@@ -95,6 +118,9 @@ REMEMBERING = {
     "an iterator": lambda: calling(iter([0] * 99).__next__),
     "a count": lambda: calling(itertools.count().__next__),
     "a cycle": lambda: calling(itertools.cycle([0, 1]).__next__),
+    "a thread's own": lambda: holding(threading.local(), lambda own: setattr(own, "n", 1)),
+    "a parameter": lambda: holding(torch.nn.Parameter(torch.zeros(2)), lambda weights: weights.data.add_(1)),
+    "TorchScript": lambda: scripted(0.01),
     "a global": lambda: from_source("n = 0\ndef act(o):\n global n\n n += 1\n return [0, 0]"),
     "a new global": lambda: from_source("def act(o):\n global last\n last = o\n return [0, 0]"),
     "a helper's global": lambda: from_source("q = []\ndef f():\n q.append(1)\n return [0, 0]\nact = lambda o: f()"),
@@ -110,6 +136,80 @@ def test_a_policy_that_remembers_with_no_reset_is_refused_before_an_episode_is_s
         run(REMEMBERING[where](), {"output_dir": "out"})
     result, _ = run(REMEMBERING[where](), {"output_dir": "out"}, reset="none")
     assert result.complete
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import functools\nseen = functools.cache(lambda: [])\ndef act(o):\n seen().append(1)",
+        "import functools\nseen = functools.lru_cache(lambda task: {})\ndef act(o):\n seen('a')[len(seen('a'))] = 1",
+        "def act(o):\n from late_helper import seen\n seen.append(1)",
+    ],
+)
+def test_memory_in_what_the_first_call_loads_is_seen_before_the_next_episode(source):
+    Path("late_helper.py").write_text("seen = []")
+    Path("mine.py").write_text(f"{source}\n return [0, 0]")
+    with pytest.raises(QuickrollError, match=r"remembers.*seen"):
+        evaluate_noting({"entry": "mine.py:act"}, TOY, **SIDE_BY_SIDE)
+
+
+def test_torchscript_and_a_cached_model_are_no_memory():
+    load = functools.lru_cache(lambda size: torch.nn.Linear(size, 2))
+    for policy in (scripted(0.0), lambda observation: load(3)(torch.zeros(3))):
+        assert run(policy)[0].complete
+
+
+def test_a_memory_that_would_be_lost_or_shared_is_refused():
+    class Awaited(Counter):
+        async def reset(self):
+            self.forget()
+
+    class Sharing(Counter, quickroll.Policy):
+        start, act = Counter.forget, count_each
+
+    with pytest.raises(QuickrollError, match="reset is async"):
+        run(Awaited)
+    with pytest.raises(QuickrollError, match=r"--policy\.reset=start "):
+        run(Sharing)
+    assert_counts_each_episode_anew(run(Sharing, reset="start")[0])
+    for memory, flags in (({"h": 1}, {}), (np.ones(4), {"output": 0})):
+        with pytest.raises(QuickrollError, match="takes `rnn_state`"):
+            run(lambda observation, rnn_state=None, memory=(memory,): ([0, 0], *memory), **flags)
+    assert run(lambda observation, state=None: ([0, 0], None))[0].complete
+
+
+def test_a_wrapper_passes_on_the_reset_and_an_empty_default_gets_the_instruction():
+    class Inner(Counter):
+        reset = Counter.forget
+
+        def act(self, observation, task=""):
+            assert task.name == "a"
+            return super().act(observation)
+
+    class Wrapper:
+        inner, step = Inner(), property(lambda self: 1 / 0)
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+    assert_counts_each_episode_anew(run(Wrapper())[0])
+
+
+def test_a_policy_does_not_draw_the_numbers_that_the_environment_drew():
+    class Hidden(gymnasium.Env):
+        observation_space = action_space = gymnasium.spaces.Discrete(1000)
+        max_episode_steps = 1
+
+        def reset(self, *, seed=None, options=None):
+            self.number = np.random.randint(1000)
+            return 0, {}
+
+        def step(self, action):
+            return 0, 0, True, False, {"is_success": action == self.number}
+
+    options = SIDE_BY_SIDE | {"video": "none"}
+    result = quickroll.evaluate(lambda observation: np.random.randint(1000), Hidden, **options)
+    assert [episode.success for episode in result.episodes] == [False] * 3
 
 
 @pytest.mark.parametrize("flags", [{}, {"stateless": True}])

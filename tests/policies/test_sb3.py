@@ -88,7 +88,7 @@ IMAGE, VECTOR = Box(0, 255, (36, 36, 1), np.uint8), Box(-1, 1, (3,))
 
 
 class Noise(gymnasium.Env):
-    max_episode_steps = 5
+    max_episode_steps = 30
 
     def __init__(self, observations=VECTOR, actions=VECTOR):
         self.observation_space, self.action_space = copy.deepcopy(observations), actions

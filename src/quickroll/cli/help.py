@@ -19,7 +19,7 @@ _ENTRY = re.compile(r"^    (\w+)(?: \(.*?\))?: (.*(?:\n {5,}.*)*)", re.MULTILINE
 OPEN_SECTIONS = {
     "Policy": {
         "policy.path PATH": "A checkpoint's folder, a training run's folder, OWNER/NAME on the Hub, or a "
-        "Stable-Baselines3 model.zip, which also takes --policy.vec_normalize and --policy.deterministic.",
+        "Stable-Baselines3 model.zip, with --policy.vec_normalize, --policy.frame_stack and --policy.deterministic.",
         "policy.NAME VALUE": "Override the checkpoint's config, such as device or n_action_steps. With "
         "--policy.entry it is an argument of the class.",
         "policy.type TYPE": "A policy with no checkpoint: expert, random, python or remote.",

@@ -19,7 +19,7 @@ class Policy(ABC):
         batch_size = 8
 
         def start(self, seed):
-            return {"noise": np.random.default_rng(seed)}
+            return {"noise": np.random.default_rng([seed, 1])}
 
         def act(self, observations, memories):
             return [memory["noise"].uniform(-1, 1, (10, 7)) for memory in memories]

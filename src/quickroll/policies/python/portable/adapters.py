@@ -23,6 +23,7 @@ MAY_ACT = re.compile(r"(select|get|predict|sample|compute|choose|generate|infer)
 MAY_RESET = re.compile(
     r"(\w+_)?(reset|restart)(?!_parameters)(_\w+)?|(\w+_)?episode_(start|begin)|(start|begin|new|init)_episode"
 )
+MAY_BE_FED_BACK = re.compile(r"(\w+_)?(states?|hidden|carry|memory|hxs?|h)")
 WHAT_IS_A_POLICY = (
     "Give a function from an observation to actions, a subclass of quickroll.Policy, a LeRobot policy with its "
     f"processors, or an object with one of these methods: {', '.join(METHODS)}. --policy.method names any other."
@@ -102,12 +103,21 @@ class Form:
         # Whether it is taken to remember nothing, with nobody's word for that.
         starts_itself = has_own_start and not is_stateless and not isinstance(thing, Known)
         self.is_watched = not (self.reset or told or is_vouched_for or starts_itself)
+        self.shares_start = has_own_start and not (self.one_at_a_time or told or isinstance(thing, Known))
+        unset = [name for name, one in list(_parameters(self.function).items())[1:] if one.default is None]
+        self._fed_back = [] if is_stateless else list(filter(MAY_BE_FED_BACK.fullmatch, unset))
 
     def start(self, seed: int, task: TaskInfo) -> Any:
         """Begin an episode, and return its memory."""
         if self.reset:
             known = {"seed": seed, **dict.fromkeys(TASK_ARGUMENTS, task)}
-            self.reset(**{name: known[name] for name in _parameters(self.reset) if name in known})
+            result = self.reset(**{name: known[name] for name in _parameters(self.reset) if name in known})
+            if inspect.iscoroutine(result) or inspect.isgenerator(result):
+                result.close()
+                raise QuickrollError(
+                    f"The policy's reset is async or yields, so a call of {self.reset_name} does nothing. Write an "
+                    "ordinary method that runs it, and name that with --policy.reset."
+                )
         if not self._start:
             return {}
         return self._start(seed, **{name: task for name in _parameters(self._start) if name in TASK_ARGUMENTS})
@@ -116,7 +126,16 @@ class Form:
         """`task` is that of the first observation."""
         if self.takes_batches:
             return self.function(observations, memories)
-        return self.function(observations[0], **dict.fromkeys(self._task_arguments, task))
+        answer = self.function(observations[0], **dict.fromkeys(self._task_arguments, task))
+        if self._fed_back and isinstance(answer, (tuple, Mapping)):
+            parts = answer.values() if isinstance(answer, Mapping) else answer
+            if sum(part is not None for part in parts) > 1:
+                raise QuickrollError(
+                    f"The policy takes `{self._fed_back[0]}` and returns more than actions, so it may expect its "
+                    "memory back in the next call, and quickroll passes none. Wrap it in an object that keeps that "
+                    "memory and has a reset(). If it needs nothing back, pass --policy.stateless=true."
+                )
+        return answer
 
     def networks(self) -> list[Any]:
         """The policy, if it is a PyTorch module, and those of its attributes that are."""
@@ -144,7 +163,8 @@ def _only_method(thing: Any) -> str:
 
 def _only_reset(owner: Any, has_own_start: bool) -> str:
     """Return "reset" or nothing, and refuse if another method may be the one that starts an episode."""
-    names = [name for name in dir(owner) if MAY_RESET.fullmatch(name) and name[0] != "_" and _is_method(owner, name)]
+    listed = sorted({"reset", *dir(owner)})  # A wrapper may pass it on through `__getattr__`.
+    names = [name for name in listed if MAY_RESET.fullmatch(name) and name[0] != "_" and _is_method(owner, name)]
     if has_own_start:
         return "reset" if "reset" in names and not _lacking(owner.reset) else ""
     names = [name for name in names if name == "reset" or "episode" in name] if "reset" in names else names
@@ -175,8 +195,8 @@ def _reset_named(owner: Any, text: str) -> Callable[..., Any]:
             "'reset([0])'."
         ) from None
 
-    def reset(**known: Any) -> None:
-        method(*positional, **named, **known)
+    def reset(**known: Any) -> Any:
+        return method(*positional, **named, **known)
 
     left = [one for key, one in signature.parameters.items() if key not in given]
     reset.__signature__ = signature.replace(parameters=left)  # type: ignore[attr-defined]
@@ -216,7 +236,7 @@ def _task_arguments(function: Callable[..., Any], name: str) -> list[str]:
             "An argument named task gets the instruction. For batches or a memory of each episode, subclass "
             "quickroll.Policy. If another method chooses the actions, name it with --policy.method."
         )
-    unset = [one.name for one in others if one.default is one.empty or one.default is None]
+    unset = [one.name for one in others if any(one.default is blank for blank in (one.empty, None, ""))]
     return [name for name in unset if name in TASK_ARGUMENTS]
 
 
@@ -230,7 +250,10 @@ def _goal_argument(method: Any) -> str | None:
 
 def _is_method(thing: Any, name: str) -> bool:
     """A layer is none, although it can be called and may be named `act`."""
-    found = getattr(thing, name, None)
+    try:
+        found = getattr(thing, name)
+    except Exception:  # A property may fail until the first reset.
+        return False
     return callable(found) and not _is_network(found)
 
 

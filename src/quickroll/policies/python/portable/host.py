@@ -22,13 +22,16 @@ from quickroll.process.portable.blame import described
 from quickroll.process.portable.entries import Entry, imported, keeping_the_folder, parameters_of
 from quickroll.process.portable.randomness import Randomness, generator_names
 
+# An environment's generators get the episode's seed, and a policy that drew the same numbers would know its start.
+APART = 2**31
+
 
 class _Episode:
     task: TaskInfo
     action_space: Space
 
     def __init__(self, seed: int) -> None:
-        self.seed, self.randomness = seed, Randomness(seed)
+        self.seed, self.randomness = seed, Randomness(seed ^ APART)
         self.memory: Any = None
         self.has_started = False
 
@@ -46,7 +49,8 @@ class HeldPolicy:
     ) -> None:
         self._episodes: dict[int, _Episode] = {}
         self._output = declared.get("output")
-        self._at_first: State | None = None
+        self._earlier: list[State] = []
+        self._has_answered = False
         with contextlib.ExitStack() as borrowed:
             borrowed.enter_context(keeping_the_folder())
             thing = require_policy(borrowed.enter_context(imported(Entry(*entry))) if entry else thing, declared)
@@ -87,7 +91,6 @@ class HeldPolicy:
             self._episodes.pop(number, None)
         episodes = [self._episodes.setdefault(row["number"], _Episode(row["seed"])) for row in rows]
         seeded, answers = generator_names(), {}
-        is_first_call = self._at_first is None
         if any(row["restart"] or not episode.has_started for row, episode in zip(rows, episodes)):
             self._require_no_memory()
         for place, (row, episode) in enumerate(zip(rows, episodes)):
@@ -105,7 +108,8 @@ class HeldPolicy:
             observations = [rows[place]["observation"] for place in ready]
             observations = list(map(unpack_observation, observations)) if self._form.is_raw else observations
             answers.update(zip(ready, self._batch(observations, [episodes[place] for place in ready])))
-        if is_first_call:
+        if not self._has_answered:
+            self._has_answered = True
             self._require_no_memory()
         if generator_names() != seeded:  # It may have drawn from the new generator, which was not seeded.
             again = {"again": "started PyTorch or CUDA"}
@@ -122,18 +126,25 @@ class HeldPolicy:
         """A policy that gets no reset must start every episode as it started the first."""
         if not self._form.is_watched:
             return
-        now = self._state()
-        self._at_first = self._at_first or now
-        if changed := now.change_since(self._at_first):
+        for changed in filter(None, map(State.change, self._earlier)):
             raise QuickrollError(
                 f"The policy remembers from one call to the next (`{changed[:200]}` has changed), and nothing resets "
                 "it, so one episode would affect the next. Name the method or function that resets it with "
                 f"--policy.reset=NAME. {OR_NO_RESET}"
             )
+        now = self._state()
+        self._earlier = [now, State({"kept": now.kept})]
 
     def _start(self, episode: _Episode) -> None:
+        before = self._state() if self._form.shares_start and not self._has_answered else None
         with self._running(episode.randomness):
             episode.memory = self._form.start(episode.seed, episode.task)
+        if before and episode.memory is None and (changed := before.change()):
+            raise QuickrollError(
+                f"The policy's start() returns no memory and changes `{changed[:200]}`, which episodes that run side "
+                "by side would share. Return the episode's memory, or pass --policy.reset=start to play one episode "
+                f"at a time. {OR_NO_RESET}"
+            )
         episode.has_started = True
 
     def _batch(self, observations: list[Any], episodes: list[_Episode]) -> list[Any]:

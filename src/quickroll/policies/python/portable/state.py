@@ -25,10 +25,11 @@ from quickroll.core.spaces import as_array
 MOST_OBJECTS = 50_000
 MOST_ITEMS = 500  # Read at each end of a container.
 MOST_VALUES = 2**18  # Read of an array, at even steps.
+MOST_WEIGHTS = 2**12  # Of a parameter that is read. All the weights are too many to read for each episode.
 PLAIN = (type(None), bool, int, str, bytes, range)
 # What these change in themselves is no memory of an episode: logs, locks, caches and streams of random numbers.
 NO_MEMORY = (
-    *("_io.", "_thread.", "threading.", "logging.", "pathlib.", "random.", "socket.", "ssl.", "tqdm.", "typing."),
+    *("_io.", "threading.", "logging.", "pathlib.", "random.", "socket.", "ssl.", "tqdm.", "typing."),
     *("numpy.random.", "torch.distributions.", "gymnasium.spaces.", "gym.spaces.", "quickroll.api."),
     "stable_baselines3.common.distributions.",
 )
@@ -46,6 +47,8 @@ class State:
     """It follows attributes, items, closures, default arguments, and the globals that the policy's own code names."""
 
     def __init__(self, roots: dict[str, Any]) -> None:
+        self.roots = roots
+        self.kept: dict[str, Any] = {}  # What caches and imports inside functions hold. They fill as the policy runs.
         self._packages = {str(getattr(root, "__module__", "")).partition(".")[0] for root in roots.values()}
         self._packages -= {"functools", "torch"}
         self._values: dict[str, Any] = {}
@@ -70,9 +73,7 @@ class State:
             self._arrays += math.prod(thing.shape)
             return self._arrays <= SMALL and str(getattr(thing, "device", "cpu")) == "cpu"
         if kind is FunctionType and self._is_own(thing.__globals__):
-            codes = _codes_in(thing.__code__)
-            imports = any(one.opname == "IMPORT_NAME" for code in codes for one in dis.get_instructions(code))
-            return not imports and all(REACH_OUT.isdisjoint(code.co_names) for code in codes)
+            return not _imports(thing) and all(REACH_OUT.isdisjoint(one.co_names) for one in _codes_in(thing.__code__))
         if kind is ModuleType:
             return self._is_own(vars(thing)) or thing.__name__.partition(".")[0] in ONLY_COMPUTE
         if kind.__module__.startswith(("random", "numpy.random")) or kind.__name__ in ("Generator", "memmap"):
@@ -80,9 +81,9 @@ class State:
         home = thing if isinstance(thing, (type, FunctionType)) else kind
         return str(home.__module__).partition(".")[0] in ONLY_COMPUTE or self._is_own_class(home)
 
-    def change_since(self, earlier: State) -> str | None:
-        """The name of something that differs."""
-        now, then = self._values, earlier._values
+    def change(self) -> str | None:
+        """The name of something that differs by now."""
+        now, then = State(self.roots)._values, self._values
         return next((name for name in (*now, *then) if now.get(name) != then.get(name)), None)
 
     def _parts(self, name: str, thing: Any) -> Iterator[tuple[str, Any]]:
@@ -110,6 +111,14 @@ class State:
             yield from ((f"{name}.{key}", getattr(thing, key)) for key in ("func", "args", "keywords"))
         elif isinstance(thing, (staticmethod, classmethod)):
             yield f"{name}.__func__", thing.__func__
+        elif kind.__name__ == "_lru_cache_wrapper":
+            parts = [one for one in gc.get_referents(thing) if one is not vars(thing)]
+            cache = [one for one in parts if type(one) is dict][-1]  # A bounded cache shows its results before this.
+            held = _ends([one for one in (*parts, *cache.values()) if one is not cache])
+            self.kept.update({f"{name}()<{place}>": one for place, one in enumerate(held)})
+        elif kind.__name__ == "ScriptModule" and kind.__module__ == "torch":  # TorchScript keeps its attributes in C++.
+            found = dict(sys.modules["torch"]._C._jit_debug_module_iterators(thing)["named_attributes"])
+            yield from ((f"{name}.{key}", value) for key, value in found.items() if key != "training")
         elif kind.__module__ in ("builtins", "itertools") and not isinstance(thing, (set, frozenset)):
             # An iterator or a bound `queue.pop` shows its parts only to the collector.
             yield from ((f"{name}<{place}>", part) for place, part in enumerate(_ends(gc.get_referents(thing))))
@@ -125,6 +134,7 @@ class State:
         if self._is_own(function.__globals__):
             names = [key for code in _codes_in(function.__code__) for key in code.co_names]
             yield from ((f"{title}: {key}", function.__globals__[key]) for key in names if key in function.__globals__)
+            self.kept.update({key: sys.modules[key] for key in _imports(function) if key in sys.modules})
 
     def _is_own(self, module: dict[str, Any]) -> bool:
         """Whether these are the globals of the user's code. A library's globals are full of caches."""
@@ -147,7 +157,7 @@ def _value(thing: Any) -> Any:
         if isinstance(thing, (int, float, str, np.generic, itertools.count)):
             return repr(thing)
         if _is_tensor(thing):
-            if isinstance(thing, sys.modules["torch"].nn.Parameter):  # Weights are too large to read for each episode.
+            if isinstance(thing, sys.modules["torch"].nn.Parameter) and thing.numel() > MOST_WEIGHTS:
                 return thing.data_ptr(), thing._version
             return tuple(thing.shape), _checksum(as_array(thing.flatten()[:: 1 + thing.numel() // MOST_VALUES]))
         if isinstance(thing, np.ndarray):
@@ -180,11 +190,16 @@ def _attributes(name: str, thing: Any) -> Iterator[tuple[str, Any]]:
         for key, slot in vars(base).items() if "__slots__" in vars(base) else ():
             if inspect.ismemberdescriptor(slot) and hasattr(thing, key):
                 found[key] = getattr(thing, key)
-    if "_modules" in found:  # PyTorch's mode, which a policy may set in its first call.
-        found.pop("training", None)
+    if "_modules" in found:  # PyTorch's mode and TorchScript's methods, which the first call may set.
+        found = {key: one for key, one in found.items() if key != "training" and type(one).__name__ != "ScriptMethod"}
     for key, value in found.items():
-        if not key.startswith("__") or (isinstance(value, FunctionType) and key != "__init__"):
+        if not key.startswith("__") or (isinstance(value, (FunctionType, MethodType)) and key != "__init__"):
             yield f"{name}.{key}", value
+
+
+def _imports(function: FunctionType) -> list[str]:
+    steps = (step for code in _codes_in(function.__code__) for step in dis.get_instructions(code))
+    return [step.argval for step in steps if step.opname == "IMPORT_NAME"]
 
 
 def _codes_in(code: CodeType) -> list[CodeType]:
