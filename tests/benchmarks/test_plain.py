@@ -4,9 +4,12 @@ from pathlib import Path
 
 import gymnasium
 import pytest
+from gymnasium import wrappers
 
 import quickroll
 from quickroll import QuickrollError
+from quickroll.benchmarks.gym.lerobot_env import LeRobotEnvironment
+from quickroll.benchmarks.gym.portable.player import Player
 from tests.support import habits
 from tests.support.runs import evaluate_noting
 
@@ -217,3 +220,16 @@ def test_an_edited_file_that_a_flag_names_is_another_experiment():
         run = quickroll.evaluate("random", env, n_episodes=2, use_async_envs=False, video="none", output_dir=None)
         returns.append([episode.sum_reward for episode in run.episodes])
     assert returns[0] != returns[1]
+
+
+def test_a_vector_environment_does_not_reset_before_its_last_step_is_judged():
+    def make():
+        env = wrappers.TimeLimit(habits.TwoStates(), 1)
+        return wrappers.TransformObservation(env, lambda seen: {"agent_pos": seen["agent_pos"]}, space)
+
+    space = gymnasium.spaces.Dict(agent_pos=habits.Walk.observation_space)
+    vector = gymnasium.vector.SyncVectorEnv([make], autoreset_mode="SameStep")
+    reading = {"seeding": [], "success_function": lambda env, observation, info: env.unwrapped.steps == 1}
+    player = Player(lambda: LeRobotEnvironment(vector, 10), reading)
+    start = player.reset(0, 0, None, "drawn", False)
+    assert player.step(start["low"], "drawn")["success"]

@@ -18,6 +18,8 @@ from quickroll.core.spaces import as_array
 class LeRobotEnvironment(Environment):
     """LeRobot resets and steps it. Its info is read inside, since LeRobot reports a failure where there is no flag."""
 
+    is_one_env = False  # Each episode of LeRobot's batch has a new one.
+
     def __init__(self, vector: Any, fps: float, counts_resets: bool = False, is_built_once: bool = False) -> None:
         """With `counts_resets`, it is a server's, whose init state i is reached only by i + 1 resets."""
         if vector.num_envs != 1:
@@ -29,6 +31,8 @@ class LeRobotEnvironment(Environment):
         self._counts_resets, self._is_built_once = counts_resets, is_built_once
         if inner:
             self._overhear_info()
+            if hasattr(vector, "autoreset_mode"):  # A success function must see the last step, and not the next start.
+                vector.autoreset_mode = type(vector.autoreset_mode).NEXT_STEP
 
     def _overhear_info(self) -> None:
         real = self.env.step

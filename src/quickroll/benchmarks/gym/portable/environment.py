@@ -58,6 +58,8 @@ def _called(value: Any) -> Any:
 
 
 class Environment:
+    is_one_env = True  # Its own loop plays all episodes on one environment.
+
     def __init__(self, env: Any) -> None:
         self.env, self.layers = env, list(layers_of(env))
         self.conventions = conventions_of(self.layers)

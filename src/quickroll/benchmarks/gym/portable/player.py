@@ -117,7 +117,9 @@ class Player:
             if self._built is None:
                 self.build(0)
             follows_seed = not self.environment.unknown_class and self.environment.conventions.follows_seed()
-            found = Seeding() if follows_seed else examine(self._first_moments, self._layers)
+            found = (
+                Seeding() if follows_seed else examine(self._first_moments, self._layers, self.environment.is_one_env)
+            )
             if self.environment.conventions.init_states():  # Its index picks its start.
                 found = found._replace(counts_resets=False)
             elif self.environment.is_learning():
@@ -132,12 +134,12 @@ class Player:
     def _layers(self) -> list[Any]:
         return self.environment.layers
 
-    def _first_moments(self, index: int, how: Seeding, is_new: bool) -> Start:
+    def _first_moments(self, index: int, how: Seeding, is_new: bool, resets: int = 1) -> Start:
         """With one step, since a goal may show only in the reward."""
-        seed = 0 if how.counts_resets else index
         if is_new and self._resets:
-            self.build(seed)
-        self._begin(index, seed, how, "drawn")
+            self.build(index)
+        for _ in range(resets):
+            self._begin(index, index, how, "drawn")
         first = self._arrays
         step = self.environment.step(self.actions.shaped(np.clip(0, self.actions.low, self.actions.high).astype("f4")))
         second = {f"next {key}": array for key, array in self.environment.arrays(step.observation)[0].items()}
@@ -181,7 +183,7 @@ class Player:
 
         # The first reset comes before any reseeding, since it may make what all episodes share, such as a maze.
         for earlier in range(self._resets, index if how.counts_resets else how.reseeds):
-            reset(earlier, abs(seed - index + earlier))
+            reset(earlier, seed - index + earlier)
         if how.reseeds:
             reseed(self._layers(), seed)
         # The shutter may reset twice, which only an environment that follows its seed can take.

@@ -110,10 +110,11 @@ def _own(value: Any) -> list[Any]:
     return found
 
 
-def examine(start: Callable[[int, Seeding, bool], Start], layers: Callable[[], Sequence[Any]]) -> Seeding:
-    """Find out what fixes an environment's start. `start` takes an episode's number, and whether to build anew.
+def examine(start: Callable[..., Start], layers: Callable[[], Sequence[Any]], is_one_env: bool) -> Seeding:
+    """Find out what fixes an environment's start.
 
-    That number is the seed, unless resets are counted. The seed is then 0.
+    `start` takes an episode's number, a `Seeding`, whether to build anew, and how often to reset if more than once.
+    With `is_one_env`, a count of resets is followed even where the seed varies the start too.
     """
     seeding = Seeding()
     first = start(0, seeding, True)
@@ -128,20 +129,20 @@ def examine(start: Callable[[int, Seeding, bool], Start], layers: Callable[[], S
         first, again = start(0, seeding, True), start(0, seeding, False)
     counters = _integers(layers())
     later = [again, *(start(0, seeding, False) for _ in range(FEW_RESETS))]
-    counting = seeding._replace(counts_resets=True)
     if all(_same(first, one) for one in later):
-        is_counting, is_alike = counters != _integers(layers()), _same(first, start(1, seeding, False))
+        is_counting = is_one_env and counters != _integers(layers())
+        is_alike = _same(first, start(1, seeding, False))
         if not is_counting and not is_alike:
             return seeding
         if all(_same(first, start(0, seeding, False)) for _ in range(MANY_RESETS)):
             is_alike = is_alike and _same(first, start(1, seeding, True))  # Its constructor may draw the start.
             return seeding._replace(caveat=START_ALIKE if is_alike else "")
-        return counting
+        return seeding._replace(counts_resets=True)
     other = start(1, seeding, True)
     is_fixed = _same(first, start(0, seeding, True))
     counts_resets = any(_follows_resets(first, other, one) for one in later)
-    if is_fixed and not counts_resets:  # The seed's noise may hide it. Two counts, since one may be a cycle's length.
-        counts_resets = any(_is_far(first, start(resets, counting, True)) for resets in (2, 3))
+    if is_one_env and is_fixed and not counts_resets:  # Two counts, since one may be a cycle's length.
+        counts_resets = any(_is_far(first, start(0, seeding, True, resets)) for resets in (3, 4))
     return seeding._replace(counts_resets=counts_resets, caveat="" if is_fixed else NOT_FIXED)
 
 
