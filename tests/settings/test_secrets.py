@@ -76,6 +76,14 @@ def successes(folder="out"):
         ("headers", {"Authorization": f"Bearer {SECRET}"}),
         ("credentials", [{"user": "ada", "pin": SECRET}]),
         ("python", f"env HF_TOKEN={SECRET} python"),
+        *((name, SECRET) for name in ("api_keys", "api_key_2", "auth_header", "token_value", "groq_key")),
+        ("python", f"env HF_TOKEN='a {SECRET}' python"),
+        ("args", f"--fast --api-key {SECRET}"),
+        ("args", f'["--token", "{SECRET}"]'),
+        ("header", f"Authorization: Basic {SECRET}"),
+        ("options", f'client={{"token": "{SECRET}"}}'),
+        ("database", f"Server=x;Password={SECRET}"),
+        ("proxy", f"ada:{SECRET}@host:80"),
         ("anything", "hf_" + "hush" * 9),
     ],
 )
@@ -93,6 +101,7 @@ def test_a_secret_is_told_by_its_name_or_its_form_and_reaches_a_child(name, valu
 def test_settings_that_only_sound_like_secrets_stay():
     flags = {"unnorm_key": "libero", "image_key": "top", "max_tokens": "5", "eos_token": "</s>", "tokenizer": "a/b"}
     flags |= {"url": "ws://host:8000/a@b?model=good", "hub_path": "ada/env@abc123", "token": "null", "sizes": "[1,2]"}
+    flags |= {"note": "pass the token to me", "args": "--no-auth --fast", "at": "ws://auth:8000", "eos_token_id": "2"}
     assert hidden(flags) == flags
 
 

@@ -24,18 +24,23 @@ NO_VALUE = ("", "none", "null", *notation.TRUTHS)
 
 _KEY_OWNERS = (
     "api|access|secret|private|license|auth|client|account|service|subscription|openai|anthropic|gemini|google"
+    "|openpi|wandb|hf|hub|aws|azure|server|groq|mistral|together|openrouter|deepseek|cohere|dashscope"
 )
 _SECRET_NAME = re.compile(
-    r"(.*_)?(\w*(token|secret|password|passwd|passphrase|apikey)|pass|pwd|auth|authorization|bearer|cookie|creds|jwt"
-    rf"|credentials?|({_KEY_OWNERS}|openpi|wandb|hf|hub|aws|azure|server)_?key(_id)?)"
+    r"(.*_)?(\w*(token|secret|password|passwd|passphrase|passcode|apikey)|pass|pwd|auth|authorization|bearer|cookie|creds|jwt"
+    rf"|credentials?|({_KEY_OWNERS})_?key(s|_id)?)"
 )
+_SUFFIX = re.compile(r"_?\d+$|_(value|str|string|headers?)$")
 _MODELS_TOKEN = re.compile(
     r"(.*_)?(pad|eos|bos|cls|sep|unk|mask|start|end|stop|special|image|video|action|state|max|min|n|num|per)_token"
 )
 _SECRET_IN_A_QUERY = re.compile(r"key|code|sig|(.*_)?signature")
 _OPAQUE = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[a-zA-Z\d+%=]{24,}")
-_USER = re.compile(r"(?<=://)(?:[^/\s:@]*:(?!\d+[/?])\S*|[^/?\s]+)(?=@)")
-_ASSIGNMENT = re.compile(r"(?<![\w.-])([\w.-]+)=(?![\w+.-]+://)([^\s&'\"#]+)")
+_USER = re.compile(r"(?<=://)(?:[^/\s:@]*:(?!\d+[/?])\S*|[^/?\s]+)(?=@)|^[\w.-]+:[^/\s]+(?=@[\w.-]+:\d+\b)")
+_ASSIGNMENT = re.compile(r"(?<![\w.-])([\w.-]+)(=['\"]?)")
+# As in a header, in JSON or on a command line. In a message that would be taken for ordinary words.
+_IN_A_FLAG = re.compile(r"(?<![\w.-])([\w.-]+)(=['\"]?|['\"]?: *['\"]?(?:(?:Basic|Bearer|Token) )?| +['\"]?(?!-))")
+_VALUE = re.compile(r"(?![\w+.-]+://)(?:(?<=')[^']+|(?<=\")[^\"]+|[^\s&'\"#]+)")
 _ISSUED = re.compile(r"\b(?:hf_[a-zA-Z\d]{30,}|sk-[\w-]{20,}|gh[pousr]_\w{30,}|AIza[\w-]{30,})|(?<=Bearer )[\w.~+/=-]+")
 
 _seen: set[str] = set()  # Every secret that this process has hashed.
@@ -50,7 +55,8 @@ def _hidden(data: Any, replace: Callable[[str], str], is_secret: bool) -> Any:
     if isinstance(data, Mapping):
         return {name: _hidden(value, replace, is_secret or _is_secret(str(name))) for name, value in data.items()}
     if isinstance(data, list | tuple):
-        return [_hidden(value, replace, is_secret) for value in data]
+        flags = ["", *(word if isinstance(word, str) and re.fullmatch(r"-[\w.-]+", word) else "" for word in data)]
+        return [_hidden(value, replace, is_secret or _is_secret(flags[place])) for place, value in enumerate(data)]
     if isinstance(data, bool) or not isinstance(data, str | Path | int | float) or str(data).lower() in NO_VALUE:
         return data
     if str(data).startswith(("{", "[")):
@@ -58,23 +64,27 @@ def _hidden(data: Any, replace: Callable[[str], str], is_secret: bool) -> Any:
             typed = notation.read_yaml(str(data))
             public = _hidden(typed, replace, is_secret)
             return data if public == typed else notation.write(public)
-    text = replace(str(data)) if is_secret else _hidden_in_text(str(data), replace)
+    text = replace(str(data)) if is_secret else _hidden_in_text(str(data), replace, _IN_A_FLAG)
     return data if text == str(data) else text
 
 
-def _hidden_in_text(text: str, replace: Callable[[str], str]) -> str:
-    def assigned(match: re.Match[str]) -> str:
-        name, value = match.groups()
-        in_a_query = match.string[: match.start()].endswith(("?", "&"))
-        signs_it = in_a_query and (_SECRET_IN_A_QUERY.fullmatch(_plain(name)) or _OPAQUE.fullmatch(value))
-        return f"{name}={replace(value)}" if signs_it or _is_secret(name) else match[0]
-
-    text = _USER.sub(lambda match: replace(match[0]), text)
-    return _ISSUED.sub(lambda match: replace(match[0]), _ASSIGNMENT.sub(assigned, text))
+def _hidden_in_text(text: str, replace: Callable[[str], str], names: re.Pattern[str] = _ASSIGNMENT) -> str:
+    text, place = _USER.sub(lambda match: replace(match[0]), text), 0
+    while named := names.search(text, place):
+        (name, joint), place = named.groups(), named.end()
+        if (joint.startswith(" ") and not name.startswith("-")) or not (value := _VALUE.match(text, place)):
+            continue
+        in_a_query = text.endswith(("?", "&"), 0, named.start())
+        signs_it = in_a_query and (_SECRET_IN_A_QUERY.fullmatch(_plain(name)) or _OPAQUE.fullmatch(value[0]))
+        if signs_it or (_is_secret(name) and not (joint.startswith(":") and text.endswith("/", 0, named.start()))):
+            start = text[:place] + replace(value[0])
+            text, place = start + text[value.end() :], len(start)
+    return _ISSUED.sub(lambda match: replace(match[0]), text)
 
 
 def _is_secret(name: str) -> bool:
-    return any(_SECRET_NAME.fullmatch(part) and not _MODELS_TOKEN.fullmatch(part) for part in _plain(name).split("."))
+    parts = (_SUFFIX.sub("", part) for part in _plain(name).split("."))
+    return any(_SECRET_NAME.fullmatch(part) and not _MODELS_TOKEN.fullmatch(part) for part in parts)
 
 
 def _plain(name: str) -> str:
