@@ -4,6 +4,7 @@ import contextlib
 import csv
 import html
 import io
+import json
 import re
 import shutil
 import sqlite3
@@ -63,6 +64,31 @@ def test_checkpoints_that_were_scored_one_by_one_are_no_repeats(command, checkpo
         toy_run(f"runs/{name}", path, n_episodes=1, use_async_envs=False)
     output = command("table", "--row=Ours=runs")
     assert ("over 2 policies" in output, "Left out of Ours: runs/x." in output) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("path", "left_out"),
+    [
+        *((path, True) for path in ("checkpoint-N/model.bin", "rl_model_N_steps.pkl", "epoch=N-step=N0.ckpt")),
+        *((path, False) for path in ("seed_N.pt", "checkpoints/N/model.pt", "n_steps=N/model.pt")),
+    ],
+)
+def test_a_path_that_names_a_step_is_a_checkpoint_and_another_number_may_be_a_seed(command, path, left_out):
+    for number in ("20", "100"):
+        (weights := Path("train", path.replace("N", number))).parent.mkdir(parents=True, exist_ok=True)
+        weights.write_text(number)
+        policy = {"entry": "tests.support.coin:Thrower", "note": str(weights)}
+        quickroll.evaluate(policy, "coin", n_episodes=1, output_dir=f"runs/at_{number}", **INLINE)
+    assert ("Left out of Ours: runs/at_20." in command("table", "--row=Ours=runs")) == left_out
+
+
+def test_a_curve_that_is_overwritten_leaves_out_the_later_steps_of_the_old_training(command):
+    with quickroll.Session() as session:
+        for step, skill in ((100, 1), (300, 1), (100, -1), (200, -1)):
+            session.evaluate(Thrower(skill), "coin", n_episodes=2, step=step, output_dir="c", overwrite=True, **INLINE)
+    curve = json.loads(Path("c/sweep.json").read_text())
+    assert ([one["step"] for one in curve["checkpoints"]], curve["best"]) == ([100, 200], 200)
+    assert "(step 200)" in command("table", "--row=Ours=c")
 
 
 @pytest.fixture(scope="module")

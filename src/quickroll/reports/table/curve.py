@@ -30,6 +30,7 @@ class Curve:
     best: int | None  # Among equal scores, the latest step.
     tied: list[int]
     dropped: list[int]  # By a stop rule.
+    outdated: list[int]  # Scored before an earlier step was overwritten, as when training starts again.
     notes: list[str]
 
     @property
@@ -47,8 +48,14 @@ def curve_in(folder: Path, newest: Mapping[int, Summary], dropped: Collection[in
     for path in folder.glob("[0-9]*"):
         if path.name.isdecimal() and int(path.name) not in found and (run := read_folders([path])).commands:
             found[int(path.name)] = Summary(run)
-    points, notes = {}, []
+    points, notes, outdated, overwritten = {}, [], [], 0.0
     for step, summary in sorted(found.items()):
+        if step not in newest and summary.run.latest.last_active < overwritten:
+            outdated.append(step)
+            notes.append(f"Step {step} is left out, because it was scored before an earlier step was overwritten.")
+            continue
+        if (first := summary.run.commands[0]).launch.overwrite:
+            overwritten = max(overwritten, first.started)
         changed = run_differences([summary], [reference])
         if conditions := conditions_among(changed) if _tasks(summary) == _tasks(reference) else ["its tasks"]:
             notes.append(f"Step {step} is left out, because it differs in {in_words(conditions)}.")
@@ -62,7 +69,7 @@ def curve_in(folder: Path, newest: Mapping[int, Summary], dropped: Collection[in
     tied = sorted({steps[place] for place in (*ranking.best, *ranking.tied)} - {best, *dropped})
     if (column := columns_of([reference])[-1]).by == "group" and len(column.parts) > 1:
         notes.append(f"The score is the mean of {len(column.parts)} groups, as in `quickroll table`.")
-    return Curve(points, figures, best, tied, sorted(dropped), notes + ranking_note(ranking))
+    return Curve(points, figures, best, tied, sorted(dropped), outdated, notes + ranking_note(ranking))
 
 
 def _tasks(run: Summary) -> set[tuple[str, str]]:
@@ -105,7 +112,8 @@ def write_curve(curve: Curve, folder: Path) -> None:
         }
         for step, summary in curve.points.items()
     ]
-    verdict = {"best": curve.best, "tied": curve.tied, "dropped": curve.dropped, "notes": curve.notes}
+    verdict: dict[str, object] = {"best": curve.best, "tied": curve.tied, "dropped": curve.dropped}
+    verdict |= {"outdated": curve.outdated, "notes": curve.notes}
     write_whole(
         folder / "sweep.json",
         json.dumps({"metric": curve.metric.name, **verdict, "checkpoints": checkpoints}, indent=2),

@@ -1,6 +1,9 @@
 """From the paths that a user gives to the runs in them. Whatever is not a run gets a note."""
 
+import contextlib
 import glob
+import json
+import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -15,7 +18,11 @@ from quickroll.results.summary import Summary
 from quickroll.settings.decoding import as_path
 from quickroll.settings.flags import split_values
 
-SAVED_BY_TRAINING = re.compile(r"(.*/checkpoints)/([0-9]{6,})(/pretrained_model[^/]*)?")
+# A number that says how far training had got, near the end of a path. A bare one may be a seed.
+STEP = re.compile(
+    r"(?:(?<=/checkpoints/)(\d{6,})(?=/|$)|(?<![a-z])(?:checkpoint-|(?:step|epoch|iter|iteration)[-_=]?)(\d+)"
+    r"|(?<![a-z\d])(\d+)_steps)(?=[^/]*(?:/[^/]*)?$)"
+)
 BESIDE_THE_RUNS = (STUDY_FILE, "study.html", "sweep.json", "sweep.png")  # A shell's `out/*` brings these along.
 
 
@@ -32,14 +39,24 @@ class Entry:
 
     @cached_property
     def checkpoint(self) -> tuple[str, int, str] | None:
-        """The training run, the step and which weights, if `lerobot-train` saved them or the run is on a curve."""
-        run = self.run.run
-        if saved := SAVED_BY_TRAINING.fullmatch(str(run.facts.get("policy_flags", {}).get("path"))):
-            return saved[1], int(saved[2]), saved[3] or ""
+        """The training run, the step and which weights, if the run is on a curve or their path names the step."""
+        run, flags = self.run.run, self.run.flags()
         folder = run.folder.resolve()
-        if folder.name.isdecimal() and (folder.parent / "sweep.json").exists():
-            return str(folder.parent), int(folder.name), ""
-        return None
+        named = (flags.get(f"policy.{name}") for name in ("path", *run.experiment["policy"].get("named_files", ())))
+        paths = [os.path.normpath(str(one)) for one in (*run.facts.get("policy_flags", {}).values(), *named) if one]
+        is_on_a_curve = folder.name.isdecimal() and (folder.parent / "sweep.json").exists()
+        for path, is_lerobots, weights in (path.partition("/pretrained_model") for path in paths):
+            if (is_lerobots or not is_on_a_curve) and (steps := STEP.findall(path)):
+                return STEP.sub("*", path), int("".join(steps[-1])), weights
+        return (str(folder.parent), int(folder.name), "") if is_on_a_curve else None
+
+    @cached_property
+    def is_outdated(self) -> bool:
+        """Whether its curve has been started again since it was scored."""
+        folder = self.run.run.folder.resolve()
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            return int(folder.name) in json.loads((folder.parent / "sweep.json").read_bytes())["outdated"]
+        return False
 
 
 @dataclass

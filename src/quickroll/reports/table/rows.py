@@ -107,7 +107,8 @@ def _is_earlier(one: Entry, other: Entry) -> bool:
     """Checkpoints of one training run are no repeats of a method, so on each task only the last stands for it."""
     if not (one.checkpoint and other.checkpoint) or one.checkpoint[0] != other.checkpoint[0]:
         return False
-    return one.checkpoint < other.checkpoint and not one.run.parts("task").keys().isdisjoint(other.run.parts("task"))
+    is_before = (not one.is_outdated, one.checkpoint) < (not other.is_outdated, other.checkpoint)
+    return is_before and not one.run.parts("task").keys().isdisjoint(other.run.parts("task"))
 
 
 def _rough_identity(run: Summary) -> str:
