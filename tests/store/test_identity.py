@@ -149,6 +149,68 @@ def test_shards_that_are_started_by_hand_need_no_flag_until_one_is_run_again():
     assert "started by separate commands" in conditions("node0")
 
 
+def test_a_shard_that_loads_other_weights_than_the_others_is_refused():
+    for folder in ("out", "node0"):
+        score(folder, shard_id=0, num_shards=2)
+    train(1)
+    with pytest.raises(QuickrollError, match=r"weights\.txt, which it reads, has changed"):
+        score(shard_id=1, num_shards=2)
+    score("node1", shard_id=1, num_shards=2)
+    with pytest.raises(QuickrollError, match=r"weights\.txt, which differed"):
+        command("merge", "node0", "node1")
+    train(-1)  # The same bytes, written later.
+    assert score(shard_id=1, num_shards=2) == (0, 3)
+
+
+TRAINS_MEANWHILE = """
+import os, pathlib
+class Net:
+    def __init__(self, dies: bool = False):
+        self.skill, self.dies = float(pathlib.Path("weights.txt").read_text()), dies
+    def reset(self):
+        pass
+    def __call__(self, observation):
+        pathlib.Path("weights.txt").write_text("1")
+        if self.dies and self.skill < 0:
+            os._exit(1)
+        return [self.skill]
+"""
+
+
+@pytest.mark.parametrize(("is_a_guest", "resume"), [(True, False), (True, True), (False, False)])
+def test_a_guest_or_replica_that_comes_back_with_other_weights_stops_the_run(is_a_guest, resume):
+    Path("net.py").write_text(TRAINS_MEANWHILE)
+    policy = {"entry": "net.py:Net", "dies": True} | ({"python": sys.executable} if is_a_guest else {})
+    options = QUICK if is_a_guest else {"video": "none", "workers": 2, "replicas": 2}
+    with contextlib.nullcontext() if resume else pytest.raises(QuickrollError, match="was loaded again"):
+        quickroll.evaluate(policy, "coin", n_episodes=2, output_dir="out", resume=resume, **options)
+    assert ("weights.txt, which changed" in conditions("out")) == resume
+
+
+def test_the_seeds_of_a_study_are_never_two_policies():
+    Path("net.py").write_text(TRAINS_MEANWHILE)
+    with pytest.raises(QuickrollError, match="was loaded again"):
+        command("study", COIN[0], "--policy.entry=net.py:Net", *COIN[2:], "--seeds=2", "--eval.n_episodes=1")
+
+
+def test_weights_that_finished_no_episode_may_be_mended():
+    train("nan")
+    assert score(shard_id=0, num_shards=2) == (0, 0)
+    train(1)
+    assert score() == (6, 6)
+
+
+def test_a_policy_type_of_unknown_origin_is_not_verified(checkpoint):
+    from quickroll.policies.registry import open_policy
+    from quickroll.run.parts import policy_evidence
+    from tests.support.coin import Coin
+
+    source = open_policy({"path": checkpoint("act", "toy", n_action_steps=4)}, {}, Coin(), lambda *_: None)
+    assert not policy_evidence(source).doubt
+    source.name = "registered_by_a_script"
+    assert "neither LeRobot nor" in policy_evidence(source).doubt
+
+
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_a_requeued_job_goes_on_by_itself(monkeypatch, overwrite):
     monkeypatch.setenv("SLURM_JOB_ID", "7")
@@ -184,7 +246,7 @@ def test_shortcuts_that_the_user_declares_are_part_of_the_experiment():
         toy_run("out", resume=True, **QUICK)
 
 
-@pytest.mark.parametrize("where", ["file", "sibling", "package", "imported before", "guest"])
+@pytest.mark.parametrize("where", ["file", "sibling", "package", "imported before", "shared with the script", "guest"])
 def test_a_training_loop_scores_the_weights_of_each_step(where, monkeypatch, tmp_path):
     package, entry = f"trained_{where.split()[0]}", {"entry": "pol.py:act"}
     Path("lib", package).mkdir(parents=True)
@@ -194,6 +256,11 @@ def test_a_training_loop_scores_the_weights_of_each_step(where, monkeypatch, tmp
     if where == "sibling":
         Path("front.py").write_text("from pol import act")
         entry = {"entry": "front.py:act"}
+    elif where == "shared with the script":
+        Path("trained_shared.py").write_text(LOADS_AT_IMPORT)
+        Path("front.py").write_text("from trained_shared import act")
+        monkeypatch.syspath_prepend(tmp_path)
+        entry, scripts = {"entry": "front.py:act"}, importlib.import_module("trained_shared")
     elif where == "guest":
         entry["python"] = sys.executable
     elif where != "file":
@@ -205,6 +272,7 @@ def test_a_training_loop_scores_the_weights_of_each_step(where, monkeypatch, tmp
             train(skill)
             run = session.evaluate(entry, "coin", n_episodes=2, output_dir="curve", step=step, **QUICK)
             assert run.info["overall"]["n_success"] == 2 * step
+    assert where != "shared with the script" or (sys.modules.pop("trained_shared"), scripts.SKILL) == (scripts, -1)
 
 
 def test_a_session_imports_an_environments_entry_anew_in_its_workers():

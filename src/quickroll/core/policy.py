@@ -3,14 +3,14 @@
 import copy
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from quickroll.core.errors import CallError, LostError, QuickrollError, describe, retry_by_rows
-from quickroll.core.notices import Notify
+from quickroll.core.notices import Notify, condition
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome, Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.core.spaces import Space
@@ -53,6 +53,7 @@ class Policy(ABC):
     def __init__(self) -> None:
         self.seconds: Counter[str] = Counter()  # Named parts of the time spent in `act`.
         self.borrowed = ExitStack()  # Given back by `close`.
+        self.files: dict[str, str] = {}  # If it is not verified, the hashes of those that it was seen to load.
 
     @abstractmethod
     def act(self, turns: Sequence[Turn]) -> list[Array]:
@@ -111,6 +112,19 @@ class Policy(ABC):
 
     def close(self) -> None:
         self.borrowed.close()
+
+
+def reloaded(before: Mapping[str, str], now: Mapping[str, str], resume: bool, notify: Notify) -> None:
+    """Refuse to go on with a policy that has loaded other `files` than it did for earlier episodes."""
+    if not (changed := sorted(path for path in now if before.get(path, now[path]) != now[path])):
+        return
+    if not resume:
+        raise QuickrollError(
+            f"The policy was loaded again, and {changed[0]}, which it reads, has changed since earlier episodes. Those "
+            "are stored. If the change cannot affect it, continue with --resume=true. Otherwise start again with "
+            "--overwrite=true, on a copy if training goes on."
+        )
+    notify(condition(f"The policy reads {Path(changed[0]).name}, which changed between episodes.", "reuse"))
 
 
 class ModelOptions(NamedTuple):

@@ -11,6 +11,7 @@ from typing import Any
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.notices import Notice, condition, warning
+from quickroll.core.policy import reloaded
 from quickroll.core.progress import Progress
 from quickroll.core.records import Outcome, Task
 from quickroll.core.wording import count
@@ -18,7 +19,7 @@ from quickroll.engine.schedule import Schedule
 from quickroll.results.identity import Identity
 from quickroll.results.store.admission import Admission, admitted, discard
 from quickroll.results.store.database import Store, score_of
-from quickroll.results.store.folder import experiment_in, open_run
+from quickroll.results.store.folder import experiment_in, open_run, read_folders
 from quickroll.results.summary import Summary
 from quickroll.run.folders import finished_as_asked, fresh_notices
 from quickroll.run.kept_videos import KeptVideos
@@ -67,7 +68,7 @@ class Ledger:
         dealt = plan.request.distinct(shard)
         self._board, self._symptoms = Scoreboard(plan, dealt), Symptoms(plan)
         self._schedule: Schedule | None = None
-        self._errors = self._episodes = 0
+        self._errors = self._episodes = self._finished = 0
         for key in ((task.name, index) for task, indices in dealt.items() for index in indices):
             if score := before.finished.get(key):
                 self._board.add(key, plan.headline.of(score))
@@ -140,6 +141,9 @@ class Ledger:
         if meter and self._lerobot not in (None, now := plan.request.versions.get("lerobot")):
             text = f"Some episodes ran under LeRobot {self._lerobot} and others under {now}, so rounding may differ."
             self.notify(condition(text, "repeatability"))
+        if meter and meter.files and not self._admission.discards:
+            for before in read_folders([self._path.parent], episodes=False).files_read(plan.launch.id):
+                reloaded(before, meter.files, plan.launch.resume, self.notify)
         if self._admission.discards:
             discard(self._path.parent, self._path)
         self._store = self._opened.enter_context(Store.for_writing(self._path))
@@ -177,6 +181,7 @@ class Ledger:
         for outcome in outcomes:
             self._seconds.update(outcome.seconds)
             self._episodes += 1
+            self._finished += outcome.error is None
             for notice in outcome.notices:
                 self.notify(notice)
         self._store.commit(self._usage(), list(zip(outcomes, videos, strict=True)))
@@ -213,8 +218,10 @@ class Ledger:
             totals = dict(self._seconds) | dict(self._meter.totals())
             usage |= {
                 "episodes": self._episodes,
+                "finished": self._finished,
                 "path": scrubbed(self._meter.path),
                 "cores": self._meter.cores,
+                "files": self._meter.files,
                 "totals": totals,
             }
         return usage

@@ -17,6 +17,7 @@ class Meter(Protocol):
     path: str
     device: str
     cores: int
+    files: dict[str, str]  # As in `Policy`.
 
     def totals(self) -> Counter[str]: ...
 
@@ -24,7 +25,7 @@ class Meter(Protocol):
 class LocalMeter:
     def __init__(self, engine: Engine, replicas: Sequence[Policy], cores: int) -> None:
         self.path, self.device, self.cores = replicas[0].path, replicas[0].device, cores
-        self._engine, self._replicas = engine, replicas
+        self._engine, self._replicas, self.files = engine, replicas, replicas[0].files
         self._cpu = time.process_time()
         self._gpu: Counter[str] = Counter()
         if self.device == "cuda":

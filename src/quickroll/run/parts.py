@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from quickroll.benchmarks.registry import plugins
+from quickroll.bridge.imports import package_folder
 from quickroll.core.experiment import fingerprint
+from quickroll.core.families import FAMILIES
 from quickroll.core.policy import PolicySource
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.checkpoint import Checkpoint
@@ -28,7 +30,9 @@ def policy_evidence(source: PolicySource) -> Evidence:
         return Evidence(details, source.unverifiable)
     module = (source.plugin or f"lerobot_policy_{source.name}").partition(".")[0]
     if not (spec := util.find_spec(module)):
-        return Evidence(details, source.unverifiable)
+        is_lerobots = source.name in FAMILIES or (package_folder("lerobot") / "policies" / source.name).is_dir()
+        unknown = f"its type comes from neither LeRobot nor a package {module}, so its code may have changed unseen"
+        return Evidence(details, source.unverifiable or unknown * (not is_lerobots))
     providers = map(metadata.distribution, metadata.packages_distributions().get(module, []))
     code = _plugin("policy_plugin", module, spec.origin, providers)
     return Evidence(details | code.details, source.unverifiable or code.doubt)

@@ -7,7 +7,7 @@ from typing import Self
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.experiment import DETAILS, fingerprint
-from quickroll.core.policy import PolicySource
+from quickroll.core.policy import PolicySource, reloaded
 from quickroll.core.progress import Progress
 from quickroll.core.simulation import Benchmark
 from quickroll.results.store.admission import Admission
@@ -15,6 +15,7 @@ from quickroll.results.summary import Summary
 from quickroll.run.folders import check_resumable
 from quickroll.run.host import Host
 from quickroll.run.ledger import Publish, open_ledger
+from quickroll.run.meter import Meter
 from quickroll.run.plan import Plan
 from quickroll.run.planning import make_plan
 from quickroll.run.ray.driver import RayBackend
@@ -28,6 +29,7 @@ class Session:
         self._cluster: RayBackend | None = None
         self._latest: tuple[Benchmark, str] | None = None
         self._began: float | None = None  # When the work on the next run did.
+        self._files: dict[str, str] = {}  # What the policies of one `run`, such as a study's cells, have loaded.
 
     @cached_property
     def host(self) -> Host:
@@ -74,7 +76,7 @@ class Session:
         publish: Publish = lambda summary: summary,
     ) -> list[Summary] | None:
         """Returns None if they were left to SLURM. The weights of `later` plans stay loaded, memory permitting."""
-        progress = progress or self.progress
+        progress, self._files = progress or self.progress, {}
         try:
             if plans and plans[0].settings.job.backend == "slurm":
                 return run_on_slurm(plans, progress, publish)
@@ -85,11 +87,17 @@ class Session:
     def _run(self, plan: Plan, progress: Progress, to_come: Sequence[Plan], publish: Publish) -> Summary:
         began, self._began = self._began or time.time(), None
         with open_ledger(plan, progress, began, publish) as ledger:
+
+            def begin(meter: Meter) -> None:
+                reloaded(self._files, meter.files, plan.launch.resume, ledger.notify)
+                self._files |= meter.files
+                ledger.begin(meter)
+
             if ledger.to_run:
                 self._drop_outdated_simulators(plan)
                 backend = self._backend(plan.settings)
                 work = plan.work(ledger.total - ledger.finished, to_come)
-                backend.run(work, ledger.schedule(backend.scenes), ledger.notify, ledger.begin)
+                backend.run(work, ledger.schedule(backend.scenes), ledger.notify, begin)
             elif summary := ledger.unchanged():
                 return summary
             else:

@@ -53,7 +53,10 @@ def _conditions(folders: Sequence[Path], resume: bool) -> list[Notice]:
         doubt = one.unverifiable or other.unverifiable
         if not doubt and salt_in(one.experiment) != salt_in(other.experiment):
             doubt = "the hashes of their secrets cannot be compared"
-        if doubt and not _are_one_run(one, other):
+        loaded = [{item for files in run.files_read() for item in files.items()} for run in (one, other)]
+        changed = dict(loaded[0] - loaded[1]).keys() & dict(loaded[1] - loaded[0]).keys()
+        doubt = f"the policy reads {Path(min(changed)).name}, which differed between them" if changed else doubt
+        if changed or (doubt and not _are_one_run(one, other)):
             if not resume:
                 raise QuickrollError(
                     f"{one.folder} and {other.folder} cannot be verified to be of one experiment, since {doubt}. "

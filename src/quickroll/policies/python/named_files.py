@@ -3,11 +3,13 @@
 import hashlib
 import os
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.files import file_hash
+from quickroll.process.portable.file_reads import stamp
 
 # A named folder may be a whole data set, so only these files directly inside it count. The last is Orbax's.
 IN_A_CHECKPOINT = (
@@ -33,6 +35,12 @@ def require_unchanged(planned: Mapping[str, NamedFile]) -> None:
                 f"The file that --policy.{name} names was overwritten after this command had started, so its episodes "
                 "would be stored as those of the old one. Run the command again, on a copy if training goes on."
             )
+
+
+@cache
+def digest_when_read(path: str, stamp_then: str) -> str:
+    """A file that has been replaced since goes by its stamp. Of one that only a guest can see, nothing is known."""
+    return "" if not (now := stamp(path)) else (_digest(path) or "") if now == stamp_then else stamp_then
 
 
 def _digest(value: Any) -> str | None:

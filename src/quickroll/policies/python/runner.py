@@ -15,12 +15,13 @@ from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.limits import MAX_PARALLEL, require_range
 from quickroll.core.notices import Notice
 from quickroll.core.observations import PROMPT, prompt_of
-from quickroll.core.policy import Abort, LoadContext, Policy, PolicySource, Turn
+from quickroll.core.policy import Abort, LoadContext, Policy, PolicySource, Turn, reloaded
 from quickroll.core.records import Array, Needs
 from quickroll.core.spaces import leaves, unpack_observation
 from quickroll.policies.mismatches import refuse_or_record, unused_renames
 from quickroll.policies.plain_data import as_lerobot_sees, gives_raw_libero, lerobot_name, named
 from quickroll.policies.python.declared import Declared, split_declared
+from quickroll.policies.python.named_files import digest_when_read
 from quickroll.policies.python.portable.adapters import require_policy
 from quickroll.policies.python.portable.host import HeldPolicy
 from quickroll.process.portable.entries import parameters_of
@@ -85,6 +86,7 @@ class PythonPolicy(PolicyElsewhere):
         self.borrowed.callback(lambda: self._held.close())
         try:
             settings = self._held.settings()
+            self.files, self._resume = _files_read(settings), context.resume
             self._pace(settings, where, context)
             # The caller may look into an object in memory afterwards, so only one that keeps nothing is copied.
             may_copy = where == HERE and (settings["is_watched"] or (is_entry and bool(settings["reset"])))
@@ -157,6 +159,7 @@ class PythonPolicy(PolicyElsewhere):
 
     def revive(self) -> None:
         self._held = self._start()
+        reloaded(self.files, _files_read(self._held.settings()), self._resume, self._notify)
 
     def _row(self, turn: Turn, number: int) -> dict[str, Any]:
         task = turn.job.task
@@ -185,6 +188,10 @@ class PythonPolicy(PolicyElsewhere):
             self.batch_size = 1
             self._notify(Notice(DRAWS_IN_A_BATCH, "speed"))
         return Abort(f"The policy failed: {answer.get('error') or answer['again']}", blameless="again" in answer)
+
+
+def _files_read(settings: Mapping[str, Any]) -> dict[str, str]:
+    return {path: digest for path, stamp in settings["stamps"].items() if (digest := digest_when_read(path, stamp))}
 
 
 def _reading(settings: Mapping[str, Any], declared: Declared) -> str:

@@ -8,9 +8,7 @@ import importlib
 import importlib.util
 import inspect
 import os
-import site
 import sys
-import sysconfig
 import uuid
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
@@ -22,6 +20,7 @@ from typing import Any, ClassVar, NamedTuple
 from quickroll.core.errors import EntryImportError, QuickrollError
 from quickroll.core.patching import patched
 from quickroll.process.portable.blame import described
+from quickroll.process.portable.file_reads import LIBRARIES, noting_reads
 from quickroll.process.portable.randomness import Randomness
 
 
@@ -58,11 +57,7 @@ class _Home:
 
     def claim(self, names: set[str]) -> None:
         """Of these newly imported modules, note those that were found in this folder."""
-        for name in names:
-            top = vars(sys.modules.get(name.partition(".")[0], sys))
-            places = list(top.get("__path__") or [top.get("__file__") or ""])
-            if any(Path(place).parent == self.folder for place in places):
-                self.modules[name] = sys.modules[name]
+        self.modules.update({name: sys.modules[name] for name in names if _lies_in(name, self.folder)})
 
 
 class _Imports:
@@ -72,6 +67,7 @@ class _Imports:
     homes: ClassVar[dict[Path, _Home]] = {}
     entries: ClassVar[dict[Entry, tuple[ModuleType, str | None]]] = {}  # With the folder that each changed into.
     brought_in: ClassVar[set[str]] = set()  # The names of the modules that importing them loaded.
+    files: ClassVar[dict[str, str]] = {}  # The stamps of those that were read as they loaded.
     has_forgotten = False
 
     @classmethod
@@ -90,15 +86,49 @@ class _Imports:
         cls.reading, cls.has_forgotten = reading, cls.has_forgotten or bool(cls.entries)
         cls.entries.clear()
         cls.brought_in.clear()
+        cls.files.clear()
         importlib.invalidate_caches()
 
 
 def _is_the_users(name: str) -> bool:
     """A compiled module cannot be loaded twice, and LeRobot and its plugins register their classes only once."""
     file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
-    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    is_installed = file.startswith(tuple(folder + os.sep for folder in libraries))
-    return file.endswith(".py") and not is_installed and not name.startswith(("quickroll.", "lerobot"))
+    return file.endswith(".py") and not file.startswith(LIBRARIES) and not name.startswith(("quickroll.", "lerobot"))
+
+
+def _lies_in(name: str, *folders: Path) -> bool:
+    top = getattr(sys.modules.get(name.partition(".")[0]), "__dict__", {})
+    return any(Path(place).parent in folders for place in list(top.get("__path__") or [top.get("__file__") or ""]))
+
+
+@contextlib.contextmanager
+def _apart_from_the_script(folder: Path) -> Iterator[None]:
+    """Modules that the script imported may hold old weights, so the entry gets copies of those in its folder."""
+    fresh = {*_Imports.brought_in, *_Imports.homes[folder].modules}
+    own = [name for name in sys.modules.keys() - fresh if _is_the_users(name) and name[:2] != "__"]
+    tops = {name.partition(".")[0] for name in own if _lies_in(name, folder, Path.cwd())} - {"quickroll"}
+
+    def taken_out() -> dict[str, ModuleType]:
+        inside = [name for name in list(sys.modules) if name.partition(".")[0] in tops]
+        return {name: sys.modules.pop(name) for name in inside if _is_the_users(name) or _is_a_namespace(name)}
+
+    scripts = taken_out()
+    try:
+        yield
+    finally:
+        taken_out()
+        sys.modules.update(scripts)
+
+
+def _is_a_namespace(name: str) -> bool:
+    return not getattr(sys.modules[name], "__dict__", {}).get("__file__", True)
+
+
+@contextlib.contextmanager
+def loading() -> Iterator[dict[str, str]]:
+    """Yield the stamps of the files that the entries have read as they loaded, which the block adds to."""
+    with noting_reads(_Imports.files):
+        yield _Imports.files
 
 
 @contextlib.contextmanager
@@ -133,7 +163,7 @@ def _module(entry: Entry) -> ModuleType:
     if key not in _Imports.entries:
         before, known = Path.cwd(), set(sys.modules)
         try:
-            with Randomness(0).in_use():
+            with Randomness(0).in_use(), _apart_from_the_script(Path(entry.file).parent), loading():
                 module = _installed(entry.module) if entry.code is None else _run(entry.file, entry.code)
         except KeyboardInterrupt:
             raise

@@ -107,6 +107,11 @@ class StoredRun:
         merges = [Notice(**one) for one in self.facts.get("merge_notices", ())]
         return list(dict.fromkeys([*(notice for command in self.commands for notice in command.notices), *merges]))
 
+    def files_read(self, launch: str = "") -> list[dict[str, str]]:
+        """The hashes of what the policy loaded, for each command that finished an episode or is of this `launch`."""
+        counted = (one.usage for one in self.commands if one.usage.get("finished") or one.launch.id == launch)
+        return [usage.get("files", {}) for usage in counted]
+
     def elapsed(self) -> float:
         """Seconds in which at least one command was running."""
         return time_covered((one.last_active - one.usage.get("wall", 0), one.last_active) for one in self.commands)

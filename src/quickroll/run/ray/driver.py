@@ -35,6 +35,7 @@ class Driver:
         self._nodes = cluster.nodes = nodes()
         self._first_jobs = schedule.preview(1)
         self.cores = sum(node.cores for node in self._nodes)
+        self.files: dict[str, str] = {}  # Each node loads the policy later, for itself.
         self._lock = threading.Lock()
         self._over = threading.Event()
         self._totals: dict[Node, Counter[str]] = {}

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from quickroll.core.notices import Notice
-from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.core.policy import LoadContext, Policy, PolicySource, reloaded
 from quickroll.core.wording import count
 from quickroll.policies.made_up import MadeUpEpisode, first_turns
 from quickroll.process.gpus import visible_gpus
@@ -129,10 +129,10 @@ class Replicas:
             self._processes[place].begin_loading(source, context)
             return self._processes[place]
 
-        def restart(place: Place) -> ReplicaProcess:
+        def restart(place: Place, files: dict[str, str]) -> ReplicaProcess:
             process = start(place)
             process.child.send(context.sample())
-            process.receive(lambda notice: None)
+            reloaded(files, process.receive(lambda notice: None).files, context.resume, context.notify)
             return process
 
         processes = list(map(start, places))  # They all load at once.
@@ -140,7 +140,8 @@ class Replicas:
             process.child.send(context.sample())
         replicas: list[Policy] = []
         for place, process in zip(places, processes, strict=True):
-            replicas.append(Replica(process, process.receive(context.notify), partial(restart, place), context.notify))
+            loaded = process.receive(context.notify)
+            replicas.append(Replica(process, loaded, partial(restart, place, loaded.files), context.notify))
             replicas[-1].card = place.card or 0
         return replicas
 

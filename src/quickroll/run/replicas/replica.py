@@ -37,6 +37,7 @@ class Loaded(NamedTuple):
     actions_per_call: int
     device: str
     one_at_a_time: bool
+    files: dict[str, str]
 
     @classmethod
     def of(cls, policy: Policy) -> "Loaded":

@@ -19,7 +19,7 @@ from quickroll.policies.python.portable.adapters import OR_NO_RESET, Form, TaskI
 from quickroll.policies.python.portable.known import Known, wrapper_for
 from quickroll.policies.python.portable.state import State
 from quickroll.process.portable.blame import described
-from quickroll.process.portable.entries import Entry, imported, keeping_the_folder, parameters_of
+from quickroll.process.portable.entries import Entry, imported, keeping_the_folder, loading, parameters_of
 from quickroll.process.portable.randomness import Randomness, generator_names
 
 # An environment's generators get the episode's seed, and a policy that drew the same numbers would know its start.
@@ -54,7 +54,10 @@ class HeldPolicy:
         with contextlib.ExitStack() as borrowed:
             borrowed.enter_context(keeping_the_folder())
             thing = require_policy(borrowed.enter_context(imported(Entry(*entry))) if entry else thing, declared)
-            self._form = Form(_made(thing, arguments), declared, authors_method)
+            with contextlib.ExitStack() as making:
+                stamps = making.enter_context(loading()) if entry else {}
+                thing = _made(thing, arguments)
+            self._form, self._stamps = Form(thing, declared, authors_method), dict(stamps)
             for network in self._form.networks():
                 for module in network.modules():
                     borrowed.callback(setattr, module, "training", module.training)
@@ -68,6 +71,7 @@ class HeldPolicy:
         form = self._form
         return {
             "call": form.call,
+            "stamps": self._stamps,
             "reset": form.reset_name,
             "is_raw": form.is_raw,
             "cameras": form.cameras,
