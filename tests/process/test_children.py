@@ -134,6 +134,15 @@ def test_waiting_for_a_simulator_is_not_blamed_on_the_policy():
     assert "The policy has not answered" not in notes
 
 
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_child_that_nobody_refers_to_ends():
+    child = Child.forked("It", lambda parent: parent.send("ready") or signal.pause(), [])
+    assert child.receive() == "ready"
+    process = psutil.Process(child.pid)
+    del child
+    assert not survivors([process])
+
+
 def test_a_signal_that_has_no_name_is_given_its_number():
     number = signal.SIGRTMIN + 3
     child = Child.forked("It", lambda parent: os.kill(os.getpid(), number) or parent.recv(), [])

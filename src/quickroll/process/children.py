@@ -68,8 +68,31 @@ def _pickling(ours: socket.socket) -> Channel:
     return Connection(os.dup(ours.fileno()))
 
 
+def _hang_up(ours: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        ours.shutdown(socket.SHUT_RDWR)
+
+
+class _Watcher(threading.Thread):
+    """The one way in which a death is noticed. A child's own children may hold its socket open, so this hangs up."""
+
+    def __init__(self, process: Process, ours: socket.socket) -> None:
+        super().__init__(daemon=True)
+        self._process, self._ours = process, ours
+        self.status: int | None = None
+
+    def run(self) -> None:
+        status = self._process.wait()
+        kill_group(self._process.pid)
+        self.status = status
+        _hang_up(self._ours)
+
+
 class Child:
-    """Messages call it `name`. Its output is appended to `log`, or else to a file with no name."""
+    """It ends on `close()`, when this object is collected, and when this process exits or is killed.
+
+    Messages call it `name`. Its output is appended to `log`, or else to a file with no name.
+    """
 
     def __init__(
         self,
@@ -79,7 +102,6 @@ class Child:
         channel: Callable[[socket.socket], Channel] = _pickling,
     ) -> None:
         self.name, self.is_closed = name, False
-        self.status: int | None = None  # Once it has ended.
         self._sending, self._receiving = threading.Lock(), threading.RLock()
         if log:
             log.parent.mkdir(parents=True, exist_ok=True)
@@ -93,10 +115,9 @@ class Child:
         their_lifeline, lifeline = os.pipe()
         self._lifeline = os.fdopen(lifeline, "wb")
         with theirs, os.fdopen(their_lifeline, "rb"):
-            self._process = launch(Descriptors(their_lifeline, self._log.fileno(), theirs.fileno()))
-        self.pid = self._process.pid
-        self._has_ended = threading.Event()
-        threading.Thread(target=self._watch, daemon=True).start()
+            process = launch(Descriptors(their_lifeline, self._log.fileno(), theirs.fileno()))
+        self.pid, self._watcher = process.pid, _Watcher(process, self.socket)
+        self._watcher.start()
 
     @classmethod
     def fresh(
@@ -139,17 +160,10 @@ class Child:
         """Run `program` in a copy of this process. It holds none of our files, sockets or locks but the `shared`."""
         return cls(name, lambda given: _Fork(program, given, shared))
 
-    def _watch(self) -> None:
-        """The one way in which a death is noticed. Its own children may hold the socket open, so we shut it down."""
-        status = self._process.wait()
-        kill_group(self.pid)
-        self.status = status
-        self._hang_up()
-        self._has_ended.set()
-
-    def _hang_up(self) -> None:
-        with contextlib.suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
+    @property
+    def status(self) -> int | None:
+        """None until it has ended."""
+        return self._watcher.status
 
     def limit_waits(self, timeout: float | None) -> None:
         """From now on it counts as hung if it is silent for this many seconds, even half-way through a message."""
@@ -203,7 +217,8 @@ class Child:
         return dump["cause"] + dump["stack"] if dump else last_lines(self._log, count, self._log_start)
 
     def wait(self, seconds: float) -> None:
-        self._has_ended.wait(seconds)
+        if threading.current_thread() is not self._watcher:  # A finaliser may run on any thread.
+            self._watcher.join(seconds)
 
     def send_signal(self, number: int) -> None:
         if self.status is None:
@@ -220,7 +235,7 @@ class Child:
         self.is_closed = True
         self._lifeline.close()
         self.kill()
-        self._hang_up()
+        _hang_up(self.socket)
         with self._sending, self._receiving:
             self._channel.close()
             self.socket.close()
