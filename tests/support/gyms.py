@@ -23,15 +23,14 @@ class Puck(gymnasium.Env):
     max_episode_steps = 30
 
     def __init__(self, habit=""):
-        self.habit, self.resets = habit, 0
+        self.habit, self.steps = habit, 0
         self.model = mujoco.MjModel.from_xml_string(SCENE)
         self.data, self.renderer = mujoco.MjData(self.model), mujoco.Renderer(self.model, SIZE, SIZE)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
+        self.place = self.np_random.uniform(-0.5, 0.5, 2) + 0.001 * self.steps * (self.habit == "remembers")
         self.steps = 0
-        self.place = self.np_random.uniform(-0.5, 0.5, 2) + 0.01 * self.resets * (self.habit == "remembers")
-        self.resets += 1
         return self.observe(), {}
 
     def step(self, action):
