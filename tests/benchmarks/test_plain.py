@@ -44,7 +44,7 @@ def played(run):
     return [(episode.rewards.tolist(), episode.success) for episode in run.episodes]
 
 
-@pytest.mark.parametrize("name", ["Latch", "NoisyRender", "KeywordsOnly"])
+@pytest.mark.parametrize("name", ["Latch", "Drifts", "NoisyRender", "KeywordsOnly"])
 def test_episodes_equal_those_of_a_new_environment_while_videos_are_made(name):
     run = score("random", name, 12, {"video": "seen"})
     assert played(run) == own_loop(getattr(habits, name), run)

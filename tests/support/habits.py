@@ -86,7 +86,7 @@ class OwnStarts(Walk):
             "module": lambda: SHARED.uniform(),
             "counter": lambda: next(cycle) / 100,
             "added to the seed's": lambda: generator.uniform() + 1e-9 * self.np_random.uniform(),
-            "counter and the seed's": lambda: next(cycle) / 100 + 1e-9 * self.np_random.uniform(),
+            "counter and the seed's": lambda: next(cycle) % 50 / 100 + 1e-9 * self.np_random.uniform(),
         }[source]
 
 
@@ -98,6 +98,14 @@ class Rounds(Walk):
     def start(self):
         self.resets += 1
         return (self.resets - 1) // 5 % 2 + self.np_random.uniform(-0.1, 0.1)
+
+
+class Drifts(Walk):
+    resets = 0
+
+    def start(self):
+        self.resets += 1
+        return super().start() + 0.1 * (self.resets - 1)
 
 
 class Terminates(Walk):

@@ -17,7 +17,7 @@ from typing import Any, Dict, NamedTuple
 import numpy as np
 
 DEPTH, BREADTH = 3, 200  # Of the search for generators among an environment's attributes.
-FEW_RESETS, MANY_RESETS = 2, 50
+FEW_RESETS, MANY_RESETS, LONGEST_CYCLE = 2, 50, 500
 FAR = 1e-3
 NOT_FIXED = (
     "this benchmark's seed does not fix its episodes. "
@@ -142,8 +142,17 @@ def examine(start: Callable[..., Start], layers: Callable[[], Sequence[Any]], is
     is_fixed = _same(first, start(0, seeding, True))
     counts_resets = any(_follows_resets(first, other, one) for one in later)
     if is_one_env and is_fixed and not counts_resets:  # Two counts, since one may be a cycle's length.
-        counts_resets = any(_is_far(first, start(0, seeding, True, resets)) for resets in (3, 4))
+        moves = any(_is_far(first, start(0, seeding, True, resets)) for resets in (3, 4))
+        counts_resets = moves and _comes_back(first, lambda: start(0, seeding, False))
     return seeding._replace(counts_resets=counts_resets, caveat="" if is_fixed else NOT_FIXED)
+
+
+def _comes_back(first: Start, following: Callable[[], Start]) -> bool:
+    """A list of starts comes round or runs out. A start that only drifts is a trace of earlier episodes."""
+    try:
+        return any(not _is_far(first, following()) for _ in range(LONGEST_CYCLE))
+    except (IndexError, StopIteration, RuntimeError):  # Inside a generator, StopIteration becomes the last.
+        return True
 
 
 def _same(first: Start, second: Start) -> bool:
