@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -66,7 +67,7 @@ class PushT(MirroredBenchmark):
         """pygame and pygame-ce install into the same folder and draw other frames, so the module itself is asked."""
         versions = installed_versions(["gym-pusht", "pymunk"])
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-        with contextlib.suppress(ImportError):
+        with contextlib.suppress(ImportError), warnings.catch_warnings(action="ignore"):  # It uses pkg_resources.
             import pygame.version
 
             versions["pygame"] = pygame.version.ver + (" (pygame-ce)" if hasattr(pygame, "IS_CE") else "")
