@@ -275,6 +275,20 @@ def test_a_training_loop_scores_the_weights_of_each_step(where, monkeypatch, tmp
     assert where != "shared with the script" or (sys.modules.pop("trained_shared"), scripts.SKILL) == (scripts, -1)
 
 
+def test_the_script_keeps_its_package_while_an_entry_has_a_copy(monkeypatch, tmp_path):
+    Path("lab").mkdir()
+    Path("lab/weights.py").write_text(LOADS_AT_IMPORT)
+    Path("lab/front.py").write_text("from lab.weights import act")
+    Path("lab/world.py").write_text("from tests.support.coin import Coin\nclass World(Coin): pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    scripts, _ = (importlib.import_module(f"lab.{name}") for name in ("weights", "world"))
+    for skill, successes in ((-1, 0), (1, 2)):
+        train(skill)
+        run = quickroll.evaluate({"entry": "lab.front:act"}, {"entry": "lab.world:World"}, n_episodes=2, **QUICK)
+        assert run.info["overall"]["n_success"] == successes
+    assert (sys.modules["lab"].weights, sys.modules["lab"].front) == (scripts, sys.modules["lab.front"])
+
+
 def test_a_session_imports_an_environments_entry_anew_in_its_workers():
     Path("world.py").write_text("from tests.support.coin import Coin\nworld = Coin(ease=float(open('ease').read()))\n")
     with quickroll.Session() as session:

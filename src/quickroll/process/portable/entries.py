@@ -107,17 +107,16 @@ def _apart_from_the_script(folder: Path) -> Iterator[None]:
     fresh = {*_Imports.brought_in, *_Imports.homes[folder].modules}
     own = [name for name in sys.modules.keys() - fresh if _is_the_users(name) and name[:2] != "__"]
     tops = {name.partition(".")[0] for name in own if _lies_in(name, folder, Path.cwd())} - {"quickroll"}
-
-    def taken_out() -> dict[str, ModuleType]:
-        inside = [name for name in list(sys.modules) if name.partition(".")[0] in tops]
-        return {name: sys.modules.pop(name) for name in inside if _is_the_users(name) or _is_a_namespace(name)}
-
-    scripts = taken_out()
+    inside = [name for name in list(sys.modules) if name.partition(".")[0] in tops]
+    scripts = {name: sys.modules.pop(name) for name in inside if _is_the_users(name) or _is_a_namespace(name)}
     try:
         yield
     finally:
-        taken_out()
         sys.modules.update(scripts)
+        for name in sys.modules.keys() - scripts.keys():
+            parent, _, last = name.rpartition(".")
+            if parent in scripts:  # Only the entry has imported it, and the script may yet do so.
+                vars(scripts[parent]).setdefault(last, sys.modules[name])
 
 
 def _is_a_namespace(name: str) -> bool:
