@@ -64,6 +64,10 @@ def test_checkpoints_that_were_scored_one_by_one_are_no_repeats(command, checkpo
         toy_run(f"runs/{name}", path, n_episodes=1, use_async_envs=False)
     output = command("table", "--row=Ours=runs")
     assert ("over 2 policies" in output, "Left out of Ours: runs/x." in output) == (True, True)
+    for name, step in (("x", 100), ("z", 150)):
+        shutil.copytree(f"runs/{name}", f"curve/{step}")
+    curve = curve_in(Path("curve"), {200: Summary(open_run(Path("runs/y")))})
+    assert (list(curve.points), "another training run" in curve.notes[0]) == ([100, 200], True)
 
 
 @pytest.mark.parametrize(

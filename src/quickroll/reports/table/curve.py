@@ -15,6 +15,7 @@ from quickroll.reports.comparability import conditions_among, in_words, policy_s
 from quickroll.reports.conditions import conditions_of
 from quickroll.reports.layout import TextTable
 from quickroll.reports.scores import episodes_cell, score_headings
+from quickroll.reports.table.finding import Entry
 from quickroll.reports.table.notes import INCOMPLETE_MARK, ranking_note
 from quickroll.results.metrics import Metric
 from quickroll.results.stats.outcomes import Outcomes
@@ -54,6 +55,9 @@ def curve_in(folder: Path, newest: Mapping[int, Summary], dropped: Collection[in
             outdated.append(step)
             notes.append(f"Step {step} is left out, because it was scored before an earlier step was overwritten.")
             continue
+        if step not in newest and len({_training(summary), _training(reference)} - {""}) > 1:
+            notes.append(f"Step {step} is left out, because it is of another training run.")
+            continue
         if (first := summary.run.commands[0]).launch.overwrite:
             overwritten = max(overwritten, first.started)
         changed = run_differences([summary], [reference])
@@ -70,6 +74,12 @@ def curve_in(folder: Path, newest: Mapping[int, Summary], dropped: Collection[in
     if (column := columns_of([reference])[-1]).by == "group" and len(column.parts) > 1:
         notes.append(f"The score is the mean of {len(column.parts)} groups, as in `quickroll table`.")
     return Curve(points, figures, best, tied, sorted(dropped), outdated, notes + ranking_note(ranking))
+
+
+def _training(run: Summary) -> str:
+    """Where `lerobot-train` saved its checkpoints, if it did."""
+    path = (Entry(run).checkpoint or [""])[0]
+    return path if path.endswith("/checkpoints/*") else ""
 
 
 def _tasks(run: Summary) -> set[tuple[str, str]]:
