@@ -228,7 +228,7 @@ def _skip_meshes_out_of_view(scene: Any, model: Any, aspect: float) -> None:
         is_box = mirror.type == mujoco.mjtGeom.mjGEOM_BOX
         if mirror.reflectance > 0 and (is_box or mirror.type == mujoco.mjtGeom.mjGEOM_PLANE):
             normal = mirror.mat[:, 2]
-            height = (corners - mirror.pos) @ normal - is_box * mirror.size[2]
+            height = (corners - mirror.pos) @ normal - (mirror.size[2] if is_box else 0)
             hidden &= _outside(corners - 2 * height[..., None] * normal, camera, aspect)
     for geom in itertools.compress(meshes, hidden):
         geom.dataid = -1

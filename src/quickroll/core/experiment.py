@@ -84,7 +84,9 @@ def list_differences(found: Differences, labels: tuple[str, str], most: int = 30
         f"  {name}: {json.dumps(one)} {labels[0]}, {json.dumps(other)} {labels[1]}"
         for name, (one, other) in found.items()
     ]
-    return "\n".join(lines[:most] + [f"  and {len(lines) - most:,} more"] * (len(lines) > most))
+    if len(lines) > most:
+        lines[most:] = [f"  and {len(lines) - most:,} more"]
+    return "\n".join(lines)
 
 
 def installed_versions(packages: Iterable[str]) -> dict[str, str]:

@@ -75,8 +75,10 @@ class Identity:
 
     def require_unchanged(self, now: "Identity", folder: Path, verb: str = "holds") -> None:
         found = self.changes(now)
-        named = [f"--policy.{name.split('.')[2]}" for name in found if name.startswith("policy.named_files.")]
-        if edited := named + ["--policy.entry"] * (list(found) == [f"{DETAILS}.source"]):
+        edited = [f"--policy.{name.split('.')[2]}" for name in found if name.startswith("policy.named_files.")]
+        if list(found) == [f"{DETAILS}.source"]:
+            edited.append("--policy.entry")
+        if edited:
             raise QuickrollError(
                 f"The file that {edited[0]} names has changed since the episodes in {folder} were stored, or is "
                 f"another file. Put the old one back to go on with that run, {WAY_OUT}"

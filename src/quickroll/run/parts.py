@@ -32,7 +32,7 @@ def policy_evidence(source: PolicySource) -> Evidence:
     if not (spec := util.find_spec(module)):
         is_lerobots = source.name in FAMILIES or (package_folder("lerobot") / "policies" / source.name).is_dir()
         unknown = f"its type comes from neither LeRobot nor a package {module}, so its code may have changed unseen"
-        return Evidence(details, source.unverifiable or unknown * (not is_lerobots))
+        return Evidence(details, source.unverifiable or ("" if is_lerobots else unknown))
     providers = map(metadata.distribution, metadata.packages_distributions().get(module, []))
     code = _plugin("policy_plugin", module, spec.origin, providers)
     return Evidence(details | code.details, source.unverifiable or code.doubt)

@@ -82,7 +82,8 @@ class Plan:
 
     def notices(self) -> list[Notice]:
         request, traits = self.request, self.benchmark.traits()
-        notices = [Notice(traits.path)] * bool(traits.path) + list(map(warning, self.benchmark.notices()))
+        notices = [Notice(traits.path)] if traits.path else []
+        notices += map(warning, self.benchmark.notices())
         notices += [condition(text, "protocol") for text in self.benchmark.conditions()]
         cap = self.settings.eval.max_episode_steps
         if cap and self.benchmark.lerobot_flags() and any(task.max_steps > cap for task in self.benchmark.tasks()):

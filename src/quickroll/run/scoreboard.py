@@ -35,7 +35,7 @@ class Scoreboard:
         if known := metric.from_shares(precise_enough(sample, precision / (metric.scale * metric.span))):
             why = (
                 f"it stopped after {count(sample.n, 'episode')}, when the score was known to ±{precision:g}"
-                f"{' points' * metric.in_percent}: {metric.text(known.value)}, with a 95% interval of "
+                f"{' points' if metric.in_percent else ''}: {metric.text(known.value)}, with a 95% interval of "
                 f"{metric.range_text(known.low, known.high)} that allows for the stop"
             )
             self.stop, self.is_enough = {"size": sample.n, "why": why}, True

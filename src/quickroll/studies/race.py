@@ -177,7 +177,7 @@ def _conclusion(race: Race, decision: Decision, plan: Plan, margin: float, repea
     if len(left) <= 1:
         return "Not decided, since early and late episodes favour different candidates. Run it without --stop=decided."
     if decision.reached:
-        within = f"{metric.scale * metric.span * margin:g}{' points' * metric.in_percent}"
+        within = f"{metric.scale * metric.span * margin:g}{' points' if metric.in_percent else ''}"
         return f"Decided: {', '.join(left)} are within {within} of each other, with 95% confidence."
     if repeats_starts or any(task.init_states == plan.request.n_episodes for task in plan.request.tasks):
         return f"Not decided between {', '.join(left)}. More episodes would only repeat the init states."

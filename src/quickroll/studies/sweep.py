@@ -78,12 +78,9 @@ def _default_folder(
     overrides = {flag: value for flag, value in settings.policy.items() if flag != "device"}
     identity = [train_dir.resolve(), benchmark.experiment(), overrides, settings.job.seed, settings.job.rename_map]
     conditions = {name: settings.flags[name] for name in ("eval.latency", "tf32") if name in settings.flags}
-    first = own_folder(
-        f"sweep_{folder_name(name)}",
-        hidden({"sweep": identity + [conditions] * bool(conditions)}),
-        doubt,
-        settings.job.resume,
-    )
+    if conditions:
+        identity.append(conditions)
+    first = own_folder(f"sweep_{folder_name(name)}", hidden({"sweep": identity}), doubt, settings.job.resume)
     runs = (read_folders([folder], episodes=False) for folder in first.glob("[0-9]*"))
     if all(nests(run, tasks) for run in runs):
         return first

@@ -103,7 +103,7 @@ class Calvin(Benchmark):
     def conditions(self) -> list[str]:
         on_versions = {installed.FIXED: [], installed.PINNED: [ON_THE_PINNED_VERSION]}
         on_version = on_versions.get(self.versions()["calvin_env"], [ON_ANOTHER_VERSION])
-        return on_version + [WITH_TINY_RENDERER] * (self.renderer == "tiny")
+        return [*on_version, WITH_TINY_RENDERER] if self.renderer == "tiny" else on_version
 
     def _choose_renderer(self, device: str, stored: str | None, card: int) -> Renderer:
         if self.renderer == "egl":

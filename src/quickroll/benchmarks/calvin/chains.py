@@ -71,10 +71,10 @@ class Start(NamedTuple):
             ON_THE_SHELF.get(self.pink_block, spots[1]),
         )
         joints = (
-            SLIDER_LEFT * (self.slider == "left"),
-            DRAWER_OPEN * (self.drawer == "open"),
+            SLIDER_LEFT if self.slider == "left" else 0.0,
+            DRAWER_OPEN if self.drawer == "open" else 0.0,
             0,
-            SWITCH_ON * self.lightbulb,
+            SWITCH_ON if self.lightbulb else 0.0,
         )
         blocks = [(*place, 0, 0, generator.uniform(*YAWS)) for place in places]
         return np.concatenate([joints, (self.lightbulb, self.led), *blocks])

@@ -25,8 +25,12 @@ HAND = {"leftpad": LEFT, "leftclaw": LEFT, "rightpad": RIGHT, "rightclaw": RIGHT
 
 class Stages:
     def __init__(self, task: str, model: Any) -> None:
-        left_out = ["near"] * task.startswith(NO_OBJECT) + ["grasped"] * task.startswith(NO_OBJECT + NO_GRASP)
-        self._names = [name for name in ("near", "grasped", "placed") if name not in left_out]
+        if task.startswith(NO_OBJECT):
+            self._names = ["placed"]
+        elif task.startswith(NO_GRASP):
+            self._names = ["near", "placed"]
+        else:
+            self._names = ["near", "grasped", "placed"]
         bodies = model.geom_bodyid
         self._hand_part = np.array([HAND.get(model.body(body).name, 0) for body in bodies])
         is_robot = model.body_rootid[bodies] == model.body_rootid[model.body("hand").id]

@@ -97,15 +97,21 @@ class Simpler(Benchmark):
         means = {name: groups for name, groups in MEANS.items() if set(groups) <= set(counted)}
         if counted not in means.values() and len({task.group for task in self.tasks()}) > 1:
             means[f"Mean of {len(counted)} tasks" if len(counted) > 1 else f"All of {counted[0]}"] = counted
-        columns = [SUCCESS_ONCE if self.success_at == "last step" else SUCCESS_AT_END] + [GRASPED] * self._is_bridge()
+        columns = [SUCCESS_ONCE if self.success_at == "last step" else SUCCESS_AT_END]
+        if self._is_bridge():
+            columns.append(GRASPED)
         return Scoring(bounds=dict.fromkeys(columns, (0, 1)), columns=columns, success_at=self.success_at, means=means)
 
     def versions(self) -> dict[str, str]:
         return versions_in(self.python, (*self.packages, *LIBRARIES))
 
     def conditions(self) -> list[str]:
-        is_flat = self._has_ray_traced_tasks() and not self.ray_tracing
-        return [WITHOUT_RAY_TRACING] * is_flat + [AT_ANY_STEP] * (self.success_at == "any step")
+        conditions = []
+        if self._has_ray_traced_tasks() and not self.ray_tracing:
+            conditions.append(WITHOUT_RAY_TRACING)
+        if self.success_at == "any step":
+            conditions.append(AT_ANY_STEP)
+        return conditions
 
     def traits(self) -> Traits:
         return Traits(

@@ -38,4 +38,6 @@ class SimplerSimulator(HeldSimulator[Player]):
 
     def hold_action(self) -> Array:
         gripper = 0 if self._start.robot == GOOGLE_ROBOT else 1
-        return np.array([0] * 6 + [gripper] + [0] * self._may_terminate, np.float32)
+        action = np.zeros(8 if self._may_terminate else 7, np.float32)
+        action[6] = gripper
+        return action

@@ -167,16 +167,16 @@ def _module(entry: Entry) -> ModuleType:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            again = (
-                " Each evaluation imports it anew. If it can be imported only once, pass the object itself, or give it "
-                f"a process of its own with {entry.flag.replace('entry', 'python')}."
-            )
-            raise EntryImportError(
+            message = (
                 f"Cannot import the module {entry.module} of {entry.flag}: {described(error)}\n"
                 "It must be in the working folder or installed, with all that it imports, on every machine."
-                + again
-                * (_Imports.has_forgotten or entry.module in known)
-            ) from error
+            )
+            if _Imports.has_forgotten or entry.module in known:
+                message += (
+                    " Each evaluation imports it anew. If it can be imported only once, pass the object itself, or "
+                    f"give it a process of its own with {entry.flag.replace('entry', 'python')}."
+                )
+            raise EntryImportError(message) from error
         finally:
             _Imports.brought_in.update(set(sys.modules) - known)
         _Imports.entries[key] = module, None if Path.cwd() == before else str(Path.cwd())

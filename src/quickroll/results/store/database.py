@@ -132,7 +132,8 @@ def read_store[T](path: Path, read: Callable[["Store"], T]) -> T:
             is_still = (_moment(path), _moment(journal)) == before
             if (is_still and (attempt or not journal.exists())) or time.monotonic() > deadline:
                 raise
-        time.sleep(RETRY_SECONDS * bool(attempt))
+        if attempt:
+            time.sleep(RETRY_SECONDS)
     raise AssertionError
 
 

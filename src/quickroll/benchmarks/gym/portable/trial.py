@@ -87,7 +87,7 @@ class Trial:
                 ends.append(player.steps)
             has_told_all = limit and (not environment.unknown_class or (limit.is_checked and reports_success))
             may_end_soon = not limit and not ends and not episodes and player.steps < USUAL_LIMIT
-            if has_told_all or time.process_time() > deadline + may_end_soon * SECONDS_FOR_AN_END:
+            if has_told_all or time.process_time() > deadline + (SECONDS_FOR_AN_END if may_end_soon else 0):
                 break
             if limit and player.steps >= limit.steps and not moment["done"]:
                 self._look_past(limit, act, deadline)

@@ -104,7 +104,8 @@ class HeldPolicy:
             try:
                 if row["restart"] or not episode.has_started:
                     self._start(episode)
-                    _copied([episode.memory] * batches)  # Refuse it now, and not at the first full batch.
+                    if batches:
+                        _copied([episode.memory])  # Refuse it now, and not at the first full batch.
             except CallError as error:
                 answers[place] = {"error": str(error)}
         ready = [place for place in range(len(rows)) if place not in answers]

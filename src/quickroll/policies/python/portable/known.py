@@ -59,7 +59,8 @@ class StableBaselines(Known):
         wrappers, env = sys.modules[VEC_ENV], getattr(model, "env", None)
         stack = wrappers.unwrap_vec_wrapper(env, wrappers.VecFrameStack)
         self._frames = frame_stack or (stack.stacked_obs.n_stack if stack else 1)
-        self.notes += [f"The last {self._frames} observations are stacked, as by VecFrameStack."] * (self._frames > 1)
+        if self._frames > 1:
+            self.notes.append(f"The last {self._frames} observations are stacked, as by VecFrameStack.")
         normalised = getattr(self._statistics, "observation_space", model.observation_space)
         self._stacks_first = _size_of(normalised) == _size_of(model.observation_space)
         packages = {type(part).__module__.partition(".")[0] for part in (model, *self.network.modules())}
@@ -117,7 +118,7 @@ class StableBaselines(Known):
                 memory["stacks"][key] = sys.modules[VEC_ENV].StackedObservations(1, self._frames, box)
             return memory["stacks"][key].update(value[None], [False], [{}])[0][0]
 
-        steps = [partial(each, stacked)] * (self._frames > 1)
+        steps = [partial(each, stacked)] if self._frames > 1 else []
         if self._statistics is not None:
             steps.insert(int(self._stacks_first), self._statistics.normalize_obs)
         return reduce(lambda value, step: step(value), steps, each(typed, observation))
