@@ -14,11 +14,11 @@ import numpy as np
 import psutil
 
 from bench.standins import ROOT, Toy
-from quickroll.core.policy import LoadContext, Policy
+from quickroll.core.policy import LoadContext, PolicyRunner
 from quickroll.core.records import Job
 from quickroll.engine.scene import Scene
-from quickroll.policies.made_up import MadeUpEpisode
 from quickroll.policies.python.entry import EntrySource
+from quickroll.policies.synthetic import SyntheticEpisode
 
 CALLS, TARGET_MS = 1000, 3
 USUAL_PYTHONS = [str(ROOT / ".guests" / name) for name in ("py38", "py310")]  # `scripts/setup guests` makes them.
@@ -34,9 +34,9 @@ def milliseconds(python: str) -> tuple[np.ndarray, float]:
     sample = Scene(toy).sample(Job(toy.tasks()[0], 0, 0))
     context = LoadContext(toy, lambda: sample, 1, 1, 1, lambda notice: None)
     entry = {"entry": f"{Path(__file__).with_name('guest_policy.py')}:act"}
-    episode, rows = MadeUpEpisode(sample, 0), []
+    episode, rows = SyntheticEpisode(sample, 0), []
 
-    def call(policy: Policy, step: int, memory: dict) -> tuple[np.ndarray, np.ndarray]:
+    def call(policy: PolicyRunner, step: int, memory: dict) -> tuple[np.ndarray, np.ndarray]:
         turn, start = episode.turn(policy, step, memory), (time.perf_counter(), time.thread_time())
         (chunk,) = policy.answers([turn])
         return np.subtract((time.perf_counter(), time.thread_time()), start), chunk

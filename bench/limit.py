@@ -15,11 +15,11 @@ from statistics import mean, median
 from typing import Any
 
 import quickroll
-from quickroll.core.policy import LoadContext, Policy
+from quickroll.core.policy import LoadContext, PolicyRunner
 from quickroll.core.records import Needs, Task
 from quickroll.engine.scene import Scene
-from quickroll.policies.made_up import MadeUpEpisode, first_turns
-from quickroll.run.host import Host
+from quickroll.policies.synthetic import SyntheticEpisode, first_turns
+from quickroll.run.local import LocalBackend
 from quickroll.run.plan import Plan
 from quickroll.run.planning import make_plan
 from quickroll.settings.flags import parse_arguments
@@ -36,11 +36,11 @@ def cpu_seconds(work: Callable[..., Any], *arguments: Any) -> float:
     return time.process_time() - start
 
 
-def call_seconds(policy: Policy, made_up: MadeUpEpisode) -> float:
+def call_seconds(policy: PolicyRunner, synthetic: SyntheticEpisode) -> float:
     """The start-up check has warmed it up."""
     seconds: list[float] = []
     while sum(seconds) < SECONDS_OF_CALLS:
-        seconds.append(cpu_seconds(policy.act, first_turns(policy, [made_up])))
+        seconds.append(cpu_seconds(policy.act, first_turns(policy, [synthetic])))
     return median(seconds)
 
 
@@ -74,16 +74,16 @@ def task_seconds(plan: Plan, task: Task, episodes: list[Any], needs: Needs, acti
 
 
 def main() -> None:
-    plan = make_plan(Settings.from_flags(parse_arguments(sys.argv[1:])[0]), Host())
+    plan = make_plan(Settings.from_flags(parse_arguments(sys.argv[1:])[0]), LocalBackend())
     os.environ.update(plan.renderer.environment)
     episodes = quickroll.load(plan.folder).episodes
     with contextlib.closing(Scene(plan.benchmark)) as scene:
         sample = scene.sample(plan.job(plan.request.tasks[0], 0))
-    made_up = MadeUpEpisode(sample, seed=0)
+    synthetic = SyntheticEpisode(sample, seed=0)
     with contextlib.closing(plan.source.load(LoadContext(plan.benchmark, lambda: sample, 1, 1, 1, print))) as policy:
         actions_per_call = int(plan.settings.policy["n_action_steps"])
         calls = sum(-(-len(episode.actions) // actions_per_call) for episode in episodes)
-        work = Counter(model=calls * call_seconds(policy, made_up))
+        work = Counter(model=calls * call_seconds(policy, synthetic))
     for task in plan.request.tasks:
         own = [episode for episode in episodes if episode.task_name == task.name]
         work.update(task_seconds(plan, task, own, policy.needs, actions_per_call))

@@ -36,7 +36,7 @@ from quickroll.policies.lerobot.in_memory import InMemorySource
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.shortcuts import SHORTCUTS, taking
 from quickroll.policies.lerobot.weights import NoRandomStart
-from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from quickroll.policies.synthetic import SyntheticEpisode, first_turns
 
 PROMPT = "pick up the black bowl between the plate and the ramekin and place it on the plate"
 TARGETS = {1: 1.1, 2: 1.5}  # Speed-ups, by batch size.
@@ -116,7 +116,7 @@ def unchecked(model: Model, sample: Sample, cameras: tuple[str, ...], context: L
 def compare(source: InMemorySource, rows: int, repeats: int, count: bool) -> None:
     toy = Toy("a", text=PROMPT, axes=AXES, cameras=2, size=256)
     sample = Scene(toy).sample(Job(toy.tasks()[0], 0, 0))
-    episodes = [MadeUpEpisode(sample, seed) for seed in range(rows)]
+    episodes = [SyntheticEpisode(sample, seed) for seed in range(rows)]
     with patched(loading, choose_path=unchecked):
         policy: Any = source.load(LoadContext(toy, lambda: sample, rows, rows, 1, lambda notice: None))
     shortcuts = [one for one in SHORTCUTS if one.suits(policy.model) and (rows > 1 or not one.changes_rounding)]

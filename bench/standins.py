@@ -18,7 +18,7 @@ import numpy as np
 
 from quickroll import Benchmark, Simulator, Step, Task
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
-from quickroll.core.policy import LoadContext, Policy, PolicySource, Turn
+from quickroll.core.policy import ActionRequest, LoadContext, PolicyRunner, PolicySource
 from quickroll.core.records import Array, Needs, Observation, Variant
 from quickroll.core.simulation import SIMULATOR_LOG
 from quickroll.core.traits import Traits
@@ -165,7 +165,7 @@ class ShortMetaWorld(MetaWorld):
 
 
 @dataclass
-class StandIn(PolicySource, Policy):
+class StandIn(PolicySource, PolicyRunner):
     """Its actions depend on every observation that it asks for, and on the episode's own noise."""
 
     actions_per_call: int = 3
@@ -181,13 +181,13 @@ class StandIn(PolicySource, Policy):
     def experiment(self) -> dict[str, Any]:
         return {"type": self.name, "actions_per_call": self.actions_per_call, "history": self.history}
 
-    def load(self, context: LoadContext) -> Policy:
-        Policy.__init__(self)
+    def load(self, context: LoadContext) -> PolicyRunner:
+        PolicyRunner.__init__(self)
         self.needs = Needs(cameras=tuple(context.sample().cameras), history=self.history)
         self.batch_size = context.batch_size or context.workers
         return self
 
-    def act(self, turns: Sequence[Turn]) -> list[Array]:
+    def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
         if not 0 < len(turns) <= self.batch_size or any(len(turn.observations) != self.history for turn in turns):
             raise ValueError("a batch of the wrong shape")
         ready = time.monotonic() + self.call_seconds
@@ -197,7 +197,7 @@ class StandIn(PolicySource, Policy):
         time.sleep(max(0, ready - time.monotonic()))
         return chunks
 
-    def chunk(self, turn: Turn) -> Array:
+    def chunk(self, turn: ActionRequest) -> Array:
         if not turn.memory:
             turn.memory["noise"] = np.random.default_rng(turn.job.seed)
         seen = sum(age * float(part.flat[0]) for age, one in enumerate(turn.observations, 1) for part in one.values())

@@ -13,8 +13,8 @@ import pytest
 import quickroll
 from bench.sapien_speed import OnManiSkill, ask_plain
 from quickroll import QuickrollError
-from quickroll.benchmarks.held import hold
 from quickroll.benchmarks.maniskill.benchmark import STEP_LIMITS, ManiSkill
+from quickroll.benchmarks.proxy import hold
 from quickroll.process.vulkan import choose_vulkan
 from tests.support.guests import guest_python
 from tests.support.processes import require

@@ -18,8 +18,8 @@ from safetensors.torch import load_file, save_file
 import quickroll
 import tests.support.plugin.drifter  # noqa: F401
 from quickroll import QuickrollError
-from quickroll.policies.made_up import MadeUpEpisode
 from quickroll.policies.registry import open_policy
+from quickroll.policies.synthetic import SyntheticEpisode
 from quickroll.results.store.folder import open_run
 from quickroll.settings.flags import parse_arguments, section
 from tests.support.processes import cli, stored
@@ -267,7 +267,7 @@ def test_a_rename_map_that_names_no_input_is_refused(own_checkpoint):
 def test_flat_actions_for_a_dictionary_need_the_order_of_its_parts(own_checkpoint, load):
     policy, sample, _ = load(own_checkpoint)
     space = {"dict": {"y": {"shape": [1]}, "x": {"shape": [1]}}}
-    turn = MadeUpEpisode(sample, 0).turn(policy, 0, {})
+    turn = SyntheticEpisode(sample, 0).turn(policy, 0, {})
     with pytest.raises(QuickrollError, match=r"--env\.action_keys=y,x"):
         policy.answers([replace(turn, action_space=space)])
     assert policy.answers([replace(turn, action_space=space | {"ordered": True})])[0].shape == (4, 2)

@@ -15,7 +15,7 @@ from quickroll.policies.lerobot.batch_size import choose_batch_size
 from quickroll.policies.lerobot.equivalence import close, precision
 from quickroll.policies.lerobot.model import to_batch
 from quickroll.policies.lerobot.uploads import Uploads, frames_may_go_ahead
-from quickroll.policies.made_up import MadeUpEpisode
+from quickroll.policies.synthetic import SyntheticEpisode
 from tests.support.reference import assert_equals_reference
 from tests.support.runs import contents, evaluate_noting, toy_run
 
@@ -77,7 +77,7 @@ def test_the_batch_probe_leaves_the_renderers_their_memory(own_checkpoint, load,
     monkeypatch.setattr("torch.empty", allocate)
     monkeypatch.setattr("quickroll.policies.lerobot.batch_size.best_batch_size", max)
     for renderers, rows in ((0, 8), (0.003, 4), (0.008, 1)):
-        choose_batch_size(policy, MadeUpEpisode(sample, 0), limit=16, measure=True, renderer_gigabytes=renderers)
+        choose_batch_size(policy, SyntheticEpisode(sample, 0), limit=16, measure=True, renderer_gigabytes=renderers)
         assert (policy.batch_size, len(held)) == (rows, 0)
 
 

@@ -11,7 +11,7 @@ from bench.gpu import measure_use
 from quickroll.policies.lerobot.batch_size import choose_batch_size
 from quickroll.policies.lerobot.model import to_batch
 from quickroll.policies.lerobot.noise import CPU, Noise, RowNoise
-from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from quickroll.policies.synthetic import SyntheticEpisode, first_turns
 from quickroll.process.hardware import GIGABYTE
 
 DRAWS = [
@@ -49,7 +49,7 @@ def test_frames_become_the_floats_that_lerobot_makes():
 def diffusion(checkpoint, load):
     """A loaded policy that batches up to 8, and some episodes to try it on."""
     policy, sample, notes = load(checkpoint("diffusion", "toy"), batch_size=8)
-    episodes = [MadeUpEpisode(sample, seed) for seed in range(7)]
+    episodes = [SyntheticEpisode(sample, seed) for seed in range(7)]
     return policy, episodes, np.array([episode.play(policy, calls=1) for episode in episodes]), notes
 
 

@@ -299,7 +299,7 @@ SHARING = {
 
 @pytest.mark.parametrize("shares", SHARING)
 def test_an_entry_gets_a_replica_on_each_core_only_if_its_copies_would_share_nothing(shares, monkeypatch):
-    monkeypatch.setattr("quickroll.run.host.usable_cores", lambda: 2)
+    monkeypatch.setattr("quickroll.run.local.usable_cores", lambda: 2)
     source = COUNTING.replace("    steps += 1", f"    steps += 1\n    {SHARING[shares]}")
     Path("mine.py").write_text(f"import os, numpy\nnoise = numpy.random.default_rng(0)\n{source}")
     result, notes = evaluate_noting({"entry": "mine.py:act", "output": 0, "reset": "forget"}, TOY, n_episodes=4)

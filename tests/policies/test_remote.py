@@ -22,7 +22,7 @@ from bench.standins import Toy
 from quickroll import QuickrollError
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.core.errors import CallError
-from quickroll.core.policy import LoadContext, Turn
+from quickroll.core.policy import ActionRequest, LoadContext
 from quickroll.core.records import Job, Sample, Task
 from quickroll.policies.servers import openpi
 from quickroll.policies.servers.remote import RemoteSource
@@ -132,7 +132,7 @@ def asking(url, key=KEY, rename_map=None, notify=print, resume=False, **settings
     context = LoadContext(Libero(), lambda: sample, 1, 1, 1, notify, resume=resume)
     source = RemoteSource({"url": url, "api_key": key, **settings}, rename_map or {})
     with contextlib.closing(source.load(context)) as policy:
-        yield lambda: policy.act([Turn(Job(task, 0, 0), [frames | state], action_space={"shape": [7]})])[0]
+        yield lambda: policy.act([ActionRequest(Job(task, 0, 0), [frames | state], action_space={"shape": [7]})])[0]
 
 
 def ask(url, **settings):

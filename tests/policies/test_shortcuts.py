@@ -13,7 +13,7 @@ from quickroll.policies.lerobot import preflight
 from quickroll.policies.lerobot.batch_size import choose_batch_size
 from quickroll.policies.lerobot.plain import PlainPolicy
 from quickroll.policies.lerobot.shortcuts import SHORTCUTS, Shortcut, encoding_equal_frames_once
-from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from quickroll.policies.synthetic import SyntheticEpisode, first_turns
 from tests.support.processes import cli
 from tests.support.reference import assert_equals_reference, needs_0_7
 from tests.support.runs import contents, evaluate_noting
@@ -30,7 +30,7 @@ def small(checkpoint, small_settings):
 
 def episodes(sample):
     texts = ["go", "go a good deal further than that", "go on"]
-    return [MadeUpEpisode(sample, seed, text) for seed, text in enumerate(texts, 3)]
+    return [SyntheticEpisode(sample, seed, text) for seed, text in enumerate(texts, 3)]
 
 
 def counted(work):
@@ -140,7 +140,7 @@ def test_noise_is_passed_as_an_argument_only_if_it_equals_what_would_be_drawn(fa
     assert ("noise as an argument" in policy.path) == is_passed
 
     def two_chunks():
-        turns = first_turns(policy, [MadeUpEpisode(sample, seed) for seed in range(3)])
+        turns = first_turns(policy, [SyntheticEpisode(sample, seed) for seed in range(3)])
         return np.array([policy.act(turns), policy.act(turns)])
 
     passed = two_chunks()
@@ -155,14 +155,14 @@ def test_noise_is_passed_as_an_argument_only_if_it_equals_what_would_be_drawn(fa
 def test_a_compiled_pi05_gives_each_row_its_own_noise_pads_little_and_says_that_it_compiles(really, small, load):
     path = small("pi05")
     plain, sample, _ = load(path)
-    made_up = [MadeUpEpisode(sample, seed) for seed in range(8)]
-    alone = np.array(plain.act(first_turns(plain, made_up)))
+    synthetic = [SyntheticEpisode(sample, seed) for seed in range(8)]
+    alone = np.array(plain.act(first_turns(plain, synthetic)))
     with contextlib.nullcontext() if really else torch.compiler.set_stance("force_eager"):
         policy, _, notes = load(path, batch_size=8, compile_model=True, compile_mode="default")
-        choose_batch_size(policy, made_up[0], limit=8, measure=False)  # As on an accelerator.
+        choose_batch_size(policy, synthetic[0], limit=8, measure=False)  # As on an accelerator.
         told = len(notes.notices)
         for rows in range(1, 9):
-            np.testing.assert_allclose(policy.act(first_turns(policy, made_up[:rows])), alone[:rows], atol=1e-4)
+            np.testing.assert_allclose(policy.act(first_turns(policy, synthetic[:rows])), alone[:rows], atol=1e-4)
     assert policy.path.endswith("no masked tokens, noise as an argument")
     assert policy.compiled_for == {1, 2, 4, 6, 8}
     assert "can take minutes" in notes

@@ -11,10 +11,10 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.policy import PolicySource
 from quickroll.core.renderer import Renderer
 from quickroll.process.gpus import Gpu
-from quickroll.run import capacity, host
+from quickroll.run import capacity, local
 from quickroll.run.capacity import RENDERER_GIGABYTES
+from quickroll.run.plan import RunSpec
 from quickroll.run.replicas.allotment import Allotment, allot_cards, cpu_replicas, replica_cores
-from quickroll.run.work import Work
 from quickroll.settings.options import EvalSettings
 
 HERE = Allotment()
@@ -96,14 +96,14 @@ def staffed(monkeypatch):
                 raise QuickrollError("No renderer works on the GPU.")
             return Renderer("egl (NVIDIA)", {"CARD": card}, card)
 
-        monkeypatch.setattr(host, "visible_gpus", lambda: gpus)
+        monkeypatch.setattr(local, "visible_gpus", lambda: gpus)
         monkeypatch.setattr(capacity, "gpu_at", gpus.__getitem__)
-        for module in (host, capacity):
+        for module in (local, capacity):
             monkeypatch.setattr(module, "free_gigabytes", lambda: 500)
-        monkeypatch.setattr(host, "choose_renderer", renderer)
-        monkeypatch.setattr(host, "PoolEngine", lambda _, environments, timeout: SimpleNamespace(each=environments))
-        machine = host.Host(cores=8)
-        work = Work(Toy(), renderer(card=source.card), source, Toy().tasks(), 100, EvalSettings(**options))
+        monkeypatch.setattr(local, "choose_renderer", renderer)
+        monkeypatch.setattr(local, "PoolEngine", lambda _, environments, timeout: SimpleNamespace(each=environments))
+        machine = local.LocalBackend(cores=8)
+        work = RunSpec(Toy(), renderer(card=source.card), source, Toy().tasks(), 100, EvalSettings(**options))
         return machine, [environment["CARD"] for environment in machine._new_engine(work).each]
 
     return staff

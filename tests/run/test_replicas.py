@@ -11,7 +11,7 @@ import pytest
 import tests.support.plugin.toy  # noqa: F401
 from bench.soak import survivors
 from quickroll.process.gpus import Gpu
-from quickroll.run import host, planning
+from quickroll.run import local, planning
 from quickroll.run.replicas import loading
 from quickroll.run.session import Session
 from quickroll.settings.flags import flatten
@@ -36,7 +36,7 @@ def diffusion(checkpoint):
 @pytest.fixture
 def two_cores(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
-    monkeypatch.setattr(host, "usable_cores", lambda: 2)
+    monkeypatch.setattr(local, "usable_cores", lambda: 2)
     monkeypatch.setattr("psutil.cpu_count", lambda logical: 2)
 
 
@@ -119,7 +119,7 @@ def test_forks_share_the_weights_and_one_that_is_killed_loses_no_episode(checkpo
 @pytest.fixture
 def two_cards(monkeypatch):
     """CUDA finds no such cards, so their replicas compute on the CPU."""
-    for module in (host, loading, planning):
+    for module in (local, loading, planning):
         monkeypatch.setattr(module, "visible_gpus", lambda: [Gpu("GPU-a", "", 80), Gpu("GPU-b", "", 80)])
 
 

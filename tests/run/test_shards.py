@@ -9,7 +9,7 @@ import pytest
 from bench.soak import survivors
 from quickroll import QuickrollError
 from quickroll.process.gpus import Gpu
-from quickroll.run.host import Host
+from quickroll.run.local import LocalBackend
 from quickroll.run.planning import make_plan
 from quickroll.run.shards import shard_commands
 from quickroll.settings.options import Settings
@@ -84,10 +84,11 @@ def test_parallel_is_eval_wherever_replicas_do_its_job():
 
 def test_cores_threads_and_gpus_are_divided(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
-    monkeypatch.setattr("quickroll.run.host.usable_cores", lambda: 16)
+    monkeypatch.setattr("quickroll.run.local.usable_cores", lambda: 16)
     monkeypatch.setattr("psutil.cpu_count", lambda logical: 16)
     plan = make_plan(
-        Settings.from_flags({"env.type": "metaworld", "env.task": "easy", "policy.type": "expert"}), Host(shards=3)
+        Settings.from_flags({"env.type": "metaworld", "env.task": "easy", "policy.type": "expert"}),
+        LocalBackend(shards=3),
     )
     commands = shard_commands(plan, 3, cores=16, gigabytes=64, gpus=[Gpu("GPU-a", "", 80), Gpu("GPU-b", "", 80)])
     assert [one.environment["CUDA_VISIBLE_DEVICES"] for one in commands] == ["GPU-a", "GPU-b", "GPU-a"]

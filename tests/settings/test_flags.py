@@ -12,7 +12,7 @@ from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.experiment import fingerprint
 from quickroll.core.renderer import Renderer
 from quickroll.results.identity import task_terms
-from quickroll.run.host import Host
+from quickroll.run.local import LocalBackend
 from quickroll.run.planning import make_plan
 from quickroll.settings.decoding import decode_value, with_overrides
 from quickroll.settings.flags import parse_arguments, to_arguments
@@ -144,7 +144,7 @@ EXPERIMENT = {
 
 
 def identity(flags):
-    plan = make_plan(Settings.from_flags(flags), Host())
+    plan = make_plan(Settings.from_flags(flags), LocalBackend())
     return plan.experiment, task_terms(plan.request.tasks)
 
 
@@ -152,7 +152,7 @@ def test_every_setting_is_either_experiment_or_execution(checkpoint, monkeypatch
     names = {field.name for field in fields(JobSettings)} | {f"eval.{field.name}" for field in fields(EvalSettings)}
     assert names == {*EXECUTION, *EXPERIMENT, "eval.precision"}
 
-    monkeypatch.setattr("quickroll.run.host.choose_renderer", lambda device, *_: Renderer(device))
+    monkeypatch.setattr("quickroll.run.local.choose_renderer", lambda device, *_: Renderer(device))
     base = {"env.type": "libero", "policy.path": checkpoint("act", "toy", n_action_steps=4)}
     usual = identity(base)
     assert identity(base | {name: value for name, value in EXECUTION.items() if name != "backend"}) == usual
@@ -238,4 +238,4 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}, 
 def test_a_bad_config_file_is_refused_with_its_cause(name, content, message):
     Path(name).write_text(content)
     with pytest.raises(QuickrollError, match=message):
-        make_plan(settings(f"--config_path={name}"), Host())
+        make_plan(settings(f"--config_path={name}"), LocalBackend())

@@ -13,7 +13,7 @@ import pytest
 import quickroll
 from quickroll import QuickrollError
 from quickroll.results.store.folder import open_run
-from quickroll.run.host import Host
+from quickroll.run.local import LocalBackend
 from quickroll.run.planning import make_plan
 from quickroll.settings.options import Settings
 from tests.support.runs import command, contents
@@ -164,7 +164,7 @@ def test_a_version_that_an_old_folder_did_not_record_is_not_verified(said):
     restore(2)
     change("pusht", "UPDATE facts SET json = json_remove(json, '$.simulator.pygame') WHERE name = 'experiment'")
     stored = open_run(Path("pusht"))
-    now = make_plan(Settings.from_flags({"env.type": "pusht", "policy.type": "random"}), Host()).identity
+    now = make_plan(Settings.from_flags({"env.type": "pusht", "policy.type": "random"}), LocalBackend()).identity
     assert "simulator.pygame" not in stored.identity.changes(now)
     assert "did not record its pygame" in stored.identity.doubt(now)
 

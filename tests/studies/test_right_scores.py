@@ -365,4 +365,4 @@ def test_a_session_lets_go_of_superseded_networks(checkpoint):
             session.evaluate(
                 checkpoint("act", "toy", n_action_steps=4, **({"seed": 1} if seed else {})), "toy", n_episodes=1
             )
-        assert len(session._session.host._replicas._memo["networks"]) == 1
+        assert len(session._session.local._replicas._memo["networks"]) == 1

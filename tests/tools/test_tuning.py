@@ -62,7 +62,7 @@ def test_a_batch_that_would_be_twice_as_fast_is_named(alone, trial, told, monkey
 )
 def test_autotune_keeps_a_change_that_pays_and_leaves_the_users_own_flags(given, rates, tried, chosen, monkeypatch):
     rates = iter(rates)
-    monkeypatch.setattr("quickroll.run.host.usable_cores", lambda: 2)
+    monkeypatch.setattr("quickroll.run.local.usable_cores", lambda: 2)
     monkeypatch.setattr("quickroll.run.capacity.free_gigabytes", lambda: 64)
     monkeypatch.setattr(autotune, "_time", lambda session, plan, flags: autotune.Timing(flags, 2, 1, 1, next(rates)))
     flags = {"policy.entry": "tests.support.walker:Walker", "env.type": "toy"} | given

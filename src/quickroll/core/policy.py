@@ -1,17 +1,18 @@
 """The interfaces that a policy implements."""
 
 import copy
+import itertools
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from quickroll.core.errors import CallError, LostError, QuickrollError, describe, retry_by_rows
-from quickroll.core.notices import Notify, condition
-from quickroll.core.records import Array, Job, Needs, Observation, Outcome, Sample
+from quickroll.core.errors import CallError, LostError, ProcessLostError, QuickrollError, describe, retry_by_rows
+from quickroll.core.notices import Notice, Notify, condition
+from quickroll.core.records import Array, Job, Key, Needs, Observation, Outcome, Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.core.spaces import Space
 
@@ -19,7 +20,7 @@ NOISE = "noise"  # The key of an episode's random number generators in its memor
 
 
 @dataclass(frozen=True, eq=False)
-class Turn:
+class ActionRequest:
     """An episode that is waiting for actions."""
 
     job: Job
@@ -37,7 +38,7 @@ class Abort(NamedTuple):
     blameless: bool = False  # It is tried again, and this does not count as one of its attempts.
 
 
-class Policy(ABC):
+class PolicyRunner(ABC):
     """A loaded policy. Whatever it remembers of an episode, it keeps in the turn's `memory`."""
 
     needs: Needs
@@ -56,7 +57,7 @@ class Policy(ABC):
         self.files: dict[str, str] = {}  # If it is not verified, the hashes of those that it was seen to load.
 
     @abstractmethod
-    def act(self, turns: Sequence[Turn]) -> list[Array]:
+    def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
         """One chunk of shape (steps, action size) for each turn, in order.
 
         There is at least one turn. The observations are valid only during the call. A `QuickrollError`
@@ -64,7 +65,7 @@ class Policy(ABC):
         one that is to blame.
         """
 
-    def answers(self, turns: Sequence[Turn]) -> list[Array | Abort]:
+    def answers(self, turns: Sequence[ActionRequest]) -> list[Array | Abort]:
         """Call `act`. If a batch fails, each turn is tried alone."""
         for turn in turns:
             if turn.restart:
@@ -106,7 +107,7 @@ class Policy(ABC):
         """Only turns with equal keys share a call."""
         return None
 
-    def time_a_batch(self, turns: Sequence[Turn]) -> float | None:
+    def time_a_batch(self, turns: Sequence[ActionRequest]) -> float | None:
         """Seconds for these made-up turns in one call, whatever `batch_size` is. None if it cannot batch."""
         return None
 
@@ -125,6 +126,66 @@ def reloaded(before: Mapping[str, str], now: Mapping[str, str], resume: bool, no
             "--overwrite=true, on a copy if training goes on."
         )
     notify(condition(f"The policy reads {Path(changed[0]).name}, which changed between episodes.", "reuse"))
+
+
+class OutOfProcessRunner(PolicyRunner):
+    """A policy whose episodes' memories are held by something else, such as another process.
+
+    Each episode goes by a number there. If the process dies it is replaced, and its episodes start again.
+    """
+
+    def __init__(self, notify: Notify) -> None:
+        super().__init__()
+        self._notify = notify
+        self._numbers = itertools.count()
+        self._first_alive = 0  # Episodes with lower numbers had their memory in a process that died.
+        self._ended: deque[int] = deque()
+        self._suspects: set[Key] = set()  # They were in a call that killed the process, and are now served alone.
+        self._is_closed = False
+
+    @abstractmethod
+    def ask(self, turns: Sequence[ActionRequest], numbers: list[int], ended: list[int]) -> list[Array | Abort]:
+        """Answer the turns, and forget the episodes that have `ended`. Raises `ProcessLostError`."""
+
+    @abstractmethod
+    def revive(self) -> None:
+        """Start a new process with the policy loaded."""
+
+    def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
+        """For trials on synthetic episodes. A run calls `answers`."""
+        answers = self.answers(turns)
+        if any(isinstance(answer, Abort) and answer.blameless for answer in answers):
+            answers = [self.answers([turn])[0] for turn in turns]
+        if abort := next((answer for answer in answers if isinstance(answer, Abort)), None):
+            raise QuickrollError(abort.reason)
+        return [answer for answer in answers if not isinstance(answer, Abort)]
+
+    def answers(self, turns: Sequence[ActionRequest]) -> list[Array | Abort]:
+        numbers = [turn.memory.setdefault("number", next(self._numbers)) for turn in turns]
+        if len(turns) > 1 and (
+            min(numbers) < self._first_alive or any(turn.job.key in self._suspects for turn in turns)
+        ):
+            return [answer for turn in turns for answer in self.answers([turn])]
+        if numbers[0] < self._first_alive:
+            return [Abort("The process that held this episode's memory died.", lost=True, blameless=True)]
+        try:
+            return self.ask(turns, numbers, [self._ended.popleft() for _ in range(len(self._ended))])
+        except ProcessLostError as error:
+            if self._is_closed:
+                raise
+            self._notify(Notice(f"The policy's process is replaced, and its episodes start again. {error}", "fault"))
+            self._suspects.update(turn.job.key for turn in turns)
+            self._first_alive = next(self._numbers)
+            self.revive()
+            return [Abort(str(error), lost=True, blameless=len(turns) > 1)] * len(turns)
+
+    def end_episode(self, memory: dict[str, Any], outcome: Outcome) -> None:
+        if "number" in memory:
+            self._ended.append(memory["number"])
+
+    def close(self) -> None:
+        self._is_closed = True
+        super().close()
 
 
 class ModelOptions(NamedTuple):
@@ -196,7 +257,7 @@ class PolicySource(ABC):
         return None
 
     @abstractmethod
-    def load(self, context: LoadContext) -> Policy:
+    def load(self, context: LoadContext) -> PolicyRunner:
         """Load it and check that it fits the benchmark."""
 
     def check(self, benchmark: Benchmark, sample: Callable[[], Sample | None]) -> None:  # noqa: B027

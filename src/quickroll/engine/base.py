@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.notices import Notify
-from quickroll.core.policy import Abort, Policy, Turn
+from quickroll.core.policy import Abort, ActionRequest, PolicyRunner
 from quickroll.core.records import Array, Job, Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.schedule import JobQueue
@@ -32,7 +32,7 @@ class Engine(ABC):
         """Begin a new run's measurements, and send its notices to `notify`."""
         self.notify, self.watchdog = notify, Watchdog(self._timeout, notify)
         self.totals: Counter[str] = Counter()  # "calls", "rows" and the seconds in "policy".
-        self.after_call: Callable[[Policy, float], None] = lambda replica, seconds: None
+        self.after_call: Callable[[PolicyRunner, float], None] = lambda replica, seconds: None
 
     @abstractmethod
     def warm_up(self, jobs: Sequence[Job], spares: Sequence[Job] = ()) -> None:
@@ -49,7 +49,7 @@ class Engine(ABC):
     def sample(self) -> Sample: ...
 
     @abstractmethod
-    def run(self, replicas: Sequence[Policy], queue: JobQueue) -> None:
+    def run(self, replicas: Sequence[PolicyRunner], queue: JobQueue) -> None:
         """Run until `queue` is done. Worker i keeps to replica i mod M.
 
         The first replica is called on the calling thread, where Ctrl-C and a debugger can reach it.
@@ -62,7 +62,7 @@ class Engine(ABC):
         """The CPU seconds that its worker processes have used so far."""
         return 0
 
-    def _answers(self, replica: Policy, turns: list[Turn]) -> list[Array | Abort]:
+    def _answers(self, replica: PolicyRunner, turns: list[ActionRequest]) -> list[Array | Abort]:
         # Before the call, so that the stop takes the place of no episode's error.
         if self.totals["refusals"] >= HOPELESS and not self.totals["calls"]:
             raise QuickrollError(f"The policy has failed every call so far. {self._last_refusal}")

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from quickroll.core.errors import QuickrollError, describe
-from quickroll.core.policy import Abort, Policy, Turn
+from quickroll.core.policy import Abort, ActionRequest, PolicyRunner
 from quickroll.core.records import Array, Job, Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.base import Engine, cannot_start
@@ -53,9 +53,9 @@ class InlineEngine(Engine):
         assert self._sample
         return self._sample
 
-    def run(self, replicas: Sequence[Policy], queue: JobQueue) -> None:
+    def run(self, replicas: Sequence[PolicyRunner], queue: JobQueue) -> None:
         (policy,) = replicas
-        waiting: list[tuple[Hashable, tuple[int, Playing, Turn]]] = []
+        waiting: list[tuple[Hashable, tuple[int, Playing, ActionRequest]]] = []
         idle = list(range(1 if policy.one_at_a_time else self.size))
 
         def advance(slot: int, playing: Playing, job: Job, memory: dict[str, Any], chunk: Array | Abort | None) -> None:
@@ -66,7 +66,9 @@ class InlineEngine(Engine):
                 policy.end_episode(memory, end.value)
                 idle.append(slot)
             else:
-                turn = Turn(job, [policy.stage(observation) for observation in history], memory, restart, action_space)
+                turn = ActionRequest(
+                    job, [policy.stage(observation) for observation in history], memory, restart, action_space
+                )
                 waiting.append((policy.batch_key(job), (slot, playing, turn)))
 
         while True:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from quickroll.core.errors import ProcessLostError
 from quickroll.core.notices import Notice
-from quickroll.core.policy import Policy, Turn
+from quickroll.core.policy import ActionRequest, PolicyRunner
 from quickroll.core.records import Job, Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.engine.base import Engine, cannot_start
@@ -71,7 +71,7 @@ class PoolEngine(Engine):
                 raise cannot_start(reason)
         return self._sample
 
-    def run(self, replicas: Sequence[Policy], queue: JobQueue) -> None:
+    def run(self, replicas: Sequence[PolicyRunner], queue: JobQueue) -> None:
         self.sample()
         rooms: list[Room] = [WaitingRoom() for _ in replicas]
         failures: list[BaseException] = []
@@ -119,7 +119,7 @@ class PoolEngine(Engine):
     def simulators_cpu(self) -> float:
         return sum(tree_cpu_seconds(worker.child.pid) for worker in self.workers)
 
-    def _next_batch(self, replica: Policy, room: Room, slots: range) -> list[tuple[WorkerHandle, Turn]]:
+    def _next_batch(self, replica: PolicyRunner, room: Room, slots: range) -> list[tuple[WorkerHandle, ActionRequest]]:
         if replica.device != "cpu":
             return room.next_batch(replica.batch_size)
         # The simulators need the same cores, so waiting for them costs little, and a fuller batch is cheaper.
@@ -127,7 +127,7 @@ class PoolEngine(Engine):
         a_call = self.totals["policy"] / calls if calls else FIRST_PATIENCE_SECONDS
         return room.next_batch(replica.batch_size, lambda: sum(bool(self.workers[slot].job) for slot in slots), a_call)
 
-    def _serve(self, replica: Policy, room: Room, slots: range) -> None:
+    def _serve(self, replica: PolicyRunner, room: Room, slots: range) -> None:
         while batch := self._next_batch(replica, room, slots):
             for (worker, _), answer in zip(batch, self._answers(replica, [turn for _, turn in batch]), strict=True):
                 worker.send(answer)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from quickroll.core.errors import ProcessLostError
-from quickroll.core.policy import Policy, Turn
+from quickroll.core.policy import ActionRequest, PolicyRunner
 from quickroll.core.records import Outcome
 from quickroll.engine.batching import WaitingRoom
 from quickroll.engine.schedule import JobQueue
@@ -13,7 +13,7 @@ from quickroll.engine.worker import Alive, Play, Played, Waiting, WorkerHandle
 
 ROUND_SECONDS = 0.02
 
-type Room = WaitingRoom[tuple[WorkerHandle, Turn]]
+type Room = WaitingRoom[tuple[WorkerHandle, ActionRequest]]
 
 
 class Supervisor:
@@ -21,7 +21,7 @@ class Supervisor:
         self,
         workers: list[WorkerHandle],
         spawn: Callable[[int], WorkerHandle],
-        replicas: Sequence[Policy],
+        replicas: Sequence[PolicyRunner],
         queue: JobQueue,
         rooms: Sequence[Room],
     ) -> None:
@@ -36,7 +36,7 @@ class Supervisor:
     def _stopping(self) -> bool:
         return self._rooms[0].closed
 
-    def _replica(self, slot: int) -> Policy:
+    def _replica(self, slot: int) -> PolicyRunner:
         return self._replicas[slot % len(self._replicas)]
 
     def run(self) -> None:
@@ -72,7 +72,7 @@ class Supervisor:
             worker.deadline = None
             replica = self._replica(slot)
             staged = [replica.stage(observation) for observation in worker.frames.read(message.layout)]
-            turn = Turn(worker.job, staged, worker.memory, message.restart, message.action_space)
+            turn = ActionRequest(worker.job, staged, worker.memory, message.restart, message.action_space)
             self._rooms[slot % len(self._rooms)].enter(replica.batch_key(worker.job), (worker, turn))
         elif isinstance(message, Played):
             self._finish(slot, message.outcome)

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from quickroll.benchmarks.held import guests_cpu_seconds
+from quickroll.benchmarks.proxy import guests_cpu_seconds
 from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.policy import Abort
 from quickroll.core.records import Array, Job, Needs, Observation, Outcome

@@ -5,7 +5,7 @@ from typing import Any
 
 from quickroll.core.errors import QuickrollError, unknown, unknown_flag
 from quickroll.core.families import family_of
-from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.checkpoint import Checkpoint
@@ -27,7 +27,7 @@ class CheckpointSource(Checkpoint):
         if shown := sample():
             check_fit(config, self.rename_map, benchmark, shown)
 
-    def load(self, context: LoadContext) -> Policy:
+    def load(self, context: LoadContext) -> PolicyRunner:
         config = self.lerobot_config()
         from quickroll.policies.lerobot.loading import load_checkpoint
 

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from quickroll.core.policy import LoadContext, Policy, PolicySource, Turn
+from quickroll.core.policy import ActionRequest, LoadContext, PolicyRunner, PolicySource
 from quickroll.core.records import Array, Needs
 
 
-class InWorkerPolicy(Policy):
+class InWorkerPolicy(PolicyRunner):
     def __init__(self, needs: Needs, path: str) -> None:
         super().__init__()
         self.needs, self.path = needs, path
 
-    def act(self, turns: Sequence[Turn]) -> list[Array]:
+    def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
         raise AssertionError("A worker that has its own actions asks for none.")
 
 
@@ -21,13 +21,13 @@ class GivenSource(PolicySource):
 
     name, batches = "The tool's policy", False
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: PolicyRunner) -> None:
         self._policy = policy
 
     def experiment(self) -> dict[str, Any]:
         raise AssertionError("Its episodes are not stored.")
 
-    def load(self, context: LoadContext) -> Policy:
+    def load(self, context: LoadContext) -> PolicyRunner:
         return self._policy
 
 
@@ -42,5 +42,5 @@ class ScriptedSource(PolicySource):
     def experiment(self) -> dict[str, Any]:
         return {"type": self.name}
 
-    def load(self, context: LoadContext) -> Policy:
+    def load(self, context: LoadContext) -> PolicyRunner:
         return InWorkerPolicy(self._needs, "inside the workers, since it reads no pixels")

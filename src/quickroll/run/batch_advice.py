@@ -3,9 +3,9 @@
 import time
 
 from quickroll.core.notices import Notice, Notify
-from quickroll.core.policy import Policy
+from quickroll.core.policy import PolicyRunner
 from quickroll.engine.base import Engine
-from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from quickroll.policies.synthetic import SyntheticEpisode, first_turns
 
 CALLS_WATCHED = 6
 TRIAL_ROWS = 4
@@ -18,7 +18,7 @@ class BatchAdviser:
     """Called after each call of the first replica of a policy that runs one row at a time."""
 
     def __init__(
-        self, policy: Policy, engine: Engine, replicas: int, episodes: int, cores: int, notify: Notify
+        self, policy: PolicyRunner, engine: Engine, replicas: int, episodes: int, cores: int, notify: Notify
     ) -> None:
         sample = engine.sample()
         self._policy, self._sample, self._cores, self._notify = policy, sample, cores, notify
@@ -55,7 +55,7 @@ class BatchAdviser:
                 )
 
     def _trial(self, rows: int) -> float | None:
-        return self._policy.time_a_batch(first_turns(self._policy, [MadeUpEpisode(self._sample, seed=0)] * rows))
+        return self._policy.time_a_batch(first_turns(self._policy, [SyntheticEpisode(self._sample, seed=0)] * rows))
 
 
 def seconds_a_row(alone: float, trial: float, rows: int) -> float:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol
 
-from quickroll.core.policy import Policy
+from quickroll.core.policy import PolicyRunner
 from quickroll.core.timing import repeating
 from quickroll.engine.base import Engine
 from quickroll.process.gpus import gpu_load
@@ -23,7 +23,7 @@ class Meter(Protocol):
 
 
 class LocalMeter:
-    def __init__(self, engine: Engine, replicas: Sequence[Policy], cores: int) -> None:
+    def __init__(self, engine: Engine, replicas: Sequence[PolicyRunner], cores: int) -> None:
         self.path, self.device, self.cores = replicas[0].path, replicas[0].device, cores
         self._engine, self._replicas, self.files = engine, replicas, replicas[0].files
         self._cpu = time.process_time()

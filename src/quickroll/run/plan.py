@@ -1,9 +1,10 @@
 """A command, checked and resolved, before anything heavy has been loaded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from quickroll.bridge.versions import installed_version, version_warning
 from quickroll.core.experiment import Experiment
@@ -18,9 +19,21 @@ from quickroll.core.wording import count
 from quickroll.results.identity import LAUNCH_VARIABLE, Identity, Launch
 from quickroll.results.metrics import Metric
 from quickroll.results.store.study_file import STUDY_FILE
-from quickroll.run.work import Work
 from quickroll.settings.latency import Latency
-from quickroll.settings.options import Settings
+from quickroll.settings.options import EvalSettings, Settings
+
+
+class RunSpec(NamedTuple):
+    """What a machine needs to know to run episodes."""
+
+    benchmark: Benchmark
+    renderer: Renderer
+    source: PolicySource
+    tasks: Sequence[Task]
+    episodes: int
+    options: EvalSettings = EvalSettings()
+    model: ModelOptions = ModelOptions(batch_size=0, threads=1, tf32=True)
+    spares: Sequence[Job] = ()  # Episodes to try if the first cannot be set up.
 
 
 @dataclass(frozen=True)
@@ -66,7 +79,7 @@ class Plan:
             self, settings=settings, request=replace(request, command=settings.command()), sample_because=because
         )
 
-    def work(self, episodes: int = 0, to_come: Iterable["Plan"] = ()) -> Work:
+    def work(self, episodes: int = 0, to_come: Iterable["Plan"] = ()) -> RunSpec:
         options, dealt = self.settings.eval, self.request.distinct(self.settings.eval.shard)
         weights = frozenset(str(plan.experiment["policy"].get("weights")) for plan in to_come)
         in_a_study = (self.folder.parent / STUDY_FILE).exists()  # Its cells share their processes, and so their logs.
@@ -78,7 +91,7 @@ class Plan:
         tasks = self.request.tasks
         spares = [self.job(tasks[-1], 1), self.job(tasks[0], 2)]
         episodes = episodes or sum(map(len, dealt.values()))
-        return Work(self.benchmark, self.renderer, self.source, list(dealt), episodes, options, model, spares)
+        return RunSpec(self.benchmark, self.renderer, self.source, list(dealt), episodes, options, model, spares)
 
     def notices(self) -> list[Notice]:
         request, traits = self.request, self.benchmark.traits()

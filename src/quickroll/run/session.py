@@ -13,12 +13,12 @@ from quickroll.core.simulation import Benchmark
 from quickroll.results.store.admission import Admission
 from quickroll.results.summary import Summary
 from quickroll.run.folders import check_resumable
-from quickroll.run.host import Host
-from quickroll.run.ledger import Publish, open_ledger
+from quickroll.run.local import LocalBackend
 from quickroll.run.meter import Meter
 from quickroll.run.plan import Plan
 from quickroll.run.planning import make_plan
 from quickroll.run.ray.driver import RayBackend
+from quickroll.run.run_writer import Publish, open_run_writer
 from quickroll.run.slurm.backend import run_on_slurm
 from quickroll.settings.options import Settings
 
@@ -32,8 +32,8 @@ class Session:
         self._files: dict[str, str] = {}  # What the policies of one `run`, such as a study's cells, have loaded.
 
     @cached_property
-    def host(self) -> Host:
-        return Host()
+    def local(self) -> LocalBackend:
+        return LocalBackend()
 
     def __enter__(self) -> Self:
         return self
@@ -42,7 +42,7 @@ class Session:
         self.close()
 
     def close(self) -> None:
-        self.host.close()
+        self.local.close()
         self._leave_ray()
 
     def plan(self, settings: Settings, source: PolicySource | None = None) -> Plan:
@@ -64,7 +64,8 @@ class Session:
             must_fit = plan.settings.job.backend == "local" and not plan.settings.eval.allow_mismatch
             first = plan.job(next(iter(plan.request.distinct())), 0)
             plan.source.check(
-                plan.benchmark, lambda: self.host.sample(plan.work(), first, self.progress.notice) if must_fit else None
+                plan.benchmark,
+                lambda: self.local.sample(plan.work(), first, self.progress.notice) if must_fit else None,
             )
         return admission
 
@@ -86,23 +87,23 @@ class Session:
 
     def _run(self, plan: Plan, progress: Progress, to_come: Sequence[Plan], publish: Publish) -> Summary:
         began, self._began = self._began or time.time(), None
-        with open_ledger(plan, progress, began, publish) as ledger:
+        with open_run_writer(plan, progress, began, publish) as run_writer:
 
             def begin(meter: Meter) -> None:
-                reloaded(self._files, meter.files, plan.launch.resume, ledger.notify)
+                reloaded(self._files, meter.files, plan.launch.resume, run_writer.notify)
                 self._files |= meter.files
-                ledger.begin(meter)
+                run_writer.begin(meter)
 
-            if ledger.to_run:
+            if run_writer.to_run:
                 self._drop_outdated_simulators(plan)
                 backend = self._backend(plan.settings)
-                work = plan.work(ledger.total - ledger.finished, to_come)
-                backend.run(work, ledger.schedule(backend.scenes), ledger.notify, begin)
-            elif summary := ledger.unchanged():
+                work = plan.work(run_writer.total - run_writer.finished, to_come)
+                backend.run(work, run_writer.schedule(backend.scenes), run_writer.notify, begin)
+            elif summary := run_writer.unchanged():
                 return summary
             else:
-                ledger.begin(None)
-            return ledger.conclude()
+                run_writer.begin(None)
+            return run_writer.conclude()
 
     def _drop_outdated_simulators(self, plan: Plan) -> None:
         """Workers keep their simulators while the flags are equal, but a file that those name may have changed."""
@@ -113,12 +114,12 @@ class Session:
         if latest and latest[0] == plan.benchmark and latest[1] != self._latest[1]:
             self.close()
 
-    def _backend(self, settings: Settings) -> Host | RayBackend:
+    def _backend(self, settings: Settings) -> LocalBackend | RayBackend:
         if settings.job.backend != "ray" or (self._cluster and self._cluster.address != settings.ray.address):
             self._leave_ray()
         if settings.job.backend != "ray":
-            return self.host
-        self.host.close()
+            return self.local
+        self.local.close()
         self._cluster = self._cluster or RayBackend(settings.ray.address)
         return self._cluster
 

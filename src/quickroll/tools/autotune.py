@@ -31,7 +31,7 @@ class Timing:
 def tune(session: Session, plan: Plan) -> tuple[list[Timing], Timing]:
     """Return every timing, with that of the user's own flags first, and the one to use."""
     # Read before anything is loaded, as a run reads it.
-    twice_the_cores = Share.whole(range(len(visible_gpus())) or [0], 2 * session.host.cores)
+    twice_the_cores = Share.whole(range(len(visible_gpus())) or [0], 2 * session.local.cores)
     best = _time(session, plan, {})
     timings = [best]
     for change in _changes(plan, best, twice_the_cores):
@@ -73,7 +73,7 @@ def _time(session: Session, plan: Plan, flags: dict[str, int]) -> Timing:
         short = replace(task, max_steps=min(steps, task.max_steps))
         return [replace(plan.job(short, index), video="none") for index in range(count)]
 
-    with session.host.loaded(work, lambda workers: jobs(workers, 1)) as running:
+    with session.local.loaded(work, lambda workers: jobs(workers, 1)) as running:
         workers, policy = running.engine.size, running.replicas[0]
         running.play(jobs(workers, 1))  # It sets the renderers up.
         timed = jobs(workers, max(FEWEST_STEPS, TRIAL_CALLS * policy.actions_per_call))

@@ -57,7 +57,7 @@ def try_each_way(benchmark: Benchmark) -> Iterator[dict[str, Any]]:
         Setup("replicas", "act", replicas=replicas),
     ]
     with tempfile.TemporaryDirectory() as folder, Session(Progress()) as session:
-        trial = TrialRun(session, benchmark, session.host.renderer(benchmark), episodes=replicas)
+        trial = TrialRun(session, benchmark, session.local.renderer(benchmark), episodes=replicas)
 
         @cache
         def saved_and_plain(family: str) -> tuple[PolicySource, TrialResult]:

@@ -21,8 +21,8 @@ from quickroll.policies.scripted import ScriptedSource
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores
 from quickroll.process.rendering import choose_renderer
+from quickroll.run.plan import RunSpec
 from quickroll.run.session import Session
-from quickroll.run.work import Work
 from quickroll.tools.trial_run import disagreement, run_both_ways
 
 TRIAL_STEPS = 2
@@ -144,8 +144,8 @@ def _try_benchmark(name: str, benchmark: Benchmark, usual: Renderer | None) -> I
         if renderer not in (usual, NO_RENDERER):
             yield _check_renderer(renderer, f" for {name}")
         task, start = replace(benchmark.catalog()[0], max_steps=TRIAL_STEPS), time.monotonic()
-        work, jobs = Work(benchmark, renderer, ScriptedSource("random"), [task], 1), [Job(task, 0, 0, "seen")]
-        with Session(Progress()) as session, session.host.loaded(work, lambda _: jobs) as running:
+        work, jobs = RunSpec(benchmark, renderer, ScriptedSource("random"), [task], 1), [Job(task, 0, 0, "seen")]
+        with Session(Progress()) as session, session.local.loaded(work, lambda _: jobs) as running:
             running.play(jobs)
         yield Finding("ok", name, f"built, stepped and filmed {task.name[:40]} in {time.monotonic() - start:.1f} s")
 

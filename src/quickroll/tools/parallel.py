@@ -10,10 +10,10 @@ from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores
 from quickroll.reports.files import write_views
 from quickroll.results.summary import Summary
-from quickroll.run.host import Host
-from quickroll.run.ledger import open_ledger
+from quickroll.run.local import LocalBackend
 from quickroll.run.plan import Plan
 from quickroll.run.planning import make_plan
+from quickroll.run.run_writer import open_run_writer
 from quickroll.run.session import Session
 from quickroll.run.shards import run_shards, shard_commands
 from quickroll.run.watching import Watcher
@@ -29,7 +29,7 @@ def evaluate_in_parallel(settings: Settings, copies: int | None, progress: Progr
         )
     began, options, source = time.time(), settings.eval, None
     if copies:
-        plan = make_plan(settings, Host(shards=copies))
+        plan = make_plan(settings, LocalBackend(shards=copies))
         source = plan.source
         if source.replicas == "never" or options.replicas or not options.use_async_envs or sys.platform != "linux":
             return _evaluate_in_shards(plan, copies, progress, began)
@@ -46,8 +46,8 @@ def _evaluate_in_shards(plan: Plan, shards: int, progress: Progress, began: floa
         raise QuickrollError(NO_PRECISION_IN_SHARDS)
     # The launcher's own store holds no episode. It keeps a second launcher out, and gives the shards one
     # experiment, Hub commit and number of threads to follow.
-    with open_ledger(plan, progress, began, write_views) as ledger:
-        ledger.begin(None)
+    with open_run_writer(plan, progress, began, write_views) as run_writer:
+        run_writer.begin(None)
         plan.benchmark.prepare()
         plan.benchmark.traits().fetch(list(plan.request.distinct()))
         progress.notice(
@@ -55,7 +55,7 @@ def _evaluate_in_shards(plan: Plan, shards: int, progress: Progress, began: floa
         )
         commands = shard_commands(plan, shards, usable_cores(), free_gigabytes(), visible_gpus())
         run_shards(commands, plan.folder / "logs", Watcher([plan], shards, progress), progress.notice)
-        summary = ledger.conclude()
+        summary = run_writer.conclude()
     with Session(progress) as session:
         export(session, plan, summary)
     return summary

@@ -12,7 +12,7 @@ import numpy as np
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.notices import Notice
-from quickroll.core.policy import Policy, Turn
+from quickroll.core.policy import ActionRequest, PolicyRunner
 from quickroll.core.records import Array, Needs, Observation, Outcome
 from quickroll.core.wording import count
 from quickroll.policies.scripted import GivenSource, ScriptedSource
@@ -26,7 +26,7 @@ from quickroll.run.session import Session
 from quickroll.tools.replay import mismatch, stored_job
 
 
-class ObservationRecorder(Policy):
+class ObservationRecorder(PolicyRunner):
     """Gives the stored actions one at a time, and puts each observation on disk."""
 
     path = "from stored actions"
@@ -36,7 +36,7 @@ class ObservationRecorder(Policy):
         self.needs = Needs(cameras=cameras)
         self._run, self._folder = run, folder
 
-    def act(self, turns: Sequence[Turn]) -> list[Array]:
+    def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
         (turn,) = turns
         if not turn.memory:
             ((actions, _),) = self._run.arrays([turn.job.key])
@@ -82,9 +82,9 @@ def _record_task(session: Session, plan: Plan, run: StoredRun, result: TaskResul
     from quickroll.policies.lerobot.dataset import DatasetWriter
 
     jobs = [stored_job(run, result.task, index) for index in result.scores]
-    renderer = session.host.renderer(plan.benchmark, plan.settings.eval.render_device, plan.renderer.name)
+    renderer = session.local.renderer(plan.benchmark, plan.settings.eval.render_device, plan.renderer.name)
     work = plan.work(len(jobs))._replace(renderer=renderer, source=ScriptedSource("random"))
-    sample = session.host.sample(work, jobs[0])
+    sample = session.local.sample(work, jobs[0])
     session.progress.update(0, len(jobs))
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
@@ -94,7 +94,9 @@ def _record_task(session: Session, plan: Plan, run: StoredRun, result: TaskResul
             run, tuple(sample.cameras), Path(opened.enter_context(tempfile.TemporaryDirectory(dir=partial)))
         )
         writer = opened.enter_context(contextlib.closing(DatasetWriter(partial / "dataset", plan.benchmark, sample)))
-        running = opened.enter_context(session.host.loaded(work._replace(source=GivenSource(recorder)), lambda _: jobs))
+        running = opened.enter_context(
+            session.local.loaded(work._replace(source=GivenSource(recorder)), lambda _: jobs)
+        )
         batches = itertools.batched(jobs, running.engine.size)
         for done, outcome in enumerate((outcome for batch in batches for outcome in running.play(batch)), 1):
             if problem := mismatch(run, outcome):

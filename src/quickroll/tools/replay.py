@@ -21,9 +21,9 @@ from quickroll.reports.pages.report import write_report
 from quickroll.results.store.folder import StoredRun, open_run
 from quickroll.results.store.videos import task_folder, video_path
 from quickroll.results.summary import Summary
+from quickroll.run.plan import RunSpec
 from quickroll.run.resuming import code_flags
 from quickroll.run.session import Session
-from quickroll.run.work import Work
 from quickroll.settings.flags import comma_list, flatten, section
 from quickroll.settings.options import EvalSettings, require_video_shape
 from quickroll.settings.secrets import revealed
@@ -126,9 +126,9 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
             GivenSource(InWorkerPolicy(Needs(), "from stored actions")),
             EvalSettings(workers=selection.workers),
         )
-        renderer, spares = session.host.renderer(benchmark), schedule.preview(3)[1:]
-        work = Work(benchmark, renderer, source, list(wanted), total, options, spares=spares)
-        with session.host.loaded(work, schedule.preview) as (engine, replicas, _):
+        renderer, spares = session.local.renderer(benchmark), schedule.preview(3)[1:]
+        work = RunSpec(benchmark, renderer, source, list(wanted), total, options, spares=spares)
+        with session.local.loaded(work, schedule.preview) as (engine, replicas, _):
             frames = _FrameCount(lengths, steps_a_frame(engine.sample().fps, selection.video_fps), progress)
             engine.run(replicas, schedule)
     return replays

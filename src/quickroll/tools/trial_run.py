@@ -16,8 +16,8 @@ from quickroll.core.records import Array, Job, Sample
 from quickroll.core.renderer import Renderer
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.scripted import ScriptedSource
+from quickroll.run.plan import RunSpec
 from quickroll.run.session import Session
-from quickroll.run.work import Work
 from quickroll.settings.options import EvalSettings
 
 if TYPE_CHECKING:
@@ -45,13 +45,13 @@ class TrialRun:
 
     def __init__(self, session: Session, benchmark: Benchmark, renderer: Renderer, episodes: int = EPISODES) -> None:
         task = replace(benchmark.catalog()[0], max_steps=STEPS_ON_A_GPU if renderer.on_gpu else STEPS_ON_A_CPU)
-        self._host, self._jobs = session.host, [Job(task, index, index) for index in range(episodes)]
+        self._local, self._jobs = session.local, [Job(task, index, index) for index in range(episodes)]
         options = EvalSettings(workers=episodes, replicas=1)
-        self._work = Work(benchmark, renderer, ScriptedSource("random"), [task], episodes, options)
+        self._work = RunSpec(benchmark, renderer, ScriptedSource("random"), [task], episodes, options)
 
     @cached_property
     def _sample(self) -> Sample:
-        return self._host.sample(self._work, self._jobs[0])
+        return self._local.sample(self._work, self._jobs[0])
 
     def sources(self, family: str) -> tuple["InMemorySource", "InMemorySource"]:
         """A small untrained policy twice: one takes the fast path, and the other the plain one."""
@@ -71,7 +71,7 @@ class TrialRun:
             self._jobs,
             list[Notice](),
         )
-        with self._host.loaded(work, lambda _: jobs, notices.append) as running:
+        with self._local.loaded(work, lambda _: jobs, notices.append) as running:
             running.play([replace(job, task=replace(job.task, max_steps=1)) for job in jobs])  # Sets the renderers up.
             start, policy = time.perf_counter(), running.replicas[0]
             actions = [outcome.actions for outcome in running.play(jobs)]

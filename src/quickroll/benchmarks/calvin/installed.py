@@ -4,7 +4,7 @@ import sys
 from functools import cache
 
 from quickroll.benchmarks.calvin.portable import probes
-from quickroll.benchmarks.held import PYTHON_FLAG, versions_in
+from quickroll.benchmarks.proxy import PYTHON_FLAG, versions_in
 from quickroll.core.errors import ProcessLostError, QuickrollError
 from quickroll.core.renderer import SOFTWARE, Renderer
 from quickroll.process.guest import ask_once, guest_command

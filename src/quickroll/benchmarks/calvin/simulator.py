@@ -5,12 +5,12 @@ import numpy as np
 from quickroll.benchmarks.calvin.chains import HAND_POSE, ROBOT_START, SENTENCES, chains
 from quickroll.benchmarks.calvin.portable.player import ChainPlayer
 from quickroll.benchmarks.calvin.portable.world import CAMERAS
-from quickroll.benchmarks.held import HeldSimulator, hold
+from quickroll.benchmarks.proxy import ProxySimulator, hold
 from quickroll.core.records import Array, Observation, Task
 from quickroll.core.spaces import Space, flat_space, pack_observation
 
 
-class CalvinSimulator(HeldSimulator[ChainPlayer]):
+class CalvinSimulator(ProxySimulator[ChainPlayer]):
     restarts_policy = True
 
     def __init__(self, task: Task, python: str | None, use_egl: bool, is_absolute: bool) -> None:

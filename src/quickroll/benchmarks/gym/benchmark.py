@@ -17,7 +17,7 @@ from quickroll.benchmarks.gym.portable.trial import Found
 from quickroll.benchmarks.gym.reading import ReadingFlags, SuccessAt, other_success, success_rule
 from quickroll.benchmarks.gym.simulator import GymSimulator, Rules
 from quickroll.benchmarks.gym.survey import survey
-from quickroll.benchmarks.held import PYTHON_FLAG, hold, versions_in
+from quickroll.benchmarks.proxy import PYTHON_FLAG, hold, versions_in
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.files import named_paths, path_hashes
 from quickroll.core.limits import MAX_STEPS, require_range

@@ -12,11 +12,11 @@ from typing import Protocol
 from quickroll.benchmarks.gym.portable.making import Recipe
 from quickroll.benchmarks.gym.portable.player import Reading
 from quickroll.benchmarks.gym.portable.trial import Found, Trial
-from quickroll.benchmarks.held import hold
+from quickroll.benchmarks.proxy import hold
 from quickroll.core.errors import CallError, ProcessLostError, QuickrollError
 from quickroll.process import lifeline
 from quickroll.process.children import START_SECONDS, Child
-from quickroll.process.portable.blame import described
+from quickroll.process.portable.tracebacks import described
 
 _timeout = ContextVar[float]("timeout", default=START_SECONDS)
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from quickroll.benchmarks.held import PYTHON_FLAG, HeldSimulator, hold, versions_in
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, match_name
 from quickroll.benchmarks.maniskill.portable.player import ManiSkillTask, step_limits
+from quickroll.benchmarks.proxy import PYTHON_FLAG, ProxySimulator, hold, versions_in
 from quickroll.core.errors import QuickrollError, install_command
 from quickroll.core.limits import MAX_STEPS, require_range
 from quickroll.core.records import Array, Task
@@ -134,7 +134,7 @@ class ManiSkill(Benchmark):
         return Traits(how_to_install=HOW_TO_INSTALL, choose_renderer=choose_vulkan)
 
 
-class ManiSkillSimulator(HeldSimulator[ManiSkillTask]):
+class ManiSkillSimulator(ProxySimulator[ManiSkillTask]):
     def measures(self) -> dict[str, float]:
         return super().measures() | {SUCCESS_AT_END: float(self._latest["success"])}
 

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Literal
 
-from quickroll.benchmarks.held import PYTHON_FLAG, versions_in
+from quickroll.benchmarks.proxy import PYTHON_FLAG, versions_in
 from quickroll.benchmarks.simpler.grids import AGGREGATION, BRIDGE, MATCHING, RAY_TRACED, Cell, cells
 from quickroll.benchmarks.simpler.portable.progress import GRASPED
 from quickroll.benchmarks.simpler.portable.stages import ready

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from quickroll.benchmarks.held import HeldSimulator, hold
+from quickroll.benchmarks.proxy import ProxySimulator, hold
 from quickroll.benchmarks.simpler.grids import GOOGLE_ROBOT, RAY_TRACED, cells
 from quickroll.benchmarks.simpler.portable.player import Player
 from quickroll.core.records import Array, Task
@@ -13,7 +13,7 @@ from quickroll.core.renderer import VULKAN_DEVICE
 from quickroll.core.scoring import SUCCESS_AT_END
 
 
-class SimplerSimulator(HeldSimulator[Player]):
+class SimplerSimulator(ProxySimulator[Player]):
     restarts_policy = True
 
     def __init__(self, task: Task, python: str | None, may_terminate: bool, traces_rays: bool) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 import torch
 
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
-from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from quickroll.policies.synthetic import SyntheticEpisode, first_turns
 from quickroll.process.hardware import GIGABYTE
 
 GOOD_ENOUGH = 0.95  # Of the best rate. A smaller batch answers sooner and needs fewer workers to fill it.
@@ -34,7 +34,7 @@ def padded_sizes(policy: ChunkedPolicy, limit: int) -> list[int]:
 
 
 def choose_batch_size(
-    policy: ChunkedPolicy, made_up: MadeUpEpisode, limit: int, measure: bool, renderer_gigabytes: float = 0
+    policy: ChunkedPolicy, synthetic: SyntheticEpisode, limit: int, measure: bool, renderer_gigabytes: float = 0
 ) -> None:
     """A compiled policy is called at each size even if nothing is measured, so that no episode waits for it."""
     policy.batch_size, policy.padded_sizes = limit, padded_sizes(policy, limit)
@@ -45,7 +45,7 @@ def choose_batch_size(
         for size in policy.padded_sizes:
             # The first call at a size pays for the tuning, and the second records a compiled policy's CUDA graph.
             for _ in range(3 if policy.compiled else 2):
-                turns = first_turns(policy, [made_up]) * size
+                turns = first_turns(policy, [synthetic]) * size
                 start = time.perf_counter()
                 policy.act_at_once(turns)
                 seconds = time.perf_counter() - start

@@ -16,7 +16,7 @@ from quickroll.core.errors import QuickrollError
 from quickroll.core.families import FAMILIES, family_of
 from quickroll.core.notices import Notice, Notify
 from quickroll.core.patching import patched
-from quickroll.core.policy import Turn
+from quickroll.core.policy import ActionRequest
 from quickroll.core.records import Array, Job, Needs
 from quickroll.core.timing import timed
 from quickroll.policies.lerobot.model import Model, is_lerobots
@@ -68,7 +68,7 @@ class ChunkedPolicy(ModelPolicy):
     def batch_key(self, job: Job) -> Hashable:
         return job.task.text if self.family.batches == "one prompt" else None
 
-    def act(self, turns: Sequence[Turn]) -> list[Array]:
+    def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
         chunks: list[Array] = []
         while len(chunks) < len(turns):
             batch = turns[len(chunks) : len(chunks) + self.batch_size]
@@ -87,7 +87,7 @@ class ChunkedPolicy(ModelPolicy):
                 self._notify(Notice(f"The GPU ran out of memory. Going on at batch size {self.batch_size}.", "speed"))
         return chunks
 
-    def time_a_batch(self, turns: Sequence[Turn]) -> float | None:
+    def time_a_batch(self, turns: Sequence[ActionRequest]) -> float | None:
         if self.family.batches == "never" or self.compiled:
             return None
         start = time.perf_counter()
@@ -97,9 +97,11 @@ class ChunkedPolicy(ModelPolicy):
             return None
         return time.perf_counter() - start
 
-    def act_at_once(self, turns: Sequence[Turn]) -> list[Array]:
+    def act_at_once(self, turns: Sequence[ActionRequest]) -> list[Array]:
         """Leaves the episodes as they were if it fails."""
-        filler = [Turn(turns[0].job, turns[0].observations) for _ in range(self._padded(len(turns)) - len(turns))]
+        filler = [
+            ActionRequest(turns[0].job, turns[0].observations) for _ in range(self._padded(len(turns)) - len(turns))
+        ]
         rows = [*turns, *filler]
         if self.compiled and len(rows) not in self.compiled_for:
             self.compiled_for.add(len(rows))
@@ -107,7 +109,7 @@ class ChunkedPolicy(ModelPolicy):
         with self._own_noise(rows) as noise, self._own_ensemblers(rows), self.model.running():
             return list(self._finish(self._plan(rows, **noise))[: len(turns)])
 
-    def only_draw(self, turn: Turn) -> Draw | None:
+    def only_draw(self, turn: ActionRequest) -> Draw | None:
         """How a call draws its noise, if it draws just once and `select_action` has an argument for the result."""
         if "noise" not in inspect.signature(self.model.policy.select_action).parameters:
             return None
@@ -122,7 +124,7 @@ class ChunkedPolicy(ModelPolicy):
     def _padded(self, rows: int) -> int:
         return min((size for size in self.padded_sizes if rows <= size <= self.batch_size), default=rows)
 
-    def _plan(self, rows: Sequence[Turn], **noise: torch.Tensor) -> torch.Tensor:
+    def _plan(self, rows: Sequence[ActionRequest], **noise: torch.Tensor) -> torch.Tensor:
         texts = [row.job.task.text for row in rows]
         self.model.start_episode()  # First, or relative actions would keep the last call's state as their anchor.
         with timed(self.seconds, "preprocessing"):
@@ -156,7 +158,7 @@ class ChunkedPolicy(ModelPolicy):
         return queue
 
     @contextlib.contextmanager
-    def _own_noise(self, rows: Sequence[Turn]) -> Iterator[dict[str, torch.Tensor]]:
+    def _own_noise(self, rows: Sequence[ActionRequest]) -> Iterator[dict[str, torch.Tensor]]:
         """Yields further arguments for `select_action`."""
         noises = [self.noise(row) for row in rows]
         # Nothing can step into a compiled graph to draw by row.
@@ -178,7 +180,7 @@ class ChunkedPolicy(ModelPolicy):
         by_row.commit()
 
     @contextlib.contextmanager
-    def _own_ensemblers(self, rows: Sequence[Turn]) -> Iterator[None]:
+    def _own_ensemblers(self, rows: Sequence[ActionRequest]) -> Iterator[None]:
         if not self.ensembles:
             yield
             return

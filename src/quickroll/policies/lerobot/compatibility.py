@@ -12,8 +12,8 @@ from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.lerobot.env_processors import EnvProcessors
 from quickroll.policies.lerobot.model import Model
-from quickroll.policies.made_up import MadeUpEpisode
 from quickroll.policies.mismatches import Mismatch
+from quickroll.policies.synthetic import SyntheticEpisode
 
 NEEDED_STATISTICS = {
     "MEAN_STD": ("mean", "std"),
@@ -44,7 +44,7 @@ class Compatibility:
         self._family = family_of(config.type)
         self._acts_in_poses = self._family.poses_on_libero and self._converts_actions
         self._control_mode = getattr(env_processors.config, "control_mode", None)
-        batch = env_processors.batch(MadeUpEpisode(sample, 0).observation(0), sample.task.text)
+        batch = env_processors.batch(SyntheticEpisode(sample, 0).observation(0), sample.task.text)
         shapes = {name: tuple(value.shape[1:]) for name, value in batch.items() if hasattr(value, "shape")}
         self._cameras = {name: rename_map.get(name, name) for name in shapes if name.startswith("observation.image")}
         self._shapes = {rename_map.get(name, name): shape for name, shape in shapes.items()}
@@ -198,7 +198,7 @@ def frame_mismatches(model: Model, benchmark: Benchmark, sample: Sample) -> list
     resize, crop = family_of(config.type).resize_and_crop or (None, "")
     if resize is None or getattr(config, resize, None):
         return []
-    batch = model.prepare([model.observe(MadeUpEpisode(sample, 0).observation(0))], [sample.task.text])
+    batch = model.prepare([model.observe(SyntheticEpisode(sample, 0).observation(0))], [sample.task.text])
     sizes = {
         name: (tuple(config.input_features[name].shape[-2:]), tuple(batch[name].shape[-2:]))
         for name in config.image_features

@@ -12,7 +12,7 @@ from quickroll.core.records import Array
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.shortcuts import Shortcut, taking
-from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from quickroll.policies.synthetic import SyntheticEpisode, first_turns
 
 ROUNDING = 0.05  # Of the spread of the actions. Mixed-up rows or noise differ by about the whole of it.
 LAST_PLACES = 4  # Of the coarsest number type that the network computes in.
@@ -24,16 +24,16 @@ type Agrees = Callable[[Array], bool]
 
 
 class EquivalenceCheck:
-    def __init__(self, policy: ChunkedPolicy, made_up: MadeUpEpisode, notify: Notify) -> None:
+    def __init__(self, policy: ChunkedPolicy, synthetic: SyntheticEpisode, notify: Notify) -> None:
         self.calls = 2 if policy.needs.history > 1 or policy.ensembles else 1  # The first to read a real history.
-        self._policy, self._made_up, self._notify = policy, made_up, notify
+        self._policy, self._synthetic, self._notify = policy, synthetic, notify
         self._played: dict[Shortcuts, Array] = {}
         self._used: dict[Shortcuts, set[Shortcut]] = {}
 
     def play(self, shortcuts: Shortcuts) -> Array:
         if shortcuts not in self._played:
             with taking(shortcuts, self._policy.model) as used:
-                self._played[shortcuts] = self._made_up.play(self._policy, self.calls)
+                self._played[shortcuts] = self._synthetic.play(self._policy, self.calls)
             self._used[shortcuts] = used
         return self._played[shortcuts]
 
@@ -64,11 +64,11 @@ class EquivalenceCheck:
         """From now on, hand the policy its noise as an argument, if that changes no bit of its actions."""
         policy, expected = self._policy, self.play(shortcuts)
         with taking(shortcuts, policy.model):
-            if not (draw := policy.only_draw(*first_turns(policy, [self._made_up]))):
+            if not (draw := policy.only_draw(*first_turns(policy, [self._synthetic]))):
                 return
             with patched(policy, passed_noise=draw):
                 try:
-                    chunks = self._made_up.play(policy, self.calls)
+                    chunks = self._synthetic.play(policy, self.calls)
                 except (RuntimeError, ValueError):
                     return
                 if not (policy.passed_noise and np.array_equal(chunks, expected)):

@@ -12,7 +12,7 @@ import torch
 
 from quickroll.bridge.configs import encode
 from quickroll.core.errors import QuickrollError
-from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource
 from quickroll.policies.checkpoint import experiment_settings
 from quickroll.policies.lerobot.loading import make_ready, with_rename_map
 from quickroll.policies.lerobot.model import is_lerobots
@@ -59,7 +59,7 @@ class InMemorySource(PolicySource):
         for part in (self._policy, self._preprocessor, self._postprocessor):
             part.save_pretrained(folder)
 
-    def load(self, context: LoadContext) -> Policy:
+    def load(self, context: LoadContext) -> PolicyRunner:
         return make_ready(self._policy.config, self._rename_map, self._given_map, self._borrow, context)
 
     def _borrow(self, env: Any, borrowed: contextlib.ExitStack) -> Parts:

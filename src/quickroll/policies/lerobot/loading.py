@@ -16,7 +16,7 @@ from quickroll.core.errors import QuickrollError, describe
 from quickroll.core.families import family_of
 from quickroll.core.notices import Notice, Notify, condition
 from quickroll.core.patching import patched
-from quickroll.core.policy import LoadContext, Policy
+from quickroll.core.policy import LoadContext, PolicyRunner
 from quickroll.core.records import Sample
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.checkpoint import Checkpoint
@@ -39,7 +39,7 @@ from quickroll.process.heap import keep_freed_memory
 ANY_MAP = {"": ""}  # It turns off LeRobot's check of the cameras, which ours replaces.
 
 
-def load_checkpoint(checkpoint: Checkpoint, config: Any, context: LoadContext) -> Policy:
+def load_checkpoint(checkpoint: Checkpoint, config: Any, context: LoadContext) -> PolicyRunner:
     if _contradicts(checkpoint.given_rename_map, checkpoint.saved_rename_map):
         saved = json.dumps(checkpoint.saved_rename_map)
         context.notify(
@@ -90,7 +90,7 @@ def make_ready(
     given_map: Mapping[str, str],
     read: Callable[[Any, contextlib.ExitStack], Parts],
     context: LoadContext,
-) -> Policy:
+) -> PolicyRunner:
     """`rename_map` is the one in use, which is the saved one unless the user has given another."""
     env_processors = EnvProcessors(context.benchmark, config)
     if not (config.input_features and config.output_features and context.benchmark.lerobot_flags()):
@@ -132,7 +132,7 @@ def make_ready(
         return policy
 
 
-def _tell_action_steps(config: Any, policy: Policy, notify: Notify) -> None:
+def _tell_action_steps(config: Any, policy: PolicyRunner, notify: Notify) -> None:
     asked = getattr(config, "action_chunk_size", None) or getattr(config, "n_action_steps", 1)
     taken = policy.actions_per_call or asked
     notify(Notice(f"n_action_steps: {taken}" + (f", since a call gives fewer than {asked}" if taken < asked else "")))

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from quickroll.core.errors import QuickrollError
-from quickroll.core.policy import Abort, Policy, Turn
+from quickroll.core.policy import Abort, ActionRequest, PolicyRunner
 from quickroll.core.records import Array, Needs, Observation
 from quickroll.core.spaces import require_flat_order
 from quickroll.core.timing import timed
@@ -22,7 +22,7 @@ NO_ROOM_FOR_ONE = (
 )
 
 
-class ModelPolicy(Policy):
+class ModelPolicy(PolicyRunner):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
@@ -32,7 +32,7 @@ class ModelPolicy(Policy):
         self.compiled = model.compiled
         self._uploads = Uploads(model.device) if self.device == "cuda" and frames_may_go_ahead(model) else None
 
-    def answers(self, turns: Sequence[Turn]) -> list[Array | Abort]:
+    def answers(self, turns: Sequence[ActionRequest]) -> list[Array | Abort]:
         """Its actions are flat, whatever form each task takes them in."""
         for space in filter(None, (turn.action_space for turn in turns)):
             require_flat_order(space)
@@ -42,11 +42,11 @@ class ModelPolicy(Policy):
         seen = self.model.observe(observation)
         return self._uploads.start(seen) if self._uploads else seen
 
-    def await_frames(self, turns: Sequence[Turn]) -> None:
+    def await_frames(self, turns: Sequence[ActionRequest]) -> None:
         if self._uploads:
             self._uploads.finish(observation for turn in turns for observation in turn.observations)
 
-    def noise(self, turn: Turn) -> Noise:
+    def noise(self, turn: ActionRequest) -> Noise:
         if "noise" not in turn.memory:
             turn.memory["noise"] = Noise(turn.job.seed, self.model.device)
         noise: Noise = turn.memory["noise"]
@@ -63,7 +63,7 @@ class PlainPolicy(ModelPolicy):
         model.policy.reset()
         self._shared = {id(part): part for part in _stateless_parts(model, set())}
 
-    def act(self, turns: Sequence[Turn]) -> list[Array]:
+    def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
         (turn,) = turns
         try:
             with self.noise(turn).as_global(), self.model.running():
@@ -71,7 +71,7 @@ class PlainPolicy(ModelPolicy):
         except torch.OutOfMemoryError:
             raise QuickrollError(NO_ROOM_FOR_ONE) from None
 
-    def _step(self, turn: Turn) -> Array:
+    def _step(self, turn: ActionRequest) -> Array:
         if "model" not in turn.memory:
             turn.memory["model"] = copy.deepcopy(self.model, dict(self._shared))
             turn.memory["model"].start_episode()

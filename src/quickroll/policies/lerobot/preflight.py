@@ -12,7 +12,7 @@ from quickroll.core.families import family_of
 from quickroll.core.notices import Notice
 from quickroll.core.observations import PROMPT
 from quickroll.core.patching import patched
-from quickroll.core.policy import LoadContext, Policy
+from quickroll.core.policy import LoadContext, PolicyRunner
 from quickroll.core.records import Array, Sample
 from quickroll.policies.lerobot.batch_size import choose_batch_size, padded_sizes
 from quickroll.policies.lerobot.chunked import ChunkedPolicy, why_not_chunked
@@ -24,7 +24,7 @@ from quickroll.policies.lerobot.noise import Noise, UnbatchableError, same_state
 from quickroll.policies.lerobot.plain import PlainPolicy
 from quickroll.policies.lerobot.real_time import RealTimePolicy, runs_in_real_time
 from quickroll.policies.lerobot.shortcuts import SHORTCUTS, encoding_equal_frames_once, taking
-from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from quickroll.policies.synthetic import SyntheticEpisode, first_turns
 
 FINDINGS = ("path", "batch_size", "padded_sizes", "draws_noise", "passed_noise", "compiled_for", "shortcuts")
 COMPILING = (
@@ -34,14 +34,14 @@ COMPILING = (
 QUEUES = ("_queues", "_action_queue", "temporal_ensembler")  # What the chunked path itself keeps or fills.
 
 
-def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> Policy:
+def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> PolicyRunner:
     """A session checks each kind of network once. Other weights, or fewer actions of a chunk, take the same path."""
     if model.compiled:
         context.notify(Notice(COMPILING, "speed"))
     if runs_in_real_time(model.config, context.latency):
         real_time = RealTimePolicy(model, tuple(sample.cameras), context.latency)
         with _few_sampling_steps(model):
-            _require_usable(MadeUpEpisode(sample, seed=0).play(real_time, calls=2), sample)
+            _require_usable(SyntheticEpisode(sample, seed=0).play(real_time, calls=2), sample)
         return real_time
     horizon = hasattr(model.config, "horizon") and model.config.n_action_steps  # It may cut a chunk short.
     shapes = str(sample.cameras), str({key: value.shape for key, value in sample.state.items()})
@@ -67,13 +67,13 @@ def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...],
 
 
 def _finish_setting_up(policy: ChunkedPolicy, sample: Sample, context: LoadContext) -> None:
-    made_up = MadeUpEpisode(sample, seed=1)
+    synthetic = SyntheticEpisode(sample, seed=1)
     if policy.compiled:  # So far it has only run uncompiled.
-        _require_usable(made_up.play(policy, calls=1), sample)
+        _require_usable(synthetic.play(policy, calls=1), sample)
     with _few_sampling_steps(policy.model):
         one_at_a_time = _set_up_batching(policy, sample, context)
     if policy.device != "cpu" and policy.batch_size > 1:
-        choose_batch_size(policy, made_up, policy.batch_size, not context.batch_size, context.renderer_gigabytes)
+        choose_batch_size(policy, synthetic, policy.batch_size, not context.batch_size, context.renderer_gigabytes)
     batching = one_at_a_time or f"in batches of up to {policy.batch_size}"
     names = [shortcut.name for shortcut in policy.shortcuts]
     if policy.passed_noise:
@@ -106,15 +106,17 @@ def _few_sampling_steps(model: Model, uncompiled: bool = False) -> contextlib.Ab
     return patched(getattr(model.policy, owner), **{name: 2})
 
 
-def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> Policy:
+def _checked_path(
+    model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext
+) -> PolicyRunner:
     if reason := why_not_chunked(model):
         return _step_by_step(model, sample, reason)
 
-    made_up = MadeUpEpisode(sample, seed=0)
+    synthetic = SyntheticEpisode(sample, seed=0)
     plain = PlainPolicy(model, tuple(sample.cameras), "")
     chunked = _chunked(model, sample, declared_cameras, context)
     chunked.compiled = False  # For as long as this check lasts.
-    check = EquivalenceCheck(chunked, made_up, context.notify)
+    check = EquivalenceCheck(chunked, synthetic, context.notify)
     suitable = [shortcut for shortcut in SHORTCUTS if shortcut.suits(model)]
     exact = tuple(shortcut for shortcut in suitable if not shortcut.changes_rounding)
     try:
@@ -127,7 +129,7 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
         return slower
     _require_usable(actions, sample)
     memory: dict[str, Any] = {}
-    expected = made_up.play(plain, len(actions), memory)
+    expected = synthetic.play(plain, len(actions), memory)
     # One chunk cannot show what the next would read, however long ago it was seen.
     if kept := [name for name in remembered(memory["model"]) if name not in (*QUEUES, *chunked.family.harmless_state)]:
         return PlainPolicy(model, tuple(sample.cameras), f"it remembers across chunks (in {kept[0]})")
@@ -153,9 +155,9 @@ def _checked_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...
     return chunked
 
 
-def _step_by_step(model: Model, sample: Sample, reason: str) -> Policy:
+def _step_by_step(model: Model, sample: Sample, reason: str) -> PolicyRunner:
     plain = PlainPolicy(model, tuple(sample.cameras), reason)
-    _require_usable(MadeUpEpisode(sample, seed=0).play(plain, calls=1), sample)
+    _require_usable(SyntheticEpisode(sample, seed=0).play(plain, calls=1), sample)
     return plain
 
 
@@ -173,7 +175,7 @@ def _set_up_batching(policy: ChunkedPolicy, sample: Sample, context: LoadContext
         return "at batch size 1"
 
     other_text = sample.task.text if batches == "one prompt" else f"{sample.task.text} and then wait"
-    pair = [MadeUpEpisode(sample, seed=1), MadeUpEpisode(sample, seed=2, text=other_text)]
+    pair = [SyntheticEpisode(sample, seed=1), SyntheticEpisode(sample, seed=2, text=other_text)]
     turns = first_turns(policy, pair)
     alone = np.array(policy.act(turns))
     policy.draws_noise = not same_state(policy.noise(turns[0]).state, Noise(1, policy.model.device).state)

@@ -9,7 +9,7 @@ import torch
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError
 from quickroll.core.families import family_of
-from quickroll.core.policy import Turn
+from quickroll.core.policy import ActionRequest
 from quickroll.core.records import Array, Needs
 from quickroll.core.timing import timed
 from quickroll.policies.lerobot.model import Model
@@ -40,7 +40,7 @@ class RealTimePolicy(ModelPolicy):
                 f"Change --policy.n_action_steps or --eval.latency."
             )
 
-    def act(self, turns: Sequence[Turn]) -> list[Array]:
+    def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
         (turn,) = turns
         left_over = turn.memory.get("left_over")
         late = self._latency if left_over else 0  # Until the first chunk comes, the robot holds still.

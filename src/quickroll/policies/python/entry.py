@@ -16,10 +16,10 @@ from typing import Any
 from quickroll.core.errors import CallError, EntryImportError, QuickrollError, unknown_flag
 from quickroll.core.files import file_hash
 from quickroll.core.notices import Notice
-from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource
 from quickroll.policies.python.declared import FLAGS, SHARED_NAMES, Declared, split_declared
 from quickroll.policies.python.named_files import NamedFile, named_files, require_unchanged
-from quickroll.policies.python.portable.host import HeldPolicy
+from quickroll.policies.python.portable.host import UserPolicyHost
 from quickroll.policies.python.portable.known import ARGUMENTS
 from quickroll.policies.python.runner import HERE, PythonPolicy, PythonSource
 from quickroll.process.entry import read_entry
@@ -109,7 +109,7 @@ class EntrySource(PolicySource):
         }
         return {name: str(value) if isinstance(value, Path) else value for name, value in decoded.items()}
 
-    def load(self, context: LoadContext) -> Policy:
+    def load(self, context: LoadContext) -> PolicyRunner:
         log = context.logs and context.logs / "policy.log"
         if self._command and log:
             context.notify(Notice(f"The policy's prints go to {log}."))
@@ -117,16 +117,16 @@ class EntrySource(PolicySource):
         start = partial(self._start, context, log)
         return PythonPolicy(start, where, self._rename_map, context, self._declared, is_entry=True)
 
-    def _start(self, context: LoadContext, log: Path | None) -> HeldPolicy:
+    def _start(self, context: LoadContext, log: Path | None) -> UserPolicyHost:
         """Load the policy, at the start of a run or in place of a guest that has died."""
         require_unchanged(self._named_files)
         entry, method = list(self._entry), context.benchmark.traits().authors_method
         if not self._command:
-            return HeldPolicy(entry, self._arguments(self._ask), self._declared, method)
+            return UserPolicyHost(entry, self._arguments(self._ask), self._declared, method)
         guest = _guest_of(context.memo, self._command, log, context.timeout)
         try:
             arguments = self._arguments(lambda function: guest.run(function, entry))
-            return guest.hold(HeldPolicy, entry, _sendable(arguments), self._declared, method)
+            return guest.hold(UserPolicyHost, entry, _sendable(arguments), self._declared, method)
         except CallError as error:
             raise QuickrollError(f"The policy does not load: {error}") from None
 

@@ -10,12 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from quickroll.core.elsewhere import PolicyElsewhere
 from quickroll.core.errors import QuickrollError, unknown
 from quickroll.core.limits import MAX_PARALLEL, require_range
 from quickroll.core.notices import Notice
 from quickroll.core.observations import PROMPT, prompt_of
-from quickroll.core.policy import Abort, LoadContext, Policy, PolicySource, Turn, reloaded
+from quickroll.core.policy import (
+    Abort,
+    ActionRequest,
+    LoadContext,
+    OutOfProcessRunner,
+    PolicyRunner,
+    PolicySource,
+    reloaded,
+)
 from quickroll.core.records import Array, Needs
 from quickroll.core.spaces import leaves, unpack_observation
 from quickroll.policies.mismatches import refuse_or_record, unused_renames
@@ -23,7 +30,7 @@ from quickroll.policies.plain_data import as_lerobot_sees, gives_raw_libero, ler
 from quickroll.policies.python.declared import Declared, split_declared
 from quickroll.policies.python.named_files import digest_when_read
 from quickroll.policies.python.portable.adapters import require_policy
-from quickroll.policies.python.portable.host import HeldPolicy
+from quickroll.policies.python.portable.host import UserPolicyHost
 from quickroll.process.portable.entries import parameters_of
 
 MAX_HISTORY = 1000
@@ -48,7 +55,7 @@ class PythonSource(PolicySource):
         given = {name: _in_words(value) for name, value in (self._arguments | self._declared).items()}
         return given | {"type": self.name, "entry": _in_words(self._thing), "rename_map": self._rename_map}
 
-    def load(self, context: LoadContext) -> Policy:
+    def load(self, context: LoadContext) -> PolicyRunner:
         return load_here(self._thing, self._arguments, self._declared, self._rename_map, context)
 
 
@@ -66,14 +73,14 @@ def _in_words(thing: Any) -> Any:
 def load_here(
     thing: Any, arguments: dict[str, Any], declared: Declared, rename_map: Mapping[str, str], context: LoadContext
 ) -> "PythonPolicy":
-    held = HeldPolicy(None, arguments, declared, context.benchmark.traits().authors_method, thing)
+    held = UserPolicyHost(None, arguments, declared, context.benchmark.traits().authors_method, thing)
     return PythonPolicy(lambda: held, HERE, rename_map, context, declared)
 
 
-class PythonPolicy(PolicyElsewhere):
+class PythonPolicy(OutOfProcessRunner):
     def __init__(
         self,
-        start: Callable[[], HeldPolicy],
+        start: Callable[[], UserPolicyHost],
         where: str,
         rename_map: Mapping[str, str],
         context: LoadContext,
@@ -153,7 +160,7 @@ class PythonPolicy(PolicyElsewhere):
             Notice(f"It gets {', '.join(f'{name} {(*lead, *shape)}' for name, shape in given.items())} and task.")
         )
 
-    def ask(self, turns: Sequence[Turn], numbers: list[int], ended: list[int]) -> list[Array | Abort]:
+    def ask(self, turns: Sequence[ActionRequest], numbers: list[int], ended: list[int]) -> list[Array | Abort]:
         rows = [self._row(turn, number) for turn, number in zip(turns, numbers, strict=True)]
         return list(map(self._read, self._held.answers(rows, ended, batches=self.batch_size > 1)))
 
@@ -161,7 +168,7 @@ class PythonPolicy(PolicyElsewhere):
         self._held = self._start()
         reloaded(self.files, _files_read(self._held.settings()), self._resume, self._notify)
 
-    def _row(self, turn: Turn, number: int) -> dict[str, Any]:
+    def _row(self, turn: ActionRequest, number: int) -> dict[str, Any]:
         task = turn.job.task
         latest = turn.observations[-1]
         if self.needs.raw:

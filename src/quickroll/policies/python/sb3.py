@@ -16,7 +16,7 @@ from quickroll.core.errors import QuickrollError, describe, not_installed
 from quickroll.core.experiment import installed_versions
 from quickroll.core.limits import require_range
 from quickroll.core.notices import Notice
-from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource
 from quickroll.policies.python.portable.known import NONE
 from quickroll.policies.python.portable.old_gym import unpickled
 from quickroll.policies.python.runner import MAX_HISTORY, load_here
@@ -116,7 +116,7 @@ class StableBaselinesSource(PolicySource):
         statistics = {"vec_normalize": str(Path(str(self._statistics_file)).absolute())} if is_named else {}
         return {"path": str(self._file)} | statistics
 
-    def load(self, context: LoadContext) -> Policy:
+    def load(self, context: LoadContext) -> PolicyRunner:
         try:
             with Randomness(0).in_use():
                 model = self._loaded()

@@ -10,14 +10,14 @@ from websockets.sync.client import ClientConnection
 
 from quickroll.core.errors import CallError, QuickrollError
 from quickroll.core.notices import Notice
-from quickroll.core.policy import LoadContext, Policy, Turn
+from quickroll.core.policy import ActionRequest, LoadContext, PolicyRunner
 from quickroll.core.records import Array, Key, Needs
 from quickroll.core.spaces import as_chunk
 from quickroll.policies.servers.openpi_inputs import Inputs
 from quickroll.policies.servers.server import LOST, Server, pack, unpack
 
 
-class OpenpiPolicy(Policy):
+class OpenpiPolicy(PolicyRunner):
     def __init__(self, server: Server, rename_map: Mapping[str, str], context: LoadContext) -> None:
         super().__init__()
         sample, benchmark = context.sample(), context.benchmark
@@ -29,7 +29,7 @@ class OpenpiPolicy(Policy):
         self._connections = Connections(server)
         self.borrowed.callback(self._connections.close)
 
-    def act(self, turns: Sequence[Turn]) -> list[Array]:
+    def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
         (turn,) = turns
         request = pack(self._inputs.request(turn.observations[-1], turn.job.task.text), str.encode)
         if "actions" not in (message := unpack(self._exchange(request, turn.job.key))):

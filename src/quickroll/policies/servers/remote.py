@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.notices import Notice, Notify, condition
-from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.plain_data import is_libero
 from quickroll.policies.servers.openpi import OpenpiPolicy
@@ -60,7 +60,7 @@ class RemoteSource(PolicySource):
         conversation.connection.close()
         return libero_flags(conversation.wishes)
 
-    def load(self, context: LoadContext) -> Policy:
+    def load(self, context: LoadContext) -> PolicyRunner:
         server = Server(self._settings, self._key, context.notify, may_restart=context.resume)
         with contextlib.ExitStack() as opened:
             opened.callback(server.close)

@@ -12,7 +12,7 @@ from websockets.sync.client import ClientConnection
 from quickroll.core.errors import CallError, LostError, QuickrollError
 from quickroll.core.notices import Notice, condition
 from quickroll.core.observations import feature_name, is_camera, prompt_of
-from quickroll.core.policy import LoadContext, Policy, Turn
+from quickroll.core.policy import ActionRequest, LoadContext, PolicyRunner
 from quickroll.core.records import Array, Needs, Observation, Outcome, Sample
 from quickroll.core.spaces import as_chunk
 from quickroll.policies import plain_data
@@ -71,7 +71,7 @@ def libero_flags(wishes: Mapping[str, Any]) -> dict[str, Any]:
     return flags | {flag: numbers[name] for name, flag in LIBERO_FLAGS.items() if name in numbers}
 
 
-class VlaEvalPolicy(Policy):
+class VlaEvalPolicy(PolicyRunner):
     def __init__(self, server: Server, rename_map: Mapping[str, str], context: LoadContext) -> None:
         super().__init__()
         sample, first = context.sample(), server.when_loaded(lambda: Conversation(server))
@@ -111,7 +111,7 @@ class VlaEvalPolicy(Policy):
             raise QuickrollError("This server needs more than it would get. Drop --env.camera_name and --env.obs_type.")
         return cameras
 
-    def act(self, turns: Sequence[Turn]) -> list[Array]:
+    def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
         (turn,) = turns
         task, is_first = turn.job.task, not turn.memory
         if is_first:

@@ -19,9 +19,9 @@ from typing import Any, ClassVar, NamedTuple
 
 from quickroll.core.errors import EntryImportError, QuickrollError
 from quickroll.core.patching import patched
-from quickroll.process.portable.blame import described
 from quickroll.process.portable.file_reads import LIBRARIES, noting_reads
 from quickroll.process.portable.randomness import Randomness
+from quickroll.process.portable.tracebacks import described
 
 
 class Entry(NamedTuple):

@@ -12,15 +12,15 @@ from quickroll.core.records import Job
 from quickroll.engine.schedule import ATTEMPTS, Schedule
 from quickroll.policies.checkpoint import Checkpoint
 from quickroll.run.meter import Meter
+from quickroll.run.plan import RunSpec
 from quickroll.run.ray.cluster import Cluster, Node, nodes, reason_for
 from quickroll.run.ray.node import NodeUpdate, software
-from quickroll.run.work import Work
 
 PIECE_BYTES = 2**25
 
 
 class RayBackend(Cluster):
-    def run(self, work: Work, schedule: Schedule, notify: Notify, begin: Callable[[Meter], None]) -> None:
+    def run(self, work: RunSpec, schedule: Schedule, notify: Notify, begin: Callable[[Meter], None]) -> None:
         begin(driver := Driver(self, work, schedule, notify))
         driver.run()
 
@@ -30,7 +30,7 @@ class Driver:
 
     path = device = ""
 
-    def __init__(self, cluster: Cluster, work: Work, schedule: Schedule, notify: Notify) -> None:
+    def __init__(self, cluster: Cluster, work: RunSpec, schedule: Schedule, notify: Notify) -> None:
         self._cluster, self._work, self._schedule, self._notify = cluster, work, schedule, notify
         self._nodes = cluster.nodes = nodes()
         self._first_jobs = schedule.preview(1)

@@ -15,9 +15,9 @@ from quickroll.core.records import Job, Outcome
 from quickroll.core.renderer import Renderer
 from quickroll.core.simulation import Benchmark
 from quickroll.policies.checkpoint import Checkpoint
-from quickroll.run.host import Host
+from quickroll.run.local import LocalBackend
 from quickroll.run.meter import Meter
-from quickroll.run.work import Work
+from quickroll.run.plan import RunSpec
 
 EXCHANGE_SECONDS = 0.2
 
@@ -42,14 +42,14 @@ class NodeActor:
     done = False
 
     def __init__(self, cores: int) -> None:
-        self._host = Host(cores)
+        self._local = LocalBackend(cores)
         self._files = Path(tempfile.mkdtemp(prefix="quickroll-"))
         self._files_of = ""
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
 
     def renderer(self, benchmark: Benchmark, device: str, wanted: str | None) -> Renderer:
-        return self._host.renderer(benchmark, device, wanted)
+        return self._local.renderer(benchmark, device, wanted)
 
     def describe(self, benchmark: Benchmark, device: str, wanted: str) -> dict[str, str]:
         """Also ends the run before."""
@@ -72,7 +72,7 @@ class NodeActor:
         with path.open("ab") as file:
             file.write(piece)
 
-    def start(self, work: Work, first_jobs: Sequence[Job], checkpoint: str) -> None:
+    def start(self, work: RunSpec, first_jobs: Sequence[Job], checkpoint: str) -> None:
         self.done, self._files_of = False, checkpoint
         self._update = NodeUpdate()
         self._assigned: dict[Hashable, Job] = {}
@@ -118,7 +118,7 @@ class NodeActor:
         with self._changed:
             self._update.notices.append(notice)
 
-    def _run(self, work: Work) -> None:
+    def _run(self, work: RunSpec) -> None:
         try:
             source = work.source
             if isinstance(source, Checkpoint):
@@ -127,7 +127,7 @@ class NodeActor:
             work = work._replace(
                 source=source, renderer=self._renderer, options=options, model=work.model._replace(logs=None)
             )
-            self._host.run(work, self, self._notify, lambda meter: setattr(self, "_meter", meter))
+            self._local.run(work, self, self._notify, lambda meter: setattr(self, "_meter", meter))
         except Exception as error:
             with self._changed:
                 self._update.failure = describe(error)

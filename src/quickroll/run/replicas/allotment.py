@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from quickroll.core.policy import Policy, PolicySource
+from quickroll.core.policy import PolicyRunner, PolicySource
 from quickroll.process.gpus import Gpu
 from quickroll.run.capacity import RENDERER_GIGABYTES, USABLE_MEMORY
 from quickroll.settings.options import EvalSettings
@@ -79,7 +79,7 @@ def replica_cores(source: PolicySource, options: EvalSettings, gpus: Sequence[Gp
     return max(1, cores // sharing)
 
 
-def can_fork(source: PolicySource, loaded: Policy) -> bool:
+def can_fork(source: PolicySource, loaded: PolicyRunner) -> bool:
     """CUDA does not survive a fork, nor do macOS's system libraries, and a user's own code may not."""
     return source.replicas == "automatic" and loaded.device == "cpu" and sys.platform == "linux"
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from quickroll.core.notices import Notice
-from quickroll.core.policy import LoadContext, Policy, PolicySource, reloaded
+from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource, reloaded
 from quickroll.core.wording import count
-from quickroll.policies.made_up import MadeUpEpisode, first_turns
+from quickroll.policies.synthetic import SyntheticEpisode, first_turns
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes
 from quickroll.run.replicas.allotment import QUICKEST_WORTH_FORKING, Allotment, can_fork, cpu_replicas
@@ -46,10 +46,10 @@ class Replicas:
     @contextlib.contextmanager
     def loaded(
         self, source: PolicySource, context: LoadContext, allotment: Allotment, asked: int
-    ) -> Iterator[tuple[list[Policy], Policy | None]]:
+    ) -> Iterator[tuple[list[PolicyRunner], PolicyRunner | None]]:
         """Yield the replicas, and the policy itself if it is loaded in this process."""
         with contextlib.ExitStack() as opened:
-            own, replicas = None, list[Policy]()
+            own, replicas = None, list[PolicyRunner]()
             if allotment == Allotment():
                 self.close_processes()
                 relay = Relay(context.notify)
@@ -73,7 +73,7 @@ class Replicas:
             yield replicas, own
 
     def _count_forks(
-        self, own: Policy, source: PolicySource, context: LoadContext, asked: int
+        self, own: PolicyRunner, source: PolicySource, context: LoadContext, asked: int
     ) -> tuple[int, list[Notice]]:
         """Decide how many copies of a loaded policy to fork, and say why. With none, it runs in this process."""
         if own.one_at_a_time and not asked and (copies := min(self._cores, context.workers)) > 1:
@@ -112,7 +112,7 @@ class Replicas:
             "speed",
         )
 
-    def _fresh(self, source: PolicySource, context: LoadContext, allotment: Allotment) -> list[Policy]:
+    def _fresh(self, source: PolicySource, context: LoadContext, allotment: Allotment) -> list[PolicyRunner]:
         """Start a new interpreter for each replica, since CUDA does not survive a fork."""
         places = [Place(number, allotment.card_of(number), Path.cwd()) for number in range(allotment.replicas)]
         for place in self._processes.keys() - set(places):
@@ -138,7 +138,7 @@ class Replicas:
         processes = list(map(start, places))  # They all load at once.
         for process in processes:
             process.child.send(context.sample())
-        replicas: list[Policy] = []
+        replicas: list[PolicyRunner] = []
         for place, process in zip(places, processes, strict=True):
             loaded = process.receive(context.notify)
             replicas.append(Replica(process, loaded, partial(restart, place, loaded.files), context.notify))
@@ -154,16 +154,16 @@ class Replicas:
         self._memo.clear()
 
 
-def _forked(own: Policy, relay: Relay) -> Replica:
+def _forked(own: PolicyRunner, relay: Relay) -> Replica:
     fork = partial(ReplicaProcess.forked, own, relay)
     replica = Replica(fork(), Loaded.of(own), fork, relay)
     replica.borrowed.callback(lambda: replica.process.close())
     return replica
 
 
-def _time_a_call(policy: Policy, context: LoadContext) -> float:
+def _time_a_call(policy: PolicyRunner, context: LoadContext) -> float:
     """Return the CPU seconds of one call. Wall time would count the wait for workers that are building scenes."""
-    turns, start = first_turns(policy, [MadeUpEpisode(context.sample(), seed=0)]), time.thread_time()
+    turns, start = first_turns(policy, [SyntheticEpisode(context.sample(), seed=0)]), time.thread_time()
     policy.answers(turns)
     policy.seconds.clear()
     return time.thread_time() - start

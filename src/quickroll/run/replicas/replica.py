@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from quickroll.bridge import imports
-from quickroll.core.elsewhere import PolicyElsewhere
 from quickroll.core.errors import ProcessLostError, QuickrollError
 from quickroll.core.notices import Notice, Notify
-from quickroll.core.policy import Abort, LoadContext, Policy, PolicySource, Turn
+from quickroll.core.policy import Abort, ActionRequest, LoadContext, OutOfProcessRunner, PolicyRunner, PolicySource
 from quickroll.core.records import Array, Job, Needs, Outcome
 from quickroll.core.spaces import Space
 from quickroll.engine.frames import Frames, Layout, new_memory
@@ -40,7 +39,7 @@ class Loaded(NamedTuple):
     files: dict[str, str]
 
     @classmethod
-    def of(cls, policy: Policy) -> "Loaded":
+    def of(cls, policy: PolicyRunner) -> "Loaded":
         return cls(*(getattr(policy, name) for name in cls._fields))
 
 
@@ -57,7 +56,7 @@ class Answers(NamedTuple):
 
 
 class Server:
-    def __init__(self, parent: Connection, frames: Frames, policy: Policy | None = None) -> None:
+    def __init__(self, parent: Connection, frames: Frames, policy: PolicyRunner | None = None) -> None:
         self._parent, self._frames, self._policy = parent, frames, policy
         self._episodes: dict[int, tuple[Job, dict[str, Any]]] = {}
         self._memo: dict[Any, Any] = {}
@@ -90,10 +89,10 @@ class Server:
         for number in self._episodes.keys() & call.ended:
             job, memory = self._episodes.pop(number)
             policy.end_episode(memory, Outcome(job))
-        by_key: dict[object, dict[int, Turn]] = {}
+        by_key: dict[object, dict[int, ActionRequest]] = {}
         for number, job, restart, action_space in call.turns:
             staged = [policy.stage(next(observations)) for _ in range(policy.needs.history)]
-            turn = Turn(job, staged, self._episodes.setdefault(number, (job, {}))[1], restart, action_space)
+            turn = ActionRequest(job, staged, self._episodes.setdefault(number, (job, {}))[1], restart, action_space)
             by_key.setdefault(policy.batch_key(job), {})[number] = turn
         answers: dict[int, Array | Abort] = {}
         for turns in by_key.values():
@@ -122,7 +121,7 @@ class ReplicaProcess(NamedTuple):
         return cls(child, frames)
 
     @classmethod
-    def forked(cls, policy: Policy, notices: "Relay") -> "ReplicaProcess":
+    def forked(cls, policy: PolicyRunner, notices: "Relay") -> "ReplicaProcess":
         """Fork a copy of this process, which shares the memory pages of the loaded weights with it."""
         frames = Frames(new_memory())
 
@@ -164,7 +163,7 @@ class Relay:
         self.target(notice)
 
 
-class Replica(PolicyElsewhere):
+class Replica(OutOfProcessRunner):
     """A policy in a `ReplicaProcess`. If that dies, `restart` returns a new one that has the policy loaded."""
 
     def __init__(
@@ -174,7 +173,7 @@ class Replica(PolicyElsewhere):
         vars(self).update(loaded._asdict())
         self.process, self._restart = process, restart
 
-    def ask(self, turns: Sequence[Turn], numbers: list[int], ended: list[int]) -> list[Array | Abort]:
+    def ask(self, turns: Sequence[ActionRequest], numbers: list[int], ended: list[int]) -> list[Array | Abort]:
         layout = self.process.frames.write([observation for turn in turns for observation in turn.observations])
         rows = [
             (number, turn.job, turn.restart, turn.action_space) for number, turn in zip(numbers, turns, strict=True)

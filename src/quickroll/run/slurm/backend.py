@@ -12,8 +12,8 @@ from quickroll.results.store.admission import discard
 from quickroll.results.store.folder import live_stores, stored_facts
 from quickroll.results.summary import Summary
 from quickroll.run.folders import check_resumable, fresh_notices
-from quickroll.run.ledger import Publish, open_ledger
 from quickroll.run.plan import Plan
+from quickroll.run.run_writer import Publish, open_run_writer
 from quickroll.run.slurm import jobs as slurm
 from quickroll.run.watching import Watcher
 
@@ -69,6 +69,6 @@ def _conclude(plan: Plan, publish: Publish) -> Summary:
     """With the simulator and the threads that the shards found on their nodes."""
     facts = stored_facts(plan.folder)
     plan = replace(plan, identity=plan.identity.with_simulator_of(facts["experiment"]), threads=facts["threads"])
-    with open_ledger(plan, Filtered(Progress(), lambda _: False), time.time(), publish) as ledger:
-        ledger.begin(None)
-        return ledger.conclude()
+    with open_run_writer(plan, Filtered(Progress(), lambda _: False), time.time(), publish) as run_writer:
+        run_writer.begin(None)
+        return run_writer.conclude()

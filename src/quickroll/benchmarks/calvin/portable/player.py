@@ -24,7 +24,7 @@ def solved(number: int) -> str:
 
 
 class ChainPlayer:
-    """The object behind a `HeldSimulator`."""
+    """The object behind a `ProxySimulator`."""
 
     def __init__(self, use_egl: bool, is_absolute: bool) -> None:
         self._world, self._is_absolute = World(use_egl), is_absolute

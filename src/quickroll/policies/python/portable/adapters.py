@@ -53,7 +53,7 @@ def require_policy(thing: Any, declared: Mapping[str, Any]) -> Any:
     return thing
 
 
-class Form:
+class PolicyAdapter:
     """The call, the reset and the settings of a function, a `quickroll.Policy`, or any other object that acts.
 
     `authors_method` is the method that the benchmark's own loop calls, as `method(raw observation, goal)`.

@@ -15,12 +15,12 @@ import numpy as np
 from quickroll.core.errors import CallError, QuickrollError, describe, retry_by_rows, unknown_flag
 from quickroll.core.spaces import Space, unpack_observation
 from quickroll.policies.python.portable.actions import chunks_of
-from quickroll.policies.python.portable.adapters import OR_NO_RESET, Form, TaskInfo, require_policy
+from quickroll.policies.python.portable.adapters import OR_NO_RESET, PolicyAdapter, TaskInfo, require_policy
 from quickroll.policies.python.portable.known import Known, wrapper_for
 from quickroll.policies.python.portable.state import State
-from quickroll.process.portable.blame import described
 from quickroll.process.portable.entries import Entry, imported, keeping_the_folder, loading, parameters_of
 from quickroll.process.portable.randomness import Randomness, generator_names
+from quickroll.process.portable.tracebacks import described
 
 # An environment's generators get the episode's seed, and a policy that drew the same numbers would know its start.
 APART = 2**31
@@ -36,7 +36,7 @@ class _Episode:
         self.has_started = False
 
 
-class HeldPolicy:
+class UserPolicyHost:
     """The policy that `entry` names, or else `thing`. Its methods take and return plain data, so it can be a guest."""
 
     def __init__(
@@ -57,7 +57,7 @@ class HeldPolicy:
             with contextlib.ExitStack() as making:
                 stamps = making.enter_context(loading()) if entry else {}
                 thing = _made(thing, arguments)
-            self._form, self._stamps = Form(thing, declared, authors_method), dict(stamps)
+            self._form, self._stamps = PolicyAdapter(thing, declared, authors_method), dict(stamps)
             for network in self._form.networks():
                 for module in network.modules():
                     borrowed.callback(setattr, module, "training", module.training)

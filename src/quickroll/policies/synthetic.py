@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from quickroll.core.observations import PROMPT, prompt_of
-from quickroll.core.policy import Policy, Turn
+from quickroll.core.policy import ActionRequest, PolicyRunner
 from quickroll.core.records import Array, Job, Observation, Sample
 
 
-class MadeUpEpisode:
+class SyntheticEpisode:
     """An episode in which every step looks different, whatever the policy does."""
 
     def __init__(self, sample: Sample, seed: int, text: str | None = None) -> None:
@@ -27,14 +27,14 @@ class MadeUpEpisode:
         state = {key: value * shift if value.dtype.kind == "f" else value for key, value in self._state.items()}
         return state | {key: np.roll(frame, step, axis=0) // (1 + step % 3) for key, frame in self._frames.items()}
 
-    def turn(self, policy: Policy, step: int, memory: dict[str, Any]) -> Turn:
+    def turn(self, policy: PolicyRunner, step: int, memory: dict[str, Any]) -> ActionRequest:
         unread = self._frames.keys() - set(policy.needs.cameras)
         history = [self.observation(max(0, step - age)) for age in reversed(range(policy.needs.history))]
         history = [self._raw] if self._raw and policy.needs.raw else history
         staged = [policy.stage({key: seen[key] for key in seen if key not in unread}) for seen in history]
-        return Turn(self._job, staged, memory, action_space=self._action_space)
+        return ActionRequest(self._job, staged, memory, action_space=self._action_space)
 
-    def play(self, policy: Policy, calls: int, memory: dict[str, Any] | None = None) -> Array:
+    def play(self, policy: PolicyRunner, calls: int, memory: dict[str, Any] | None = None) -> Array:
         memory = {} if memory is None else memory
         chunks: list[Array] = []
         for _ in range(calls):
@@ -42,5 +42,5 @@ class MadeUpEpisode:
         return np.concatenate(chunks)
 
 
-def first_turns(policy: Policy, episodes: Sequence[MadeUpEpisode]) -> list[Turn]:
-    return [made_up.turn(policy, 0, {}) for made_up in episodes]
+def first_turns(policy: PolicyRunner, episodes: Sequence[SyntheticEpisode]) -> list[ActionRequest]:
+    return [synthetic.turn(policy, 0, {}) for synthetic in episodes]

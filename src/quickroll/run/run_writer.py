@@ -36,21 +36,21 @@ type Publish = Callable[[Summary], Summary]  # Writes the files that show a run'
 
 
 @contextlib.contextmanager
-def open_ledger(plan: Plan, progress: Progress, began: float, publish: Publish) -> Iterator["Ledger"]:
+def open_run_writer(plan: Plan, progress: Progress, began: float, publish: Publish) -> Iterator["RunWriter"]:
     """The one way into a run's folder. A run that is stopped leaves its results so far."""
     own_tasks = plan.request.distinct(plan.launch.shard)
     with admitted(plan.folder, plan.identity, plan.launch, own_tasks) as entered, contextlib.ExitStack() as opened:
-        ledger = Ledger(plan, *entered, progress, began, publish, opened)
-        ledger.introduce()
+        run_writer = RunWriter(plan, *entered, progress, began, publish, opened)
+        run_writer.introduce()
         try:
-            yield ledger
+            yield run_writer
         except (KeyboardInterrupt, QuickrollError):
             with contextlib.suppress(QuickrollError):
-                ledger.break_off()
+                run_writer.break_off()
             raise
 
 
-class Ledger:
+class RunWriter:
     def __init__(
         self,
         plan: Plan,
@@ -100,7 +100,7 @@ class Ledger:
         return self._board.stop
 
     def schedule(self, scenes: dict[Hashable, Task]) -> Schedule:
-        """For the episodes that the folder lacks. It hands each to this ledger, which withdraws the rest at a stop."""
+        """For the episodes that the folder lacks. It hands each to this writer, which withdraws the rest at a stop."""
         self._schedule = Schedule(self.to_run, self._videos.job, self, scenes=scenes, block=self._plan.order.block)
         return self._schedule
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from quickroll.core.errors import QuickrollError
 from quickroll.core.notices import Notice, Notify
-from quickroll.core.policy import LoadContext, Policy, PolicySource
+from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource
 from quickroll.core.records import Job, Outcome, Sample, Task
 from quickroll.core.renderer import NO_RENDERER, Renderer
 from quickroll.core.simulation import Benchmark
@@ -24,15 +24,15 @@ from quickroll.process.rendering import choose_renderer
 from quickroll.run.batch_advice import BatchAdviser
 from quickroll.run.capacity import Share, count_workers, renderers_that_fit
 from quickroll.run.meter import LocalMeter, Meter
+from quickroll.run.plan import RunSpec
 from quickroll.run.replicas.allotment import Allotment, allot_cards, own_card
 from quickroll.run.replicas.loading import Replicas
-from quickroll.run.work import Work
 
 
-class Running(NamedTuple):
+class LoadedEngine(NamedTuple):
     engine: Engine
-    replicas: list[Policy]
-    own: Policy | None  # The policy itself, if it is loaded in this process.
+    replicas: list[PolicyRunner]
+    own: PolicyRunner | None  # The policy itself, if it is loaded in this process.
 
     def play(self, jobs: Sequence[Job]) -> list[Outcome]:
         """Run a few episodes that are not stored, and return them in order. Raises if one ends in an error."""
@@ -44,7 +44,7 @@ class Running(NamedTuple):
         return sorted(outcomes, key=lambda outcome: list(by_key).index(outcome.job.key))
 
 
-class Host:
+class LocalBackend:
     def __init__(self, cores: int = 0, shards: int = 1) -> None:
         """`shards` is the number of shards that will share this machine's cores and cards."""
         self.scenes: dict[Hashable, Task] = {}
@@ -75,14 +75,14 @@ class Host:
     def _chooser(self, benchmark: Benchmark) -> Callable[[str, str | None, int], Renderer]:
         return benchmark.traits().choose_renderer or self._choose_renderer
 
-    def sample(self, work: Work, job: Job, notify: Notify = lambda notice: None) -> Sample:
+    def sample(self, work: RunSpec, job: Job, notify: Notify = lambda notice: None) -> Sample:
         with self._warmed_up(work, lambda _: [job], notify) as engine:
             return engine.sample()
 
     @contextlib.contextmanager
     def loaded(
-        self, work: Work, first_jobs: Callable[[int], Sequence[Job]], notify: Notify = lambda notice: None
-    ) -> Iterator[Running]:
+        self, work: RunSpec, first_jobs: Callable[[int], Sequence[Job]], notify: Notify = lambda notice: None
+    ) -> Iterator[LoadedEngine]:
         """Start the workers and load the policy. The workers build their first scenes meanwhile."""
         with self._warmed_up(work, first_jobs, notify) as engine, engine.watchdog.running():
             options = work.model._asdict()
@@ -97,7 +97,7 @@ class Host:
                     )
                 for notice in engine.sample().notices:
                     notify(notice)
-                yield Running(engine, replicas, own)
+                yield LoadedEngine(engine, replicas, own)
 
     def _renderer_gigabytes(self, source: PolicySource) -> float:
         """Count the OpenGL contexts that are yet to open. A worker that has played an episode has its own already."""
@@ -105,7 +105,7 @@ class Host:
         return self._allotment.renderer_gigabytes(to_open, own_card(source, visible_gpus()))
 
     def run(
-        self, work: Work, queue: JobQueue, notify: Notify, begin: Callable[[Meter], None] = lambda meter: None
+        self, work: RunSpec, queue: JobQueue, notify: Notify, begin: Callable[[Meter], None] = lambda meter: None
     ) -> None:
         """Run until `queue` is done. `begin` is called once the policy is known to run."""
         with self.loaded(work, queue.preview, notify) as (engine, replicas, own):
@@ -118,7 +118,7 @@ class Host:
             engine.run(replicas, queue)
 
     @contextlib.contextmanager
-    def _warmed_up(self, work: Work, first_jobs: Callable[[int], Sequence[Job]], notify: Notify) -> Iterator[Engine]:
+    def _warmed_up(self, work: RunSpec, first_jobs: Callable[[int], Sequence[Job]], notify: Notify) -> Iterator[Engine]:
         try:
             engine = self._engine_for(work)
             engine.start_afresh(notify)
@@ -129,7 +129,7 @@ class Host:
             self._replicas.close_processes()
             raise
 
-    def _engine_for(self, work: Work) -> Engine:
+    def _engine_for(self, work: RunSpec) -> Engine:
         options, traits = work.options, work.benchmark.traits()
         traits.fetch(work.tasks)
         wanted = (
@@ -149,7 +149,7 @@ class Host:
             self._engine.change_benchmark(work.benchmark)
         return self._engine
 
-    def _new_engine(self, work: Work) -> Engine:
+    def _new_engine(self, work: RunSpec) -> Engine:
         options, source = work.options, work.source
         alone = work.benchmark.traits().served and not options.workers
         most = 1 if alone else min(work.episodes, options.workers or work.episodes)  # Each replica needs a worker.
@@ -171,7 +171,7 @@ class Host:
         }
         return PoolEngine(work.benchmark, [shared | one.environment for one in self._renderers], options.timeout_s)
 
-    def _renderer_on(self, card: int | None, work: Work) -> Renderer:
+    def _renderer_on(self, card: int | None, work: RunSpec) -> Renderer:
         """Return the same kind of renderer on `card`, or the usual one if that card cannot draw the same frames."""
         usual = work.renderer
         if card is None or card == usual.card or not usual.on_gpu:

@@ -46,7 +46,7 @@ class PortableSimulator(Protocol):
     def close(self) -> None: ...
 
 
-class HeldSimulator[T: PortableSimulator](Simulator):
+class ProxySimulator[T: PortableSimulator](Simulator):
     """Forwards each call to the object that `hold` has made."""
 
     def __init__(self, held: T) -> None:
