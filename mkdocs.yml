@@ -87,3 +87,5 @@ nav:
       - run-folder.md
       - performance.md
       - architecture.md
+      - internals.md
+      - tests.md
