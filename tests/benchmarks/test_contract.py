@@ -12,6 +12,8 @@ from bench.standins import ROOT, Toy
 from quickroll import QuickrollError
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.core.experiment import canonical
+from quickroll.process.vulkan import choose_vulkan
+from tests.support.guests import guest_python
 from tests.support.processes import cli
 
 SMALL = {"observation_height": 64, "observation_width": 96}
@@ -25,6 +27,8 @@ ADAPTERS = {
     "libero_pro": {"files": forks.PRO, "task": "libero_goal_swap", "task_ids": [7], **SMALL},
     "pusht": {},
     "aloha": {},
+    "gym": {"task": "Hopper-v5", "render_camera": True, "width": 48, "height": 32},
+    "maniskill": {"task": "PickCube-v1"},
     "slider": {"discover_packages_path": "tests.support.plugin"},
 }
 
@@ -43,7 +47,12 @@ def scene(request, reacher_site):
         request.getfixturevalue("libero_assets" if request.param == "libero" else "fork_files")
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(reacher_site)
-        benchmark = open_benchmark({"type": request.param, **ADAPTERS[request.param]})
+        flags = {"type": request.param, **ADAPTERS[request.param]}
+        if request.param == "maniskill":  # Its Vulkan driver does not load beside MuJoCo's OpenGL.
+            flags["python"] = guest_python("py312")
+            for name, value in choose_vulkan().environment.items():
+                patch.setenv(name, value)
+        benchmark = open_benchmark(flags)
         simulator = benchmark.simulator(benchmark.tasks()[0])
         yield benchmark, simulator
         simulator.close()

@@ -294,7 +294,7 @@ def test_a_faulty_compiled_step_gives_way_to_robosuites_with_one_notice(build, b
     for _ in range(2):
         assert_replays(build(flags, compiled=False), 0, actions, moments)
     [notice] = [entry for entry in caplog.records if entry.name == SIMULATOR_LOG.name]
-    assert notice.levelno == logging.WARNING
+    assert (notice.levelno, notice.kind) == (logging.INFO, "speed")
     assert fault in notice.message
     assert "\n" not in notice.message
 

@@ -14,7 +14,9 @@ from quickroll.core.scoring import Scoring
 from quickroll.core.spaces import Space, flat_space
 from quickroll.core.traits import Traits
 
-SIMULATOR_LOG = logging.getLogger("quickroll.simulator")  # A worker's warnings reach the user, and its infos the score.
+# In a worker, its warnings reach the user, and its infos are stored as conditions of the score.
+SIMULATOR_LOG = logging.getLogger("quickroll.simulator")
+SIMULATOR_LOG.setLevel(logging.INFO)
 
 
 class Simulator(ABC):

@@ -22,7 +22,6 @@ SWEEP_SECONDS = 1  # Collecting garbage takes 20 ms, which is more than a small 
 
 _warnings = BufferingHandler(sys.maxsize)
 SIMULATOR_LOG.addHandler(_warnings)
-SIMULATOR_LOG.setLevel(logging.INFO)
 SIMULATOR_LOG.propagate = False
 
 
