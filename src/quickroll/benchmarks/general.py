@@ -170,7 +170,7 @@ class GeneralBenchmark(Benchmark):
         else:
             how = "and only the frames that are read are drawn"
             if unknown := listing.unknown_class or (self.reading.success_function and "--env.success_function"):
-                how = f"and plainly, since quickroll does not know its {unknown}"
+                how = f"and plainly, since quickroll does not know the class {unknown}"
             doubt = UNVERIFIABLE if not listing.is_installed or self.reading.success_function else ""
         source = f"info['{key}']" if key else "info['is_success'] or info['success']"
         source = "--env.success_function" if self.reading.success_function else source

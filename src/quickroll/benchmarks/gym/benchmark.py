@@ -212,7 +212,7 @@ class Gym(ReadingFlags, Benchmark):
         prompt = self.instruction or found["prompt"]
         how = "is known, so only the frames that are read are drawn" if FRAMES in found["shortcuts"] else "is known"
         if found["unknown_class"]:
-            how = f"is read through Gymnasium's API alone, since quickroll does not know its {found['unknown_class']}"
+            how = f"has the unknown class {found['unknown_class']}, so it takes shortcuts only if you declare them"
         sentences = [
             f"{name} {how}.",
             f"Its action is {in_words(found['space'])}, and its limit is {limit}.",
