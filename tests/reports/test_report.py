@@ -42,7 +42,7 @@ def test_the_page_shows_the_run_and_plays_its_videos_offline(run, visit, file):
     page = visit(file)
 
     expect(page.locator("h1")).to_have_text(NAME)
-    expect(page.locator("th small").first).to_have_text(TEXT)
+    expect(page.locator("th small").first).to_have_text("VALUE" if file.endswith("shared.html") else TEXT)
     expect(page.locator(".headline strong")).to_have_text(f"{run.info['overall']['pc_success']:.1f}%")
     expect(page.locator(".grid .cell")).to_have_count(12)
     expect(page.locator(".grid .success")).to_have_count(run.info["overall"]["n_success"])

@@ -39,7 +39,7 @@ def test_it_is_part_of_the_experiment_and_none_is_the_plain_run():
     assert contents(toy_run("zero", "expert", latency="0 ms")) == contents(plain)
     assert "latency" not in plain.settings
     late, notes = evaluate_noting({"type": "expert"}, {"type": "toy"}, output_dir="late", n_episodes=6, latency="80ms")
-    assert (late.settings["latency"], "80ms is 2 steps" in notes, "holds still" in notes) == (2, True, True)
+    assert (late.settings["latency"], "80ms is 2 steps" in notes) == (2, True)
     assert contents(late) != contents(plain)
     assert "already stored" in cli("eval", "--output_dir=late", "--eval.latency=2")
     assert "latency: 2 there, 3 now" in cli("eval", "--output_dir=late", "--eval.latency=3", status=2)

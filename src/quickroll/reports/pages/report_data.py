@@ -112,8 +112,9 @@ def _details(score: Score, summary: Summary, actions: Array, rewards: Array) -> 
     scaled = (lines - low[:, None]) / np.maximum(high - low, 1e-12)[:, None]
     measures = score.measures
     numbers = {RETURN: score.sum_reward, MAX_REWARD: score.max_reward} | measures
+    encoded = base64.b64encode((255 * scaled).round().astype(np.uint8).tobytes()).decode()
     return {
-        "lines": base64.b64encode((255 * scaled).round().astype(np.uint8).tobytes()).decode(),
+        "lines": f"data:;base64,{encoded}",  # As bare text, a page for sharing could take it for a path.
         "ranges": [[_rounded(one), _rounded(other)] for one, other in zip(low.tolist(), high.tolist(), strict=True)],
         "rises": score.extra("progress") or [],
         "milestones": milestones(measures),

@@ -144,7 +144,7 @@ function chart(title, lines, low, high) {
 function charts(episode) {
   if (!episode.steps) return [];
   if (!episode.lines) return [make("p", {className: "quiet"}, "This page has no room for this episode's charts.")];
-  const bytes = atob(episode.lines), length = bytes.length / episode.ranges.length;
+  const bytes = atob(episode.lines.split(",")[1]), length = bytes.length / episode.ranges.length;
   const [reward, ...actions] = episode.ranges.map(([low, high], line) => Array.from({length}, (_, place) =>
     [place / (length - 1 || 1), low + (high - low) * bytes.charCodeAt(line * length + place) / 255]));
   const progress = [[0, 0]], ends = episode.ranges.slice(1).flat();
