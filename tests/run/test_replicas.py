@@ -1,6 +1,8 @@
 """Replicas as real processes."""
 
+import json
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -140,7 +142,9 @@ def test_each_card_gets_a_process_which_a_session_keeps_and_replaces(two_cards):
 
 @pytest.mark.slow
 def test_a_checkpoint_is_loaded_on_every_card_unasked(diffusion, two_cards):
-    run, notes = evaluate_noting(diffusion, TOY, n_episodes=4)
+    config = Path(shutil.copytree(diffusion, "trained on a GPU"), "config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"device": "cuda"}))
+    run, notes = evaluate_noting(config.parent.resolve(), TOY, n_episodes=4)
     assert "It runs as 2 replicas on GPUs 0, 1, chosen for this machine" in notes
     for episode in run.episodes:
         assert_equals_reference(episode, diffusion, TOY | {"type": "toy_in_lerobot"})

@@ -13,7 +13,11 @@ import pytest
 DURATIONS = Path(__file__).parents[1] / "durations.json"
 COSTLY_SECONDS = 3
 COSTLY_SHARES, SLOW_SHARES = 5, 20
-IN_EVERY_SHARE = ("tests/policies/test_reference.py", "tests/run/test_slurm.py")  # Unless a test is marked `slow`.
+IN_EVERY_SHARE = (  # Unless a test is marked `slow`.
+    "tests/policies/test_reference.py",
+    "tests/policies/test_sb3.py::test_a_published_agent",
+    "tests/run/test_slurm.py",
+)
 # What is assumed without a record. A slow function's seconds are split among its cases.
 QUICK_SECONDS, SLOW_CASE_SECONDS, SLOW_FUNCTION_SECONDS = 0.5, 5, 60
 

@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Iterable
 
+from quickroll.bridge import imports
 from quickroll.cli.display import console
 from quickroll.cli.parser import COMMANDS
 from quickroll.core.errors import REFUSED_STATUS
@@ -18,6 +19,7 @@ STYLES = {"ok": "green", "absent": "dim", "warning": "yellow", "failed": "red"}
 
 def run(arguments: list[str]) -> int:
     options, flags = COMMANDS["doctor"].parse(arguments)
+    imports.several_families = options.json  # The report tries ACT and Diffusion.
     findings = examine_benchmark(env) if (env := section(flags, "env")) else examine()
     if options.json:
         return _report(findings)

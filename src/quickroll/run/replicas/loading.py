@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from quickroll.core.errors import ProcessLostError
 from quickroll.core.notices import Notice
 from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource, reloaded
 from quickroll.core.wording import count
@@ -135,12 +136,20 @@ class Replicas:
             reloaded(files, process.receive(lambda notice: None).files, context.resume, context.notify)
             return process
 
+        kept = set(self._processes)
         processes = list(map(start, places))  # They all load at once.
         for process in processes:
             process.child.send(context.sample())
         replicas: list[PolicyRunner] = []
         for place, process in zip(places, processes, strict=True):
-            loaded = process.receive(context.notify)
+            try:
+                loaded = process.receive(context.notify)
+            except ProcessLostError:
+                if place not in kept:
+                    raise
+                process = start(place)  # It was already dying when this run began.
+                process.child.send(context.sample())
+                loaded = process.receive(context.notify)
             replicas.append(Replica(process, loaded, partial(restart, place, loaded.files), context.notify))
             replicas[-1].card = place.card or 0
         return replicas
