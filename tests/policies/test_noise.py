@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch._dynamo.exc import BackendCompilerFailed
 
 from bench.gpu import measure_use
 from quickroll.policies.lerobot.batch_size import choose_batch_size
@@ -53,12 +54,22 @@ def diffusion(checkpoint, load):
     return policy, episodes, np.array([episode.play(policy, calls=1) for episode in episodes]), notes
 
 
-def test_running_out_of_memory_shrinks_the_batch_and_keeps_the_noise(diffusion):
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError(),
+        BackendCompilerFailed(None, torch.OutOfMemoryError("Tried to allocate 2.00 GiB"), None),
+        RuntimeError("MPS backend out of memory (MPS allocated: 17.2 GB, max allowed: 18.1 GB)."),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+    ],
+    ids=["cuda", "compiler", "mps", "cublas"],
+)
+def test_running_out_of_memory_shrinks_the_batch_and_keeps_the_noise(diffusion, error):
     policy, episodes, alone, notes = diffusion
 
     def tight_memory(module, inputs):
         if len(inputs[0]) > 2:
-            raise torch.OutOfMemoryError
+            raise error
 
     policy.model.policy.diffusion.unet.register_forward_pre_hook(tight_memory)
     np.testing.assert_allclose(policy.act(first_turns(policy, episodes)), alone, atol=1e-3)

@@ -13,7 +13,10 @@ ERROR_PREFIX = "quickroll: error: "
 REFUSED_STATUS = 2
 INCOMPLETE_STATUS = 3
 ALIKE = 0.75  # A slip of the finger, and not another word.
-OUT_OF_MEMORY = ("out of memory", "memoryerror", "resource_exhausted")  # Each library has its own words.
+OUT_OF_MEMORY = (  # Each library has its own words: PyTorch, Python, JAX, cuBLAS, cuDNN, the CPU's allocator and MPS.
+    *("out of memory", "memoryerror", "resource_exhausted", "alloc_failed", "allocation_failed"),
+    *("can't allocate memory", "invalid buffer size"),
+)
 
 Row = TypeVar("Row")
 Answer = TypeVar("Answer")
@@ -94,8 +97,7 @@ def retry_by_rows(
 ) -> list[Answer]:
     """Try each row of a failed batch alone to find the bad one, which then ends no other episode."""
     answers = [alone(row) for row in rows]
-    is_too_large = any(words in failure.lower() for words in OUT_OF_MEMORY)  # That says nothing of its episodes.
-    if is_too_large or any(map(has_failed, answers)):
+    if is_out_of_memory(failure) or any(map(has_failed, answers)):  # A batch that is too large blames no episode.
         return answers
     # To let the rows go on would give a policy that fails by chance a second try.
     reason = (
@@ -103,6 +105,12 @@ def retry_by_rows(
         "the policy cannot take batches, pass --eval.batch_size=1."
     )
     return [as_error(reason)] * len(answers)
+
+
+def is_out_of_memory(error: BaseException | str) -> bool:
+    """It goes by the words, which the compiler's wrappers and other processes pass on, as they do not the class."""
+    text = error if isinstance(error, str) else describe(error)
+    return any(words in text.lower() for words in OUT_OF_MEMORY)
 
 
 def describe(error: BaseException) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 import torch
 
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
+from quickroll.policies.lerobot.uploads import until_out_of_memory
 from quickroll.policies.synthetic import SyntheticEpisode, first_turns
 from quickroll.process.hardware import GIGABYTE
 
@@ -41,7 +42,7 @@ def choose_batch_size(
     if not (measure or policy.compiled):
         return
     latencies: dict[int, float] = {}
-    with contextlib.suppress(torch.OutOfMemoryError), holding_back(renderer_gigabytes, policy.model.device):
+    with until_out_of_memory(), holding_back(renderer_gigabytes, policy.model.device):
         for size in policy.padded_sizes:
             # The first call at a size pays for the tuning, and the second records a compiled policy's CUDA graph.
             for _ in range(3 if policy.compiled else 2):

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from quickroll.bridge.versions import lerobot
-from quickroll.core.errors import QuickrollError
+from quickroll.core.errors import QuickrollError, is_out_of_memory
 from quickroll.core.families import FAMILIES, family_of
 from quickroll.core.notices import Notice, Notify
 from quickroll.core.patching import patched
@@ -79,12 +79,16 @@ class ChunkedPolicy(ModelPolicy):
                     text = f"Going on at batch size 1, to keep each episode's noise its own: {error}."
                     self._notify(Notice(text, "speed"))
                 self.batch_size, self.passed_noise = 1, None
-            except torch.OutOfMemoryError:
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
                 if len(batch) == 1:
                     raise QuickrollError(NO_ROOM_FOR_ONE) from None
                 failed = self._padded(len(batch))
                 self.batch_size = max((size for size in self.padded_sizes if size < failed), default=failed // 2)
-                self._notify(Notice(f"The GPU ran out of memory. Going on at batch size {self.batch_size}.", "speed"))
+                self._notify(
+                    Notice(f"The policy ran out of memory. Going on at batch size {self.batch_size}.", "speed")
+                )
         return chunks
 
     def time_a_batch(self, turns: Sequence[ActionRequest]) -> float | None:

@@ -12,7 +12,7 @@ from lerobot.processor import NormalizerProcessorStep, RenameObservationsProcess
 
 from quickroll.bridge import imports
 from quickroll.bridge.versions import lerobot
-from quickroll.core.errors import QuickrollError, describe
+from quickroll.core.errors import QuickrollError, describe, is_out_of_memory
 from quickroll.core.families import family_of
 from quickroll.core.notices import Notice, Notify, condition
 from quickroll.core.patching import patched
@@ -150,7 +150,7 @@ def _explained(error: Exception, verb: str, misfits: list[str]) -> QuickrollErro
     """The error itself comes first, since a policy that pads can do with sizes that differ."""
     if isinstance(error, QuickrollError):
         cause = str(error)
-    elif isinstance(error, torch.OutOfMemoryError):
+    elif is_out_of_memory(error):
         return QuickrollError(NO_ROOM_FOR_ONE)
     elif isinstance(error, KeyError) and "observation." in str(error):
         cause = f"The policy needs {error}, which it does not get. Supply it with --rename_map."

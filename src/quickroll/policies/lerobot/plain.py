@@ -1,5 +1,6 @@
 """The path that suits any policy: `select_action` at every step, on the episode's own copy of its state."""
 
+import contextlib
 import copy
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -7,7 +8,7 @@ from typing import Any
 
 import torch
 
-from quickroll.core.errors import QuickrollError
+from quickroll.core.errors import QuickrollError, is_out_of_memory
 from quickroll.core.policy import Abort, ActionRequest, PolicyRunner
 from quickroll.core.records import Array, Needs, Observation
 from quickroll.core.spaces import require_flat_order
@@ -17,9 +18,19 @@ from quickroll.policies.lerobot.noise import Noise
 from quickroll.policies.lerobot.uploads import Uploads, frames_may_go_ahead
 
 NO_ROOM_FOR_ONE = (
-    "The GPU is out of memory even for one episode at a time. Free some, or lower --eval.workers "
-    "if the simulators render on it, then run the same command again."
+    "The policy runs out of memory even for one episode at a time. Free some, then run the same command again. If the "
+    "simulators render on its GPU, lower --eval.workers, or start a new run with --eval.render_device=cpu."
 )
+
+
+@contextlib.contextmanager
+def needing_room_for_one() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise QuickrollError(NO_ROOM_FOR_ONE) from None
+        raise
 
 
 class ModelPolicy(PolicyRunner):
@@ -65,11 +76,8 @@ class PlainPolicy(ModelPolicy):
 
     def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
         (turn,) = turns
-        try:
-            with self.noise(turn).as_global(), self.model.running():
-                return [self._step(turn)]
-        except torch.OutOfMemoryError:
-            raise QuickrollError(NO_ROOM_FOR_ONE) from None
+        with needing_room_for_one(), self.noise(turn).as_global(), self.model.running():
+            return [self._step(turn)]
 
     def _step(self, turn: ActionRequest) -> Array:
         if "model" not in turn.memory:

@@ -194,7 +194,7 @@ def _set_up_batching(policy: ChunkedPolicy, sample: Sample, context: LoadContext
         try:
             together = np.array(policy.act_at_once(first_turns(policy, pair)))
             problem = None if close(together, alone, precision(policy.model)) else "it differed"
-        except (UnbatchableError, torch.OutOfMemoryError, RuntimeError, ValueError) as error:
+        except (UnbatchableError, RuntimeError, ValueError) as error:
             problem = _first_line(error)
         if problem:
             policy.batch_size = 1

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from quickroll.bridge.versions import lerobot
 from quickroll.core.errors import QuickrollError
@@ -13,7 +12,7 @@ from quickroll.core.policy import ActionRequest
 from quickroll.core.records import Array, Needs
 from quickroll.core.timing import timed
 from quickroll.policies.lerobot.model import Model
-from quickroll.policies.lerobot.plain import NO_ROOM_FOR_ONE, ModelPolicy
+from quickroll.policies.lerobot.plain import ModelPolicy, needing_room_for_one
 
 
 def runs_in_real_time(config: Any, latency: int) -> bool:
@@ -45,16 +44,13 @@ class RealTimePolicy(ModelPolicy):
         left_over = turn.memory.get("left_over")
         late = self._latency if left_over else 0  # Until the first chunk comes, the robot holds still.
         self.model.start_episode()
-        try:
-            with self.noise(turn).as_global(), self.model.running(), self._context():
-                with timed(self.seconds, "preprocessing"):
-                    self.await_frames(turns)
-                    batch = self.model.prepare(turn.observations, [turn.job.task.text])
-                planned, finished = self._predict(batch, late, *(left_over or (None, None)))
-                due = finished[late : late + self.actions_per_call]
-                chunk = np.concatenate([self.model.to_simulator(action[None].clone()) for action in due])
-        except torch.OutOfMemoryError:
-            raise QuickrollError(NO_ROOM_FOR_ONE) from None
+        with needing_room_for_one(), self.noise(turn).as_global(), self.model.running(), self._context():
+            with timed(self.seconds, "preprocessing"):
+                self.await_frames(turns)
+                batch = self.model.prepare(turn.observations, [turn.job.task.text])
+            planned, finished = self._predict(batch, late, *(left_over or (None, None)))
+            due = finished[late : late + self.actions_per_call]
+            chunk = np.concatenate([self.model.to_simulator(action[None].clone()) for action in due])
         at_next_call = late + self.actions_per_call - self._latency
         turn.memory["left_over"] = planned[at_next_call:], finished[at_next_call:]
         return [chunk]

@@ -2,10 +2,11 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import torch
 
+from quickroll.core.errors import is_out_of_memory
 from quickroll.core.observations import is_camera
 from quickroll.policies.lerobot.model import Model, Staged, frame_tensor
 
@@ -29,6 +30,15 @@ def frames_may_go_ahead(model: Model) -> bool:
     )
 
 
+@contextlib.contextmanager
+def until_out_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+
+
 class Uploads:
     def __init__(self, device: torch.device) -> None:
         self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
@@ -38,7 +48,7 @@ class Uploads:
         """On any thread. A frame that finds no room waits on the CPU, for the call that can shrink its batch."""
         torch.cuda.set_device(self.device)  # A new thread is on card 0, where pinning would open a context.
         staged = dict(observation)
-        with torch.cuda.stream(self._stream), contextlib.suppress(torch.OutOfMemoryError):
+        with torch.cuda.stream(self._stream), until_out_of_memory():
             for key in filter(is_camera, observation):
                 staged[key] = frame_tensor(observation[key]).pin_memory().to(self.device, non_blocking=True)
         return staged
