@@ -21,7 +21,7 @@ LIBRARY_TESTS := tests/benchmarks/test_published.py tests/process \
 # Tests start hundreds of processes, and each would compile its imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-previous test-extras test-all test-calvin test-simpler lint docs bench
+.PHONY: demo test test-previous test-extras test-all test-calvin test-simpler lint docs api-page bench
 
 demo: .venv/.demo
 	$(BIN)/quickroll eval --policy.type=expert --env.type=metaworld \
@@ -61,8 +61,13 @@ lint: .venv/.dev docs
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Built afresh, since a kept page would hide its link to a heading that has gone.
 docs: .venv/.dev
-	$(BIN)/mkdocs build --strict
+	rm -rf site
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs site
+
+api-page: .venv/.dev
+	$(BIN)/python scripts/api_page.py
 
 bench: .venv/.dev
 	$(BIN)/python -m bench $(ARGS)

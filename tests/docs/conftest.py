@@ -1,0 +1,1 @@
+from tests.reports.conftest import chromium, visit  # noqa: F401
