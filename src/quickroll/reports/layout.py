@@ -1,5 +1,6 @@
 """A table of text, as every command lays it out before it is written for the terminal, Markdown, LaTeX or a page."""
 
+import html
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -44,3 +45,19 @@ def markdown(table: TextTable) -> str:
         lines.append([f"**{cell}**" if row.bold and cell else cell for cell in cells])
     grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     return "\n\n".join([grid, *map(escape_markdown, table.notes)]) + "\n"
+
+
+def as_html(table: TextTable, title: str = "") -> str:
+    """Write the table for a notebook. The classes keep it from reading a `$` in a name as mathematics."""
+
+    def line(cells: list[str], tag: str, bold: bool = False) -> str:
+        sides = ["left"] * len(table.labels) + ["right"] * len(table.numbers)
+        inner = (f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in zip(sides, cells, strict=False))
+        return f"""<tr{' style="font-weight:bold"' if bold else ""}>{"".join(inner)}</tr>"""
+
+    marks: dict[Mark, str] = {"best": "<b>{}</b>", "tied": "{}§"}
+    rows = "".join(line(table.written(row, html.escape, marks), "td", row.bold) for row in table.rows)
+    grid = f"<table><thead>{line(list(map(html.escape, table.headings)), 'th')}</thead><tbody>{rows}</tbody></table>"
+    heading = f"<p><b>{html.escape(title)}</b></p>" if title else ""
+    notes = "".join(f"<p>{html.escape(note)}</p>" for note in table.notes)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{grid}{notes}</div>'
