@@ -126,6 +126,7 @@ class Outcome:
     blameless: bool = False  # It is tried again, and the error was not its fault.
     retries: int = 0  # Its earlier attempts, which were lost.
     shortcuts: Shortcuts = frozenset()  # Those that it took.
+    end_state: float | None = None  # A checksum of its last state, which a replay must arrive at.
 
 
 @dataclass(frozen=True)
@@ -153,3 +154,4 @@ class Needs:
     history: int = 1  # Observations of consecutive steps that each call reads.
     every_camera: bool = False  # It reads whichever cameras a task has, in place of `cameras`.
     raw: bool = False  # It reads the observation in the environment's own form, and nothing else.
+    picture: bool = False  # It reads only the picture that a video would show, as the camera "pixels".

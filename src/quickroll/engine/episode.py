@@ -97,6 +97,7 @@ def play(
                 history = deque(() if restart else history, maxlen=needs.history)
             heartbeat(len(actions))
 
+        end_state = _checksum(simulator.state())
         success = succeeds if job.success_at_end else ever_succeeded
         encoded = None if success and job.film_only_failure else video.finish(len(actions))
     kept = measures.kept | ({SUCCESS_ONCE: ever_succeeded} if job.success_at_end else {})
@@ -115,6 +116,7 @@ def play(
         kept,
         tuple(measures.rises),
         shortcuts=simulator.taken() if isinstance(simulator, Abridging) else frozenset(),
+        end_state=end_state,
     )
     if video.put_off and not (success and job.film_only_failure):
         with timed(seconds, "video"):
@@ -124,11 +126,22 @@ def play(
 
 def observe(simulator: Simulator, needs: Needs) -> tuple[Observation, Observation]:
     """Return the frames that the policy reads at this moment, and its whole observation."""
+    if needs.picture:
+        picture = simulator.picture({})
+        return {}, {} if picture is None else {"pixels": picture}
     frames = {camera: simulator.render(camera) for camera in needs.cameras}
     raw = simulator.raw_observation() if needs.raw else None
     observation = frames | simulator.state() if raw is None else raw
     prompt = simulator.prompt()
     return frames, observation if prompt is None else with_prompt(observation, prompt)
+
+
+def _checksum(state: Observation) -> float:
+    """A weighted sum, so that rounding hardly moves it. It leaves out images, which may not have been drawn."""
+    arrays = (np.asarray(state[key]) for key in sorted(state))
+    vectors = [array.ravel() for array in arrays if array.ndim < 2 and array.dtype.kind in "biuf"]
+    values = np.nan_to_num(np.concatenate([[1.0], *vectors]), posinf=0, neginf=0)
+    return float(values @ np.cos(np.arange(len(values))))
 
 
 def _book_usage(simulator: Abridging, job: Job, frames_read: int, seconds: dict[str, float]) -> None:
@@ -156,7 +169,7 @@ def _filmed_again(
 
 
 def _in_worker_driver(simulator: Simulator, job: Job, needs: Needs) -> Callable[[], Array] | None:
-    if (stored := job.actions) is not None:
+    if (stored := job.actions) is not None and not needs.picture:
         return lambda: stored
     if needs.driver == "expert":
         return lambda: simulator.expert_action()[None]
