@@ -1,7 +1,10 @@
 """Sphinx's settings. The pages are plain Markdown that reads well in the repository, and `prepare` adds the rest."""
 
 import re
+from argparse import SUPPRESS, ArgumentParser
 
+from quickroll.benchmarks.registry import BUILT_IN
+from quickroll.cli.help import add_benchmark_flags
 from quickroll.cli.parser import COMMANDS
 
 project = html_title = "quickroll"
@@ -24,13 +27,21 @@ def navigation(index):
             yield "\n".join(["\n```{toctree}", ":hidden:", f":caption: {section.splitlines()[0]}", *pages, "```\n"])
 
 
+def help_texts():
+    for name, command in COMMANDS.items():
+        yield f"quickroll {name}", command.help()
+    for name in BUILT_IN:
+        parser = ArgumentParser(usage=SUPPRESS, add_help=False)
+        add_benchmark_flags(parser, {"type": name})
+        yield f"Flags of {name}", parser.format_help()
+
+
 def prepare(app, page, source):
     source[0] = TITLED_BLOCK.sub(r"```{code-block} \1\n:caption: \2\n", source[0])
     if page == "index":
         source[0] += "".join(navigation(source[0]))
     elif page == "commands":
-        for name, command in COMMANDS.items():
-            source[0] += f"\n## quickroll {name}\n\n```text\n{command.help()}```\n"
+        source[0] += "".join(f"\n## {title}\n\n```text\n{text}```\n" for title, text in help_texts())
 
 
 def setup(app):

@@ -9,7 +9,7 @@ import pytest
 
 from bench.standins import ROOT
 from quickroll.benchmarks.registry import BUILT_IN
-from quickroll.cli.help import NO_EFFECT, descriptions
+from quickroll.cli.help import descriptions
 from quickroll.cli.parser import COMMANDS
 from quickroll.settings.decoding import decode
 from quickroll.settings.flags import parse_arguments
@@ -19,6 +19,7 @@ from tests.support.manual import OUTPUT, PAGES, blocks, first_line_missing, run_
 LIBERO = ("docs/benchmarks/libero.md", "docs/how-to/paper-protocol.md")
 SLOW = (*LIBERO, *(f"docs/benchmarks/{name}.md" for name in ("aloha", "maniskill", "metaworld", "pusht")))
 NOT_INSTALLABLE = ("docs/benchmarks/calvin.md", "docs/benchmarks/simpler.md")  # No registry has their simulators.
+OTHER_ENV_FLAGS = ("discover_packages_path", "hub_path", "max_parallel_tasks", "seed")  # Of other packages.
 WITH_EXAMPLES = [
     page for page in PAGES if page not in NOT_INSTALLABLE and any(block.title == OUTPUT for block in blocks(page))
 ]
@@ -64,13 +65,19 @@ def test_every_command_in_the_manual_has_only_flags_that_exist():
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_a_benchmarks_help_and_page_describe_every_flag(name):
-    described = descriptions(BUILT_IN[name])
-    assert {field.name for field in fields(BUILT_IN[name])} <= described.keys()
-    pages = {name, name.partition("_")[0]}  # The page of a perturbed LIBERO refers to LIBERO's.
-    text = "".join(PAGES[f"docs/benchmarks/{page}.md"].read_text() for page in pages)
-    flags = [field.name for field in fields(BUILT_IN[name]) if described[field.name] != NO_EFFECT]
-    assert not [flag for flag in flags if not re.search(rf"--env\.{flag}\b", text)]
+def test_a_benchmark_is_listed_and_its_help_describes_every_flag(name):
+    assert {field.name for field in fields(BUILT_IN[name])} <= descriptions(BUILT_IN[name]).keys()
+    assert f"`{name}`" in PAGES["docs/benchmarks/index.md"].read_text()
+
+
+def test_every_flag_in_the_manuals_text_exists():
+    """A policy's flags are its own, so they are not checked."""
+    helps = [command.help() for command in COMMANDS.values()]
+    known = set(re.findall(r"--(?:env|eval)\.\w+", " ".join(helps)))
+    known |= {f"--env.{field.name}" for kind in BUILT_IN.values() for field in fields(kind)}
+    known |= {f"--env.{name}" for name in OTHER_ENV_FLAGS}
+    for page, path in PAGES.items():
+        assert not set(re.findall(r"`(--(?:env|eval)\.[a-z_\d]+)", path.read_text())) - known, page
 
 
 def test_the_readmes_links_lead_somewhere():

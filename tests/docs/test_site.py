@@ -32,6 +32,7 @@ def test_search_leads_to_a_page_with_no_network(visit, tmp_path):
     page.keyboard.press("Enter")
     page.locator("#search-results a[href^='commands.html']").first.click()
     expect(page.get_by_role("heading", name="quickroll doctor")).to_be_attached()
+    expect(page.locator("#flags-of-libero")).to_contain_text("--env.camera_name_mapping")
     for path in (tmp_path / "site").rglob("*.html"):
         assert 'src="http' not in path.read_text(), path
 
