@@ -13,17 +13,18 @@ myst_heading_anchors = 4  # The anchors are GitHub's, so one link works in both 
 smartquotes = False  # It would turn the two hyphens of a flag into a dash.
 
 html_theme = "furo"
+html_static_path = html_css_files = ["manual.css"]
 html_copy_source = html_show_copyright = html_use_index = False
 html_show_search_summary = False  # A browser lets no page that was opened from disk read another.
 
-LISTED_PAGE = re.compile(r"^- \[.*?\]\((\S+)\.md\)", re.MULTILINE)
+LISTED_PAGE = re.compile(r"^- \[(.*?)\]\((\S+)\.md\)", re.MULTILINE)
 TITLED_BLOCK = re.compile(r'^```(\w+) title="(.*)"$', re.MULTILINE)
 
 
 def navigation(index):
     """The sidebar has a section for each heading of `index.md` that has a list of pages under it."""
     for section in index.split("\n## ")[1:]:
-        if pages := LISTED_PAGE.findall(section):
+        if pages := [f"{title} <{page}>" for title, page in LISTED_PAGE.findall(section.replace("`", ""))]:
             yield "\n".join(["\n```{toctree}", ":hidden:", f":caption: {section.splitlines()[0]}", *pages, "```\n"])
 
 

@@ -40,7 +40,8 @@ def test_search_leads_to_a_page_with_no_network(visit, tmp_path):
 def test_the_build_fails_on_each_broken_link_and_on_a_page_that_is_not_listed(tmp_path, capsys):
     source = tmp_path / "docs"
     source.mkdir()
-    shutil.copy(ROOT / "docs/conf.py", source)
+    for name in ("conf.py", "manual.css"):
+        shutil.copy(ROOT / "docs" / name, source)
     (source / "index.md").write_text("# Index\n\n## Pages\n\n- [Listed](listed.md)\n")
     (source / "listed.md").write_text(
         "# Listed\n\n[a](gone.md) [b](index.md#no-heading) [c](#not-here) ![d](lost.png) [sound](index.md#pages)\n"
