@@ -18,7 +18,7 @@ import quickroll
 from bench.calvin_loop import Watchful
 from bench.standins import ROOT
 from quickroll.benchmarks.calvin.chains import SENTENCES, chains
-from quickroll.core.records import Array
+from quickroll.interfaces.records import Array
 from quickroll.process.guest import Guest, guest_command
 
 TARGETS = {10: 7, 1: 1.1}  # By actions a call.

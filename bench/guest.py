@@ -14,9 +14,9 @@ import numpy as np
 import psutil
 
 from bench.standins import ROOT, Toy
-from quickroll.core.policy import LoadContext, PolicyRunner
-from quickroll.core.records import Job
 from quickroll.engine.scene import Scene
+from quickroll.interfaces.records import Job
+from quickroll.interfaces.runner import LoadContext, PolicyRunner
 from quickroll.policies.python.entry import EntrySource
 from quickroll.policies.synthetic import SyntheticEpisode
 

@@ -15,9 +15,9 @@ from statistics import mean, median
 from typing import Any
 
 import quickroll
-from quickroll.core.policy import LoadContext, PolicyRunner
-from quickroll.core.records import Needs, Task
 from quickroll.engine.scene import Scene
+from quickroll.interfaces.records import Needs, Task
+from quickroll.interfaces.runner import LoadContext, PolicyRunner
 from quickroll.policies.synthetic import SyntheticEpisode, first_turns
 from quickroll.run.local import LocalBackend
 from quickroll.run.plan import Plan

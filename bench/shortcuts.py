@@ -25,10 +25,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from transformers import PreTrainedTokenizerFast
 
 from bench.standins import Toy
-from quickroll.core.patching import patched
-from quickroll.core.policy import LoadContext
-from quickroll.core.records import Job, Sample
 from quickroll.engine.scene import Scene
+from quickroll.interfaces.records import EnvSpec, Job
+from quickroll.interfaces.runner import LoadContext
 from quickroll.policies.lerobot import loading
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
 from quickroll.policies.lerobot.equivalence import close, precision
@@ -37,6 +36,7 @@ from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.shortcuts import SHORTCUTS, taking
 from quickroll.policies.lerobot.weights import NoRandomStart
 from quickroll.policies.synthetic import SyntheticEpisode, first_turns
+from quickroll.process.portable.patching import patched
 
 PROMPT = "pick up the black bowl between the plate and the ramekin and place it on the plate"
 TARGETS = {1: 1.1, 2: 1.5}  # Speed-ups, by batch size.
@@ -108,7 +108,7 @@ def teraflops(call: Callable[[], Any]) -> float:
     return counter.get_total_flops() / 1e12
 
 
-def unchecked(model: Model, sample: Sample, cameras: tuple[str, ...], context: LoadContext) -> ChunkedPolicy:
+def unchecked(model: Model, sample: EnvSpec, cameras: tuple[str, ...], context: LoadContext) -> ChunkedPolicy:
     """The start-up check would take longer than the measurement, which compares the actions itself."""
     return ChunkedPolicy(model, cameras, context.notify)
 

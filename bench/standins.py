@@ -18,10 +18,9 @@ import numpy as np
 
 from quickroll import Benchmark, Simulator, Step, Task
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
-from quickroll.core.policy import ActionRequest, LoadContext, PolicyRunner, PolicySource
-from quickroll.core.records import Array, Needs, Observation, Variant
-from quickroll.core.simulation import SIMULATOR_LOG
-from quickroll.core.traits import Traits
+from quickroll.interfaces.records import Array, Needs, Observation, Variant
+from quickroll.interfaces.runner import ActionRequest, LoadContext, PolicyRunner, PolicySource
+from quickroll.interfaces.simulation import SIMULATOR_LOG, Traits
 
 ROOT = Path(__file__).parent.parent
 SEARCH_PATH = [str(ROOT), str(ROOT / "bench/site")]

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from quickroll.api.evaluation import Session, evaluate
     from quickroll.api.runs import Episode, Run, compare, load
-    from quickroll.core.errors import QuickrollError
-    from quickroll.core.records import Step, Task
-    from quickroll.core.scoring import Scoring
-    from quickroll.core.simulation import Benchmark, Simulator
-    from quickroll.core.traits import Traits
-    from quickroll.core.user_policy import Policy
+    from quickroll.interfaces.errors import QuickrollError
+    from quickroll.interfaces.policy import Policy
+    from quickroll.interfaces.records import Step, Task
+    from quickroll.interfaces.scoring import Scoring
+    from quickroll.interfaces.simulation import Benchmark, Simulator, Traits
 
 __all__ = [
     "Benchmark",
@@ -34,18 +33,18 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Benchmark": "core.simulation",
+    "Benchmark": "interfaces.simulation",
     "Episode": "api.runs",
-    "Policy": "core.user_policy",
-    "QuickrollError": "core.errors",
+    "Policy": "interfaces.policy",
+    "QuickrollError": "interfaces.errors",
     "Run": "api.runs",
-    "Scoring": "core.scoring",
+    "Scoring": "interfaces.scoring",
     "Session": "api.evaluation",
     "compare": "api.runs",
-    "Simulator": "core.simulation",
-    "Step": "core.records",
-    "Task": "core.records",
-    "Traits": "core.traits",
+    "Simulator": "interfaces.simulation",
+    "Step": "interfaces.records",
+    "Task": "interfaces.records",
+    "Traits": "interfaces.simulation",
     "evaluate": "api.evaluation",
     "load": "api.runs",
 }
@@ -55,5 +54,5 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'quickroll' has no attribute {name!r}")
     if _HOMES[name] == "api.evaluation":
-        import_module("quickroll.core.errors").require_supported_system()
+        import_module("quickroll.interfaces.errors").require_supported_system()
     return getattr(import_module(f"quickroll.{_HOMES[name]}"), name)

@@ -16,7 +16,7 @@ from quickroll.benchmarks.calvin.benchmark import Calvin
 from quickroll.benchmarks.calvin.chains import SENTENCES, chains
 from quickroll.benchmarks.calvin.portable import player
 from quickroll.benchmarks.registry import open_benchmark
-from quickroll.core.sampling import Order
+from quickroll.results.request import Order
 from tests.support.guests import guest_python
 from tests.support.runs import evaluate_noting
 

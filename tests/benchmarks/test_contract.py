@@ -11,8 +11,8 @@ from bench import forks
 from bench.standins import ROOT, Toy
 from quickroll import QuickrollError
 from quickroll.benchmarks.registry import open_benchmark
-from quickroll.core.experiment import canonical
 from quickroll.process.vulkan import choose_vulkan
+from quickroll.settings.experiment import canonical
 from tests.support.guests import guest_python
 from tests.support.processes import cli
 

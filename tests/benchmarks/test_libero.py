@@ -132,7 +132,7 @@ def test_frames_and_states_equal_stocks_while_the_arm_swings(suite):
         ours.append(simulator.state() | {camera: simulator.render(camera) for camera in simulator.cameras})
     simulator.close()
 
-    from quickroll.core.observations import flatten
+    from quickroll.interfaces.observations import flatten
 
     _, env = reference.stock_env({"type": "libero", **flags}, suite, 2, 1)
     stock = reference.inner_env(env)

@@ -22,7 +22,7 @@ from PIL import Image
 from quickroll.benchmarks.libero import files, model_cache
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.libero.flags import CAMERAS
-from quickroll.core.simulation import SIMULATOR_LOG
+from quickroll.interfaces.simulation import SIMULATOR_LOG
 
 SIZE = 64
 SENSORS = {

@@ -25,8 +25,8 @@ from quickroll.benchmarks.libero_plus.noise import corrupt
 from quickroll.benchmarks.libero_plus.poses import arm_poses
 from quickroll.benchmarks.libero_plus.scenery import Scenery
 from quickroll.benchmarks.registry import open_benchmark
-from quickroll.core.records import Job
 from quickroll.engine.scene import Scene
+from quickroll.interfaces.records import Job
 from tests.support import authors_loop, fork_episode
 from tests.support.processes import cli
 from tests.support.runs import evaluate_noting

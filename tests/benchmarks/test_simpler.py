@@ -19,7 +19,7 @@ from quickroll.benchmarks.registry import open_benchmark
 from quickroll.benchmarks.simpler.benchmark import Simpler
 from quickroll.benchmarks.simpler.grids import cells
 from quickroll.benchmarks.simpler.portable import player
-from quickroll.core.renderer import NO_RENDERER
+from quickroll.interfaces.records import NO_RENDERER
 from quickroll.reports.columns import columns_of, outcomes_in
 from quickroll.results.store.folder import open_run
 from quickroll.results.summary import Summary

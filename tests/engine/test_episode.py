@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from bench.standins import StandIn, Toy
 from quickroll import Simulator
-from quickroll.core.records import Job, Needs, Step
 from quickroll.engine.episode import play
 from quickroll.engine.frames import Frames, new_memory
+from quickroll.interfaces.records import Job, Needs, Step
 from quickroll.results.store.folder import open_run
 from quickroll.results.usage import total_usage
 from tests.support.runs import contents, evaluate_noting

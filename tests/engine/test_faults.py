@@ -11,7 +11,7 @@ import pytest
 import quickroll
 from bench.soak import soak, survivors
 from bench.standins import StandIn
-from quickroll.core.errors import LostError
+from quickroll.interfaces.errors import LostError
 from quickroll.results.store.database import Store
 from tests.support.processes import TOY, cli, stored, wait_for
 from tests.support.runs import contents, evaluate_noting, toy_run

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from hypothesis import given
 from hypothesis import strategies as st
 
-from quickroll.core.records import Job, Outcome, Task
-from quickroll.core.request import Request
 from quickroll.engine.batching import WaitingRoom, split_batch
 from quickroll.engine.schedule import ATTEMPTS, Schedule
+from quickroll.interfaces.records import Job, Outcome, Task
+from quickroll.results.request import Request
 
 
 def tasks(count):

@@ -12,11 +12,11 @@ from hypothesis.extra.numpy import arrays
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.benchmarks.registry import open_benchmark
-from quickroll.core.records import Job, Needs, Outcome, Task
 from quickroll.engine.scene import Scene
 from quickroll.engine.symptoms import symptoms
+from quickroll.interfaces.records import Job, Needs, Outcome, Task
 from quickroll.policies.python.runner import PythonSource
-from quickroll.run.symptoms import NO_SUCCESS
+from quickroll.run.scoreboard import NO_SUCCESS
 from tests.support import libero_script
 from tests.support.runs import evaluate_noting
 

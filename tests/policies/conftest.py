@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from quickroll.benchmarks.registry import open_benchmark
-from quickroll.core.policy import LoadContext
-from quickroll.core.records import Job
 from quickroll.engine.scene import Scene
+from quickroll.interfaces.records import Job
+from quickroll.interfaces.runner import LoadContext
 from quickroll.policies.registry import open_policy
 from tests.support import backbones, backbones_0_7
 from tests.support.reference import ON_0_6

@@ -179,7 +179,7 @@ def test_the_example_runs_as_its_first_line_says():
 def test_on_libero_it_sees_what_a_lerobot_policy_does():
     from lerobot.sim.integrations.libero import canonical_observation
 
-    from quickroll.core.observations import nest
+    from quickroll.interfaces.observations import nest
 
     generator = np.random.default_rng(0)
     for quaternion in [*generator.normal(size=(50, 4)), np.array([0, 0, 0, 1.0])]:

@@ -17,7 +17,7 @@ import torch
 
 import quickroll
 from quickroll import QuickrollError
-from quickroll.core.errors import CallError
+from quickroll.interfaces.errors import CallError
 from quickroll.policies.python.portable.actions import chunks_of
 from quickroll.policies.python.runner import PythonSource
 from tests.support.guests import guest_python

@@ -21,9 +21,9 @@ import quickroll
 from bench.standins import Toy
 from quickroll import QuickrollError
 from quickroll.benchmarks.libero.benchmark import Libero
-from quickroll.core.errors import CallError
-from quickroll.core.policy import ActionRequest, LoadContext
-from quickroll.core.records import Job, Sample, Task
+from quickroll.interfaces.errors import CallError
+from quickroll.interfaces.records import EnvSpec, Job, Task
+from quickroll.interfaces.runner import ActionRequest, LoadContext
 from quickroll.policies.servers import openpi
 from quickroll.policies.servers.remote import RemoteSource
 from quickroll.policies.servers.server import is_this_machine, unpack
@@ -128,7 +128,7 @@ def asking(url, key=KEY, rename_map=None, notify=print, resume=False, **settings
     """Gives a function that asks for the chunk of a made-up LIBERO observation."""
     frames, state = libero_observation()
     task = Task("t", "g", 0, "lift it", 9)
-    sample = Sample(task, state, {camera: frame.shape for camera, frame in frames.items()}, 7, 20, [])
+    sample = EnvSpec(task, state, {camera: frame.shape for camera, frame in frames.items()}, 7, 20, [])
     context = LoadContext(Libero(), lambda: sample, 1, 1, 1, notify, resume=resume)
     source = RemoteSource({"url": url, "api_key": key, **settings}, rename_map or {})
     with contextlib.closing(source.load(context)) as policy:

@@ -8,12 +8,12 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import tests.support.plugin.toy  # noqa: F401
-from quickroll.core.patching import patched
 from quickroll.policies.lerobot import preflight
 from quickroll.policies.lerobot.batch_size import choose_batch_size
 from quickroll.policies.lerobot.plain import PlainPolicy
 from quickroll.policies.lerobot.shortcuts import SHORTCUTS, Shortcut, encoding_equal_frames_once
 from quickroll.policies.synthetic import SyntheticEpisode, first_turns
+from quickroll.process.portable.patching import patched
 from tests.support.processes import cli
 from tests.support.reference import assert_equals_reference, needs_0_7
 from tests.support.runs import contents, evaluate_noting

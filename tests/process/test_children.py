@@ -10,7 +10,7 @@ import pytest
 
 from bench.soak import survivors
 from quickroll import QuickrollError
-from quickroll.core.errors import ProcessLostError
+from quickroll.interfaces.errors import ProcessLostError
 from quickroll.process.children import Child
 from tests.support.processes import wait_for
 from tests.support.runs import evaluate_noting

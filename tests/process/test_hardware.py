@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from quickroll import QuickrollError
-from quickroll.core.renderer import Renderer
-from quickroll.core.traits import Traits
+from quickroll.interfaces.records import Renderer
+from quickroll.interfaces.simulation import Traits
 from quickroll.process import gpus, hardware
 from quickroll.process.portable.egl import EglDevice, choose_egl_device
 from quickroll.process.rendering import choose_renderer, egl_environment

@@ -1,7 +1,7 @@
 import pytest
 
 from quickroll import QuickrollError
-from quickroll.core.renderer import VULKAN_DEVICE
+from quickroll.interfaces.records import VULKAN_DEVICE
 from quickroll.process import vulkan
 from quickroll.process.vulkan import NEEDED_EXTENSION, NVIDIA, RAY_TRACING, Device, choose_vulkan
 

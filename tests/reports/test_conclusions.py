@@ -17,8 +17,8 @@ from scipy.stats import ttest_ind
 
 import quickroll
 from bench.standins import StandIn, Toy
-from quickroll.core.errors import LostError
-from quickroll.core.notices import Notice, condition, warning
+from quickroll.interfaces.errors import LostError
+from quickroll.interfaces.notices import Notice, condition, warning
 from quickroll.reports.table.curve import curve_in, write_curve
 from quickroll.reports.wandb_log import log_summary
 from quickroll.results.store.folder import open_run

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.standins import Toy
-from quickroll.core.errors import QuickrollError
-from quickroll.core.policy import PolicySource
-from quickroll.core.renderer import Renderer
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.records import Renderer
+from quickroll.interfaces.runner import PolicySource
 from quickroll.process.gpus import Gpu
 from quickroll.run import capacity, local
 from quickroll.run.capacity import RENDERER_GIGABYTES

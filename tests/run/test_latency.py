@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import quickroll
 from quickroll import QuickrollError
-from quickroll.settings.latency import Latency
+from quickroll.settings.options import Latency
 from tests.support.processes import cli
 from tests.support.runs import contents, evaluate_noting, toy_run
 

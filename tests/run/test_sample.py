@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 import quickroll
 from bench.standins import ManyToys
 from quickroll import QuickrollError
-from quickroll.core.records import Job, Outcome
-from quickroll.core.request import Request
-from quickroll.core.sampling import Order
 from quickroll.engine.schedule import Schedule
+from quickroll.interfaces.records import Job, Outcome
+from quickroll.results.request import Order, Request
 from quickroll.results.stats.intervals import sample_interval
 from tests.support.processes import cli
 from tests.support.runs import contents, toy_run

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from quickroll import QuickrollError
 from quickroll.benchmarks.registry import open_benchmark
-from quickroll.core.experiment import fingerprint
-from quickroll.core.renderer import Renderer
+from quickroll.interfaces.records import Renderer
 from quickroll.results.identity import task_terms
 from quickroll.run.local import LocalBackend
 from quickroll.run.planning import make_plan
 from quickroll.settings.decoding import decode_value, with_overrides
+from quickroll.settings.experiment import fingerprint
 from quickroll.settings.flags import parse_arguments, to_arguments
 from quickroll.settings.options import EvalSettings, JobSettings, Settings
 

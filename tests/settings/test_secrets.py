@@ -15,8 +15,8 @@ from websockets.sync.server import serve
 
 import quickroll
 from quickroll import QuickrollError
-from quickroll.core.experiment import differences
 from quickroll.results.store.folder import open_run
+from quickroll.settings.experiment import differences
 from quickroll.settings.flags import parse_arguments, to_arguments
 from quickroll.settings.options import Settings
 from quickroll.settings.secrets import hidden

@@ -9,10 +9,10 @@ import pytest
 
 from bench.standins import ManyToys
 from bench.stopping import outcomes_of, race
-from quickroll.core.records import Job, Outcome
-from quickroll.core.sampling import Order
 from quickroll.engine.schedule import Schedule
+from quickroll.interfaces.records import Job, Outcome
 from quickroll.results.metrics import Metric
+from quickroll.results.request import Order
 from quickroll.results.stats.outcomes import Outcomes, TaskScores, start_ids
 from quickroll.results.stats.ranking import rank
 from quickroll.results.stats.sequential import FairSample

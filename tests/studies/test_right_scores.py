@@ -139,7 +139,7 @@ def test_each_run_appears_in_the_table_or_its_notes(assorted, places, with_junk)
     seed=st.integers(0, 99),
 )
 def test_the_table_the_sweep_and_the_race_name_the_same_best(tmp_path_factory, skills, seed):
-    from quickroll.core.progress import Progress
+    from quickroll.interfaces.notices import Progress
     from quickroll.settings.flags import parse_arguments
     from quickroll.studies.design import read_design
     from quickroll.studies.study import study
@@ -345,7 +345,7 @@ def test_no_escape_character_reaches_a_terminal_through_a_pipe(kind):
 
 
 def test_a_checkpoint_that_is_overwritten_after_planning_is_refused(own_checkpoint, checkpoint):
-    from quickroll.core.progress import Progress
+    from quickroll.interfaces.notices import Progress
     from quickroll.run.session import Session
     from quickroll.settings.options import Settings
 

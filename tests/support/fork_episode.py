@@ -14,7 +14,7 @@ SIZE = 64
 def play(name, is_plus, index):
     from lerobot.sim.integrations.libero import LiberoEnv
 
-    from quickroll.core.observations import flatten
+    from quickroll.interfaces.observations import flatten
 
     folder, _, stem = name.partition("/")
     files = {"bddl_file": f"{stem}.bddl", "init_states_file": f"{stem}.pruned_init"}

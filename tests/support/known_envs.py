@@ -10,7 +10,7 @@ import random
 import numpy as np
 
 from quickroll.benchmarks.gym.portable.player import Player
-from quickroll.core.spaces import leaves, random_action, unpack_observation
+from quickroll.interfaces.spaces import leaves, random_action, unpack_observation
 
 STEPS, CHUNK, SEED = 12, 4, 1001
 

@@ -4,8 +4,8 @@ import sqlite3
 
 import quickroll
 from quickroll.api.runs import Run
-from quickroll.core.progress import Progress
-from quickroll.process.entry import forget_imports
+from quickroll.interfaces.notices import Progress
+from quickroll.process.portable.entries import forget_imports
 from quickroll.results.store.database import SCORE_COLUMNS, checksum
 from quickroll.run.session import Session
 from quickroll.settings.flags import flatten

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from bench.standins import StandIn, Toy
-from quickroll.core.progress import Progress
-from quickroll.core.records import Needs, Sample
+from quickroll.interfaces.notices import Progress
+from quickroll.interfaces.records import EnvSpec, Needs
 from quickroll.policies.lerobot.batch_size import batch_ladder, best_batch_size
 from quickroll.process.hardware import usable_cores
 from quickroll.run.batch_advice import BatchAdviser
@@ -38,7 +38,7 @@ def test_a_batch_that_would_be_twice_as_fast_is_named(alone, trial, told, monkey
     monkeypatch.setattr("quickroll.run.batch_advice.time", clock)
     policy, notices = StandIn(), []
     policy.needs, policy.time_a_batch = Needs(), lambda turns: trial if len(turns) > 1 else alone
-    sample = Sample(Toy(steps=300).tasks()[0], {}, {}, 2, 20, [])
+    sample = EnvSpec(Toy(steps=300).tasks()[0], {}, {}, 2, 20, [])
     engine = SimpleNamespace(sample=lambda: sample, simulators_cpu=lambda: clock.now / 10)
     adviser = BatchAdviser(policy, engine, replicas=1, episodes=50, cores=2, notify=notices.append)
     for _ in range(20):

@@ -12,16 +12,14 @@ from quickroll.api.runs import Run
 from quickroll.benchmarks.gym.objects import InMemory
 from quickroll.benchmarks.registry import env_flags
 from quickroll.bridge.versions import lerobot
-from quickroll.core.errors import QuickrollError, unknown
-from quickroll.core.limits import require_range
-from quickroll.core.notices import Notice
-from quickroll.core.patching import patched
-from quickroll.core.policy import PolicySource
-from quickroll.core.progress import Progress
+from quickroll.interfaces.errors import QuickrollError, require_range, unknown
+from quickroll.interfaces.notices import Notice, Progress
+from quickroll.interfaces.runner import PolicySource
 from quickroll.policies.python.runner import PythonSource
-from quickroll.process.entry import forget_imports
+from quickroll.process.portable.entries import forget_imports
+from quickroll.process.portable.patching import patched
 from quickroll.reports.table.curve import curve_in, write_curve
-from quickroll.results.store.ownership import require_no_foreign_results
+from quickroll.results.store.outputs import require_no_foreign_results
 from quickroll.results.summary import Summary
 from quickroll.run import session
 from quickroll.run.folders import check_resumable, own_folder

@@ -8,9 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import DETAILS
-from quickroll.core.records import Array, Task, Variant
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.records import Array, Task, Variant
 from quickroll.reports.comparability import read_varied
 from quickroll.reports.compare import comparison
 from quickroll.reports.compare.sides import Side, read_side, side_from
@@ -20,6 +19,7 @@ from quickroll.reports.table.finding import entry_of
 from quickroll.results.store.folder import open_run
 from quickroll.results.summary import BREAKDOWNS, Summary
 from quickroll.settings.decoding import as_path
+from quickroll.settings.experiment import DETAILS
 from quickroll.settings.flags import flatten
 
 

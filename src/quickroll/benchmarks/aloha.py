@@ -6,10 +6,10 @@ from typing import Any, Literal
 import numpy as np
 
 from quickroll.benchmarks.lerobot_fields import NO_EFFECT, MirroredBenchmark, gym_task, match_name
-from quickroll.core.limits import MAX_STEPS, require_range
-from quickroll.core.observations import fitted
-from quickroll.core.records import PROGRESS, Array, Observation, Step, Task
-from quickroll.core.simulation import Simulator
+from quickroll.interfaces.errors import MAX_STEPS, require_range
+from quickroll.interfaces.observations import fitted
+from quickroll.interfaces.records import PROGRESS, Array, Observation, Step, Task
+from quickroll.interfaces.simulation import Simulator
 
 TASKS = {"AlohaInsertion-v0": "insertion", "AlohaTransferCube-v0": "transfer_cube"}
 HEIGHT, WIDTH = 480, 640

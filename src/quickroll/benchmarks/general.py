@@ -22,14 +22,12 @@ from quickroll.benchmarks.gym.simulator import Rules
 from quickroll.bridge.configs import HUB_TYPES, encode, env_config, is_served
 from quickroll.bridge.results import LIBERO_INIT_STATES
 from quickroll.bridge.versions import lerobot
-from quickroll.core.errors import QuickrollError, describe
-from quickroll.core.experiment import installed_versions
-from quickroll.core.files import named_paths, path_hashes
-from quickroll.core.patching import patched
-from quickroll.core.records import Task
-from quickroll.core.scoring import RETURN, Scoring
-from quickroll.core.simulation import Benchmark, Simulator
-from quickroll.core.traits import Traits
+from quickroll.interfaces.errors import QuickrollError, describe
+from quickroll.interfaces.records import Task
+from quickroll.interfaces.scoring import RETURN, Scoring
+from quickroll.interfaces.simulation import Benchmark, Simulator, Traits, installed_versions
+from quickroll.process.files import named_paths, path_hashes
+from quickroll.process.portable.patching import patched
 from quickroll.settings.flags import comma_list
 
 NOT_MUJOCO = ("robotwin", "robomme", "robolab", "isaaclab_arena")

@@ -10,10 +10,9 @@ from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal
 
 from quickroll.bridge.versions import lerobot
-from quickroll.core.errors import unknown
-from quickroll.core.records import Task
-from quickroll.core.simulation import Benchmark
-from quickroll.core.traits import Traits
+from quickroll.interfaces.errors import unknown
+from quickroll.interfaces.records import Task
+from quickroll.interfaces.simulation import Benchmark, Traits
 
 NO_EFFECT = ("task", "render_mode", "disable_env_checker", "features", "features_map")
 MAX_PIXELS = 4096

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quickroll.core.records import Array
+from quickroll.interfaces.records import Array
 
 LEAST_FORCE = 1.0  # Newtons, with which a finger's motor must be closing it.
 LEAST_GAP = 0.0005  # Metres. Contacts are soft, so fingers that are shut can sink into an object.

@@ -9,10 +9,10 @@ import mujoco
 import numpy as np
 from OpenGL import GL
 
-from quickroll.core.observations import fitted
-from quickroll.core.patching import patched
-from quickroll.core.records import Array
+from quickroll.interfaces.observations import fitted
+from quickroll.interfaces.records import Array
 from quickroll.process.heap import discard
+from quickroll.process.portable.patching import patched
 
 type Textures = Mapping[int, Callable[[], Any]]
 

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from quickroll.benchmarks.mujoco_painter import Painter, Surfaces, View
-from quickroll.core.records import Array
+from quickroll.interfaces.records import Array
 
 
 class Segments(NamedTuple):

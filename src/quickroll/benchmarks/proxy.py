@@ -6,10 +6,9 @@ That code lives in the benchmark's `portable` folder, and its methods take and r
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
-from quickroll.core.errors import LostError
-from quickroll.core.experiment import installed_versions
-from quickroll.core.records import Array, Observation, Step
-from quickroll.core.simulation import Simulator
+from quickroll.interfaces.errors import LostError
+from quickroll.interfaces.records import Array, Observation, Step
+from quickroll.interfaces.simulation import Simulator, installed_versions
 from quickroll.process.guest import Guest, guest_command, guest_versions
 from quickroll.process.hardware import tree_cpu_seconds
 

@@ -11,11 +11,10 @@ import numpy as np
 
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, NO_EFFECT, MirroredBenchmark, gym_task, match_name
 from quickroll.bridge.versions import lerobot
-from quickroll.core.experiment import installed_versions
-from quickroll.core.limits import MAX_STEPS, require_range
-from quickroll.core.records import PROGRESS, Array, Observation, Step, Task
-from quickroll.core.scoring import MAX_REWARD, Scoring
-from quickroll.core.simulation import Simulator
+from quickroll.interfaces.errors import MAX_STEPS, require_range
+from quickroll.interfaces.records import PROGRESS, Array, Observation, Step, Task
+from quickroll.interfaces.scoring import MAX_REWARD, Scoring
+from quickroll.interfaces.simulation import Simulator, installed_versions
 
 FRAME_SIZE = 96
 

@@ -25,8 +25,8 @@ from quickroll.benchmarks.simpler.benchmark import Simpler
 from quickroll.bridge.configs import HUB_TYPES, PLUGIN_FLAG, encode, env_config, env_types, is_served
 from quickroll.bridge.imports import import_lerobot, load_plugin, shipped_env_types
 from quickroll.bridge.versions import installed_version
-from quickroll.core.errors import QuickrollError, describe, not_installed, unknown
-from quickroll.core.simulation import Benchmark, with_its_methods
+from quickroll.interfaces.errors import QuickrollError, describe, not_installed, unknown
+from quickroll.interfaces.simulation import Benchmark, with_its_methods
 from quickroll.settings.decoding import NULLS, decode, decode_value
 
 ENTRY_POINT_GROUP = "quickroll.benchmarks"

@@ -7,7 +7,7 @@ from typing import Any
 
 from quickroll.bridge.imports import import_lerobot, load_plugin
 from quickroll.bridge.versions import lerobot
-from quickroll.core.errors import QuickrollError, unknown_flag
+from quickroll.interfaces.errors import QuickrollError, unknown_flag
 from quickroll.settings.decoding import decode_value, with_overrides
 
 PLUGIN_FLAG = "discover_packages_path"

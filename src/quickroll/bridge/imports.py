@@ -12,10 +12,10 @@ from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
+from quickroll.bridge.families import family_of
 from quickroll.bridge.versions import require_lerobot
-from quickroll.core.errors import QuickrollError
-from quickroll.core.families import family_of
-from quickroll.core.patching import patched
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.process.portable.patching import patched
 
 # LeRobot imports every family, and each of these that is installed, which is most of its start-up time.
 OPTIONAL_LIBRARIES = ("transformers", "peft", "diffusers", "datasets", "scipy", "wallx_deps")

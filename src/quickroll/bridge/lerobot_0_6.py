@@ -7,8 +7,8 @@ from packaging.version import Version
 
 from quickroll.bridge.configs import HUB_TYPES, is_served
 from quickroll.bridge.lerobot_0_7 import LeRobot
-from quickroll.core.errors import QuickrollError, install_command
-from quickroll.core.records import Array, Observation
+from quickroll.interfaces.errors import QuickrollError, install_command
+from quickroll.interfaces.records import Array, Observation
 
 GYM_PROMPTS = {"AlohaInsertion-v0": "insertion", "AlohaTransferCube-v0": "transfer_cube", "PushT-v0": ""}
 UPGRADE = f"Upgrade LeRobot with `{install_command('lerobot>=0.7')}`."

@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 from packaging.version import Version
 
-from quickroll.core.observations import flatten, nest, own_key
-from quickroll.core.records import Array, Observation
+from quickroll.interfaces.observations import flatten, nest, own_key
+from quickroll.interfaces.records import Array, Observation
 
 # LeRobot's own are in a module that imports PyTorch.
 GYM_PROMPTS = {

@@ -8,8 +8,8 @@ from pathlib import Path
 from packaging.version import Version
 
 from quickroll.bridge.lerobot_0_7 import LeRobot
-from quickroll.core.errors import QuickrollError, install_command, not_installed
-from quickroll.core.experiment import installed_versions
+from quickroll.interfaces.errors import QuickrollError, install_command, not_installed
+from quickroll.interfaces.simulation import installed_versions
 
 
 @cache

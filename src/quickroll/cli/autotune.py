@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from quickroll.cli.display import Display
 from quickroll.cli.parser import COMMANDS
-from quickroll.core.errors import QuickrollError
+from quickroll.interfaces.errors import QuickrollError
 from quickroll.run.session import Session
 from quickroll.settings.flags import to_arguments
 from quickroll.settings.options import Settings

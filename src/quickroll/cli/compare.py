@@ -7,12 +7,9 @@ from collections.abc import Iterable
 from quickroll.cli.display import Display, say, show
 from quickroll.cli.parser import COMMANDS
 from quickroll.cli.scores import print_episodes
-from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
-from quickroll.core.experiment import list_differences
-from quickroll.core.limits import require_range
-from quickroll.core.notices import Notice
-from quickroll.core.records import Key
-from quickroll.core.wording import count, printable
+from quickroll.interfaces.errors import INCOMPLETE_STATUS, QuickrollError, require_range
+from quickroll.interfaces.notices import Notice, count, printable
+from quickroll.interfaces.records import Key
 from quickroll.reports.comparability import read_varied
 from quickroll.reports.compare.comparison import Comparison, compare
 from quickroll.reports.compare.sides import read_side
@@ -26,6 +23,7 @@ from quickroll.reports.compare.verdicts import (
     unequal_conditions,
     verdict,
 )
+from quickroll.settings.experiment import list_differences
 from quickroll.tools.comparison_videos import write_comparison_page
 
 WORSE_STATUS = 1

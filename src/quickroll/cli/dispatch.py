@@ -9,8 +9,8 @@ from importlib import import_module
 from typing import Any
 
 from quickroll.cli.parser import COMMANDS, overview
-from quickroll.core.errors import ERROR_PREFIX, REFUSED_STATUS, QuickrollError, require_supported_system, unknown
-from quickroll.core.wording import printable
+from quickroll.interfaces.errors import ERROR_PREFIX, REFUSED_STATUS, QuickrollError, require_supported_system, unknown
+from quickroll.interfaces.notices import printable
 from quickroll.settings.secrets import scrubbed
 
 # Their results are files, so they outlive their terminal.

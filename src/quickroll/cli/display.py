@@ -13,10 +13,8 @@ from rich.progress import BarColumn, TaskID, TextColumn
 from rich.progress import Progress as Bar
 from rich.text import Text
 
-from quickroll.core.notices import Notice
-from quickroll.core.progress import Progress
-from quickroll.core.timing import format_duration
-from quickroll.core.wording import count, printable
+from quickroll.interfaces.notices import Notice, Progress, count, printable
+from quickroll.process.timing import format_duration
 from quickroll.reports.layout import TextTable
 
 LINE_SECONDS = 5

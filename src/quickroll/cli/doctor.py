@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from quickroll.bridge import imports
 from quickroll.cli.display import console
 from quickroll.cli.parser import COMMANDS
-from quickroll.core.errors import REFUSED_STATUS
-from quickroll.core.wording import printable
+from quickroll.interfaces.errors import REFUSED_STATUS
+from quickroll.interfaces.notices import printable
 from quickroll.settings.flags import section
 from quickroll.tools.device_report import device_report
 from quickroll.tools.doctor import Finding, examine, examine_benchmark

@@ -6,9 +6,9 @@ from quickroll.benchmarks.registry import benchmark_class, fast_path_names, open
 from quickroll.cli.display import say, show
 from quickroll.cli.help import introduction
 from quickroll.cli.parser import COMMANDS
-from quickroll.core.errors import QuickrollError
-from quickroll.core.records import Task
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.records import Task
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.reports.layout import TextTable
 from quickroll.results.summary import index_ranges, part_of
 from quickroll.settings.flags import section

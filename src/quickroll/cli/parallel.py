@@ -5,7 +5,7 @@ import time
 from quickroll.cli.display import Display
 from quickroll.cli.parser import COMMANDS
 from quickroll.cli.scores import conclude
-from quickroll.core.limits import MAX_PARALLEL, require_range
+from quickroll.interfaces.errors import MAX_PARALLEL, require_range
 from quickroll.settings.decoding import decode_value
 from quickroll.settings.flags import with_config_file
 from quickroll.settings.options import Settings

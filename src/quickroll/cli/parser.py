@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from quickroll.cli.help import add_benchmark_flags, add_run_flags
-from quickroll.core.errors import QuickrollError, unknown_flag
-from quickroll.core.limits import VIDEO_FPS, VIDEO_SIZE
+from quickroll.interfaces.errors import QuickrollError, unknown_flag
+from quickroll.interfaces.records import VIDEO_FPS, VIDEO_SIZE
 from quickroll.settings.decoding import as_path, decode_value
 from quickroll.settings.flags import Flags, parse_arguments, section, split_arguments
 

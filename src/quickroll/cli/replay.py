@@ -2,7 +2,7 @@
 
 from quickroll.cli.display import Display, say
 from quickroll.cli.parser import COMMANDS
-from quickroll.core.errors import INCOMPLETE_STATUS
+from quickroll.interfaces.errors import INCOMPLETE_STATUS
 from quickroll.settings.flags import section
 from quickroll.tools.replay import Selection, replay
 

@@ -4,13 +4,13 @@ import sys
 
 from quickroll.cli.display import emit, say
 from quickroll.cli.parser import COMMANDS
-from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
-from quickroll.core.files import write_whole
-from quickroll.core.wording import count, printable
+from quickroll.interfaces.errors import INCOMPLETE_STATUS, QuickrollError
+from quickroll.interfaces.notices import count, printable
+from quickroll.process.files import write_whole
 from quickroll.reports.pages.report import as_html, write_report
 from quickroll.reports.scores import as_csv, as_markdown
 from quickroll.results.store.folder import open_run
-from quickroll.results.store.ownership import REPORT_FILE
+from quickroll.results.store.outputs import REPORT_FILE
 from quickroll.results.summary import Summary
 
 FORMATS = {".html": "html", ".htm": "html", ".md": "markdown", ".markdown": "markdown", ".csv": "csv"}

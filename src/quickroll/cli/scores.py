@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 
 from quickroll.cli.display import say, show
-from quickroll.core.errors import INCOMPLETE_STATUS
-from quickroll.core.request import shard_name
-from quickroll.core.timing import format_duration
-from quickroll.core.wording import count
-from quickroll.reports.failures import describe_failures, worst_first
-from quickroll.reports.measure_parts import measure_breakdowns
+from quickroll.interfaces.errors import INCOMPLETE_STATUS
+from quickroll.interfaces.notices import count
+from quickroll.process.timing import format_duration
+from quickroll.reports.measures import describe_failures, measure_breakdowns, worst_first
 from quickroll.reports.scores import score_table
-from quickroll.results.store.ownership import REPORT_FILE
+from quickroll.results.request import shard_name
+from quickroll.results.store.outputs import REPORT_FILE
 from quickroll.results.summary import Summary, index_ranges
 from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, total_usage
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from quickroll.cli.display import say, show
 from quickroll.cli.parser import COMMANDS
 from quickroll.cli.scores import MOST_LISTED, print_gaps, print_scores
-from quickroll.core.errors import QuickrollError
-from quickroll.core.timing import format_duration
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.process.timing import format_duration
 from quickroll.reports.labels import PATH_FLAGS
 from quickroll.reports.layout import TextTable
 from quickroll.reports.reproduction import python_call

@@ -3,7 +3,7 @@
 from quickroll.cli.display import Display, say
 from quickroll.cli.parser import COMMANDS
 from quickroll.cli.table import print_table
-from quickroll.core.errors import INCOMPLETE_STATUS
+from quickroll.interfaces.errors import INCOMPLETE_STATUS
 from quickroll.reports.pages.study import STUDY_PAGE
 from quickroll.studies.design import read_design
 from quickroll.studies.study import study

@@ -2,7 +2,7 @@
 
 from quickroll.cli.display import Display, say, show
 from quickroll.cli.parser import COMMANDS
-from quickroll.core.errors import INCOMPLETE_STATUS
+from quickroll.interfaces.errors import INCOMPLETE_STATUS
 from quickroll.reports.table.curve import curve_table
 from quickroll.settings.decoding import decode
 from quickroll.settings.options import Settings

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from quickroll.cli.display import emit, show
 from quickroll.cli.parser import COMMANDS
-from quickroll.core.errors import INCOMPLETE_STATUS, QuickrollError
-from quickroll.core.wording import printable
+from quickroll.interfaces.errors import INCOMPLETE_STATUS, QuickrollError
+from quickroll.interfaces.notices import printable
 from quickroll.reports.comparability import read_varied
 from quickroll.reports.table.figures import PaperTable, TableOptions, paper_table
 from quickroll.reports.table.finding import expand, find_runs

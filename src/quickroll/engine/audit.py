@@ -11,11 +11,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from quickroll.core.errors import LostError, QuickrollError
-from quickroll.core.records import FRAMES, REUSE, Needs, Observation, Outcome, Shortcuts
-from quickroll.core.shortcuts import Abridging, Frames
 from quickroll.engine.episode import Heartbeat, observe
 from quickroll.engine.measures import Measures
+from quickroll.interfaces.errors import LostError, QuickrollError
+from quickroll.interfaces.records import FRAMES, REUSE, Needs, Observation, Outcome, Shortcuts
+from quickroll.interfaces.simulation import Frames, ShortcutSimulator
 
 FIRST_GAP, LONGEST_GAP = 3, 20  # A worker's episodes between two checks, besides the first of each kind on each task.
 FEWEST_STEPS = 20  # Of the short check of a task's first episode.
@@ -74,7 +74,7 @@ class Auditor:
 class Audit:
     """The check of one episode."""
 
-    def __init__(self, simulator: Abridging, needs: Needs, heartbeat: Heartbeat) -> None:
+    def __init__(self, simulator: ShortcutSimulator, needs: Needs, heartbeat: Heartbeat) -> None:
         self.simulator, self.needs, self.heartbeat = simulator, needs, heartbeat
         self.hashes: dict[int, dict[str, int]] = {}  # Of what the policy read after each number of steps.
         self.has_read_a_stand_in = False  # A new prompt makes the policy look at a step that nobody expected.

@@ -6,13 +6,13 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import Notify
-from quickroll.core.policy import Abort, ActionRequest, PolicyRunner
-from quickroll.core.records import Array, Job, Sample
-from quickroll.core.simulation import Benchmark
 from quickroll.engine.schedule import JobQueue
 from quickroll.engine.watchdog import Watchdog
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notify
+from quickroll.interfaces.records import Array, EnvSpec, Job
+from quickroll.interfaces.runner import Abort, ActionRequest, PolicyRunner
+from quickroll.interfaces.simulation import Benchmark
 
 HOPELESS = 9  # Failed calls, with none that worked.
 
@@ -46,7 +46,7 @@ class Engine(ABC):
         """To one of the same kind, between runs. `warm_up` comes next."""
 
     @abstractmethod
-    def sample(self) -> Sample: ...
+    def sample(self) -> EnvSpec: ...
 
     @abstractmethod
     def run(self, replicas: Sequence[PolicyRunner], queue: JobQueue) -> None:

@@ -8,16 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from quickroll.core.observations import is_camera, with_prompt
-from quickroll.core.policy import Abort
-from quickroll.core.records import Array, Job, Needs, Observation, Outcome
-from quickroll.core.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_ONCE
-from quickroll.core.shortcuts import Abridging
-from quickroll.core.simulation import Simulator
-from quickroll.core.spaces import Space, random_action, whole_values
-from quickroll.core.timing import timed
 from quickroll.engine.measures import Measures
 from quickroll.engine.video_recorder import VideoRecorder
+from quickroll.interfaces.observations import is_camera, with_prompt
+from quickroll.interfaces.records import Array, Job, Needs, Observation, Outcome
+from quickroll.interfaces.runner import Abort
+from quickroll.interfaces.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_ONCE
+from quickroll.interfaces.simulation import ShortcutSimulator, Simulator
+from quickroll.interfaces.spaces import Space, random_action, whole_values
+from quickroll.process.timing import timed
 
 type Question = tuple[Sequence[Observation], bool, Space]  # The latest observations, and whether the policy restarts.
 type Playing = Generator[Question, Array | Abort, Outcome]
@@ -80,7 +79,7 @@ def play(
                 restart = False
             under_way.append(chunk.popleft())
             actions.append(under_way.popleft())
-            if isinstance(simulator, Abridging):
+            if isinstance(simulator, ShortcutSimulator):
                 is_wanted = is_read() or video.wants(len(actions), len(actions) == limit)
                 simulator.frames = "drawn" if is_wanted else "stale"
             with timed(seconds, "physics"):
@@ -103,7 +102,7 @@ def play(
     kept = measures.kept | ({SUCCESS_ONCE: ever_succeeded} if job.success_at_end else {})
     if job.headline not in (SUCCESS, RETURN, MAX_REWARD) and not math.isfinite(kept.get(job.headline, math.nan)):
         raise ValueError(f"the simulator gave no finite value for '{job.headline}', which is the score")
-    if isinstance(simulator, Abridging):
+    if isinstance(simulator, ShortcutSimulator):
         _book_usage(simulator, job, frames_read, seconds)
     outcome = Outcome(
         job,
@@ -115,7 +114,7 @@ def play(
         None,
         kept,
         tuple(measures.rises),
-        shortcuts=simulator.taken() if isinstance(simulator, Abridging) else frozenset(),
+        shortcuts=simulator.taken() if isinstance(simulator, ShortcutSimulator) else frozenset(),
         end_state=end_state,
     )
     if video.put_off and not (success and job.film_only_failure):
@@ -144,7 +143,7 @@ def _checksum(state: Observation) -> float:
     return float(values @ np.cos(np.arange(len(values))))
 
 
-def _book_usage(simulator: Abridging, job: Job, frames_read: int, seconds: dict[str, float]) -> None:
+def _book_usage(simulator: ShortcutSimulator, job: Job, frames_read: int, seconds: dict[str, float]) -> None:
     """Such an environment draws inside its steps."""
     usage = simulator.usage() | {"frames_read": frames_read}
     usage["physics"] = -usage["rendering"]
@@ -159,7 +158,7 @@ def _filmed_again(
     """Replay an episode to film it. Returns None if the replay differs, since no fault here may cost it."""
     job = replace(first.job, actions=first.actions, latency=0, film_only_failure=False)
     with suppress(Exception):
-        if isinstance(simulator, Abridging):
+        if isinstance(simulator, ShortcutSimulator):
             simulator.is_filmed, simulator.frames = True, "stale"
         simulator.reset(job.index, job.seed)
         again = yield from play(simulator, job, Needs(), {}, heartbeat)
@@ -175,7 +174,7 @@ def _in_worker_driver(simulator: Simulator, job: Job, needs: Needs) -> Callable[
         return lambda: simulator.expert_action()[None]
     if needs.driver == "random":
         # Gymnasium's own generator is default_rng(seed), and actions from that stream would know the start.
-        seed = [job.seed, 1] if isinstance(simulator, Abridging) else job.seed
+        seed = [job.seed, 1] if isinstance(simulator, ShortcutSimulator) else job.seed
         generator, space = np.random.default_rng(seed), simulator.action_form()
         return lambda: random_action(generator, *simulator.action_bounds, space)[None]
     return None

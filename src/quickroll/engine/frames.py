@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from quickroll.core.records import Observation
+from quickroll.interfaces.records import Observation
 
 type Layout = tuple[int, list[list[tuple[str, str, tuple[int, ...], int]]]]  # Size; key, dtype, shape, offset.
 

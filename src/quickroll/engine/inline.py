@@ -6,15 +6,15 @@ import os
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from quickroll.core.errors import QuickrollError, describe
-from quickroll.core.policy import Abort, ActionRequest, PolicyRunner
-from quickroll.core.records import Array, Job, Sample
-from quickroll.core.simulation import Benchmark
 from quickroll.engine.base import Engine, cannot_start
 from quickroll.engine.batching import split_batch
 from quickroll.engine.episode import Playing
 from quickroll.engine.scene import Scene
 from quickroll.engine.schedule import JobQueue
+from quickroll.interfaces.errors import QuickrollError, describe
+from quickroll.interfaces.records import Array, EnvSpec, Job
+from quickroll.interfaces.runner import Abort, ActionRequest, PolicyRunner
+from quickroll.interfaces.simulation import Benchmark
 
 
 def load_triton_first() -> None:
@@ -30,7 +30,7 @@ class InlineEngine(Engine):
         if environment:
             load_triton_first()
         self.size = size
-        self._sample: Sample | None = None
+        self._sample: EnvSpec | None = None
         self._scenes = [Scene(benchmark) for _ in range(size)]
 
     def warm_up(self, jobs: Sequence[Job], spares: Sequence[Job] = ()) -> None:
@@ -49,7 +49,7 @@ class InlineEngine(Engine):
         self.close()
         self.benchmark, self._sample, self._scenes = benchmark, None, [Scene(benchmark) for _ in self._scenes]
 
-    def sample(self) -> Sample:
+    def sample(self) -> EnvSpec:
         assert self._sample
         return self._sample
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from quickroll.core.records import PROGRESS
+from quickroll.interfaces.records import PROGRESS
 
 NOTABLE_RISE = 0.05  # So that an episode's record of its progress stays short.
 

@@ -6,16 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from quickroll.core.errors import ProcessLostError
-from quickroll.core.notices import Notice
-from quickroll.core.policy import ActionRequest, PolicyRunner
-from quickroll.core.records import Job, Sample
-from quickroll.core.simulation import Benchmark
 from quickroll.engine.base import Engine, cannot_start
 from quickroll.engine.batching import WaitingRoom
 from quickroll.engine.schedule import JobQueue
 from quickroll.engine.supervisor import Room, Supervisor
 from quickroll.engine.worker import SetUp, WorkerHandle
+from quickroll.interfaces.errors import ProcessLostError
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.records import EnvSpec, Job
+from quickroll.interfaces.runner import ActionRequest, PolicyRunner
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.process.hardware import tree_cpu_seconds
 
 FIRST_PATIENCE_SECONDS = 10  # How long the first batch on a CPU waits for the other workers to start.
@@ -30,7 +30,7 @@ class PoolEngine(Engine):
         self._environments = environments
         self._folder = Path.cwd()  # Read now, since a policy may change the working folder.
         self._trials: Sequence[Job] = []
-        self._sample: Sample | None = None
+        self._sample: EnvSpec | None = None
 
     def _spawn(self, slot: int) -> WorkerHandle:
         return WorkerHandle(self.benchmark, self._environments[slot], self._timeout, self._folder)
@@ -52,12 +52,12 @@ class PoolEngine(Engine):
         for worker in self.workers:
             worker.send(benchmark)
 
-    def sample(self) -> Sample:
+    def sample(self) -> EnvSpec:
         spares = iter(self._trials[1:])
         while self._sample is None:
             try:
                 answer = self.workers[0].child.receive()
-                reason = None if isinstance(answer, Sample) else answer.error
+                reason = None if isinstance(answer, EnvSpec) else answer.error
             except ProcessLostError as error:
                 reason = str(error)
             if reason is None:

@@ -7,16 +7,15 @@ from dataclasses import replace
 from logging.handlers import BufferingHandler
 from typing import cast
 
-from quickroll.core.errors import LostError, QuickrollError, describe
-from quickroll.core.notices import Notice, condition, warning
-from quickroll.core.records import SHORTCUTS, Job, Key, Needs, Outcome, Sample, Task, scene_of
-from quickroll.core.shortcuts import Abridging
-from quickroll.core.simulation import SIMULATOR_LOG, Benchmark, Simulator, with_its_methods
-from quickroll.core.timing import timed
 from quickroll.engine.audit import Audit, Auditor
 from quickroll.engine.episode import BadActionsError, Heartbeat, Playing, play
 from quickroll.engine.symptoms import symptoms
+from quickroll.interfaces.errors import LostError, QuickrollError, describe
+from quickroll.interfaces.notices import Notice, condition, warning
+from quickroll.interfaces.records import SHORTCUTS, EnvSpec, Job, Key, Needs, Outcome, Task, scene_of
+from quickroll.interfaces.simulation import SIMULATOR_LOG, Benchmark, ShortcutSimulator, Simulator, with_its_methods
 from quickroll.process.heap import give_back_freed_memory
+from quickroll.process.timing import timed
 
 SWEEP_SECONDS = 1  # Collecting garbage takes 20 ms, which is more than a small scene does.
 
@@ -55,7 +54,7 @@ class Scene:
             self._ready_for = job.key, job.seed, job.env_shortcuts
         return simulator
 
-    def sample(self, job: Job) -> Sample:
+    def sample(self, job: Job) -> EnvSpec:
         self._ready_for = None
         caveats = [warning(text, "repeatability") for text in self._simulator(job).caveats(job.seed)]
         simulator = self.set_up(job)
@@ -65,7 +64,7 @@ class Scene:
         sensors = dict(simulator.sensor_shapes())
         raw = simulator.raw_observation()
         cameras, space = dict(simulator.cameras), simulator.action_form()
-        return Sample(job.task, state, cameras, len(bounds[0]), simulator.fps, caveats, sensors, raw, space, bounds)
+        return EnvSpec(job.task, state, cameras, len(bounds[0]), simulator.fps, caveats, sensors, raw, space, bounds)
 
     def begin(self, job: Job, needs: Needs, heartbeat: Heartbeat = lambda steps: None) -> Playing:
         """Raises only `QuickrollError`, which no retry would cure."""
@@ -98,10 +97,10 @@ class Scene:
     def _play(
         self, simulator: Simulator, job: Job, needs: Needs, seconds: dict[str, float], heartbeat: Heartbeat
     ) -> Playing:
-        is_declared = isinstance(simulator, Abridging) and simulator.allowed and not simulator.is_known
+        is_declared = isinstance(simulator, ShortcutSimulator) and simulator.allowed and not simulator.is_known
         if not is_declared or job.actions is not None:
             return (yield from play(simulator, job, needs, seconds, heartbeat))
-        audit = Audit(cast(Abridging, simulator), needs, heartbeat)
+        audit = Audit(cast(ShortcutSimulator, simulator), needs, heartbeat)
         outcome = yield from play(simulator, job, needs, seconds, heartbeat, audit.record)
         with timed(seconds, "physics"):
             self._auditor.check(outcome, audit)
@@ -125,7 +124,7 @@ class Scene:
             self._built[1].vary(job.task)
             self._built = job.task, self._built[1]
         simulator = self._built[1]
-        if isinstance(simulator, Abridging):
+        if isinstance(simulator, ShortcutSimulator):
             simulator.declared = {None: None, True: SHORTCUTS, False: frozenset[str]()}[job.env_shortcuts]
             simulator.is_filmed, simulator.frames = job.actions is not None, "stale"
         return simulator

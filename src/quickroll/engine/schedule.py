@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Protocol
 
-from quickroll.core.records import Job, Key, Outcome, Task, scene_of
+from quickroll.interfaces.records import Job, Key, Outcome, Task, scene_of
 
 ATTEMPTS = 3
 BLAMELESS_ATTEMPT = 1 / 16  # It counts a little, so that a run always ends.

@@ -4,12 +4,12 @@ import selectors
 import time
 from collections.abc import Callable, Sequence
 
-from quickroll.core.errors import ProcessLostError
-from quickroll.core.policy import ActionRequest, PolicyRunner
-from quickroll.core.records import Outcome
 from quickroll.engine.batching import WaitingRoom
 from quickroll.engine.schedule import JobQueue
 from quickroll.engine.worker import Alive, Play, Played, Waiting, WorkerHandle
+from quickroll.interfaces.errors import ProcessLostError
+from quickroll.interfaces.records import Outcome
+from quickroll.interfaces.runner import ActionRequest, PolicyRunner
 
 ROUND_SECONDS = 0.02
 

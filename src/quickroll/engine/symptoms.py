@@ -1,9 +1,9 @@
-"""Finds the usual mistakes in the actions of an episode that failed. `run/symptoms.py` decides when to show them."""
+"""Finds the usual mistakes in the actions of an episode that failed. `run/scoreboard.py` decides when to show them."""
 
 import numpy as np
 
-from quickroll.core.records import Array, Outcome
-from quickroll.core.traits import Traits
+from quickroll.interfaces.records import Array, Outcome
+from quickroll.interfaces.simulation import Traits
 
 NORMALISED = 5  # Normalised values rarely get further from zero than this.
 STEADY_STEPS = 5  # A gripper command that lasts this long is meant, and is not noise.

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from quickroll.core.observations import fitted
-from quickroll.core.records import Array, Job
-from quickroll.core.shortcuts import Abridging
-from quickroll.core.simulation import Simulator
-from quickroll.core.timing import timed
+from quickroll.interfaces.observations import fitted
+from quickroll.interfaces.records import Array, Job
+from quickroll.interfaces.simulation import ShortcutSimulator, Simulator
+from quickroll.process.timing import timed
 
 BLIND_FRAMES_PER_SECOND = 4
 MOST_HELD_BYTES = 40_000_000
@@ -67,7 +66,7 @@ class VideoRecorder:
         self._only_what_is_seen = job.video == "seen" and policy_sees
         # Such a video is made afterwards, from the episode's actions: most of a failure's would be thrown away, and
         # drawing may disturb someone else's environment.
-        is_delicate = isinstance(simulator, Abridging) and job.actions is None
+        is_delicate = isinstance(simulator, ShortcutSimulator) and job.actions is None
         self.put_off = (job.film_only_failure or is_delicate) and job.video != "none" and not self._only_what_is_seen
         self._encoder = None if job.video == "none" or self.put_off else VideoEncoder(simulator.fps, job.video_size)
         self._held: list[tuple[Array, int]] = []  # Not encoded until it is known that they are wanted.

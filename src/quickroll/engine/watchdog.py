@@ -8,8 +8,8 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-from quickroll.core.notices import Notice, Notify
-from quickroll.core.timing import format_duration, repeating
+from quickroll.interfaces.notices import Notice, Notify
+from quickroll.process.timing import format_duration, repeating
 
 QUICKROLL = str(Path(__file__).parents[1])
 

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from quickroll.benchmarks.proxy import guests_cpu_seconds
-from quickroll.core.errors import QuickrollError, describe
-from quickroll.core.policy import Abort
-from quickroll.core.records import Array, Job, Needs, Observation, Outcome
-from quickroll.core.simulation import Benchmark
-from quickroll.core.spaces import Space
 from quickroll.engine.frames import Frames, Layout, new_memory
 from quickroll.engine.scene import Scene
+from quickroll.interfaces.errors import QuickrollError, describe
+from quickroll.interfaces.records import Array, Job, Needs, Observation, Outcome
+from quickroll.interfaces.runner import Abort
+from quickroll.interfaces.simulation import Benchmark
+from quickroll.interfaces.spaces import Space
 from quickroll.process.children import Child
 
 HEARTBEAT_SECONDS = 0.5
@@ -28,7 +28,7 @@ NICENESS = 5  # The one model is what every worker waits for, so its threads go 
 
 class SetUp(NamedTuple):
     job: Job
-    describe: bool  # If so, answered by a `Sample`, or by an `Outcome` with an error.
+    describe: bool  # If so, answered by an `EnvSpec`, or by an `Outcome` with an error.
 
 
 class Play(NamedTuple):

@@ -14,14 +14,14 @@ from typing import Any, Self
 from safetensors import SafetensorError, safe_open
 
 from quickroll.bridge.configs import PLUGIN_FLAG, policy_config
+from quickroll.bridge.families import family_of
 from quickroll.bridge.imports import import_lerobot, load_plugin
 from quickroll.bridge.versions import require_lerobot
-from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import as_run
-from quickroll.core.families import family_of
-from quickroll.core.files import file_hash, read_at_most
-from quickroll.core.policy import PolicySource
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.runner import PolicySource
 from quickroll.policies import hub
+from quickroll.process.files import file_hash, read_at_most
+from quickroll.results.identity import as_run
 from quickroll.settings import notation
 from quickroll.settings.decoding import decode_value, with_overrides
 

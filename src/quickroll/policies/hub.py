@@ -5,7 +5,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from quickroll.core.errors import QuickrollError, describe
+from quickroll.interfaces.errors import QuickrollError, describe
 from quickroll.settings.decoding import as_path
 
 INSIDE_A_TRAINING_RUN = ("", "pretrained_model", "last/pretrained_model", "checkpoints/last/pretrained_model")

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import condition
-from quickroll.core.policy import LoadContext
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import condition
+from quickroll.interfaces.runner import LoadContext
+from quickroll.interfaces.simulation import Benchmark
 
 OVERRIDE = "--eval.allow_mismatch=true"
 

@@ -1,25 +1,26 @@
 """Observations and actions as NumPy arrays, for policies that are not LeRobot's."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.observations import OWN_KEYS, PROMPT, feature_name, is_camera, prompt_of
-from quickroll.core.records import Array, Observation, Sample
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.observations import OWN_KEYS, PROMPT, feature_name, is_camera, prompt_of
+from quickroll.interfaces.records import Array, EnvSpec, Observation
+from quickroll.interfaces.simulation import Benchmark
 
 LIBERO_ROTATION = "robot_state/eef/quat"
 SENSORS = ("depth", "segmentation", "intrinsics", "extrinsics")  # They come as the policy should see them.
 NAMES = {key: name for name, key in OWN_KEYS.items()}
+USUAL_NAMES = {"agentview_image": "image", "robot0_eye_in_hand_image": "image2"}
 
 
 def is_libero(benchmark: Benchmark) -> bool:
     return str((benchmark.lerobot_flags() or {}).get("type")).startswith("libero")
 
 
-def gives_raw_libero(benchmark: Benchmark, sample: Sample) -> bool:
+def gives_raw_libero(benchmark: Benchmark, sample: EnvSpec) -> bool:
     return LIBERO_ROTATION in sample.state or (is_libero(benchmark) and not benchmark.traits().is_lerobots_own)
 
 
@@ -63,3 +64,19 @@ def named(observation: Observation, text: str, is_raw_libero: bool, rename_map: 
             )
         arrays[name] = value.astype(np.float32 if value.dtype.kind == "f" else value.dtype, order="C")
     return {**arrays, "task": prompt_of(observation, text)}
+
+
+class LiberoCameras(NamedTuple):
+    """Each is a key of the observation, or None if the run leaves that camera out."""
+
+    scene: str | None = None
+    wrist: str | None = None
+
+
+def libero_cameras(benchmark: Benchmark, sample: EnvSpec) -> LiberoCameras:
+    settings = benchmark.experiment()
+    names = settings.get("cameras") or settings.get("camera_name_mapping") or USUAL_NAMES
+    keys = [f"pixels/{names.get(camera)}" for camera in USUAL_NAMES]
+    if sample.cameras.keys() - keys:  # An environment server has names of its own, so there is only their order.
+        return LiberoCameras(*list(sample.cameras)[:2])
+    return LiberoCameras(*(key if key in sample.cameras else None for key in keys))

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from quickroll.core.errors import QuickrollError, unknown, unknown_flag
-from quickroll.core.families import family_of
-from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource
-from quickroll.core.records import Sample
-from quickroll.core.simulation import Benchmark
+from quickroll.bridge.families import family_of
+from quickroll.interfaces.errors import QuickrollError, unknown, unknown_flag
+from quickroll.interfaces.records import EnvSpec
+from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.checkpoint import Checkpoint
 from quickroll.policies.python.entry import EntrySource
 from quickroll.policies.python.sb3 import StableBaselinesSource, saved_model
@@ -20,7 +20,7 @@ NEED_NO_CHECKPOINT = ("expert", "random", "python", "remote")
 class CheckpointSource(Checkpoint):
     """A checkpoint as a policy to run, which takes PyTorch."""
 
-    def check(self, benchmark: Benchmark, sample: Callable[[], Sample | None]) -> None:
+    def check(self, benchmark: Benchmark, sample: Callable[[], EnvSpec | None]) -> None:
         config = self.lerobot_config()
         from quickroll.policies.lerobot.loading import check_fit
 

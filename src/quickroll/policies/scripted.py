@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from quickroll.core.policy import ActionRequest, LoadContext, PolicyRunner, PolicySource
-from quickroll.core.records import Array, Needs
+from quickroll.interfaces.records import Array, Needs
+from quickroll.interfaces.runner import ActionRequest, LoadContext, PolicyRunner, PolicySource
 
 
 class InWorkerPolicy(PolicyRunner):

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from quickroll.core.observations import PROMPT, prompt_of
-from quickroll.core.policy import ActionRequest, PolicyRunner
-from quickroll.core.records import Array, Job, Observation, Sample
+from quickroll.interfaces.observations import PROMPT, prompt_of
+from quickroll.interfaces.records import Array, EnvSpec, Job, Observation
+from quickroll.interfaces.runner import ActionRequest, PolicyRunner
 
 
 class SyntheticEpisode:
     """An episode in which every step looks different, whatever the policy does."""
 
-    def __init__(self, sample: Sample, seed: int, text: str | None = None) -> None:
+    def __init__(self, sample: EnvSpec, seed: int, text: str | None = None) -> None:
         self._state = {key: value for key, value in sample.state.items() if key != PROMPT}
         text = prompt_of(sample.state, sample.task.text) if text is None else text
         self._job = Job(replace(sample.task, text=text), 0, seed)

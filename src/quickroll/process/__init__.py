@@ -1,1 +1,1 @@
-"""Child processes and other Pythons, and this machine's cores, memory and renderers."""
+"""What quickroll needs of the machine: processes, other Pythons, files, cores, memory, GPUs and renderers."""

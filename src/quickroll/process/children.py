@@ -26,9 +26,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
-from quickroll.core.errors import ProcessLostError, QuickrollError, describe
-from quickroll.core.timing import format_duration
+from quickroll.interfaces.errors import ProcessLostError, QuickrollError, describe
 from quickroll.process.lifeline import die_with_parent
+from quickroll.process.timing import format_duration
 
 USERS_PATH = "QUICKROLL_USERS_PYTHONPATH"  # A child's own names this Python's packages, which no other Python may get.
 START_SECONDS = 600  # A container may have to be fetched first.

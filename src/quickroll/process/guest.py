@@ -14,7 +14,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from quickroll.core.errors import CallError, ProcessLostError, QuickrollError
+from quickroll.interfaces.errors import CallError, ProcessLostError, QuickrollError
 from quickroll.process import lifeline
 from quickroll.process.children import START_SECONDS, USERS_PATH, Child, Descriptors, Process, kill_group
 from quickroll.process.portable import installs
@@ -22,15 +22,14 @@ from quickroll.process.portable.wire import Wire
 
 ROOT = Path(__file__).parents[1]
 SENT = (
-    "core/errors.py",
-    "core/limits.py",
-    "core/patching.py",
-    "core/spaces.py",
-    "core/user_policy.py",
+    "interfaces/errors.py",
+    "interfaces/observations.py",
+    "interfaces/policy.py",
+    "interfaces/spaces.py",
     "process/lifeline.py",
     "**/portable/**/*.py",
 )
-PUBLIC = "from quickroll.core.errors import QuickrollError\nfrom quickroll.core.user_policy import Policy\n"
+PUBLIC = "from quickroll.interfaces.errors import QuickrollError\nfrom quickroll.interfaces.policy import Policy\n"
 # Some launchers accept only one line of code. This one receives the guest's modules over a socket and runs them.
 # If quickroll has been killed meanwhile, it removes the folder of the socket.
 FIRST_LINE = (

@@ -5,7 +5,7 @@ import gc
 import mmap
 import platform
 
-from quickroll.core.records import Array
+from quickroll.interfaces.records import Array
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 LARGEST_ON_HEAP = 32 * 2**20  # The most that glibc allows.

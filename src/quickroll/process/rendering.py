@@ -5,8 +5,8 @@ import sys
 from functools import partial
 from typing import NamedTuple
 
-from quickroll.core.errors import QuickrollError, unknown
-from quickroll.core.renderer import NO_RENDERER, SOFTWARE, Renderer
+from quickroll.interfaces.errors import QuickrollError, unknown
+from quickroll.interfaces.records import NO_RENDERER, SOFTWARE, Renderer
 from quickroll.process.children import probe
 from quickroll.process.portable.egl import choose_egl_device, egl_devices, is_software
 

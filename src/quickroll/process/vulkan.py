@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.renderer import SOFTWARE, VULKAN_DEVICE, Renderer
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.records import SOFTWARE, VULKAN_DEVICE, Renderer
 from quickroll.process.children import probe
 
 DRIVER_VARIABLES = ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")  # Older loaders read only the second.

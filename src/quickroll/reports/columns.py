@@ -6,7 +6,7 @@ Tables, sweeps, curves and races all rank by the last column, so they rank by th
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from quickroll.core.errors import QuickrollError
+from quickroll.interfaces.errors import QuickrollError
 from quickroll.results.metrics import Metric
 from quickroll.results.stats.outcomes import Outcomes
 from quickroll.results.summary import Summary, in_order

@@ -11,11 +11,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from quickroll.core.experiment import DETAILS, Differences, differences, fingerprint
-from quickroll.core.wording import listed
+from quickroll.interfaces.notices import listed
 from quickroll.reports.table.finding import Entry
 from quickroll.results.identity import task_differences, task_terms
 from quickroll.results.summary import Summary
+from quickroll.settings.experiment import DETAILS, Differences, differences, fingerprint
 from quickroll.settings.flags import flag_name, split_values
 from quickroll.settings.options import SETTING_FLAG
 

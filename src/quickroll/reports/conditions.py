@@ -2,8 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 
-from quickroll.core.notices import Kind, Notice
-from quickroll.core.wording import listed
+from quickroll.interfaces.notices import Kind, Notice, listed
 from quickroll.reports.labels import distinct_parts
 from quickroll.results.summary import Summary
 

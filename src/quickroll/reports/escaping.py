@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from quickroll.core.wording import printable
+from quickroll.interfaces.notices import printable
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {

@@ -4,15 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from quickroll.core.files import write_whole
-from quickroll.core.records import Variant
-from quickroll.core.request import shard_name
+from quickroll.interfaces.records import Variant
+from quickroll.process.files import write_whole
 from quickroll.reports.columns import papers_means
 from quickroll.results.metrics import Metric
+from quickroll.results.request import shard_name
 from quickroll.results.stats.intervals import Uncertainty
 from quickroll.results.stats.sequential import Estimate
 from quickroll.results.store.database import Score
-from quickroll.results.store.videos import copy_video, own_video, video_path
+from quickroll.results.store.outputs import copy_video, own_video, video_path
 from quickroll.results.summary import BREAKDOWNS, Summary
 from quickroll.results.tally import Tally, TaskResult
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from quickroll.core.families import FAMILIES
+from quickroll.bridge.families import FAMILIES
 from quickroll.settings import notation
 
 PATH_FLAGS = (

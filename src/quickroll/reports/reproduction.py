@@ -2,8 +2,8 @@
 
 import shlex
 
-from quickroll.core.records import Task
-from quickroll.results.store.videos import task_folder
+from quickroll.interfaces.records import Task
+from quickroll.results.store.outputs import task_folder
 from quickroll.results.summary import Summary
 from quickroll.settings.flags import section
 

@@ -5,11 +5,11 @@ import io
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from quickroll.core.records import PROGRESS
+from quickroll.interfaces.records import PROGRESS
 from quickroll.reports.columns import papers_means
 from quickroll.reports.escaping import escape_formula
 from quickroll.reports.layout import TextTable, markdown
-from quickroll.reports.measure_parts import measure_breakdowns
+from quickroll.reports.measures import measure_breakdowns
 from quickroll.results.metrics import Metric, is_a_part
 from quickroll.results.summary import Summary
 from quickroll.results.tally import Tally

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.patching import patched
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.process.portable.patching import patched
 from quickroll.reports.eval_info import videos_of
 from quickroll.results.summary import Summary
 from quickroll.settings.options import WandbSettings

@@ -12,20 +12,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import (
+from quickroll.bridge.families import family_of
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice, condition
+from quickroll.interfaces.records import Task
+from quickroll.results.request import Shard
+from quickroll.settings.experiment import (
     DETAILS,
     Differences,
     Experiment,
     Partial,
-    as_run,
     canonical,
     differences,
     list_differences,
 )
-from quickroll.core.notices import Notice, condition
-from quickroll.core.records import Task
-from quickroll.core.request import Shard
 from quickroll.settings.secrets import NEW_SALT, hidden
 
 LAUNCH_VARIABLE = "QUICKROLL_LAUNCH"  # Tells a shard which command started it.
@@ -135,3 +135,13 @@ def reuse(there: Identity, now: Identity, folder: Path, resume: bool) -> list[No
 
 def resumed(doubt: str) -> Notice:
     return condition(f"Episodes of an earlier command were kept with --resume=true, although {doubt}.", "reuse")
+
+
+def as_run(experiment: Experiment) -> Experiment:
+    """With the number of actions that a call really gives: a policy with a horizon cuts its chunk short silently."""
+    policy = experiment["policy"]
+    sizes = [policy.get(name) for name in ("n_action_steps", "horizon", "n_obs_steps")]
+    if not family_of(policy.get("type")).cuts_chunk_at_horizon or not all(isinstance(size, int) for size in sizes):
+        return experiment
+    asked, horizon, observed = sizes
+    return experiment | {"policy": policy | {"n_action_steps": min(asked, horizon - observed + 1)}}

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from quickroll.core.records import PROGRESS
-from quickroll.core.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_AT_END, SUCCESS_ONCE, Scoring
+from quickroll.interfaces.records import PROGRESS
+from quickroll.interfaces.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_AT_END, SUCCESS_ONCE, Scoring
 from quickroll.results.stats.intervals import UNBOUNDED, Interval, Uncertainty
 from quickroll.results.stats.sequential import Estimate
 from quickroll.results.store.database import Score

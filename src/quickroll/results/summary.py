@@ -8,19 +8,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from quickroll.core.experiment import Experiment
-from quickroll.core.notices import Notice, condition
-from quickroll.core.records import Task, Variant
-from quickroll.core.request import Request, Shard
-from quickroll.core.sampling import Order
-from quickroll.core.scoring import SUCCESS
-from quickroll.core.wording import count
+from quickroll.interfaces.notices import Notice, condition, count
+from quickroll.interfaces.records import Task, Variant
+from quickroll.interfaces.scoring import SUCCESS
 from quickroll.results.metrics import Metric
+from quickroll.results.request import Order, Request, Shard
 from quickroll.results.stats.intervals import sample_interval
 from quickroll.results.stats.sequential import Estimate, FairSample
 from quickroll.results.store.database import Command
 from quickroll.results.store.folder import StoredRun
 from quickroll.results.tally import Tally, TaskResult
+from quickroll.settings.experiment import Experiment
 from quickroll.settings.flags import Flags, parse_arguments
 
 MOST_TASKS_SHOWN = 150  # In a table that people read.

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quickroll.core.records import PROGRESS, Task, start_of
+from quickroll.interfaces.records import PROGRESS, Task, start_of
 from quickroll.results.metrics import Metric
 from quickroll.results.stats.intervals import Interval, Uncertainty, wilson
 from quickroll.results.stats.outcomes import Outcomes, TaskScores

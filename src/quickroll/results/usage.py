@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from quickroll.core.timing import time_covered
+from quickroll.process.timing import time_covered
 from quickroll.results.store.database import Command
 
 WORKER_PHASES = ("reset", "physics", "rendering", "video", "idle")

@@ -2,9 +2,9 @@
 
 import time
 
-from quickroll.core.notices import Notice, Notify
-from quickroll.core.policy import PolicyRunner
 from quickroll.engine.base import Engine
+from quickroll.interfaces.notices import Notice, Notify
+from quickroll.interfaces.runner import PolicyRunner
 from quickroll.policies.synthetic import SyntheticEpisode, first_turns
 
 CALLS_WATCHED = 6

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from quickroll.core.policy import PolicySource
-from quickroll.core.renderer import Renderer
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.records import Renderer
+from quickroll.interfaces.runner import PolicySource
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.process.gpus import gpu_at
 from quickroll.process.hardware import free_gigabytes
 from quickroll.settings.options import EvalSettings

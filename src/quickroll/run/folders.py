@@ -7,16 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import fingerprint
-from quickroll.core.notices import Notice
-from quickroll.core.records import Task
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.records import Task
 from quickroll.results.identity import Identity, task_differences, task_terms
 from quickroll.results.store.admission import Admission, read_to_continue
 from quickroll.results.store.folder import StoredRun, read_folders, stored_facts
-from quickroll.results.store.ownership import REPORT_FILE
+from quickroll.results.store.outputs import REPORT_FILE
 from quickroll.results.summary import Summary
 from quickroll.run.plan import Plan
+from quickroll.settings.experiment import fingerprint
 from quickroll.settings.options import JobSettings
 
 DEFAULT_ROOT = Path("outputs/eval")

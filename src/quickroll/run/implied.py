@@ -3,8 +3,8 @@
 from quickroll.benchmarks.lerobot_fields import MirroredBenchmark
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.registry import BUILT_IN, benchmark_name, open_benchmark
-from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import Notify
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notify
 from quickroll.policies.checkpoint import Checkpoint
 from quickroll.policies.scripted import ScriptedSource
 from quickroll.results.store.folder import read_folders, store_paths

@@ -5,10 +5,10 @@ import contextlib
 from collections import defaultdict
 from dataclasses import replace
 
-from quickroll.core.files import write_whole
-from quickroll.core.records import Job, Outcome, Task
+from quickroll.interfaces.records import Job, Outcome, Task
+from quickroll.process.files import write_whole
 from quickroll.results.store.folder import StoredRun
-from quickroll.results.store.videos import own_video, video_path
+from quickroll.results.store.outputs import own_video, video_path
 from quickroll.run.plan import Plan
 
 

@@ -8,16 +8,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import Notice, Notify
-from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource
-from quickroll.core.records import Job, Outcome, Sample, Task
-from quickroll.core.renderer import NO_RENDERER, Renderer
-from quickroll.core.simulation import Benchmark
 from quickroll.engine.base import Engine
 from quickroll.engine.inline import InlineEngine
 from quickroll.engine.pool import PoolEngine
 from quickroll.engine.schedule import JobQueue, Schedule
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice, Notify
+from quickroll.interfaces.records import NO_RENDERER, EnvSpec, Job, Outcome, Renderer, Task
+from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.process.gpus import gpu_at, visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores
 from quickroll.process.rendering import choose_renderer
@@ -75,7 +74,7 @@ class LocalBackend:
     def _chooser(self, benchmark: Benchmark) -> Callable[[str, str | None, int], Renderer]:
         return benchmark.traits().choose_renderer or self._choose_renderer
 
-    def sample(self, work: RunSpec, job: Job, notify: Notify = lambda notice: None) -> Sample:
+    def sample(self, work: RunSpec, job: Job, notify: Notify = lambda notice: None) -> EnvSpec:
         with self._warmed_up(work, lambda _: [job], notify) as engine:
             return engine.sample()
 

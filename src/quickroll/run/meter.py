@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol
 
-from quickroll.core.policy import PolicyRunner
-from quickroll.core.timing import repeating
 from quickroll.engine.base import Engine
+from quickroll.interfaces.runner import PolicyRunner
 from quickroll.process.gpus import gpu_load
+from quickroll.process.timing import repeating
 
 GPU_SAMPLE_SECONDS = 0.5
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from quickroll.benchmarks.registry import plugins
+from quickroll.bridge.families import FAMILIES
 from quickroll.bridge.imports import package_folder
-from quickroll.core.experiment import fingerprint
-from quickroll.core.families import FAMILIES
-from quickroll.core.policy import PolicySource
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.runner import PolicySource
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.checkpoint import Checkpoint
 from quickroll.policies.python.named_files import named_files
 from quickroll.process.guest import ask_once, guest_command
 from quickroll.process.portable import installs
+from quickroll.settings.experiment import fingerprint
 
 
 class Evidence(NamedTuple):

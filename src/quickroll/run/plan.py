@@ -7,20 +7,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from quickroll.bridge.versions import installed_version, version_warning
-from quickroll.core.experiment import Experiment
-from quickroll.core.notices import Notice, condition, warning
-from quickroll.core.policy import ModelOptions, PolicySource
-from quickroll.core.records import Job, Key, Task, VideoMode
-from quickroll.core.renderer import Renderer
-from quickroll.core.request import Request
-from quickroll.core.sampling import Order
-from quickroll.core.simulation import Benchmark
-from quickroll.core.wording import count
+from quickroll.interfaces.notices import Notice, condition, count, warning
+from quickroll.interfaces.records import Job, Key, Renderer, Task, VideoMode
+from quickroll.interfaces.runner import ModelOptions, PolicySource
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.results.identity import LAUNCH_VARIABLE, Identity, Launch
 from quickroll.results.metrics import Metric
+from quickroll.results.request import Order, Request
 from quickroll.results.store.study_file import STUDY_FILE
-from quickroll.settings.latency import Latency
-from quickroll.settings.options import EvalSettings, Settings
+from quickroll.settings.experiment import Experiment
+from quickroll.settings.options import EvalSettings, Latency, Settings
 
 
 class RunSpec(NamedTuple):

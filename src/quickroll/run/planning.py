@@ -12,22 +12,17 @@ from typing import Any, Protocol
 from quickroll.benchmarks.gym.survey import trials_limited_to
 from quickroll.benchmarks.registry import benchmark_name, open_benchmark
 from quickroll.bridge.versions import lerobot
-from quickroll.core.errors import QuickrollError, not_installed
-from quickroll.core.experiment import DETAILS, canonical, differences, installed_versions
-from quickroll.core.limits import MAX_EPISODES, require_range
-from quickroll.core.notices import Notify
-from quickroll.core.policy import PolicySource
-from quickroll.core.progress import Progress
-from quickroll.core.records import Task
-from quickroll.core.renderer import NO_RENDERER, Renderer
-from quickroll.core.request import Request
-from quickroll.core.sampling import Order
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.errors import MAX_EPISODES, QuickrollError, not_installed, require_range
+from quickroll.interfaces.notices import Notify, Progress
+from quickroll.interfaces.records import NO_RENDERER, Renderer, Task
+from quickroll.interfaces.runner import PolicySource
+from quickroll.interfaces.simulation import Benchmark, installed_versions
 from quickroll.policies.registry import open_policy
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import default_threads, usable_cores
 from quickroll.results.identity import Identity, Launch, as_stored, task_terms
 from quickroll.results.metrics import Metric
+from quickroll.results.request import Order, Request
 from quickroll.results.stats.stopping import episodes_for_precision
 from quickroll.results.store.folder import StoredRun, read_folders, stored_facts
 from quickroll.run.folders import DEFAULT_ROOT, default_folder
@@ -37,9 +32,9 @@ from quickroll.run.plan import Plan
 from quickroll.run.replicas.allotment import replica_cores
 from quickroll.run.resuming import former_flags, with_former_flags
 from quickroll.settings import notation
+from quickroll.settings.experiment import DETAILS, canonical, differences
 from quickroll.settings.flags import naming_the_file
-from quickroll.settings.latency import Latency
-from quickroll.settings.options import Settings
+from quickroll.settings.options import Latency, Settings
 from quickroll.settings.secrets import hidden, salt_in
 
 

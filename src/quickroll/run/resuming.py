@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from quickroll.benchmarks.registry import benchmark_name
-from quickroll.core.errors import QuickrollError
+from quickroll.interfaces.errors import QuickrollError
 from quickroll.policies.python.sb3 import saved_model
 from quickroll.results.store.folder import open_run, read_folders, store_paths, stored_facts
 from quickroll.results.summary import Summary

@@ -1,6 +1,7 @@
 """The sink of a run: it stores each episode as it ends, keeps the user informed, and knows when enough is known."""
 
 import contextlib
+import queue
 import threading
 import time
 from collections import Counter
@@ -9,13 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import Notice, condition, warning
-from quickroll.core.policy import reloaded
-from quickroll.core.progress import Progress
-from quickroll.core.records import Outcome, Task
-from quickroll.core.wording import count
 from quickroll.engine.schedule import Schedule
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice, Progress, condition, count, warning
+from quickroll.interfaces.records import Outcome, Task
+from quickroll.interfaces.runner import reloaded
 from quickroll.results.identity import Identity
 from quickroll.results.store.admission import Admission, admitted, discard
 from quickroll.results.store.database import Store, score_of
@@ -25,14 +24,49 @@ from quickroll.run.folders import finished_as_asked, fresh_notices
 from quickroll.run.kept_videos import KeptVideos
 from quickroll.run.meter import Meter
 from quickroll.run.plan import Plan
-from quickroll.run.scoreboard import Scoreboard
-from quickroll.run.symptoms import Symptoms
-from quickroll.run.writer import Writer
+from quickroll.run.scoreboard import Scoreboard, Symptoms
 from quickroll.settings.secrets import scrubbed
 
 ERRORS_SHOWN = 5
 
 type Publish = Callable[[Summary], Summary]  # Writes the files that show a run's results.
+LONGEST_QUEUE = 256  # Past this, waiting is better than holding yet more that a kill would lose.
+
+
+class Writer[T]:
+    """Hands `write` all that has come since its last call. Its failure is raised by the next `put` or `close`."""
+
+    def __init__(self, write: Callable[[list[T]], None]) -> None:
+        self._write = write
+        self._queue: queue.Queue[T | None] = queue.Queue(LONGEST_QUEUE)
+        self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def put(self, item: T) -> None:
+        if self._failure:
+            raise self._failure
+        self._queue.put(item)
+
+    def close(self) -> None:
+        """Returns when all is written."""
+        if self._thread.is_alive():
+            self._queue.put(None)
+            self._thread.join()
+        if self._failure:
+            raise self._failure
+
+    def _work(self) -> None:
+        while True:
+            taken = [self._queue.get(), *(self._queue.get() for _ in range(self._queue.qsize()))]
+            items = [item for item in taken if item is not None]
+            try:
+                if items and not self._failure:
+                    self._write(items)
+            except Exception as error:
+                self._failure = error
+            if len(items) < len(taken):
+                return
 
 
 @contextlib.contextmanager

@@ -5,11 +5,10 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Self
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import DETAILS, fingerprint
-from quickroll.core.policy import PolicySource, reloaded
-from quickroll.core.progress import Progress
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Progress
+from quickroll.interfaces.runner import PolicySource, reloaded
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.results.store.admission import Admission
 from quickroll.results.summary import Summary
 from quickroll.run.folders import check_resumable
@@ -20,6 +19,7 @@ from quickroll.run.planning import make_plan
 from quickroll.run.ray.driver import RayBackend
 from quickroll.run.run_writer import Publish, open_run_writer
 from quickroll.run.slurm.backend import run_on_slurm
+from quickroll.settings.experiment import DETAILS, fingerprint
 from quickroll.settings.options import Settings
 
 

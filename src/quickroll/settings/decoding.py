@@ -12,7 +12,7 @@ from numbers import Number
 from pathlib import Path
 from typing import Any
 
-from quickroll.core.errors import QuickrollError, unknown, unknown_flag
+from quickroll.interfaces.errors import QuickrollError, unknown, unknown_flag
 from quickroll.settings import notation
 
 NULLS = ("null", "None")

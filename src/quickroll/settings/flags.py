@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from quickroll.core.errors import QuickrollError, UnknownFlagError
-from quickroll.core.files import read_at_most
+from quickroll.interfaces.errors import QuickrollError, UnknownFlagError
+from quickroll.process.files import read_at_most
 from quickroll.settings import notation
 from quickroll.settings.decoding import decode_value
 

@@ -1,17 +1,27 @@
 """What a command asks for."""
 
+import math
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from fractions import Fraction
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from quickroll.core.errors import QuickrollError, unknown_flag
-from quickroll.core.limits import MAX_EPISODES, MAX_PARALLEL, MAX_SEED, MAX_STEPS, VIDEO_FPS, VIDEO_SIZE, require_range
+from quickroll.interfaces.errors import (
+    MAX_EPISODES,
+    MAX_PARALLEL,
+    MAX_SEED,
+    MAX_STEPS,
+    QuickrollError,
+    require_range,
+    unknown_flag,
+)
+from quickroll.interfaces.records import VIDEO_FPS, VIDEO_SIZE
 from quickroll.settings.decoding import decode, decode_value
 from quickroll.settings.flags import SECTIONS, Flags, naming_the_file, section, to_arguments, with_config_file
-from quickroll.settings.latency import Latency
 from quickroll.settings.secrets import NEW_SALT, for_a_child, hidden, revealed
 
 KEY_VARIABLE = "OPENPI_API_KEY"
@@ -21,6 +31,29 @@ NO_PRECISION_IN_SHARDS = (
     "--eval.precision needs one process that sees every episode, so it cannot run in shards or on SLURM. "
     "Use `quickroll eval`, on one machine or with --backend=ray."
 )
+MAX_LATENCY = 1000  # Steps.
+SECONDS = {"ms": Fraction(1, 1000), "s": Fraction(1)}
+
+
+class Latency(NamedTuple):
+    amount: Fraction
+    unit: str  # One of `SECONDS`, or nothing for steps.
+
+    @classmethod
+    def read(cls, text: str) -> "Latency":
+        match = re.fullmatch(r"(\d{1,9}(?:\.\d{0,9})?|\.\d{1,9})\s*(?:(ms|s)|steps?)?", text.strip().lower())
+        if not match or not (match[2] or Fraction(match[1]).denominator == 1):
+            raise QuickrollError(
+                f"--eval.latency must be a whole number of steps, or a time such as 80ms, not '{text[:80]}'."
+            )
+        return cls(Fraction(match[1]), match[2] or "")
+
+    def steps(self, rate: Callable[[], float]) -> int:
+        """An action that is ready in the middle of a step waits for the next."""
+        per_unit = SECONDS[self.unit] * Fraction(rate()).limit_denominator(1000) if self.unit and self.amount else 1
+        if (steps := math.ceil(self.amount * per_unit)) > MAX_LATENCY:
+            raise QuickrollError(f"--eval.latency is {steps:,} steps, over the limit of {MAX_LATENCY:,}.")
+        return steps
 
 
 def require_video_shape(prefix: str, size: int, fps: float) -> None:

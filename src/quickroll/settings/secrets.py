@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import SECRET_HASH
+from quickroll.interfaces.errors import QuickrollError
 from quickroll.settings import notation
+from quickroll.settings.experiment import SECRET_HASH
 from quickroll.settings.flags import Flags, as_typed
 
 SECRETS_VARIABLE = "QUICKROLL_SECRETS"  # For a child, since its command line is there for anyone to read.

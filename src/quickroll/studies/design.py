@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.limits import MAX_EPISODES, MAX_SEED, require_range
-from quickroll.core.wording import count
+from quickroll.interfaces.errors import MAX_EPISODES, MAX_SEED, QuickrollError, require_range
+from quickroll.interfaces.notices import count
 from quickroll.results.store.folder import read_folders
 from quickroll.results.store.study_file import StudyFile, read_study
 from quickroll.run.resuming import consented, names_a_run, require_consent

@@ -5,13 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import Notice
-from quickroll.core.progress import Filtered, Progress
-from quickroll.core.records import start_of
-from quickroll.core.wording import count
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Filtered, Notice, Progress, count
+from quickroll.interfaces.records import start_of
 from quickroll.reports.columns import ranked_outcomes
-from quickroll.reports.files import write_views
 from quickroll.results.stats.outcomes import Outcomes, start_ids
 from quickroll.results.stats.ranking import rank
 from quickroll.results.stats.stopping import Decision, decide
@@ -21,6 +18,7 @@ from quickroll.results.summary import Summary, summarise
 from quickroll.run.plan import Plan
 from quickroll.run.planning import share_of_range
 from quickroll.run.session import Session
+from quickroll.tools.evaluation import write_views
 
 FIRST_EPISODES = 8  # Of a candidate. Fewer decide nothing.
 GROWTH = 1.3

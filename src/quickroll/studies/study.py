@@ -6,25 +6,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from quickroll.bridge import imports
-from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import SECRET_HASH, fingerprint
-from quickroll.core.files import write_whole
-from quickroll.core.notices import Notice
-from quickroll.core.progress import Progress
-from quickroll.core.wording import count
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice, Progress, count
+from quickroll.process.files import write_whole
 from quickroll.reports.comparability import in_words, unchosen_differences
 from quickroll.reports.labels import label_settings
 from quickroll.reports.pages.study import STUDY_PAGE, study_page
 from quickroll.reports.table.figures import PaperTable, paper_table
 from quickroll.reports.table.finding import Entry
 from quickroll.results.store.folder import StoredRun, runs_inside, store_paths
-from quickroll.results.store.ownership import require_no_foreign_results
+from quickroll.results.store.outputs import require_no_foreign_results
 from quickroll.results.store.study_file import STUDY_FILE, Cell, StudyFile, read_study
 from quickroll.results.summary import summarise
 from quickroll.run.folders import folder_name, fresh_notices, own_folder
 from quickroll.run.plan import Plan
 from quickroll.run.resuming import former_flags, with_former_flags
 from quickroll.run.session import Session
+from quickroll.settings.experiment import SECRET_HASH, fingerprint
 from quickroll.settings.options import SETTING_FLAG
 from quickroll.settings.secrets import hidden, salt_in
 from quickroll.studies.design import Design

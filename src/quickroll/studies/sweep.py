@@ -7,23 +7,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from quickroll.benchmarks.registry import benchmark_name
-from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import fingerprint
-from quickroll.core.notices import Notice
-from quickroll.core.progress import Progress
-from quickroll.core.records import Task
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice, Progress
+from quickroll.interfaces.records import Task
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.reports.table.curve import Curve, curve_in, write_curve
 from quickroll.reports.wandb_log import log_summary, wandb_run
 from quickroll.results.identity import task_terms
 from quickroll.results.store.folder import read_folders, runs_inside
-from quickroll.results.store.ownership import require_no_foreign_results
+from quickroll.results.store.outputs import require_no_foreign_results
 from quickroll.results.summary import Summary
 from quickroll.run.folders import folder_name, fresh_notices, nests, own_folder
 from quickroll.run.parts import benchmark_evidence
 from quickroll.run.planning import open_tasks
 from quickroll.run.resuming import former_flags, with_former_flags
 from quickroll.run.session import Session
+from quickroll.settings.experiment import fingerprint
 from quickroll.settings.options import Settings
 from quickroll.settings.secrets import hidden
 from quickroll.studies.race import Candidates, StopRule, run_candidates

@@ -3,9 +3,9 @@
 import time
 from dataclasses import dataclass, replace
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import Notice
-from quickroll.core.records import Job
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.records import Job
 from quickroll.process.gpus import visible_gpus
 from quickroll.run.capacity import Share, count_workers
 from quickroll.run.plan import Plan

@@ -4,12 +4,10 @@ from pathlib import Path
 
 from quickroll.benchmarks.registry import fast_path_names
 from quickroll.bridge.configs import is_served
-from quickroll.core.errors import QuickrollError
-from quickroll.core.files import write_whole
-from quickroll.core.notices import Notice
-from quickroll.core.progress import Progress
-from quickroll.core.records import Task
-from quickroll.core.wording import count
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice, Progress, count
+from quickroll.interfaces.records import Task
+from quickroll.process.files import write_whole
 from quickroll.reports.compare.comparison import Comparison
 from quickroll.reports.pages.comparison import ShownEpisode, comparison_page, flips
 from quickroll.reports.pages.report import has_report, write_report

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 from quickroll.benchmarks.registry import BUILT_IN
 from quickroll.bridge.versions import installed_version
-from quickroll.core.errors import describe
-from quickroll.core.experiment import installed_versions
-from quickroll.core.policy import PolicySource
-from quickroll.core.progress import Progress
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.errors import describe
+from quickroll.interfaces.notices import Progress
+from quickroll.interfaces.runner import PolicySource
+from quickroll.interfaces.simulation import Benchmark, installed_versions
 from quickroll.policies.registry import CheckpointSource
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores

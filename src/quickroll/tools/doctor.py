@@ -11,12 +11,10 @@ from quickroll.benchmarks.libero.benchmark import FIRST_TO_BREAK_A_TASK
 from quickroll.benchmarks.libero.files import has_assets
 from quickroll.benchmarks.registry import BUILT_IN, benchmark_class, benchmark_name, fast_path_names, open_benchmark
 from quickroll.bridge.versions import version_warning
-from quickroll.core.errors import QuickrollError, describe, install_command
-from quickroll.core.experiment import installed_versions
-from quickroll.core.progress import Progress
-from quickroll.core.records import Job
-from quickroll.core.renderer import NO_RENDERER, Renderer
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.errors import QuickrollError, describe, install_command
+from quickroll.interfaces.notices import Progress
+from quickroll.interfaces.records import NO_RENDERER, Job, Renderer
+from quickroll.interfaces.simulation import Benchmark, installed_versions
 from quickroll.policies.scripted import ScriptedSource
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores

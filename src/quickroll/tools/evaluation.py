@@ -1,9 +1,11 @@
-"""One evaluation, and what its results are handed on to."""
+"""One evaluation, the files that it leaves beside its store, and what its results are handed on to."""
 
-from quickroll.core.notices import Notice
-from quickroll.core.policy import PolicySource
-from quickroll.reports.files import write_views
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.runner import PolicySource
+from quickroll.reports.eval_info import write_eval_info
+from quickroll.reports.pages.report import write_report
 from quickroll.reports.wandb_log import log_summary, wandb_run
+from quickroll.results.store.outputs import require_no_foreign_results
 from quickroll.results.summary import Summary
 from quickroll.run.plan import Plan
 from quickroll.run.session import Session
@@ -39,3 +41,11 @@ def export(session: Session, plan: Plan, summary: Summary) -> None:
     if settings.wandb.enable:
         with wandb_run(settings.wandb, summary, plan.folder) as run:
             log_summary(run, settings.wandb, summary)
+
+
+def write_views(summary: Summary) -> Summary:
+    require_no_foreign_results(summary.run.folder)
+    write_eval_info(summary)
+    if not summary.shard:
+        write_report(summary)
+    return summary

@@ -5,18 +5,17 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import Notice
-from quickroll.core.records import Key
-from quickroll.reports.files import write_views
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.records import Key
 from quickroll.results.identity import resumed
 from quickroll.results.store.database import Store, read_store
 from quickroll.results.store.folder import MERGED_STORE, StoredRun, open_run, read_folders, store_paths
 from quickroll.results.store.locks import claimed, holding
-from quickroll.results.store.ownership import require_no_foreign_results
-from quickroll.results.store.videos import copy_video
+from quickroll.results.store.outputs import copy_video, require_no_foreign_results
 from quickroll.results.summary import Summary
 from quickroll.settings.secrets import salt_in
+from quickroll.tools.evaluation import write_views
 
 
 def merge(folders: Sequence[Path], output_dir: Path | None = None, resume: bool = False) -> Summary:

@@ -3,22 +3,19 @@
 import sys
 import time
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import Notice
-from quickroll.core.progress import Progress
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice, Progress
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores
-from quickroll.reports.files import write_views
 from quickroll.results.summary import Summary
 from quickroll.run.local import LocalBackend
 from quickroll.run.plan import Plan
 from quickroll.run.planning import make_plan
 from quickroll.run.run_writer import open_run_writer
 from quickroll.run.session import Session
-from quickroll.run.shards import run_shards, shard_commands
-from quickroll.run.watching import Watcher
+from quickroll.run.shards import Watcher, run_shards, shard_commands
 from quickroll.settings.options import NO_PRECISION_IN_SHARDS, Settings
-from quickroll.tools.evaluation import evaluate, export
+from quickroll.tools.evaluation import evaluate, export, write_views
 
 
 def evaluate_in_parallel(settings: Settings, copies: int | None, progress: Progress) -> Summary:

@@ -10,15 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import Notice
-from quickroll.core.policy import ActionRequest, PolicyRunner
-from quickroll.core.records import Array, Needs, Observation, Outcome
-from quickroll.core.wording import count
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice, count
+from quickroll.interfaces.records import Array, Needs, Observation, Outcome
+from quickroll.interfaces.runner import ActionRequest, PolicyRunner
 from quickroll.policies.scripted import GivenSource, ScriptedSource
 from quickroll.results.store.folder import StoredRun
-from quickroll.results.store.ownership import RECORDING_FILE
-from quickroll.results.store.videos import task_folder
+from quickroll.results.store.outputs import RECORDING_FILE, task_folder
 from quickroll.results.summary import Summary
 from quickroll.results.tally import TaskResult
 from quickroll.run.plan import Plan

@@ -7,23 +7,21 @@ from typing import Any
 import numpy as np
 
 from quickroll.benchmarks.registry import open_benchmark
-from quickroll.core.errors import QuickrollError, unknown
-from quickroll.core.experiment import describe_differences
-from quickroll.core.files import write_whole
-from quickroll.core.limits import MAX_PARALLEL, VIDEO_FPS, VIDEO_SIZE, require_range
-from quickroll.core.notices import warning
-from quickroll.core.progress import Progress
-from quickroll.core.records import SHORTCUTS, Job, Key, Needs, Outcome, Task
 from quickroll.engine.schedule import Schedule
 from quickroll.engine.video_recorder import steps_a_frame
+from quickroll.interfaces.errors import MAX_PARALLEL, QuickrollError, require_range, unknown
+from quickroll.interfaces.notices import Progress, warning
+from quickroll.interfaces.records import SHORTCUTS, VIDEO_FPS, VIDEO_SIZE, Job, Key, Needs, Outcome, Task
 from quickroll.policies.scripted import GivenSource, InWorkerPolicy
+from quickroll.process.files import write_whole
 from quickroll.reports.pages.report import write_report
 from quickroll.results.store.folder import StoredRun, open_run
-from quickroll.results.store.videos import task_folder, video_path
+from quickroll.results.store.outputs import task_folder, video_path
 from quickroll.results.summary import Summary
 from quickroll.run.plan import RunSpec
 from quickroll.run.resuming import code_flags
 from quickroll.run.session import Session
+from quickroll.settings.experiment import describe_differences
 from quickroll.settings.flags import comma_list, flatten, section
 from quickroll.settings.options import EvalSettings, require_video_shape
 from quickroll.settings.secrets import revealed

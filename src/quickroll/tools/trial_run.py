@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from quickroll.bridge.imports import import_lerobot
-from quickroll.core.notices import Notice
-from quickroll.core.policy import PolicySource
-from quickroll.core.progress import Progress
-from quickroll.core.records import Array, Job, Sample
-from quickroll.core.renderer import Renderer
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.notices import Notice, Progress
+from quickroll.interfaces.records import Array, EnvSpec, Job, Renderer
+from quickroll.interfaces.runner import PolicySource
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.scripted import ScriptedSource
 from quickroll.run.plan import RunSpec
 from quickroll.run.session import Session
@@ -50,7 +48,7 @@ class TrialRun:
         self._work = RunSpec(benchmark, renderer, ScriptedSource("random"), [task], episodes, options)
 
     @cached_property
-    def _sample(self) -> Sample:
+    def _sample(self) -> EnvSpec:
         return self._local.sample(self._work, self._jobs[0])
 
     def sources(self, family: str) -> tuple["InMemorySource", "InMemorySource"]:

@@ -7,7 +7,7 @@ import gymnasium as gym
 from lerobot.envs import EnvConfig
 
 from bench.standins import Toy
-from quickroll.core.observations import nest
+from quickroll.interfaces.observations import nest
 from tests.support.plugin.environment import PluginConfig, Slider
 
 

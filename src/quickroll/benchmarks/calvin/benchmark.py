@@ -8,12 +8,10 @@ from quickroll.benchmarks.calvin import installed
 from quickroll.benchmarks.calvin.chains import SENTENCES, chains
 from quickroll.benchmarks.calvin.portable.player import FPS, LENGTH, SUBTASK_STEPS, solved
 from quickroll.benchmarks.calvin.simulator import CalvinSimulator
-from quickroll.core.errors import QuickrollError
-from quickroll.core.records import Staged, Task
-from quickroll.core.renderer import Renderer
-from quickroll.core.scoring import Scoring
-from quickroll.core.simulation import Benchmark, Simulator
-from quickroll.core.traits import Traits
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.records import Renderer, Staged, Task
+from quickroll.interfaces.scoring import Scoring
+from quickroll.interfaces.simulation import Benchmark, Simulator, Traits
 from quickroll.settings.flags import comma_list
 
 GROUP = "calvin_D"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quickroll.core.records import Array
+from quickroll.interfaces.records import Array
 
 COLOURS = ("red", "blue", "pink")
 SIDES = ("left", "right")

@@ -5,8 +5,8 @@ from functools import cache
 
 from quickroll.benchmarks.calvin.portable import probes
 from quickroll.benchmarks.proxy import PYTHON_FLAG, versions_in
-from quickroll.core.errors import ProcessLostError, QuickrollError
-from quickroll.core.renderer import SOFTWARE, Renderer
+from quickroll.interfaces.errors import ProcessLostError, QuickrollError
+from quickroll.interfaces.records import SOFTWARE, Renderer
 from quickroll.process.guest import ask_once, guest_command
 
 LIBRARIES = ("pybullet", "numpy", "scipy")  # SciPy does the task oracle's rotations.

@@ -6,8 +6,8 @@ from quickroll.benchmarks.calvin.chains import HAND_POSE, ROBOT_START, SENTENCES
 from quickroll.benchmarks.calvin.portable.player import ChainPlayer
 from quickroll.benchmarks.calvin.portable.world import CAMERAS
 from quickroll.benchmarks.proxy import ProxySimulator, hold
-from quickroll.core.records import Array, Observation, Task
-from quickroll.core.spaces import Space, flat_space, pack_observation
+from quickroll.interfaces.records import Array, Observation, Task
+from quickroll.interfaces.spaces import Space, flat_space, pack_observation
 
 
 class CalvinSimulator(ProxySimulator[ChainPlayer]):

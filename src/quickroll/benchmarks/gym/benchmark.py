@@ -18,16 +18,14 @@ from quickroll.benchmarks.gym.reading import ReadingFlags, SuccessAt, other_succ
 from quickroll.benchmarks.gym.simulator import GymSimulator, Rules
 from quickroll.benchmarks.gym.survey import survey
 from quickroll.benchmarks.proxy import PYTHON_FLAG, hold, versions_in
-from quickroll.core.errors import QuickrollError, unknown
-from quickroll.core.files import named_paths, path_hashes
-from quickroll.core.limits import MAX_STEPS, require_range
-from quickroll.core.records import FRAMES, Task
-from quickroll.core.scoring import MAX_REWARD, RETURN, SUCCESS, Scoring
-from quickroll.core.simulation import Benchmark, Simulator
-from quickroll.core.spaces import in_words
-from quickroll.core.traits import Traits
-from quickroll.process.entry import read_entry
+from quickroll.interfaces.errors import MAX_STEPS, QuickrollError, require_range, unknown
+from quickroll.interfaces.records import FRAMES, Task
+from quickroll.interfaces.scoring import MAX_REWARD, RETURN, SUCCESS, Scoring
+from quickroll.interfaces.simulation import Benchmark, Simulator, Traits
+from quickroll.interfaces.spaces import in_words
+from quickroll.process.files import named_paths, path_hashes
 from quickroll.process.guest import guest_command
+from quickroll.process.portable.entries import read_entry
 from quickroll.settings.flags import comma_list
 
 UNVERIFIABLE = "an environment that is in no installed package may have changed unseen"

@@ -6,10 +6,9 @@ from typing import Any
 
 from quickroll.benchmarks.gym.benchmark import UNVERIFIABLE
 from quickroll.benchmarks.gym.objects import InMemory
-from quickroll.core.records import Task
-from quickroll.core.scoring import Scoring
-from quickroll.core.simulation import Benchmark, Simulator, with_its_methods
-from quickroll.core.traits import Traits
+from quickroll.interfaces.records import Task
+from quickroll.interfaces.scoring import Scoring
+from quickroll.interfaces.simulation import Benchmark, Simulator, Traits, with_its_methods
 from quickroll.process.portable.entries import Entry, imported
 from quickroll.settings.decoding import decode
 
@@ -26,7 +25,7 @@ def is_benchmark(thing: Any) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Given(Benchmark):
+class UserBenchmark(Benchmark):
     entry: str
     origin: Entry | InMemory
     flags: dict[str, Any]

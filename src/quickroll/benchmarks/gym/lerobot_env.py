@@ -9,10 +9,10 @@ from quickroll.benchmarks.gym.portable.environment import Environment, Limit, Tr
 from quickroll.benchmarks.gym.portable.known import Conventions
 from quickroll.benchmarks.gym.simulator import GymSimulator
 from quickroll.bridge.versions import lerobot
-from quickroll.core.errors import QuickrollError
-from quickroll.core.observations import flatten, with_prompt
-from quickroll.core.records import Array, Observation
-from quickroll.core.spaces import as_array
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.observations import flatten, with_prompt
+from quickroll.interfaces.records import Array, Observation
+from quickroll.interfaces.spaces import as_array
 
 
 class LeRobotEnvironment(Environment):

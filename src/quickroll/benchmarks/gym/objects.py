@@ -3,7 +3,7 @@
 import pickle
 from typing import Any, Self
 
-from quickroll.core.errors import QuickrollError, describe
+from quickroll.interfaces.errors import QuickrollError, describe
 from quickroll.settings.decoding import decode_value
 
 IN_MEMORY = "<in memory>"

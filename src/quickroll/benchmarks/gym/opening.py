@@ -5,11 +5,11 @@ from dataclasses import fields, replace
 from typing import Any
 
 from quickroll.benchmarks.gym.benchmark import Gym
-from quickroll.benchmarks.gym.given import Given, is_benchmark, loaded
+from quickroll.benchmarks.gym.given import UserBenchmark, is_benchmark, loaded
 from quickroll.benchmarks.gym.objects import InMemory, in_memory_or_text
 from quickroll.benchmarks.gym.reading import ReadingFlags
-from quickroll.core.simulation import Benchmark
-from quickroll.process.entry import read_entry
+from quickroll.interfaces.simulation import Benchmark
+from quickroll.process.portable.entries import read_entry
 from quickroll.settings.decoding import NULLS, decode, decode_value, with_overrides
 
 
@@ -19,7 +19,7 @@ def open_gym(flags: Mapping[str, Any]) -> Benchmark:
     if entry and flags.get("python") in (None, *NULLS):
         origin = entry if isinstance(entry, InMemory) else read_entry(entry, "--env.entry")
         if is_benchmark(loaded(origin)):
-            return Given(entry=entry, origin=origin, flags=flags)
+            return UserBenchmark(entry=entry, origin=origin, flags=flags)
     reading = ReadingFlags.taken_from(flags)
     options = _mapping("reset_options", flags)
     own = {field.name: flags.pop(field.name) for field in fields(Gym) if field.name in flags.keys() - {"kwargs"}}

@@ -7,10 +7,9 @@ from typing import Any, Literal, Self
 
 from quickroll.benchmarks.gym.objects import InMemory, in_memory_or_text
 from quickroll.benchmarks.gym.portable.player import Reading
-from quickroll.core.errors import QuickrollError
-from quickroll.core.scoring import SUCCESS_AT_END, SUCCESS_ONCE
-from quickroll.process.entry import read_entry
-from quickroll.process.portable.entries import Entry
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.scoring import SUCCESS_AT_END, SUCCESS_ONCE
+from quickroll.process.portable.entries import Entry, read_entry
 from quickroll.settings.decoding import decode
 from quickroll.settings.flags import comma_list
 

@@ -8,12 +8,11 @@ import numpy as np
 from quickroll.benchmarks.gym.portable.player import Moment, Player
 from quickroll.benchmarks.gym.portable.seeding import Seeding
 from quickroll.benchmarks.gym.portable.success import WAYS_OUT
-from quickroll.core.errors import QuickrollError
-from quickroll.core.records import FRAMES, REUSE, Array, Observation, Shortcuts, Step, Task
-from quickroll.core.scoring import SUCCESS_AT_END
-from quickroll.core.shortcuts import Abridging
-from quickroll.core.simulation import SIMULATOR_LOG
-from quickroll.core.spaces import Space
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.records import FRAMES, REUSE, Array, Observation, Shortcuts, Step, Task
+from quickroll.interfaces.scoring import SUCCESS_AT_END
+from quickroll.interfaces.simulation import SIMULATOR_LOG, ShortcutSimulator
+from quickroll.interfaces.spaces import Space
 
 LATE_SUCCESS = (
     "The environment reports success, which it did not in a short trial, so this run is scored by its return. "
@@ -33,7 +32,7 @@ class Rules:
     hold_action: Sequence[float] = ()
 
 
-class GymSimulator(Abridging):
+class GymSimulator(ShortcutSimulator):
     def __init__(self, player: Player, task: Task, rules: Rules) -> None:
         self._player, self._task, self._rules = player, task, rules
 

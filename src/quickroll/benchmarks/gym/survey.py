@@ -13,10 +13,10 @@ from quickroll.benchmarks.gym.portable.making import Recipe
 from quickroll.benchmarks.gym.portable.player import Reading
 from quickroll.benchmarks.gym.portable.trial import Found, Trial
 from quickroll.benchmarks.proxy import hold
-from quickroll.core.errors import CallError, ProcessLostError, QuickrollError
+from quickroll.interfaces.errors import CallError, ProcessLostError, QuickrollError
 from quickroll.process import lifeline
 from quickroll.process.children import START_SECONDS, Child
-from quickroll.process.portable.tracebacks import described
+from quickroll.process.portable.entries import described
 
 _timeout = ContextVar[float]("timeout", default=START_SECONDS)
 

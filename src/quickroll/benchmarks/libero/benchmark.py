@@ -12,11 +12,9 @@ from quickroll.benchmarks.lerobot_fields import NO_EFFECT, match_name
 from quickroll.benchmarks.libero import files
 from quickroll.benchmarks.libero.flags import CONTROL_RATE, FIRST_TO_READ_SRGB, LiberoFlags
 from quickroll.benchmarks.libero.protocols import PROTOCOLS, SUITE_STEPS
-from quickroll.core.errors import QuickrollError
-from quickroll.core.limits import require_range
-from quickroll.core.records import Task, Variant
-from quickroll.core.simulation import Simulator
-from quickroll.core.traits import Traits
+from quickroll.interfaces.errors import QuickrollError, require_range
+from quickroll.interfaces.records import Task, Variant
+from quickroll.interfaces.simulation import Simulator, Traits
 from quickroll.settings.flags import comma_list
 
 PAPER_NAMES = {"libero_long": "libero_10"}

@@ -11,7 +11,7 @@ from quickroll.benchmarks.libero.contacts import ContactCheck
 from quickroll.benchmarks.libero.shutter import Shutter
 from quickroll.benchmarks.libero.substeps import Arm, Engine, Gripper, Live, run_substeps
 from quickroll.benchmarks.mujoco_model import FORWARD_IS_IDEMPOTENT, library_file
-from quickroll.core.records import Array
+from quickroll.interfaces.records import Array
 
 
 class CompiledStep:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from quickroll.core.records import Array
+from quickroll.interfaces.records import Array
 
 
 class ContactCheck:

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.files import read_at_most
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.process.files import read_at_most
 
 MAX_BYTES = 1_000_000
 ANGLES = re.compile(r":yaw_rotation\s*\(\s*\(([-+.\de\s]*)\)\s*\)")

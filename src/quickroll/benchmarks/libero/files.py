@@ -13,9 +13,9 @@ import numpy as np
 
 from quickroll.benchmarks.libero.publishers import DataSet
 from quickroll.bridge.imports import package_folder
-from quickroll.core.errors import QuickrollError, describe
-from quickroll.core.files import kernel_lock
-from quickroll.core.records import Array
+from quickroll.interfaces.errors import QuickrollError, describe
+from quickroll.interfaces.records import Array
+from quickroll.process.files import kernel_lock
 
 ASSETS = DataSet("lerobot/libero-assets", "main")
 INIT_STATES = 50  # Of each task.

@@ -6,8 +6,7 @@ from typing import Literal
 from packaging.version import Version
 
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, MirroredBenchmark, match_name
-from quickroll.core.errors import QuickrollError
-from quickroll.core.limits import MAX_SEED, MAX_STEPS, require_range
+from quickroll.interfaces.errors import MAX_SEED, MAX_STEPS, QuickrollError, require_range
 from quickroll.settings.flags import comma_list
 
 CAMERAS = {"agentview_image": "image", "robot0_eye_in_hand_image": "image2"}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from quickroll.benchmarks.mujoco_grip import LEAST_GAP, Finger, Grip
-from quickroll.core.records import PROGRESS
+from quickroll.interfaces.records import PROGRESS
 
 PADS_MEET = 0.001  # Metres that the fingers have left to go when they are shut.
 VERBS = {"open": "opened", "close": "closed", "turnon": "turned on", "turnoff": "turned off"}

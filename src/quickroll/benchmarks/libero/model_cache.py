@@ -16,8 +16,8 @@ import mujoco
 import numpy as np
 
 from quickroll.benchmarks.mujoco_model import compile_model, library_file
-from quickroll.core.errors import QuickrollError
-from quickroll.core.files import PARTIAL, cache_folder, write_whole
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.process.files import PARTIAL, cache_folder, write_whole
 from quickroll.process.heap import give_back_freed_memory
 
 MAX_BYTES = 4 * 2**30

@@ -6,7 +6,7 @@ from typing import Any
 
 from numba.core import caching, dispatcher
 
-from quickroll.core.patching import patched
+from quickroll.process.portable.patching import patched
 
 
 class _ForgivingCache(caching.FunctionCache):  # type: ignore[misc]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from quickroll.benchmarks.lerobot_fields import match_name
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.libero.published import PublishedFiles
-from quickroll.core.traits import Traits
+from quickroll.interfaces.simulation import Traits
 from quickroll.settings.flags import comma_list
 
 SUITES = ("libero_spatial", "libero_object", "libero_goal", "libero_10")

@@ -7,9 +7,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from quickroll.benchmarks.libero.publishers import PACKAGE, Publisher
-from quickroll.core.errors import QuickrollError, describe
-from quickroll.core.files import cache_folder, cannot_write, kernel_lock
-from quickroll.core.wording import count
+from quickroll.interfaces.errors import QuickrollError, describe
+from quickroll.interfaces.notices import count
+from quickroll.process.files import cache_folder, cannot_write, kernel_lock
 
 
 class PublishedFiles:

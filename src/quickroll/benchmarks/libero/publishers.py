@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol
 
-from quickroll.core.files import PARTIAL, write_whole
+from quickroll.process.files import PARTIAL, write_whole
 
 GITHUB = "https://github.com"
 PACKAGE = "libero/libero"  # Where a fork of LIBERO keeps its files.

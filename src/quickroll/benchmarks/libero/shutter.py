@@ -5,7 +5,7 @@ from typing import Any
 
 from quickroll.benchmarks.libero.packages import Observable, sensor
 from quickroll.benchmarks.mujoco_painter import View
-from quickroll.core.records import Observation
+from quickroll.interfaces.records import Observation
 
 STATE_SENSORS = {
     "robot_state/eef/pos": "robot0_eef_pos",

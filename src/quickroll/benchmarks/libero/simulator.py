@@ -21,10 +21,10 @@ from quickroll.benchmarks.libero.shutter import Shutter
 from quickroll.benchmarks.mujoco_model import FORWARD_IS_IDEMPOTENT, PristineModel
 from quickroll.benchmarks.mujoco_painter import Painter, View
 from quickroll.benchmarks.mujoco_sensors import Sensors
-from quickroll.core.errors import describe
-from quickroll.core.patching import patched
-from quickroll.core.records import Array, Observation, Step
-from quickroll.core.simulation import SIMULATOR_LOG, Simulator
+from quickroll.interfaces.errors import describe
+from quickroll.interfaces.records import Array, Observation, Step
+from quickroll.interfaces.simulation import SIMULATOR_LOG, Simulator
+from quickroll.process.portable.patching import patched
 
 type Advance = Callable[[Array], tuple[float, bool]]
 

@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 
 from quickroll.benchmarks.libero.numba_cache import forgiving_cache
 from quickroll.benchmarks.libero.packages import control_utils
-from quickroll.core.records import Array
+from quickroll.interfaces.records import Array
 
 
 class Engine(NamedTuple):

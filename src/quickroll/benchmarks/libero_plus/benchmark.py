@@ -13,11 +13,10 @@ from quickroll.benchmarks.libero.published import PublishedFiles
 from quickroll.benchmarks.libero.publishers import DataSet, Repository, ZippedAssets
 from quickroll.benchmarks.libero_plus.changes import Changes
 from quickroll.benchmarks.libero_plus.scenery import Scenery
-from quickroll.core.errors import QuickrollError
-from quickroll.core.files import read_at_most
-from quickroll.core.records import Task, Variant
-from quickroll.core.simulation import Simulator
-from quickroll.core.traits import Traits
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.records import Task, Variant
+from quickroll.interfaces.simulation import Simulator, Traits
+from quickroll.process.files import read_at_most
 from quickroll.settings import notation
 
 COMMIT = "4976dc30028e805ff8094b55501d532c48fec182"

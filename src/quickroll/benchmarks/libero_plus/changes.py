@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from quickroll.core.errors import QuickrollError
+from quickroll.interfaces.errors import QuickrollError
 
 NAME = re.compile(
     r"(?P<base>\w+?)"

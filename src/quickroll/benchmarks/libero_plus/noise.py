@@ -11,7 +11,7 @@ from numpy.random import RandomState
 from scipy import ndimage
 
 from quickroll.benchmarks.libero.numba_cache import forgiving_cache
-from quickroll.core.records import Array
+from quickroll.interfaces.records import Array
 
 LEVELS = 10
 MOTION_RADII = (5, 8, 10, 12, 15, 18, 20, 25, 30, 35)

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from quickroll.core.records import Array
+from quickroll.interfaces.records import Array
 
 PIVOT = np.array([0, 0, 0.8])
 USUAL_JOINTS = np.array([0, -1.61037389e-01, 0, -2.44459747, 0, 2.2267522, np.pi / 4])

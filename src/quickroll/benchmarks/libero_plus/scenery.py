@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from quickroll.benchmarks.libero.definitions import Definition
 from quickroll.benchmarks.libero.published import PublishedFiles
-from quickroll.core.errors import QuickrollError
+from quickroll.interfaces.errors import QuickrollError
 
 PLAIN_PROBLEM = re.compile(r"libero_[a-z_]+?_manipulation")
 CLASS = re.compile(r"^class (\w+)\(", re.MULTILINE)

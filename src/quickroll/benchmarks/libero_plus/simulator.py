@@ -20,9 +20,9 @@ from quickroll.benchmarks.libero_plus.changes import Changes
 from quickroll.benchmarks.libero_plus.noise import corrupt
 from quickroll.benchmarks.libero_plus.poses import arm_poses, camera_pose
 from quickroll.benchmarks.libero_plus.scenery import Scenery
-from quickroll.core.patching import patched
-from quickroll.core.records import Array, Step, Task
-from quickroll.core.simulation import Simulator
+from quickroll.interfaces.records import Array, Step, Task
+from quickroll.interfaces.simulation import Simulator
+from quickroll.process.portable.patching import patched
 
 CAMERA = "agentview"
 

@@ -13,10 +13,9 @@ from quickroll.benchmarks.libero.perturbed import SUITES, PerturbedLibero
 from quickroll.benchmarks.libero.published import PublishedFiles
 from quickroll.benchmarks.libero.publishers import DataSet, Repository
 from quickroll.benchmarks.libero_pro.objects import added_objects
-from quickroll.core.errors import QuickrollError
-from quickroll.core.records import Task, Variant
-from quickroll.core.simulation import Simulator
-from quickroll.core.traits import Traits
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.records import Task, Variant
+from quickroll.interfaces.simulation import Simulator, Traits
 
 TASKS_REVISION = "c86fc3b8293185a6f373677018ff3e37f8391602"
 COMMIT = "2b910b5b5f53016bef9907632f6f840f1ce2229c"

@@ -10,7 +10,7 @@ from quickroll.benchmarks.libero.definitions import Definition
 from quickroll.benchmarks.libero.packages import OBJECTS_DICT
 from quickroll.benchmarks.libero.simulator import LiberoSimulator
 from quickroll.benchmarks.libero_pro.objects import added_objects
-from quickroll.core.patching import patched
+from quickroll.process.portable.patching import patched
 
 
 def pro_simulator(flags: Libero, root: Path, problem: Path, start_states: Path) -> LiberoSimulator:

@@ -10,13 +10,10 @@ from typing import Any, Literal
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, match_name
 from quickroll.benchmarks.maniskill.portable.player import ManiSkillTask, step_limits
 from quickroll.benchmarks.proxy import PYTHON_FLAG, ProxySimulator, hold, versions_in
-from quickroll.core.errors import QuickrollError, install_command
-from quickroll.core.limits import MAX_STEPS, require_range
-from quickroll.core.records import Array, Task
-from quickroll.core.renderer import VULKAN_DEVICE
-from quickroll.core.scoring import SUCCESS_AT_END, SUCCESS_ONCE, Scoring
-from quickroll.core.simulation import Benchmark, Simulator
-from quickroll.core.traits import Traits
+from quickroll.interfaces.errors import MAX_STEPS, QuickrollError, install_command, require_range
+from quickroll.interfaces.records import VULKAN_DEVICE, Array, Task
+from quickroll.interfaces.scoring import SUCCESS_AT_END, SUCCESS_ONCE, Scoring
+from quickroll.interfaces.simulation import Benchmark, Simulator, Traits
 from quickroll.process.guest import ask_once, guest_command
 from quickroll.process.vulkan import choose_vulkan
 from quickroll.settings.flags import comma_list

@@ -9,10 +9,9 @@ from packaging.version import Version
 from quickroll.benchmarks.lerobot_fields import NO_EFFECT, MirroredBenchmark, match_name
 from quickroll.benchmarks.metaworld.tasks import GROUPS, PROMPTS
 from quickroll.bridge.versions import lerobot
-from quickroll.core.errors import QuickrollError, install_command
-from quickroll.core.records import Task
-from quickroll.core.simulation import Simulator
-from quickroll.core.traits import Traits
+from quickroll.interfaces.errors import QuickrollError, install_command
+from quickroll.interfaces.records import Task
+from quickroll.interfaces.simulation import Simulator, Traits
 from quickroll.settings.flags import comma_list
 
 EPISODE_STEPS = 500

@@ -14,9 +14,9 @@ from quickroll.benchmarks.mujoco_model import PristineModel
 from quickroll.benchmarks.mujoco_painter import Painter, View
 from quickroll.benchmarks.mujoco_sensors import Sensors
 from quickroll.bridge.versions import lerobot
-from quickroll.core.patching import patched
-from quickroll.core.records import Array, Observation, Step
-from quickroll.core.simulation import Simulator
+from quickroll.interfaces.records import Array, Observation, Step
+from quickroll.interfaces.simulation import Simulator
+from quickroll.process.portable.patching import patched
 
 SIZE = 480
 CAMERA = "corner2"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from quickroll.benchmarks.mujoco_grip import LEAST_GAP, Finger, Grip
-from quickroll.core.records import PROGRESS, Array
+from quickroll.interfaces.records import PROGRESS, Array
 
 NEAR = 0.1  # Metres from the fingertips.
 NOTHING = -1

@@ -13,12 +13,10 @@ from quickroll.benchmarks.simpler.grids import AGGREGATION, BRIDGE, MATCHING, RA
 from quickroll.benchmarks.simpler.portable.progress import GRASPED
 from quickroll.benchmarks.simpler.portable.stages import ready
 from quickroll.benchmarks.simpler.simulator import SimplerSimulator
-from quickroll.core.errors import QuickrollError, unknown
-from quickroll.core.records import Staged, Task
-from quickroll.core.renderer import Renderer
-from quickroll.core.scoring import SUCCESS_AT_END, SUCCESS_ONCE, Scoring
-from quickroll.core.simulation import Benchmark, Simulator
-from quickroll.core.traits import Traits
+from quickroll.interfaces.errors import QuickrollError, unknown
+from quickroll.interfaces.records import Renderer, Staged, Task
+from quickroll.interfaces.scoring import SUCCESS_AT_END, SUCCESS_ONCE, Scoring
+from quickroll.interfaces.simulation import Benchmark, Simulator, Traits
 from quickroll.process.guest import ask_once, guest_command
 from quickroll.process.vulkan import choose_vulkan
 from quickroll.settings.flags import comma_list

@@ -8,9 +8,8 @@ import numpy as np
 from quickroll.benchmarks.proxy import ProxySimulator, hold
 from quickroll.benchmarks.simpler.grids import GOOGLE_ROBOT, RAY_TRACED, cells
 from quickroll.benchmarks.simpler.portable.player import Player
-from quickroll.core.records import Array, Task
-from quickroll.core.renderer import VULKAN_DEVICE
-from quickroll.core.scoring import SUCCESS_AT_END
+from quickroll.interfaces.records import VULKAN_DEVICE, Array, Task
+from quickroll.interfaces.scoring import SUCCESS_AT_END
 
 
 class SimplerSimulator(ProxySimulator[Player]):

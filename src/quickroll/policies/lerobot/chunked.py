@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from quickroll.bridge.families import FAMILIES, family_of
 from quickroll.bridge.versions import lerobot
-from quickroll.core.errors import QuickrollError, is_out_of_memory
-from quickroll.core.families import FAMILIES, family_of
-from quickroll.core.notices import Notice, Notify
-from quickroll.core.patching import patched
-from quickroll.core.policy import ActionRequest
-from quickroll.core.records import Array, Job, Needs
-from quickroll.core.timing import timed
+from quickroll.interfaces.errors import QuickrollError, is_out_of_memory
+from quickroll.interfaces.notices import Notice, Notify
+from quickroll.interfaces.records import Array, Job, Needs
+from quickroll.interfaces.runner import ActionRequest
 from quickroll.policies.lerobot.model import Model, is_lerobots
 from quickroll.policies.lerobot.noise import (
     Draw,
@@ -30,6 +28,8 @@ from quickroll.policies.lerobot.noise import (
 )
 from quickroll.policies.lerobot.plain import NO_ROOM_FOR_ONE, ModelPolicy
 from quickroll.policies.lerobot.shortcuts import Shortcut
+from quickroll.process.portable.patching import patched
+from quickroll.process.timing import timed
 
 ELEMENTWISE_STEPS = ("UnnormalizerProcessorStep", "DeviceProcessorStep")
 

@@ -5,11 +5,11 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.families import family_of
-from quickroll.core.observations import feature_name
-from quickroll.core.records import Sample
-from quickroll.core.simulation import Benchmark
+from quickroll.bridge.families import family_of
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.observations import feature_name
+from quickroll.interfaces.records import EnvSpec
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.lerobot.env_processors import EnvProcessors
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.mismatches import Mismatch
@@ -33,7 +33,7 @@ class Compatibility:
         config: Any,
         env_processors: EnvProcessors,
         rename_map: Mapping[str, str],
-        sample: Sample,
+        sample: EnvSpec,
         action_size: int = 0,
     ) -> None:
         """`action_size` is the one in the saved config, which loading overwrites with the benchmark's."""
@@ -193,7 +193,7 @@ def _require_statistics(step: Any, name: str) -> None:
 type Size = tuple[int, ...]
 
 
-def frame_mismatches(model: Model, benchmark: Benchmark, sample: Sample) -> list[Mismatch]:
+def frame_mismatches(model: Model, benchmark: Benchmark, sample: EnvSpec) -> list[Mismatch]:
     config = model.config
     resize, crop = family_of(config.type).resize_and_crop or (None, "")
     if resize is None or getattr(config, resize, None):

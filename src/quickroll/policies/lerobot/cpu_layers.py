@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torchvision.ops import FrozenBatchNorm2d
 
-from quickroll.core.patching import patched
+from quickroll.process.portable.patching import patched
 
 RESNET_POOL = {"kernel_size": 3, "stride": 2, "padding": 1, "dilation": 1, "ceil_mode": False, "return_indices": False}
 WIDE = 4_000_000  # Weights. Below this, a matrix product is no faster than the convolution.

@@ -11,17 +11,17 @@ import numpy as np
 import torch
 from lerobot.datasets import LeRobotDataset
 
-from quickroll.core.errors import QuickrollError, describe
-from quickroll.core.observations import prompt_of
-from quickroll.core.records import Array, Observation, Outcome, Sample
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.errors import QuickrollError, describe
+from quickroll.interfaces.observations import prompt_of
+from quickroll.interfaces.records import Array, EnvSpec, Observation, Outcome
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.lerobot.env_processors import EnvProcessors
 
 DECODER = "pyav"  # Nothing is decoded, but without FFmpeg's libraries LeRobot's default prints five tracebacks.
 
 
 class DatasetWriter:
-    def __init__(self, root: Path, benchmark: Benchmark, sample: Sample) -> None:
+    def __init__(self, root: Path, benchmark: Benchmark, sample: EnvSpec) -> None:
         self._env_processors = EnvProcessors(benchmark)
         self._root, self._fps = root, round(sample.fps)
         self._dataset: Any = None

@@ -7,9 +7,9 @@ from lerobot.envs import HubEnvConfig, make_env_pre_post_processors
 
 from quickroll.bridge.configs import env_config
 from quickroll.bridge.versions import lerobot
-from quickroll.core.observations import feature_name
-from quickroll.core.records import Observation, Sample
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.observations import feature_name
+from quickroll.interfaces.records import EnvSpec, Observation
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.lerobot.model import to_batch
 
 STATE_FEATURES = {
@@ -29,7 +29,7 @@ class EnvProcessors:
         """Of one row, as the policy's own preprocessor gets it."""
         return dict(self.preprocessor(to_batch([self.observe(observation)], [text])))
 
-    def declare_features(self, sample: Sample) -> None:
+    def declare_features(self, sample: EnvSpec) -> None:
         """For a policy that takes its own from them. An env config that has some keeps them."""
         if self.config.features:
             return

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import Notice, Notify
-from quickroll.core.patching import patched
-from quickroll.core.records import Array
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice, Notify
+from quickroll.interfaces.records import Array
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.shortcuts import Shortcut, taking
 from quickroll.policies.synthetic import SyntheticEpisode, first_turns
+from quickroll.process.portable.patching import patched
 
 ROUNDING = 0.05  # Of the spread of the actions. Mixed-up rows or noise differ by about the whole of it.
 LAST_PLACES = 4  # Of the coarsest number type that the network computes in.

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from quickroll.bridge.configs import encode
-from quickroll.core.errors import QuickrollError
-from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
 from quickroll.policies.checkpoint import experiment_settings
 from quickroll.policies.lerobot.loading import make_ready, with_rename_map
 from quickroll.policies.lerobot.model import is_lerobots

@@ -11,14 +11,13 @@ from lerobot.policies import make_policy, make_pre_post_processors
 from lerobot.processor import NormalizerProcessorStep, RenameObservationsProcessorStep
 
 from quickroll.bridge import imports
+from quickroll.bridge.families import family_of
 from quickroll.bridge.versions import lerobot
-from quickroll.core.errors import QuickrollError, describe, is_out_of_memory
-from quickroll.core.families import family_of
-from quickroll.core.notices import Notice, Notify, condition
-from quickroll.core.patching import patched
-from quickroll.core.policy import LoadContext, PolicyRunner
-from quickroll.core.records import Sample
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.errors import QuickrollError, describe, is_out_of_memory
+from quickroll.interfaces.notices import Notice, Notify, condition
+from quickroll.interfaces.records import EnvSpec
+from quickroll.interfaces.runner import LoadContext, PolicyRunner
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.checkpoint import Checkpoint
 from quickroll.policies.lerobot.compatibility import Compatibility, frame_mismatches
 from quickroll.policies.lerobot.env_processors import EnvProcessors
@@ -35,6 +34,7 @@ from quickroll.policies.lerobot.weights import (
 )
 from quickroll.policies.mismatches import refuse_or_record, require_fit, unused_renames
 from quickroll.process.heap import keep_freed_memory
+from quickroll.process.portable.patching import patched
 
 ANY_MAP = {"": ""}  # It turns off LeRobot's check of the cameras, which ours replaces.
 
@@ -73,7 +73,7 @@ def load_checkpoint(checkpoint: Checkpoint, config: Any, context: LoadContext) -
     return make_ready(config, checkpoint.rename_map, checkpoint.given_rename_map, read, context)
 
 
-def check_fit(config: Any, rename_map: Mapping[str, str], benchmark: Benchmark, sample: Sample) -> None:
+def check_fit(config: Any, rename_map: Mapping[str, str], benchmark: Benchmark, sample: EnvSpec) -> None:
     if config.input_features:
         require_fit(Compatibility(config, EnvProcessors(benchmark, config), rename_map, sample).mismatches())
 

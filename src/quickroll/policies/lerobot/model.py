@@ -1,6 +1,7 @@
 """A LeRobot policy with its processors, and the way from our observations to its actions."""
 
 import contextlib
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +11,11 @@ import torch
 from lerobot.envs import preprocess_observation
 
 from quickroll.bridge.versions import lerobot
-from quickroll.core.observations import PROMPT, feature_name, is_camera, nest, prompt_of
-from quickroll.core.records import Array, Observation
+from quickroll.interfaces.observations import PROMPT, feature_name, is_camera, nest, prompt_of
+from quickroll.interfaces.records import Array, Observation
 
 type Staged = dict[str, Any]  # An observation as LeRobot's environment gives it. Its frames may be uint8 tensors.
+DEEPEST = 4
 
 
 @dataclass
@@ -93,3 +95,33 @@ def _as_tensors(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _as_tensors(inner) for key, inner in value.items()}
     return torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+
+
+def remembered(model: Model) -> list[str]:
+    """The attributes that a reset changes now. It leaves the model reset."""
+    before = _snapshot(model)
+    model.start_episode()
+    after = _snapshot(model)
+    return sorted(name for name in before.keys() | after.keys() if before.get(name) != after.get(name))
+
+
+def _snapshot(model: Model) -> dict[str, Any]:
+    return {
+        f"{path}.{name}".lstrip("."): _summary(value, DEEPEST)
+        for path, module in model.policy.named_modules()
+        for name, value in (vars(module) | dict(module.named_buffers(recurse=False))).items()
+        if name not in ("_parameters", "_buffers", "_modules")
+    }
+
+
+def _summary(value: Any, depth: int) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.shape, None if value.is_meta else repr(value.sum().item())
+    if value is None or isinstance(value, bool | int | float | str):
+        return repr(value)
+    if not depth or isinstance(value, torch.nn.Module | type):
+        return None
+    if isinstance(value, list | tuple | deque):
+        return [_summary(item, depth - 1) for item in value]
+    fields = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    return {key: _summary(inner, depth - 1) for key, inner in fields.items()}

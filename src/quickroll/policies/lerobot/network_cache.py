@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from quickroll.bridge.configs import encode
-from quickroll.core.families import family_of
-from quickroll.core.policy import LoadContext
+from quickroll.bridge.families import family_of
+from quickroll.interfaces.runner import LoadContext
 from quickroll.process.hardware import GIGABYTE, free_gigabytes
 from quickroll.process.heap import give_back_freed_memory
 

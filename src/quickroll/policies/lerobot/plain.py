@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 
-from quickroll.core.errors import QuickrollError, is_out_of_memory
-from quickroll.core.policy import Abort, ActionRequest, PolicyRunner
-from quickroll.core.records import Array, Needs, Observation
-from quickroll.core.spaces import require_flat_order
-from quickroll.core.timing import timed
+from quickroll.interfaces.errors import QuickrollError, is_out_of_memory
+from quickroll.interfaces.records import Array, Needs, Observation
+from quickroll.interfaces.runner import Abort, ActionRequest, PolicyRunner
+from quickroll.interfaces.spaces import require_flat_order
 from quickroll.policies.lerobot.model import Model, Staged
 from quickroll.policies.lerobot.noise import Noise
 from quickroll.policies.lerobot.uploads import Uploads, frames_may_go_ahead
+from quickroll.process.timing import timed
 
 NO_ROOM_FOR_ONE = (
     "The policy runs out of memory even for one episode at a time. Free some, then run the same command again. If the "

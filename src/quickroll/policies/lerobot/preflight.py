@@ -7,24 +7,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from quickroll.core.errors import QuickrollError, describe
-from quickroll.core.families import family_of
-from quickroll.core.notices import Notice
-from quickroll.core.observations import PROMPT
-from quickroll.core.patching import patched
-from quickroll.core.policy import LoadContext, PolicyRunner
-from quickroll.core.records import Array, Sample
+from quickroll.bridge.families import family_of
+from quickroll.interfaces.errors import QuickrollError, describe
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.observations import PROMPT
+from quickroll.interfaces.records import Array, EnvSpec
+from quickroll.interfaces.runner import LoadContext, PolicyRunner
 from quickroll.policies.lerobot.batch_size import choose_batch_size, padded_sizes
 from quickroll.policies.lerobot.chunked import ChunkedPolicy, why_not_chunked
-from quickroll.policies.lerobot.episode_state import remembered
 from quickroll.policies.lerobot.equivalence import EquivalenceCheck, close, precision
-from quickroll.policies.lerobot.model import Model
+from quickroll.policies.lerobot.model import Model, remembered
 from quickroll.policies.lerobot.network_cache import structure
 from quickroll.policies.lerobot.noise import Noise, UnbatchableError, same_state
 from quickroll.policies.lerobot.plain import PlainPolicy
 from quickroll.policies.lerobot.real_time import RealTimePolicy, runs_in_real_time
 from quickroll.policies.lerobot.shortcuts import SHORTCUTS, encoding_equal_frames_once, taking
 from quickroll.policies.synthetic import SyntheticEpisode, first_turns
+from quickroll.process.portable.patching import patched
 
 FINDINGS = ("path", "batch_size", "padded_sizes", "draws_noise", "passed_noise", "compiled_for", "shortcuts")
 COMPILING = (
@@ -34,7 +33,7 @@ COMPILING = (
 QUEUES = ("_queues", "_action_queue", "temporal_ensembler")  # What the chunked path itself keeps or fills.
 
 
-def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> PolicyRunner:
+def choose_path(model: Model, sample: EnvSpec, declared_cameras: tuple[str, ...], context: LoadContext) -> PolicyRunner:
     """A session checks each kind of network once. Other weights, or fewer actions of a chunk, take the same path."""
     if model.compiled:
         context.notify(Notice(COMPILING, "speed"))
@@ -66,7 +65,7 @@ def choose_path(model: Model, sample: Sample, declared_cameras: tuple[str, ...],
     return policy
 
 
-def _finish_setting_up(policy: ChunkedPolicy, sample: Sample, context: LoadContext) -> None:
+def _finish_setting_up(policy: ChunkedPolicy, sample: EnvSpec, context: LoadContext) -> None:
     synthetic = SyntheticEpisode(sample, seed=1)
     if policy.compiled:  # So far it has only run uncompiled.
         _require_usable(synthetic.play(policy, calls=1), sample)
@@ -82,7 +81,7 @@ def _finish_setting_up(policy: ChunkedPolicy, sample: Sample, context: LoadConte
     policy.path = f"in chunks, {batching}; the start-up check matched plain select_action{shortcuts}"
 
 
-def _chunked(model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext) -> ChunkedPolicy:
+def _chunked(model: Model, sample: EnvSpec, declared_cameras: tuple[str, ...], context: LoadContext) -> ChunkedPolicy:
     reads_all = family_of(model.config.type).reads_undeclared_cameras
     return ChunkedPolicy(model, tuple(sample.cameras) if reads_all else declared_cameras, context.notify)
 
@@ -107,7 +106,7 @@ def _few_sampling_steps(model: Model, uncompiled: bool = False) -> contextlib.Ab
 
 
 def _checked_path(
-    model: Model, sample: Sample, declared_cameras: tuple[str, ...], context: LoadContext
+    model: Model, sample: EnvSpec, declared_cameras: tuple[str, ...], context: LoadContext
 ) -> PolicyRunner:
     if reason := why_not_chunked(model):
         return _step_by_step(model, sample, reason)
@@ -155,7 +154,7 @@ def _checked_path(
     return chunked
 
 
-def _step_by_step(model: Model, sample: Sample, reason: str) -> PolicyRunner:
+def _step_by_step(model: Model, sample: EnvSpec, reason: str) -> PolicyRunner:
     plain = PlainPolicy(model, tuple(sample.cameras), reason)
     _require_usable(SyntheticEpisode(sample, seed=0).play(plain, calls=1), sample)
     return plain
@@ -165,7 +164,7 @@ def _first_line(error: Exception) -> str:
     return describe(error).partition("\n")[0][:200]
 
 
-def _set_up_batching(policy: ChunkedPolicy, sample: Sample, context: LoadContext) -> str:
+def _set_up_batching(policy: ChunkedPolicy, sample: EnvSpec, context: LoadContext) -> str:
     """Says why, if it runs one row at a time."""
     batches = policy.family.batches
     if batches == "never" or (batches == "one prompt" and PROMPT in sample.state):
@@ -206,7 +205,7 @@ def _is_finite(actions: Array) -> bool:
     return bool(np.isfinite(actions).all())
 
 
-def _require_usable(actions: Array, sample: Sample) -> None:
+def _require_usable(actions: Array, sample: EnvSpec) -> None:
     if actions.shape[-1] != sample.action_size:
         raise QuickrollError(
             f"The policy's actions have size {actions.shape[-1]}, and the simulator takes {sample.action_size}. "

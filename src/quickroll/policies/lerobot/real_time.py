@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from quickroll.bridge.families import family_of
 from quickroll.bridge.versions import lerobot
-from quickroll.core.errors import QuickrollError
-from quickroll.core.families import family_of
-from quickroll.core.policy import ActionRequest
-from quickroll.core.records import Array, Needs
-from quickroll.core.timing import timed
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.records import Array, Needs
+from quickroll.interfaces.runner import ActionRequest
 from quickroll.policies.lerobot.model import Model
 from quickroll.policies.lerobot.plain import ModelPolicy, needing_room_for_one
+from quickroll.process.timing import timed
 
 
 def runs_in_real_time(config: Any, latency: int) -> bool:

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import torch
 from torchvision.ops import FrozenBatchNorm2d
 
-from quickroll.core.families import family_of
-from quickroll.core.patching import patched
+from quickroll.bridge.families import family_of
 from quickroll.policies.lerobot.cpu_layers import convolve_as_a_product, faster_layers, is_wide_convolution
 from quickroll.policies.lerobot.model import Model
+from quickroll.process.portable.patching import patched
 
 TOKEN_STEP = 8  # A prompt is cut to a multiple of this many tokens, which suits tensor cores.
 COMPILED_TOKEN_STEP = 96  # Each new length is compiled again, so nearly all prompts should share one.

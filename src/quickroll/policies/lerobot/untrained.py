@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from lerobot.policies import get_policy_class, make_policy_config, make_pre_post_processors
 
-from quickroll.core.records import Sample
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.records import EnvSpec
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.checkpoint import best_device
 from quickroll.policies.lerobot.env_processors import EnvProcessors
 from quickroll.policies.lerobot.in_memory import InMemorySource
@@ -19,7 +19,7 @@ SMALL: dict[str, dict[str, Any]] = {
 
 
 def fast_and_plain(
-    family: str, benchmark: Benchmark, sample: Sample, chunk: int
+    family: str, benchmark: Benchmark, sample: EnvSpec, chunk: int
 ) -> tuple[InMemorySource, InMemorySource]:
     """The same weights twice."""
     from lerobot.envs import env_to_policy_features

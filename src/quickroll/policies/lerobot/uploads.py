@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 import torch
 
-from quickroll.core.errors import is_out_of_memory
-from quickroll.core.observations import is_camera
+from quickroll.interfaces.errors import is_out_of_memory
+from quickroll.interfaces.observations import is_camera
 from quickroll.policies.lerobot.model import Model, Staged, frame_tensor
 
 # They pass frames on, or only turn them. Any other step may need them on the CPU, or round otherwise on a GPU.

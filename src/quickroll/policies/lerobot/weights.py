@@ -9,9 +9,9 @@ import torch
 from safetensors import safe_open
 from torch.overrides import TorchFunctionMode
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.families import family_of
-from quickroll.core.patching import patched
+from quickroll.bridge.families import family_of
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.process.portable.patching import patched
 
 COMPILED = "_orig_mod."
 OLD_STATISTICS_PREFIXES = ("normalize_inputs", "normalize_targets", "unnormalize_outputs")

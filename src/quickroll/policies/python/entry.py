@@ -13,18 +13,25 @@ from pathlib import Path
 from types import GenericAlias
 from typing import Any
 
-from quickroll.core.errors import CallError, EntryImportError, QuickrollError, unknown_flag
-from quickroll.core.files import file_hash
-from quickroll.core.notices import Notice
-from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource
-from quickroll.policies.python.declared import FLAGS, SHARED_NAMES, Declared, split_declared
+from quickroll.interfaces.errors import CallError, EntryImportError, QuickrollError, unknown_flag
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
 from quickroll.policies.python.named_files import NamedFile, named_files, require_unchanged
 from quickroll.policies.python.portable.host import UserPolicyHost
 from quickroll.policies.python.portable.known import ARGUMENTS
-from quickroll.policies.python.runner import HERE, PythonPolicy, PythonSource
-from quickroll.process.entry import read_entry
+from quickroll.policies.python.runner import (
+    FLAGS,
+    HERE,
+    SHARED_NAMES,
+    Declared,
+    PythonPolicy,
+    PythonSource,
+    split_declared,
+)
+from quickroll.process.files import file_hash
 from quickroll.process.guest import Guest, ask_once, guest_command, guest_versions
 from quickroll.process.portable import entries
+from quickroll.process.portable.entries import read_entry
 from quickroll.settings.decoding import decode_value
 
 TYPES: dict[str, Any] = {kind.__name__: kind for kind in (str, int, float, bool, Path)}  # Other types are guessed.

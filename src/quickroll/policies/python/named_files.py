@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.files import file_hash
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.process.files import file_hash
 from quickroll.process.portable.file_reads import stamp
 
 # A named folder may be a whole data set, so only these files directly inside it count. The last is Orbax's.

@@ -4,17 +4,17 @@ import contextlib
 import inspect
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from quickroll.core.errors import QuickrollError, unknown
-from quickroll.core.limits import MAX_PARALLEL, require_range
-from quickroll.core.notices import Notice
-from quickroll.core.observations import PROMPT, prompt_of
-from quickroll.core.policy import (
+from quickroll.interfaces.errors import MAX_PARALLEL, MAX_STEPS, QuickrollError, require_range, unknown
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.observations import PROMPT, prompt_of
+from quickroll.interfaces.records import Array, Needs
+from quickroll.interfaces.runner import (
     Abort,
     ActionRequest,
     LoadContext,
@@ -23,15 +23,15 @@ from quickroll.core.policy import (
     PolicySource,
     reloaded,
 )
-from quickroll.core.records import Array, Needs
-from quickroll.core.spaces import leaves, unpack_observation
+from quickroll.interfaces.spaces import leaves, unpack_observation
 from quickroll.policies.mismatches import refuse_or_record, unused_renames
 from quickroll.policies.plain_data import as_lerobot_sees, gives_raw_libero, lerobot_name, named
-from quickroll.policies.python.declared import Declared, split_declared
 from quickroll.policies.python.named_files import digest_when_read
 from quickroll.policies.python.portable.adapters import require_policy
 from quickroll.policies.python.portable.host import UserPolicyHost
+from quickroll.policies.python.portable.known import NONE
 from quickroll.process.portable.entries import parameters_of
+from quickroll.settings.decoding import decode_value
 
 MAX_HISTORY = 1000
 HERE = "in this process"
@@ -39,6 +39,39 @@ DRAWS_IN_A_BATCH = (
     "Going on at batch size 1, because the policy draws from a global random number generator, which cannot give each "
     "row of a batch its own episode's numbers. Draw from a generator in each episode's memory to keep the batches."
 )
+type Declared = dict[str, Any]  # Only what differs from the defaults, so that it can go into the experiment as it is.
+
+FLAGS: dict[str, Any] = {
+    "method": str,
+    "output": str,
+    "reset": str,
+    "stateless": bool,
+    "observations": Literal["lerobot", "raw"],
+    "n_action_steps": int | None,
+}
+SHARED_NAMES = FLAGS.keys() - {"n_action_steps"}  # A class may have an argument of the same name.
+
+
+def split_declared(flags: Mapping[str, Any], parameters: Container[str]) -> tuple[Declared, dict[str, Any]]:
+    """Return what is declared, and the other flags. A flag that is one of a class's `parameters` stays the class's."""
+    ours = [name for name in flags if name in FLAGS and not (name in SHARED_NAMES and name in parameters)]
+    decoded = {name: _decoded(name, flags[name]) for name in ours if flags[name] is not None}
+    declared = {name: value for name, value in decoded.items() if value is not None and value is not False}
+    require_range("--policy.n_action_steps", declared.get("n_action_steps", 1), 1, MAX_STEPS)
+    if declared.get("stateless") and declared.get("reset", NONE) != NONE:
+        raise QuickrollError("A policy that needs a reset is not stateless. Drop --policy.stateless or --policy.reset.")
+    return declared, {name: value for name, value in flags.items() if name not in ours}
+
+
+def _decoded(name: str, value: Any) -> Any:
+    if name == "reset" and callable(value):
+        return value
+    decoded = decode_value(FLAGS[name], value, f"--policy.{name}")
+    if not isinstance(decoded, str):
+        return decoded
+    if not (text := decoded.strip().removesuffix("()")):
+        raise QuickrollError(f"--policy.{name} is empty. Give it a value, or drop the flag.")
+    return NONE if name == "reset" and text.lower() in (NONE, "null") else text
 
 
 class PythonSource(PolicySource):

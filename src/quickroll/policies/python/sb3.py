@@ -12,11 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from quickroll.core.errors import QuickrollError, describe, not_installed
-from quickroll.core.experiment import installed_versions
-from quickroll.core.limits import require_range
-from quickroll.core.notices import Notice
-from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource
+from quickroll.interfaces.errors import QuickrollError, describe, not_installed, require_range
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
+from quickroll.interfaces.simulation import installed_versions
 from quickroll.policies.python.portable.known import NONE
 from quickroll.policies.python.portable.old_gym import unpickled
 from quickroll.policies.python.runner import MAX_HISTORY, load_here

@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from websockets.sync.client import ClientConnection
 
-from quickroll.core.errors import CallError, QuickrollError
-from quickroll.core.notices import Notice
-from quickroll.core.policy import ActionRequest, LoadContext, PolicyRunner
-from quickroll.core.records import Array, Key, Needs
-from quickroll.core.spaces import as_chunk
+from quickroll.interfaces.errors import CallError, QuickrollError
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.records import Array, Key, Needs
+from quickroll.interfaces.runner import ActionRequest, LoadContext, PolicyRunner
+from quickroll.interfaces.spaces import as_chunk
 from quickroll.policies.servers.openpi_inputs import Inputs
 from quickroll.policies.servers.server import LOST, Server, pack, unpack
 

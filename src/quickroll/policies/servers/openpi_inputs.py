@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import Notice
-from quickroll.core.observations import feature_name, prompt_of
-from quickroll.core.policy import LoadContext
-from quickroll.core.records import Array, Observation, Sample
-from quickroll.core.simulation import Benchmark
-from quickroll.policies.libero_cameras import libero_cameras
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.observations import feature_name, prompt_of
+from quickroll.interfaces.records import Array, EnvSpec, Observation
+from quickroll.interfaces.runner import LoadContext
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.mismatches import refuse_or_record, unused_renames
-from quickroll.policies.plain_data import LIBERO_ROTATION, gives_raw_libero, is_libero, named
+from quickroll.policies.plain_data import LIBERO_ROTATION, gives_raw_libero, is_libero, libero_cameras, named
 
 IMAGE_SIZE = 224
 STATE, PROMPT = "observation.state", "task"
@@ -35,7 +34,7 @@ type Reader = Callable[[Observation, str], list[Input]]  # From an observation a
 class Inputs:
     """`kind` is the value of `--policy.inputs`. Without one, LIBERO gets openpi's inputs and the rest LeRobot's."""
 
-    def __init__(self, kind: str | None, rename_map: Mapping[str, str], benchmark: Benchmark, sample: Sample) -> None:
+    def __init__(self, kind: str | None, rename_map: Mapping[str, str], benchmark: Benchmark, sample: EnvSpec) -> None:
         self._rename_map, self._benchmark, self._is_chosen = rename_map, benchmark, kind is not None
         readers = {"libero": _libero, "aloha": _aloha, "lerobot": _lerobot}
         read = readers[kind](benchmark, sample) if kind else _libero(benchmark, sample) or _lerobot(benchmark, sample)
@@ -72,7 +71,7 @@ class Inputs:
             )
 
 
-def _lerobot(benchmark: Benchmark, sample: Sample) -> Reader:
+def _lerobot(benchmark: Benchmark, sample: EnvSpec) -> Reader:
     is_raw_libero = gives_raw_libero(benchmark, sample)
 
     def read(observation: Observation, text: str) -> list[Input]:
@@ -82,7 +81,7 @@ def _lerobot(benchmark: Benchmark, sample: Sample) -> Reader:
     return read
 
 
-def _libero(benchmark: Benchmark, sample: Sample) -> Reader | None:
+def _libero(benchmark: Benchmark, sample: EnvSpec) -> Reader | None:
     is_raw = LIBERO_ROTATION in sample.state
     if not is_raw and not (is_libero(benchmark) and "agent_pos" in sample.state):
         return None
@@ -118,7 +117,7 @@ def _is_aloha(benchmark: Benchmark) -> bool:
     return (benchmark.lerobot_flags() or {}).get("type") == "aloha"
 
 
-def _aloha(benchmark: Benchmark, sample: Sample) -> Reader | None:
+def _aloha(benchmark: Benchmark, sample: EnvSpec) -> Reader | None:
     """openpi's client sends no prompt, so that the server takes the one that its model was trained with."""
     if not _is_aloha(benchmark) or ALOHA_CAMERA not in sample.cameras or "agent_pos" not in sample.state:
         return None

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import Notice, Notify, condition
-from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice, Notify, condition
+from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.plain_data import is_libero
 from quickroll.policies.servers.openpi import OpenpiPolicy
 from quickroll.policies.servers.server import RemoteSettings, Server

@@ -18,10 +18,9 @@ from websockets.protocol import State
 from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
 
-from quickroll.core.errors import CallError, LostError, QuickrollError, describe
-from quickroll.core.limits import MAX_PARALLEL, require_range
-from quickroll.core.notices import Notice, Notify, condition
-from quickroll.core.records import Array, Key
+from quickroll.interfaces.errors import MAX_PARALLEL, CallError, LostError, QuickrollError, describe, require_range
+from quickroll.interfaces.notices import Notice, Notify, condition
+from quickroll.interfaces.records import Array, Key
 from quickroll.settings.options import KEY_VARIABLE, without_credentials
 
 MAX_REPLY_BYTES = 2**26

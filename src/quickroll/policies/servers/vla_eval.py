@@ -9,15 +9,15 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from websockets.sync.client import ClientConnection
 
-from quickroll.core.errors import CallError, LostError, QuickrollError
-from quickroll.core.notices import Notice, condition
-from quickroll.core.observations import feature_name, is_camera, prompt_of
-from quickroll.core.policy import ActionRequest, LoadContext, PolicyRunner
-from quickroll.core.records import Array, Needs, Observation, Outcome, Sample
-from quickroll.core.spaces import as_chunk
+from quickroll.interfaces.errors import CallError, LostError, QuickrollError
+from quickroll.interfaces.notices import Notice, condition
+from quickroll.interfaces.observations import feature_name, is_camera, prompt_of
+from quickroll.interfaces.records import Array, EnvSpec, Needs, Observation, Outcome
+from quickroll.interfaces.runner import ActionRequest, LoadContext, PolicyRunner
+from quickroll.interfaces.spaces import as_chunk
 from quickroll.policies import plain_data
-from quickroll.policies.libero_cameras import libero_cameras
 from quickroll.policies.mismatches import refuse_or_record, unused_renames
+from quickroll.policies.plain_data import libero_cameras
 from quickroll.policies.servers.server import LOST, Server, pack, unpack
 
 GREETING = {"harness_version": "quickroll", "protocol_version": 1}
@@ -98,7 +98,7 @@ class VlaEvalPolicy(PolicyRunner):
     def _name(self, camera: str) -> str:
         return self._libero_names.get(camera) or plain_data.lerobot_name(camera, self._rename_map).rpartition(".")[2]
 
-    def _libero_cameras(self, sample: Sample, context: LoadContext) -> dict[str, str]:
+    def _libero_cameras(self, sample: EnvSpec, context: LoadContext) -> dict[str, str]:
         """Also refuses flags that the server's wishes contradict."""
         names = LIBERO_CAMERAS[: 1 + bool(self.wishes.get("send_wrist_image"))]
         mode = "absolute" if self.wishes.get("absolute_action") else "relative"

@@ -9,19 +9,36 @@ import importlib.util
 import inspect
 import os
 import sys
+import traceback
 import uuid
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
+from importlib.util import decode_source
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple
 
-from quickroll.core.errors import EntryImportError, QuickrollError
-from quickroll.core.patching import patched
+from quickroll.interfaces.errors import EntryImportError, QuickrollError, describe
 from quickroll.process.portable.file_reads import LIBRARIES, noting_reads
+from quickroll.process.portable.patching import patched
 from quickroll.process.portable.randomness import Randomness
-from quickroll.process.portable.tracebacks import described
+
+_reading = ""
+whole_tracebacks = False  # Set in a guest, where no debugger can be attached.
+_QUICKROLL = ("<quickroll", "<frozen", str(Path(globals().get("__file__", "<quickroll/a/b/c")).parents[2]) + os.sep)
+
+
+def described(error: BaseException) -> str:
+    text = f"it called sys.exit({error.code!r})" if isinstance(error, SystemExit) else describe(error)
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(_QUICKROLL) and "importlib" not in frame.filename
+    ]
+    if whole_tracebacks and frames:
+        return f"{text}\n{''.join(traceback.format_list(frames[-12:])).rstrip()}"
+    return text + (f" ({frames[0].filename}, line {frames[0].lineno})" if frames else "")
 
 
 class Entry(NamedTuple):
@@ -260,3 +277,24 @@ def _type_names(node: ast.AST) -> list[str]:
     outer, inner = _type_names(node.value)[0], _type_names(node.slice)
     wrappers = {"Union": inner, "Optional": [*inner, "None"], "Annotated": inner[:1]}
     return wrappers.get(outer, [f"{outer}[{', '.join(inner)}]"])
+
+
+def forget_imports() -> None:
+    """Have each entry that is read from now on imported anew, in any process, since importing may load weights."""
+    global _reading
+    _reading = uuid.uuid4().hex
+
+
+def read_entry(text: str, flag: str) -> Entry:
+    place, _, attribute = (part.strip() for part in text.rpartition(":"))
+    if not place or not attribute:
+        raise QuickrollError(f"Write {flag}=MODULE:NAME or FILE.py:NAME, not '{text[:80]}'.")
+    is_file = place.endswith(".py")
+    file = (Path(place).expanduser() if is_file else Path(f"{place}.py")).absolute()
+    if is_file and not file.is_file():
+        raise QuickrollError(f"{flag} names {file}, which does not exist.")
+    try:
+        code = decode_source(file.read_bytes()) if file.is_file() else None
+    except (SyntaxError, UnicodeError) as error:
+        raise QuickrollError(f"Cannot read {file} as Python source: {error}. Save it as UTF-8.") from None
+    return Entry(flag, place, attribute, str(file), code, _reading)

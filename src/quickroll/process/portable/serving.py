@@ -6,9 +6,9 @@ import importlib
 import socket
 from typing import Any
 
-from quickroll.core.errors import CallError, QuickrollError
+from quickroll.interfaces.errors import CallError, QuickrollError
 from quickroll.process import lifeline
-from quickroll.process.portable import tracebacks
+from quickroll.process.portable import entries
 from quickroll.process.portable.wire import Wire
 
 
@@ -19,7 +19,7 @@ def _imported(name: str) -> Any:
 
 def serve(connection: socket.socket) -> None:
     wire, held = Wire(connection), None
-    tracebacks.whole_tracebacks = True
+    entries.whole_tracebacks = True
     lifeline.heartbeat = lambda: wire.send(None)
     wire.send({"result": None})
     while True:
@@ -36,4 +36,4 @@ def serve(connection: socket.socket) -> None:
         except QuickrollError as error:
             wire.send({"refusal": str(error)})
         except BaseException as error:
-            wire.send({"error": str(error) if isinstance(error, CallError) else tracebacks.described(error)})
+            wire.send({"error": str(error) if isinstance(error, CallError) else entries.described(error)})

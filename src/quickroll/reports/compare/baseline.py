@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import differences
-from quickroll.core.records import Variant
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.records import Variant
 from quickroll.reports.comparability import in_words
 from quickroll.results.metrics import Metric
 from quickroll.results.summary import Summary
 from quickroll.results.tally import Tally
+from quickroll.settings.experiment import differences
 
 
 class Drop(NamedTuple):

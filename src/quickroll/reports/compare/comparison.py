@@ -9,8 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from quickroll.core.experiment import Differences
-from quickroll.core.records import PROGRESS, Key
+from quickroll.interfaces.records import PROGRESS, Key
 from quickroll.reports.comparability import run_differences, unchosen_differences
 from quickroll.reports.compare.pairing import Match, matches, shared_metric
 from quickroll.reports.compare.sides import Side
@@ -21,6 +20,7 @@ from quickroll.results.stats.outcomes import Outcomes, TaskScores
 from quickroll.results.stats.paired import Pairs, holm, pair, pairs_to_detect
 from quickroll.results.summary import Summary, in_order
 from quickroll.results.tally import mean_measures
+from quickroll.settings.experiment import Differences
 
 SMALLEST_DIFFERENCE_OF_INTEREST = 0.05  # Of a success rate.
 

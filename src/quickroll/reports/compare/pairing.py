@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.records import Key
-from quickroll.core.wording import count
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import count
+from quickroll.interfaces.records import Key
 from quickroll.reports.compare.sides import Side, SideEpisode
 from quickroll.results.metrics import Metric
 

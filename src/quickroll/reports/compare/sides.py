@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from quickroll.bridge.results import init_states_of
-from quickroll.core.errors import QuickrollError
-from quickroll.core.files import read_at_most
-from quickroll.core.records import Key
-from quickroll.core.scoring import Scoring
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.records import Key
+from quickroll.interfaces.scoring import Scoring
+from quickroll.process.files import read_at_most
 from quickroll.reports.comparability import how_to_vary, in_words, unchosen_differences
 from quickroll.reports.table.finding import Entry, expand, find_runs
 from quickroll.reports.table.rows import row_author_notes, row_notes, rows_of

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.records import PROGRESS
-from quickroll.core.wording import count, listed
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import count, listed
+from quickroll.interfaces.records import PROGRESS
 from quickroll.reports.comparability import conditions_among, how_to_vary, in_words
 from quickroll.reports.compare.comparison import Comparison, Paired
 from quickroll.reports.compare.pairing import by_start

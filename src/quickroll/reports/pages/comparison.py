@@ -4,18 +4,18 @@ import textwrap
 from functools import cache
 from typing import NamedTuple
 
-from quickroll.core.experiment import list_differences
-from quickroll.core.records import PROGRESS, Key, Task
+from quickroll.interfaces.records import PROGRESS, Key, Task
 from quickroll.reports.compare.comparison import Comparison
 from quickroll.reports.compare.pairing import Match
 from quickroll.reports.compare.sides import SideEpisode
 from quickroll.reports.compare.verdicts import comparison_table, method, other_measures, unequal_conditions, verdict
-from quickroll.reports.failures import milestones
+from quickroll.reports.measures import milestones
 from quickroll.reports.pages.rendering import render
 from quickroll.reports.pages.videos import Videos, best_video
 from quickroll.reports.reproduction import replay_command, task_flag
 from quickroll.results.store.database import Score
 from quickroll.results.summary import Summary
+from quickroll.settings.experiment import list_differences
 
 MOST_FLIPS = 100
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from quickroll.core.timing import format_duration
-from quickroll.core.wording import count
+from quickroll.interfaces.notices import count
+from quickroll.process.timing import format_duration
 from quickroll.reports.pages.sharing import Masks, for_others, free_texts
 from quickroll.results.metrics import Metric
 from quickroll.results.stats.intervals import Uncertainty

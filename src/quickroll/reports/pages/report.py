@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.files import write_whole
-from quickroll.core.records import PROGRESS
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.records import PROGRESS
+from quickroll.process.files import write_whole
 from quickroll.reports.columns import papers_means
 from quickroll.reports.compare.baseline import baseline_notes, drops
-from quickroll.reports.measure_parts import measure_breakdowns
+from quickroll.reports.measures import measure_breakdowns
 from quickroll.reports.pages.rendering import Scale, render
 from quickroll.reports.pages.report_data import report_data
 from quickroll.reports.pages.study import STUDY_PAGE
 from quickroll.reports.pages.videos import Videos
 from quickroll.reports.reproduction import reproduction
 from quickroll.reports.scores import condition_texts, side_metrics
-from quickroll.results.store.ownership import REPORT_FILE
+from quickroll.results.store.outputs import REPORT_FILE
 from quickroll.results.store.study_file import read_study
 from quickroll.results.summary import MOST_TASKS_SHOWN, Summary
 from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, total_usage

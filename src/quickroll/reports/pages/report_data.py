@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from quickroll.core.records import PROGRESS, Array, Key
-from quickroll.core.scoring import MAX_REWARD, RETURN
-from quickroll.reports.failures import describe_failures, milestones, worst_first
+from quickroll.interfaces.records import PROGRESS, Array, Key
+from quickroll.interfaces.scoring import MAX_REWARD, RETURN
+from quickroll.reports.measures import describe_failures, milestones, worst_first
 from quickroll.reports.pages.rendering import Scale
 from quickroll.reports.pages.sharing import for_others, free_texts
 from quickroll.reports.pages.videos import Videos, best_video

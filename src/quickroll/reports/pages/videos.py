@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from quickroll.core.limits import VIDEO_FPS
-from quickroll.core.records import Task
+from quickroll.interfaces.records import VIDEO_FPS, Task
 from quickroll.results.store.database import Score
-from quickroll.results.store.videos import own_video, video_path
+from quickroll.results.store.outputs import own_video, video_path
 
 MOST_EMBEDDED_BYTES = 60_000_000  # A browser reads all of a page before it shows any.
 

@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from quickroll.core.files import write_whole
-from quickroll.core.wording import printable
+from quickroll.interfaces.notices import printable
+from quickroll.process.files import write_whole
 from quickroll.reports.columns import columns_of, ranked_outcomes
 from quickroll.reports.comparability import conditions_among, in_words, policy_settings_among, run_differences
 from quickroll.reports.conditions import conditions_of

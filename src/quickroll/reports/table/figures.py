@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from quickroll.core.errors import QuickrollError, unknown
-from quickroll.core.records import PROGRESS
-from quickroll.core.scoring import SUCCESS
-from quickroll.core.wording import listed
+from quickroll.interfaces.errors import QuickrollError, unknown
+from quickroll.interfaces.notices import listed
+from quickroll.interfaces.records import PROGRESS
+from quickroll.interfaces.scoring import SUCCESS
 from quickroll.reports.columns import By, Column, columns_of, outcomes_in, results_in
 from quickroll.reports.comparability import how_to_vary, in_words, unchosen_differences
 from quickroll.reports.labels import label_of

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
-from quickroll.core.errors import QuickrollError, unknown
-from quickroll.core.wording import count
+from quickroll.interfaces.errors import QuickrollError, unknown
+from quickroll.interfaces.notices import count
 from quickroll.results.store.folder import read_folders, runs_inside
 from quickroll.results.store.study_file import STUDY_FILE, Cell, StudyFile, read_study
 from quickroll.results.summary import Summary

@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable
 from dataclasses import replace
 
-from quickroll.core.records import PROGRESS
+from quickroll.interfaces.records import PROGRESS
 from quickroll.reports.conditions import conditions_of
 from quickroll.reports.escaping import escape_formula
 from quickroll.reports.layout import TextTable, markdown

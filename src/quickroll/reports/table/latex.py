@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.wording import printable
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import printable
 from quickroll.reports.escaping import escape_latex
 from quickroll.reports.layout import Mark
 from quickroll.reports.table.figures import Figure, PaperTable

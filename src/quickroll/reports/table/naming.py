@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from quickroll.core.experiment import DETAILS
-from quickroll.core.observations import flatten
+from quickroll.interfaces.observations import flatten
 from quickroll.reports.labels import PATH_FLAGS, headed, label_of, short_columns
 from quickroll.reports.table.rows import Row
+from quickroll.settings.experiment import DETAILS
 from quickroll.settings.options import SETTING_FLAG
 
 ONLY_IF_NEEDED = ("policy.device", "env.task", "env.task_ids", "env.max_parallel_tasks", "policy.trust_remote_code")

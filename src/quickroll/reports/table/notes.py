@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from quickroll.core.wording import count
+from quickroll.interfaces.notices import count
 from quickroll.reports.columns import Column, results_in
 from quickroll.reports.comparability import conditions_among, in_words, run_differences
 from quickroll.reports.conditions import conditions_of

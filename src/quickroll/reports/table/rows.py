@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from quickroll.core.experiment import differences, fingerprint
-from quickroll.core.wording import count, listed
+from quickroll.interfaces.notices import count, listed
 from quickroll.reports.comparability import conditions_among, in_words, policy_settings_among, run_differences
 from quickroll.reports.table.finding import Entry
 from quickroll.results.identity import task_differences, task_terms
 from quickroll.results.summary import Summary
+from quickroll.settings.experiment import differences, fingerprint
 
 # What a row's repeats are known to be. Runs that nothing shows to be one policy, or several, count as several.
 type RepeatKind = Literal["evaluation seed", "policy", "run"]

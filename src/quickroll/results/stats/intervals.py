@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quickroll.core.records import Array
+from quickroll.interfaces.records import Array
 
 type Interval = tuple[float, float]
 

@@ -8,7 +8,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from quickroll.core.records import Array
+from quickroll.interfaces.records import Array
 from quickroll.results.stats.intervals import (
     ALPHA,
     Interval,

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from quickroll.core.records import Array
+from quickroll.interfaces.records import Array
 from quickroll.results.stats.intervals import ALPHA
 from quickroll.results.stats.outcomes import Outcomes
 from quickroll.results.stats.paired import pair

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.files import cannot_write
-from quickroll.core.notices import Notice
-from quickroll.core.records import Task
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.records import Task
+from quickroll.process.files import cannot_write
 from quickroll.results.identity import Identity, Launch, reuse, task_terms
 from quickroll.results.store.folder import StoredRun, live_stores, read_folders, store_path, store_paths
 from quickroll.results.store.locks import claimed, holding, is_live, read_claim
-from quickroll.results.store.ownership import RECORDING_FILE, REPORT_FILE, require_no_foreign_results
+from quickroll.results.store.outputs import RECORDING_FILE, REPORT_FILE, require_no_foreign_results
 
 GATE = "gate.lock"
 GATE_SECONDS = 600

@@ -15,15 +15,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.files import cannot_write
-from quickroll.core.notices import Notice
-from quickroll.core.records import Array, Key, Outcome, Shortcuts
-from quickroll.core.request import Request
-from quickroll.core.scoring import Scoring
-from quickroll.core.wording import encodable
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice, encodable
+from quickroll.interfaces.records import Array, Key, Outcome, Shortcuts
+from quickroll.interfaces.scoring import Scoring
+from quickroll.process.files import cannot_write
 from quickroll.results.identity import Launch
-from quickroll.results.store import migrations, task_lists
+from quickroll.results.request import Request, pack_tasks, unpack_tasks
+from quickroll.results.store import migrations
 
 FORMAT_VERSION = 4
 APPLICATION_ID = 0x51524F4C  # "QROL"
@@ -350,11 +349,11 @@ class Store:
 
 
 def _packed(request: Request) -> str:
-    return json.dumps(vars(request) | {"tasks": task_lists.pack(request.tasks), "scoring": vars(request.scoring)})
+    return json.dumps(vars(request) | {"tasks": pack_tasks(request.tasks), "scoring": vars(request.scoring)})
 
 
 def _unpacked(fields: dict[str, Any]) -> Request:
-    fields |= {"tasks": task_lists.unpack(fields["tasks"]), "scoring": Scoring(**fields["scoring"])}
+    fields |= {"tasks": unpack_tasks(fields["tasks"]), "scoring": Scoring(**fields["scoring"])}
     return Request(**fields)
 
 

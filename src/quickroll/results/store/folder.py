@@ -7,15 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import Experiment, Partial, list_differences
-from quickroll.core.notices import Notice
-from quickroll.core.records import Array, Key, Task
-from quickroll.core.request import Request, Shard, shard_name
-from quickroll.core.timing import time_covered
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.records import Array, Key, Task
+from quickroll.process.timing import time_covered
 from quickroll.results.identity import Identity, task_terms
+from quickroll.results.request import Request, Shard, shard_name
 from quickroll.results.store.database import Command, Score, Store, read_store
 from quickroll.results.store.locks import is_live
+from quickroll.settings.experiment import Experiment, Partial, list_differences
 
 MERGED_STORE = "merged.sqlite"
 STORE_STEM = re.compile(r"(episodes|merged|shard_\d+_of_\d+)(\.\d+)?")

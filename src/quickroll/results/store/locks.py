@@ -16,8 +16,8 @@ from typing import Any
 
 from filelock import Timeout
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.files import cannot_write, kernel_lock
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.process.files import cannot_write, kernel_lock
 from quickroll.results.store import migrations
 
 PATIENCE_SECONDS = 1  # `is_live` holds the lock for an instant.

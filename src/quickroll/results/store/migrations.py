@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from quickroll.bridge.results import LIBERO_INIT_STATES
-from quickroll.core.experiment import DETAILS
-from quickroll.core.notices import WARNING_PREFIX, Notice, warning
-from quickroll.core.records import Task
-from quickroll.core.scoring import MAX_REWARD, Scoring
+from quickroll.interfaces.notices import WARNING_PREFIX, Notice, warning
+from quickroll.interfaces.records import Task
+from quickroll.interfaces.scoring import MAX_REWARD, Scoring
 from quickroll.results.identity import Launch, as_stored
-from quickroll.results.store import task_lists
+from quickroll.results.request import pack_tasks, unpack_tasks
 from quickroll.settings import notation
+from quickroll.settings.experiment import DETAILS
 from quickroll.settings.flags import Flags, parse_arguments, section, to_arguments
 from quickroll.settings.secrets import hidden, scrubbed
 
@@ -125,7 +125,7 @@ def _request(fields: Json, env: Json, former: Flags) -> Json:
         is_pusht = env["type"] == "pusht"
         scoring = Scoring(bounds={MAX_REWARD: (0, 1)}, columns=[MAX_REWARD]) if is_pusht else Scoring()
         stored, init_states = fields["tasks"], LIBERO_INIT_STATES if env.get("init_states") else None
-        packed = stored if isinstance(stored, str) else task_lists.pack([Task(**task) for task in stored])
+        packed = stored if isinstance(stored, str) else pack_tasks([Task(**task) for task in stored])
         fields = fields | {"tasks": _with_init_states(packed, init_states), "scoring": vars(scoring)}
         fields["perturbations"] = PERTURBATIONS
     return fields | {
@@ -137,7 +137,7 @@ def _request(fields: Json, env: Json, former: Flags) -> Json:
 
 @lru_cache(maxsize=8)
 def _with_init_states(packed: str, init_states: int | None) -> str:
-    return task_lists.pack([replace(task, init_states=init_states) for task in task_lists.unpack(packed)])
+    return pack_tasks([replace(task, init_states=init_states) for task in unpack_tasks(packed)])
 
 
 def _usage(usage: Json) -> Json:

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.files import read_at_most, write_whole
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.process.files import read_at_most, write_whole
 from quickroll.results.store import migrations
 from quickroll.settings import notation
 

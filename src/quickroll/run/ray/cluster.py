@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from importlib import util
 from typing import Any
 
-from quickroll.core.errors import QuickrollError, describe, not_installed
-from quickroll.core.patching import patched
-from quickroll.core.policy import PolicySource
-from quickroll.core.records import Task
-from quickroll.core.renderer import NO_RENDERER, Renderer
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.errors import QuickrollError, describe, not_installed
+from quickroll.interfaces.records import NO_RENDERER, Renderer, Task
+from quickroll.interfaces.runner import PolicySource
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.process.hardware import usable_cores
+from quickroll.process.portable.patching import patched
 from quickroll.run.ray.node import NodeActor
 
 LOOPBACK = "127.0.0.1"

@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import describe_differences, fingerprint
-from quickroll.core.notices import Notice, Notify
-from quickroll.core.records import Job
 from quickroll.engine.schedule import ATTEMPTS, Schedule
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Notice, Notify
+from quickroll.interfaces.records import Job
 from quickroll.policies.checkpoint import Checkpoint
 from quickroll.run.meter import Meter
 from quickroll.run.plan import RunSpec
 from quickroll.run.ray.cluster import Cluster, Node, nodes, reason_for
 from quickroll.run.ray.node import NodeUpdate, software
+from quickroll.settings.experiment import describe_differences, fingerprint
 
 PIECE_BYTES = 2**25
 

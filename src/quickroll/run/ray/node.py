@@ -8,12 +8,10 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from quickroll.core.errors import describe
-from quickroll.core.experiment import installed_versions
-from quickroll.core.notices import Notice
-from quickroll.core.records import Job, Outcome
-from quickroll.core.renderer import Renderer
-from quickroll.core.simulation import Benchmark
+from quickroll.interfaces.errors import describe
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.records import Job, Outcome, Renderer
+from quickroll.interfaces.simulation import Benchmark, installed_versions
 from quickroll.policies.checkpoint import Checkpoint
 from quickroll.run.local import LocalBackend
 from quickroll.run.meter import Meter

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from quickroll.core.policy import PolicyRunner, PolicySource
+from quickroll.interfaces.runner import PolicyRunner, PolicySource
 from quickroll.process.gpus import Gpu
 from quickroll.run.capacity import RENDERER_GIGABYTES, USABLE_MEMORY
 from quickroll.settings.options import EvalSettings

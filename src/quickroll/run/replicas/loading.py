@@ -10,10 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from quickroll.core.errors import ProcessLostError
-from quickroll.core.notices import Notice
-from quickroll.core.policy import LoadContext, PolicyRunner, PolicySource, reloaded
-from quickroll.core.wording import count
+from quickroll.interfaces.errors import ProcessLostError
+from quickroll.interfaces.notices import Notice, count
+from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource, reloaded
 from quickroll.policies.synthetic import SyntheticEpisode, first_turns
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes

@@ -11,19 +11,26 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from quickroll.bridge import imports
-from quickroll.core.errors import ProcessLostError, QuickrollError
-from quickroll.core.notices import Notice, Notify
-from quickroll.core.policy import Abort, ActionRequest, LoadContext, OutOfProcessRunner, PolicyRunner, PolicySource
-from quickroll.core.records import Array, Job, Needs, Outcome
-from quickroll.core.spaces import Space
 from quickroll.engine.frames import Frames, Layout, new_memory
+from quickroll.interfaces.errors import ProcessLostError, QuickrollError
+from quickroll.interfaces.notices import Notice, Notify
+from quickroll.interfaces.records import Array, Job, Needs, Outcome
+from quickroll.interfaces.runner import (
+    Abort,
+    ActionRequest,
+    LoadContext,
+    OutOfProcessRunner,
+    PolicyRunner,
+    PolicySource,
+)
+from quickroll.interfaces.spaces import Space
 from quickroll.process.children import Child
 
 NAME = "A replica of the policy"
 
 
 class Load(NamedTuple):
-    """The parent sends the `Sample` next. The answer is `Loaded`, and notices may come before any answer."""
+    """The parent sends the `EnvSpec` next. The answer is `Loaded`, and notices may come before any answer."""
 
     source: PolicySource
     context: LoadContext  # The replica fills in its `sample`, `notify` and `memo`.

@@ -4,9 +4,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.notices import Notice
-from quickroll.core.progress import Filtered, Progress
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import Filtered, Notice, Progress
 from quickroll.process.children import last_lines
 from quickroll.results.store.admission import discard
 from quickroll.results.store.folder import live_stores, stored_facts
@@ -14,8 +13,8 @@ from quickroll.results.summary import Summary
 from quickroll.run.folders import check_resumable, fresh_notices
 from quickroll.run.plan import Plan
 from quickroll.run.run_writer import Publish, open_run_writer
+from quickroll.run.shards import Watcher
 from quickroll.run.slurm import jobs as slurm
-from quickroll.run.watching import Watcher
 
 POLL_SECONDS = 5
 

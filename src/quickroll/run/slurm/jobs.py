@@ -9,8 +9,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.files import write_whole
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.process.files import write_whole
 from quickroll.run.plan import Plan
 from quickroll.settings.flags import to_arguments
 

@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from quickroll.core.errors import QuickrollError
+from quickroll.interfaces.errors import QuickrollError
 from quickroll.process.portable.egl import choose_egl_device, egl_devices, is_software
 
 GL_VENDOR, GL_RENDERER = 0x1F00, 0x1F01

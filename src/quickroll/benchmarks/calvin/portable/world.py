@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from quickroll.benchmarks.calvin.portable.probes import CONFIGS, repository
-from quickroll.core.errors import QuickrollError
-from quickroll.core.patching import patched
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.process.portable.patching import patched
 
 CAMERAS = ("static", "gripper")
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from quickroll.benchmarks.gym.portable.known import conventions_of, is_a, known_shortcuts
 from quickroll.benchmarks.gym.portable.spaces import flat_observation
-from quickroll.core.spaces import as_array
+from quickroll.interfaces.spaces import as_array
 
 USUAL_FPS = 30
 PROMPT_ATTRIBUTES = ("task_description", "task")

@@ -10,9 +10,9 @@ import os
 import sys
 from typing import Any, ContextManager, TypedDict
 
-from quickroll.core.errors import QuickrollError, unknown
-from quickroll.core.patching import patched
+from quickroll.interfaces.errors import QuickrollError, unknown
 from quickroll.process.portable.entries import Entry, imported
+from quickroll.process.portable.patching import patched
 
 LIBRARIES = ("gymnasium", "gym")
 

@@ -25,9 +25,8 @@ from quickroll.benchmarks.gym.portable.seeding import (
 )
 from quickroll.benchmarks.gym.portable.shutter import Shutter, has_an_engine
 from quickroll.benchmarks.gym.portable.spaces import Actions
-from quickroll.core.errors import QuickrollError
-from quickroll.core.limits import MAX_STEPS
-from quickroll.core.spaces import Space, pack_observation
+from quickroll.interfaces.errors import MAX_STEPS, QuickrollError
+from quickroll.interfaces.spaces import Space, pack_observation
 
 RENDER_CAMERA = "pixels/render"
 LEARNS = (

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from quickroll.core.patching import patched
+from quickroll.process.portable.patching import patched
 
 T = TypeVar("T")
 

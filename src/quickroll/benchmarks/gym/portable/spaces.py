@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.spaces import Space, as_array, leaves
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.spaces import Space, as_array, leaves
 
 
 def is_picture(array: Any) -> bool:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.spaces import as_array
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.spaces import as_array
 
 USUAL_KEYS = ("is_success", "success")
 NO_KEY = "none"

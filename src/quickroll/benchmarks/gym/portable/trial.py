@@ -16,8 +16,8 @@ from quickroll.benchmarks.gym.portable.making import Recipe
 from quickroll.benchmarks.gym.portable.player import Moment, Player, Reading, cut_off
 from quickroll.benchmarks.gym.portable.shutter import has_an_engine
 from quickroll.benchmarks.gym.portable.success import numbers_in
-from quickroll.core.errors import QuickrollError
-from quickroll.core.spaces import Space, random_action
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.spaces import Space, random_action
 from quickroll.process import lifeline
 
 TRIAL_SECONDS = 2

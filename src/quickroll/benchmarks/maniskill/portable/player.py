@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.patching import patched
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.process.portable.patching import patched
 
 PLANNERS = "mani_skill.examples.motionplanning.panda.run"
 GRASP_KEYS = ("is_grasped", "is_cubeA_grasped", "is_obj_grasped")

@@ -10,7 +10,7 @@ import numpy as np
 
 from quickroll.benchmarks.simpler.portable import expert, stages
 from quickroll.benchmarks.simpler.portable.progress import Progress
-from quickroll.core.patching import patched
+from quickroll.process.portable.patching import patched
 
 CAMERA = "pixels/image"
 WIDOWX = {

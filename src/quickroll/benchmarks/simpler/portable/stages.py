@@ -6,7 +6,7 @@ import fcntl
 import importlib
 from pathlib import Path
 
-from quickroll.core.errors import QuickrollError
+from quickroll.interfaces.errors import QuickrollError
 
 
 def data_folder() -> Path:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from quickroll.core.errors import CallError, QuickrollError
-from quickroll.core.spaces import Space, as_array, as_chunk, parts_of, size_of
+from quickroll.interfaces.errors import CallError, QuickrollError
+from quickroll.interfaces.spaces import Space, as_array, as_chunk, parts_of, size_of
 
 ALL = "all"  # As --policy.output: the whole answer is the actions.
 KEYS = ("actions", "action")

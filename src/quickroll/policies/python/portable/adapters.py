@@ -11,8 +11,8 @@ from functools import partial, reduce
 from numbers import Integral
 from typing import Any
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.user_policy import Policy
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.policy import Policy
 from quickroll.policies.python.portable.known import NONE, Known
 
 CALL = "__call__"

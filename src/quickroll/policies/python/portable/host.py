@@ -12,15 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from quickroll.core.errors import CallError, QuickrollError, describe, retry_by_rows, unknown_flag
-from quickroll.core.spaces import Space, unpack_observation
+from quickroll.interfaces.errors import CallError, QuickrollError, describe, retry_by_rows, unknown_flag
+from quickroll.interfaces.spaces import Space, unpack_observation
 from quickroll.policies.python.portable.actions import chunks_of
 from quickroll.policies.python.portable.adapters import OR_NO_RESET, PolicyAdapter, TaskInfo, require_policy
 from quickroll.policies.python.portable.known import Known, wrapper_for
 from quickroll.policies.python.portable.state import State
-from quickroll.process.portable.entries import Entry, imported, keeping_the_folder, loading, parameters_of
+from quickroll.process.portable.entries import Entry, described, imported, keeping_the_folder, loading, parameters_of
 from quickroll.process.portable.randomness import Randomness, generator_names
-from quickroll.process.portable.tracebacks import described
 
 # An environment's generators get the episode's seed, and a policy that drew the same numbers would know its start.
 APART = 2**31

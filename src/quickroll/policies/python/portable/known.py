@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from quickroll.core.errors import QuickrollError, describe
-from quickroll.core.user_policy import Policy
+from quickroll.interfaces.errors import QuickrollError, describe
+from quickroll.interfaces.policy import Policy
 from quickroll.policies.python.portable.old_gym import unpickled
 
 NONE = "none"  # As a flag's value: the user says that there is none.

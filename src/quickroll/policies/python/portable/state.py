@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from quickroll.core.spaces import as_array
+from quickroll.interfaces.spaces import as_array
 
 MOST_OBJECTS = 50_000
 MOST_ITEMS = 500  # Read at each end of a container.

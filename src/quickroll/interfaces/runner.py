@@ -1,4 +1,4 @@
-"""The interfaces that a policy implements."""
+"""How the engine sees a policy: a source that is cheap to make, and the runner that it loads."""
 
 import copy
 import itertools
@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from quickroll.core.errors import CallError, LostError, ProcessLostError, QuickrollError, describe, retry_by_rows
-from quickroll.core.notices import Notice, Notify, condition
-from quickroll.core.records import Array, Job, Key, Needs, Observation, Outcome, Sample
-from quickroll.core.simulation import Benchmark
-from quickroll.core.spaces import Space
+from quickroll.interfaces.errors import CallError, LostError, ProcessLostError, QuickrollError, describe, retry_by_rows
+from quickroll.interfaces.notices import Notice, Notify, condition
+from quickroll.interfaces.records import Array, EnvSpec, Job, Key, Needs, Observation, Outcome
+from quickroll.interfaces.simulation import Benchmark
+from quickroll.interfaces.spaces import Space
 
 NOISE = "noise"  # The key of an episode's random number generators in its memory.
 
@@ -31,7 +31,7 @@ class ActionRequest:
 
 
 class Abort(NamedTuple):
-    """The answer to a turn that ends its episode in an error."""
+    """The answer to a request that ends its episode in an error."""
 
     reason: str
     lost: bool = False  # A process or a connection was lost, so the episode is tried again.
@@ -203,7 +203,7 @@ class ModelOptions(NamedTuple):
 @dataclass(frozen=True)
 class LoadContext:
     benchmark: Benchmark
-    sample: Callable[[], Sample]  # Waits for the first simulator, so call it as late as possible.
+    sample: Callable[[], EnvSpec]  # Waits for the first simulator, so call it as late as possible.
     workers: int
     batch_size: int  # 0 is automatic.
     threads: int
@@ -260,7 +260,7 @@ class PolicySource(ABC):
     def load(self, context: LoadContext) -> PolicyRunner:
         """Load it and check that it fits the benchmark."""
 
-    def check(self, benchmark: Benchmark, sample: Callable[[], Sample | None]) -> None:  # noqa: B027
+    def check(self, benchmark: Benchmark, sample: Callable[[], EnvSpec | None]) -> None:  # noqa: B027
         """Refuse what `load` would, as far as that shows without the weights."""
 
     def locating_flags(self) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from quickroll.core.errors import QuickrollError
+from quickroll.interfaces.errors import QuickrollError
 
 SUCCESS, RETURN, MAX_REWARD = "success", "return", "max reward"
 SUCCESS_ONCE = "succeeded at any step"  # A measure that is kept when success counts at the last step.

@@ -3,13 +3,8 @@
 import hashlib
 import json
 import re
-import sys
-from collections.abc import Iterable, Mapping
-from functools import cache
-from importlib import metadata
+from collections.abc import Mapping
 from typing import Any
-
-from quickroll.core.families import family_of
 
 type Experiment = dict[str, Any]
 type Differences = dict[str, tuple[Any, Any]]
@@ -31,16 +26,6 @@ def canonical(data: Any) -> Any:
     """`data` as it reads back from JSON, with 1.0 as 1, so that equal settings look equal."""
     text = json.dumps(data, sort_keys=True, default=str)
     return json.loads(text, parse_float=lambda word: int(float(word)) if float(word).is_integer() else float(word))
-
-
-def as_run(experiment: Experiment) -> Experiment:
-    """With the number of actions that a call really gives: a policy with a horizon cuts its chunk short silently."""
-    policy = experiment["policy"]
-    sizes = [policy.get(name) for name in ("n_action_steps", "horizon", "n_obs_steps")]
-    if not family_of(policy.get("type")).cuts_chunk_at_horizon or not all(isinstance(size, int) for size in sizes):
-        return experiment
-    asked, horizon, observed = sizes
-    return experiment | {"policy": policy | {"n_action_steps": min(asked, horizon - observed + 1)}}
 
 
 def fingerprint(data: object) -> str:
@@ -87,13 +72,3 @@ def list_differences(found: Differences, labels: tuple[str, str], most: int = 30
     if len(lines) > most:
         lines[most:] = [f"  and {len(lines) - most:,} more"]
     return "\n".join(lines)
-
-
-def installed_versions(packages: Iterable[str]) -> dict[str, str]:
-    """The versions of those `packages` that are installed."""
-    return {name: version for name in packages if (version := _version(name, *sys.path))}
-
-
-@cache
-def _version(package: str, *search_path: str) -> str | None:
-    return next((found.version for found in metadata.distributions(name=package)), None)

@@ -6,10 +6,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from quickroll.core.limits import VIDEO_FPS, VIDEO_SIZE
-from quickroll.core.notices import Notice
-from quickroll.core.scoring import SUCCESS
-from quickroll.core.spaces import Space
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.scoring import SUCCESS
+from quickroll.interfaces.spaces import Space
 
 type Array = NDArray[Any]
 type Observation = dict[str, Array]  # Gymnasium's nested keys, joined by "/": "pixels/top", "agent_pos".
@@ -17,10 +16,28 @@ type Key = tuple[str, int]  # A task's name and an episode's index.
 type VideoMode = Literal["seen", "full", "none"]
 type Shortcuts = frozenset[str]
 
+VIDEO_SIZE = 320  # The longest side of a video in pixels, unless a flag says otherwise.
+VIDEO_FPS = 20
 PROGRESS = "progress"  # The measure of how much of its goal an episode reached.
 # The shortcuts on someone else's environment: not drawing unread frames, and keeping it from one episode to the next.
 FRAMES, REUSE = "frames", "reuse"
 SHORTCUTS = frozenset({FRAMES, REUSE})
+SOFTWARE = "software"
+VULKAN_DEVICE = "QUICKROLL_VULKAN_DEVICE"  # Tells a worker which device SAPIEN is to draw on: "cpu", or "cuda:N".
+
+
+@dataclass(frozen=True)
+class Renderer:
+    name: str  # Part of the experiment: "egl (software)", "egl (NVIDIA Corporation)".
+    environment: dict[str, str] = field(default_factory=dict)
+    card: int = 0  # As CUDA counts.
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.name != "none" and SOFTWARE not in self.name
+
+
+NO_RENDERER = Renderer("none")
 
 
 @dataclass(frozen=True)
@@ -130,7 +147,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Sample:
+class EnvSpec:
     """What a real simulator gives and takes."""
 
     task: Task

@@ -1,5 +1,8 @@
 """Between Gymnasium's nested observations, our flat ones, and the names that a LeRobot policy reads."""
 
+from __future__ import annotations
+
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +15,7 @@ OWN_KEYS = {"observation.image": "pixels", "observation.state": "agent_pos"}
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in nested.items():
-        flat |= flatten(value, f"{prefix}{name}/") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
+        flat.update(flatten(value, f"{prefix}{name}/") if isinstance(value, Mapping) else {f"{prefix}{name}": value})
     return flat
 
 
@@ -38,7 +41,7 @@ def feature_name(camera: str) -> str:
 
 def own_key(feature: str) -> str:
     """Our key for what LeRobot calls `feature`."""
-    return OWN_KEYS.get(feature) or feature.replace("observation.images.", "pixels/", 1).removeprefix("observation.")
+    return OWN_KEYS.get(feature) or re.sub(r"^observation\.", "", feature.replace("observation.images.", "pixels/", 1))
 
 
 def with_prompt(observation: Mapping[str, Any], text: str) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.wording import encodable
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.notices import encodable
 
 PARTIAL = ".partial"
 SETTLED_SECONDS = 3  # The coarsest file systems keep time in steps of two.

@@ -2,21 +2,74 @@
 
 import inspect
 import logging
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from importlib import metadata
+from typing import Any, ClassVar, Literal
 
-from quickroll.core.errors import QuickrollError
-from quickroll.core.experiment import installed_versions
-from quickroll.core.records import Array, Observation, Step, Task
-from quickroll.core.scoring import Scoring
-from quickroll.core.spaces import Space, flat_space
-from quickroll.core.traits import Traits
+from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.records import Array, Observation, Renderer, Shortcuts, Step, Task
+from quickroll.interfaces.scoring import Scoring
+from quickroll.interfaces.spaces import Space, flat_space
 
 # In a worker, its warnings reach the user, and its infos are stored as conditions of the score.
 SIMULATOR_LOG = logging.getLogger("quickroll.simulator")
 SIMULATOR_LOG.setLevel(logging.INFO)
+type Frames = Literal["drawn", "stale", "blank"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """Optional facts about a benchmark. `Benchmark.traits` returns them, and each default is the safe choice.
+
+    ```python
+    def traits(self):
+        return quickroll.Traits(fps=20, usual_episodes=25, gripper=6)
+    ```
+
+    Attributes:
+        fps: The steps in a simulated second, if that is known without building a simulator.
+        usual_episodes: The episodes for each task, if its authors prescribe another number than LeRobot's 50.
+        shares_a_process: Its simulators keep nothing global, so their steps can interleave in one process.
+        is_lerobots_own: Its observations have been through LeRobot's environment already.
+        served: Another process simulates it, and takes one client.
+        unverifiable: Why it could change without its experiment changing, if it could.
+        gripper: The index of the action's gripper value, which is -1 to open and +1 to close.
+        gripper_holds_at_zero: Only a negative value opens the gripper.
+        overshoot: Sound policies' actions stay within this many times the bounds, at most steps.
+        path: A sentence on how it is simulated, which the run prints.
+        success_rule: A sentence on how success is read, which is shown beside the score.
+        authors_method: The method that its authors' loop calls on a model, with the raw observation and the goal.
+        perturbations: The kinds of its variants, in the order of its paper's columns.
+        fetched_tasks: A description of its tasks, if listing them needs a download.
+        fetch: Downloads what only the given tasks need.
+        details: Returns the parts of the experiment that older run folders lack.
+        how_to_install: Sentences on installing a simulator that often lives in another Python.
+        choose_renderer: Chooses the renderer, if it does not draw through MuJoCo. It takes `--eval.render_device`, a
+            resumed run's renderer, and the number of the card.
+    """
+
+    fps: float | None = None
+    usual_episodes: int | None = None
+    shares_a_process: bool = False
+    is_lerobots_own: bool = False
+    served: bool = False
+    unverifiable: str = ""
+    gripper: int | None = None
+    gripper_holds_at_zero: bool = False
+    overshoot: float = 10
+    path: str = ""
+    success_rule: str = ""
+    authors_method: str = ""
+    perturbations: tuple[str, ...] = ()
+    fetched_tasks: str = ""
+    fetch: Callable[[Sequence[Task]], None] = lambda tasks: None
+    details: Callable[[], dict[str, Any]] = field(default=dict)
+    how_to_install: str = ""
+    choose_renderer: Callable[[str, str | None, int], Renderer] | None = None
 
 
 class Simulator(ABC):
@@ -245,3 +298,32 @@ def with_its_methods[T: (Benchmark, Simulator)](subject: T) -> T:
                 f"{type(subject).__name__}.{name} hides the method {interface.__name__}.{name}(). Rename it."
             )
     return subject
+
+
+class ShortcutSimulator(Simulator):
+    """The worker sets the first three attributes, and a reset sets the others."""
+
+    declared: Shortcuts | None = None  # The shortcuts to take. With None, those that are known to be safe.
+    is_filmed = False  # The episode is a replay, so the environment may draw for the video.
+    frames: Frames = "stale"  # What the environment gets for its pictures in the next reset or step, if it may skip.
+
+    allowed: Shortcuts
+    is_known: bool
+
+    @abstractmethod
+    def taken(self) -> Shortcuts:
+        """The shortcuts that it has taken since the latest reset, and in it."""
+
+    @abstractmethod
+    def usage(self) -> dict[str, float]:
+        """Since that reset: the seconds of "building" and of "rendering" inside steps, and "frames_drawn"."""
+
+
+def installed_versions(packages: Iterable[str]) -> dict[str, str]:
+    """The versions of those `packages` that are installed."""
+    return {name: version for name in packages if (version := _version(name, *sys.path))}
+
+
+@cache
+def _version(package: str, *search_path: str) -> str | None:
+    return next((found.version for found in metadata.distributions(name=package)), None)

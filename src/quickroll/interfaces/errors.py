@@ -1,4 +1,4 @@
-"""Errors that are shown to the user without a traceback."""
+"""Errors that are shown to the user without a traceback, and the limits past which a value is refused."""
 
 from __future__ import annotations
 
@@ -20,6 +20,10 @@ OUT_OF_MEMORY = (  # Each library has its own words: PyTorch, Python, JAX, cuBLA
 
 Row = TypeVar("Row")
 Answer = TypeVar("Answer")
+MAX_EPISODES = 1_000_000
+MAX_STEPS = 100_000
+MAX_PARALLEL = 1024  # Workers, rows of a batch, shards, threads.
+MAX_SEED = 2**32 - 1 - MAX_EPISODES  # NumPy takes 32 bits, and episode i adds i.
 
 
 class QuickrollError(Exception):
@@ -115,3 +119,8 @@ def is_out_of_memory(error: BaseException | str) -> bool:
 
 def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, (QuickrollError, CallError)) else f"{type(error).__name__}: {error}"
+
+
+def require_range(flag: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise QuickrollError(f"{flag} must be between {low:,} and {high:,}, not {value}.")

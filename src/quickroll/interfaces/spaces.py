@@ -9,7 +9,7 @@ from typing import Any, Dict
 
 import numpy as np
 
-from quickroll.core.errors import CallError, QuickrollError
+from quickroll.interfaces.errors import CallError, QuickrollError
 
 # An action space as JSON data: {"shape": [...]} for an array, which has "whole": true if it takes only integers;
 # {"tuple": [space, ...]}; or {"dict": {key: space}}, which has "ordered": true if the user has named its keys' order.

@@ -1,1 +1,0 @@
-"""Records, errors and the interfaces between the other packages."""
