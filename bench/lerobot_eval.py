@@ -8,13 +8,16 @@ import json
 import os
 import sys
 import time
+from importlib.util import find_spec
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import MagicMock, patch
 
 import numpy as np
 
 
 def main() -> None:
+    if not find_spec("datasets"):  # It imports them even when it records nothing.
+        sys.modules["lerobot.datasets"] = MagicMock()
     from lerobot.scripts import lerobot_eval
 
     evaluate, preprocess = lerobot_eval.eval_policy_all, lerobot_eval.prepare_canonical_observation
