@@ -77,12 +77,17 @@ def check_views():
     assert json.loads(command("doctor", "--json"))["paths"] == []
 
 
+def check_recording():
+    command("eval", *PENDULUM, "--policy.type=random", "--eval.recording=true", "--output_dir=recorded")
+    assert [np.load(path)["action"].shape for path in Path("recorded/recordings").glob("*/*.npz")] == [(5, 1)] * 2
+
+
 def check_refusals():
     Path("checkpoint").mkdir()
     Path("checkpoint/config.json").write_text('{"type": "act"}')
     for extra, flags in [
         ("lerobot", [*PENDULUM, "--policy.path=checkpoint"]),
-        ("lerobot", [*PENDULUM, "--policy.type=random", "--eval.recording=true"]),
+        ("lerobot", [*PENDULUM, "--policy.type=random", "--eval.recording=true", "--eval.recording_format=lerobot"]),
         ("lerobot", ["--env.type=robocasa", "--policy.type=random"]),
         ("pusht", ["--env.type=pusht", "--policy.type=random"]),
     ]:
@@ -93,4 +98,5 @@ if __name__ == "__main__":
     check_size()
     check_policies(sys.argv[1])
     check_views()
+    check_recording()
     check_refusals()

@@ -8,12 +8,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
+from quickroll.api.notebook import progress_here
 from quickroll.api.runs import Run
-from quickroll.benchmarks.gym.objects import InMemory
+from quickroll.benchmarks.gym.objects import InMemory, with_objects_packed
 from quickroll.benchmarks.registry import env_flags
 from quickroll.bridge.versions import lerobot
 from quickroll.interfaces.errors import QuickrollError, require_range, unknown
-from quickroll.interfaces.notices import Notice, Progress
+from quickroll.interfaces.notices import Notice
 from quickroll.interfaces.runner import PolicySource
 from quickroll.policies.python.runner import PythonSource
 from quickroll.process.portable.entries import forget_imports
@@ -53,7 +54,8 @@ def evaluate(
 
     Each episode is stored as it ends, and a second call with the same `output_dir` runs only the missing ones. For a
     policy that quickroll cannot verify, such as a function, that call needs `resume=True` to keep the stored episodes
-    or `overwrite=True` to discard them. Notices and warnings go to the logger `quickroll`.
+    or `overwrite=True` to discard them. Notices and warnings go to the logger `quickroll`. A notebook shows a
+    progress bar.
 
     Args:
         policy: A checkpoint's folder or Hub repository; "expert" or "random"; a mapping of `--policy.*`
@@ -104,7 +106,7 @@ class Session:
 
     def __init__(self) -> None:
         lerobot()  # It refuses one that is too old.
-        self._session = session.Session(Progress())
+        self._session = session.Session(progress_here())
         self._curves: list[Path] = []
         self._lock, self._is_busy = threading.RLock(), False
         self._pid = os.getpid()
@@ -159,12 +161,11 @@ class Session:
             )
         if os.getpid() != self._pid:  # In a forked replica, the lock would never be free.
             self._require_idle()
-        with self._busy():
+        with self._busy(), self._session.progress.shown():
             forget_imports()
             if step is None:
-                return Run(
-                    self._run(self._session.plan(resolved if in_memory else with_stored_flags(resolved), source))
-                )
+                plan = self._session.plan(resolved if in_memory else with_stored_flags(resolved), source)
+                return Run(self._run(plan), plan.benchmark)
             step = int(decode_value(int, step, "step"))
             require_range("step", step, 0, 10**15)
             plan = self._plan_step(resolved, source, step)
@@ -173,7 +174,7 @@ class Session:
             write_curve(curve, plan.folder.parent)
         for note in curve.notes:
             self._session.progress.notice(Notice(note))
-        return Run(summary)
+        return Run(summary, plan.benchmark)
 
     @contextlib.contextmanager
     def _busy(self) -> Iterator[None]:
@@ -222,12 +223,9 @@ def _read_settings(policy: Any, env: Any, task: str | None, settings: Mapping[st
         policy = {"type" if policy in POLICY_TYPES else "path": os.fspath(policy)}
     if env is not None and not isinstance(env, Mapping):
         env = env_flags(env) if isinstance(env, str) else {"entry": env}
-    for name in [name for name in ("entry", "success_function") if env and not isinstance(env.get(name) or "", str)]:
-        env = {**env, name: InMemory.of(env[name])}
-        if settings.get("backend") == "slurm":
-            raise QuickrollError(
-                "An environment in memory cannot go to SLURM. Name it, as in {'entry': 'FILE.py:NAME'}."
-            )
+    env = env and with_objects_packed(env)
+    if env and settings.get("backend") == "slurm" and any(isinstance(value, InMemory) for value in env.values()):
+        raise QuickrollError("An environment in memory cannot go to SLURM. Name it, as in {'entry': 'FILE.py:NAME'}.")
     flags = flatten({"policy": policy, "env": env})
     flags |= flatten({"env.task": task})
     for name, value in settings.items():

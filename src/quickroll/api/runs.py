@@ -2,30 +2,70 @@
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from quickroll.api.notebook import in_words, video_html
+from quickroll.benchmarks.gym.objects import with_objects_packed
 from quickroll.interfaces.errors import QuickrollError
-from quickroll.interfaces.records import Array, Task, Variant
+from quickroll.interfaces.notices import Progress, count
+from quickroll.interfaces.records import Array, Outcome, Task, Variant
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.reports.comparability import read_varied
 from quickroll.reports.compare import comparison
 from quickroll.reports.compare.sides import Side, read_side, side_from
-from quickroll.reports.compare.verdicts import as_data
+from quickroll.reports.compare.verdicts import as_data, comparison_table
 from quickroll.reports.eval_info import eval_info
+from quickroll.reports.layout import as_html
+from quickroll.reports.pages.videos import best_video
+from quickroll.reports.scores import score_table
 from quickroll.reports.table.finding import entry_of
-from quickroll.results.store.folder import open_run
+from quickroll.results.store.folder import StoredRun, open_run
 from quickroll.results.summary import BREAKDOWNS, Summary
 from quickroll.settings.decoding import as_path
 from quickroll.settings.experiment import DETAILS
 from quickroll.settings.flags import flatten
 
 
+@dataclass
+class _Origin:
+    """What a run's episodes are played again from. The simulators are imported only then."""
+
+    run: StoredRun
+    opened: Benchmark | None = None
+    env: dict[str, Any] = field(default_factory=dict)
+    trust_remote_code: bool = False
+
+    def benchmark(self) -> Benchmark:
+        from quickroll.tools.replay import stored_benchmark
+
+        if self.opened is None:
+            how_to_trust = "open the run with quickroll.load(folder, trust_remote_code=True)"
+            self.opened = stored_benchmark(self.run, self.env, self.trust_remote_code, Progress(), how_to_trust)
+        return self.opened
+
+    def video(self, name: str, index: int) -> bytes:
+        """Return the folder's video of an episode, or else film one without storing it."""
+        run, task = self.run, self.run.all_tasks()[name]
+        if path := best_video(task, index, run.finished[name, index], run.folder):
+            return (run.folder / path).read_bytes()
+        from quickroll.tools.replay import Selection, mismatch, play_for_videos
+
+        played: list[Outcome] = []
+        play_for_videos(run, self.benchmark(), {task: [index]}, Selection(), Progress(), played.append)
+        if problem := mismatch(run, played[0]):
+            raise QuickrollError(f"It goes otherwise when it is played again: {problem}.")
+        if not played[0].video:
+            raise QuickrollError("Its simulator draws no picture.")
+        return played[0].video
+
+
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """One finished episode of a `Run`.
+    """One finished episode of a `Run`. In a notebook, it is shown as its video.
 
     Attributes:
         task_group: The suite or group that its task is reported under.
@@ -49,9 +89,64 @@ class Episode:
     success: bool
     sum_reward: float
     max_reward: float
-    actions: Array
-    rewards: Array
+    actions: Array = field(repr=False)
+    rewards: Array = field(repr=False)
     measures: dict[str, float] = field(default_factory=dict)
+
+    def observations(self, cameras: str | Sequence[str] | None = None, *, raw: bool = False) -> list[Any]:
+        """Play the stored actions again, and return the observation before each of them.
+
+        Each is a dictionary as a Python policy gets it, such as `{"observation.state": array, "task": text}`.
+
+        Args:
+            cameras: The cameras and sensors to render, by those names. The default is every camera, and `[]` is none.
+            raw: Return a Gymnasium environment's own observations instead.
+
+        Raises:
+            QuickrollError: If the replay differs from the episode in a reward, its length, its success or its last
+                state.
+        """
+        from quickroll.tools.observations import observations_of, raw_observations_of
+
+        origin, key = self._origin, (self.task_name, self.index)
+        if not raw:
+            cameras = [cameras] if isinstance(cameras, str) else cameras
+            return observations_of(origin.run, origin.benchmark(), key, cameras, Progress())
+        if cameras is not None:
+            raise QuickrollError("The environment's own observation is given as it is. Drop cameras or raw=True.")
+        return raw_observations_of(origin.run, origin.benchmark(), key, Progress())
+
+    def frames(self) -> Array:
+        """Play the stored actions again, and return an upright picture before each of them.
+
+        The shape is (steps, height, width, 3). They are the first camera's, or without one the environment's
+        `render()`. Unlike a video's, they are neither shrunk nor compressed.
+
+        Raises:
+            QuickrollError: If the replay differs, as for `observations`, or the simulator draws no picture.
+        """
+        from quickroll.tools.observations import frames_of
+
+        return frames_of(self._origin.run, self._origin.benchmark(), (self.task_name, self.index), Progress())
+
+    @property
+    def _origin(self) -> _Origin:
+        """It is no field, so that `dataclasses.asdict` and pandas see only the episode's data."""
+        if "origin" not in vars(self):
+            raise QuickrollError("Only an episode of a Run can be played again. Take it from run.episodes.")
+        origin: _Origin = vars(self)["origin"]
+        return origin
+
+    def _repr_html_(self) -> str:
+        outcome = "a success with " if self.success else ""
+        caption = (
+            f"{self.task_name}, episode {self.index}, seed {self.seed}: {outcome}a return of {self.sum_reward:.4g} "
+            f"in {count(len(self.actions), 'step')}."
+        )
+        try:
+            return video_html(self._origin.video(self.task_name, self.index), caption)
+        except QuickrollError as error:
+            return in_words(f"{caption} There is no video of it. {error}")
 
 
 class Run:
@@ -64,10 +159,11 @@ class Run:
     ```
 
     The scores are those that the folder held when it was opened. Call `load` again to follow a run that is under way.
+    In a notebook, a run is shown as its table of scores.
     """
 
-    def __init__(self, summary: Summary) -> None:
-        self._summary = summary
+    def __init__(self, summary: Summary, benchmark: Benchmark | None = None) -> None:
+        self._summary, self._origin = summary, _Origin(summary.run, benchmark)
 
     @property
     def output_dir(self) -> Path:
@@ -131,6 +227,7 @@ class Run:
             score = run.finished[task.name, index]
             outcome = score.seed, score.success, score.sum_reward, score.max_reward
             episodes.append(Episode(task.group, task.id, task.name, index, *outcome, *arrays, score.measures))
+            vars(episodes[-1])["origin"] = self._origin
         return episodes
 
     def __repr__(self) -> str:
@@ -141,14 +238,36 @@ class Run:
         score = score if metric.is_success else f"{metric.name} {metric.text(overall.value(metric))}"
         return f"<Run {str(self.output_dir)!r}: {score}{missing}>"
 
+    def _repr_html_(self) -> str:
+        return as_html(score_table(self._summary), str(self.output_dir))
 
-def load(output_dir: str | os.PathLike[str]) -> Run:
+
+def load(
+    output_dir: str | os.PathLike[str], *, trust_remote_code: bool = False, env: Mapping[str, Any] | None = None
+) -> Run:
     """Open the run in a folder, whether it has finished or not. This does not import PyTorch.
+
+    Args:
+        output_dir: The run's folder.
+        trust_remote_code: Let its episodes be played again although its environment is code that the folder names.
+        env: The `--env.*` flags that playing them again needs and a folder cannot keep: a secret, or as "entry" an
+            environment that was in memory.
 
     Raises:
         QuickrollError: If the folder holds no run, or a damaged one.
     """
-    return Run(Summary(open_run(as_path(os.fspath(output_dir), "output_dir"))))
+    run = Run(Summary(open_run(as_path(os.fspath(output_dir), "output_dir"))))
+    run._origin.env, run._origin.trust_remote_code = with_objects_packed(env or {}), trust_remote_code
+    return run
+
+
+class _ComparisonData(dict[str, Any]):
+    """A comparison's plain data, which a notebook shows as a table."""
+
+    html = ""
+
+    def _repr_html_(self) -> str:
+        return self.html
 
 
 type Comparable = Run | str | os.PathLike[str]
@@ -172,6 +291,7 @@ def compare(
         A dictionary in which `first` is "A" and `second` is "B". `better` is one of the two, or None if the episodes
             cannot tell them apart or there is no verdict.
             `verdict` says so in a sentence, and `overall` and `per_task` hold the figures.
+            A notebook shows it as a table.
 
     Raises:
         QuickrollError: If a side cannot be read, or the two cannot be compared.
@@ -189,4 +309,8 @@ def compare(
             ",".join(str(run.output_dir) for run in runs), [entry_of(run._summary) for run in runs], varied
         )
 
-    return as_data(comparison.compare(read(first), [read(second)], varied)[0])
+    result = comparison.compare(read(first), [read(second)], varied)[0]
+    data, table = _ComparisonData(as_data(result)), comparison_table(result)
+    table.notes += [f"A is {result.first.label}, and B is {result.second.label}.", *data["conditions"], *data["notes"]]
+    data.html = as_html(table, data["verdict"])
+    return data

@@ -2,7 +2,7 @@
 
 import pkgutil
 from functools import cache
-from importlib import import_module
+from importlib import import_module, util
 from pathlib import Path
 
 from packaging.version import Version
@@ -23,6 +23,11 @@ def _supported() -> list[LeRobot]:
 @cache
 def installed_version() -> str | None:
     return installed_versions(["lerobot"]).get("lerobot")
+
+
+def has_datasets() -> bool:
+    """Whether LeRobot is installed with what its data sets need."""
+    return bool(util.find_spec("lerobot") and util.find_spec("datasets"))
 
 
 def require_lerobot() -> None:

@@ -13,9 +13,9 @@ from rich.progress import BarColumn, TaskID, TextColumn
 from rich.progress import Progress as Bar
 from rich.text import Text
 
-from quickroll.interfaces.notices import Notice, Progress, count, printable
-from quickroll.process.timing import format_duration
+from quickroll.interfaces.notices import Notice, printable
 from quickroll.reports.layout import TextTable
+from quickroll.reports.progress import ProgressLine
 
 LINE_SECONDS = 5
 
@@ -73,11 +73,11 @@ def show(table: TextTable, whole: bool = False) -> None:
         say(note)
 
 
-class Display(Progress):
+class Display(ProgressLine):
     def __init__(self) -> None:
+        super().__init__()
         self._console = console(stderr=True)
         self._bar: tuple[Bar, TaskID] | None = None
-        self._first: tuple[float, int] | None = None
         self._last_line = 0.0, ""
 
     def __enter__(self) -> Self:
@@ -90,30 +90,15 @@ class Display(Progress):
         style = "yellow" if notice.severity == "warning" else None
         self._console.print(printable(str(notice)), style=style, soft_wrap=True)
 
-    def update(self, finished: int, total: int, errors: int = 0, score: str = "") -> None:
-        parts = [f"{finished}/{total} episodes"]
-        if finished and score:
-            parts.append(score)
-        if errors:
-            parts.append(count(errors, "error"))
-        self._show(finished + errors, total, parts)
-
-    def frames(self, drawn: int, total: int) -> None:
-        self._show(drawn, total, [f"{drawn}/{total} frames"])
-
-    def _show(self, ended: int, total: int, parts: list[str]) -> None:
-        now, counts = time.monotonic(), ", ".join(parts)
-        self._first = since, before = self._first or (now, ended)
-        if before < ended < total:
-            parts.append(f"{format_duration((now - since) / (ended - before) * (total - ended))} left")
+    def show(self, ended: int, total: int, counts: str, time_left: str) -> None:
+        now = time.monotonic()
         if sys.stderr.isatty():
-            self._draw_bar(ended, total, ", ".join(parts))
+            self._draw_bar(ended, total, counts + time_left)
         elif counts != self._last_line[1] and (now - self._last_line[0] >= LINE_SECONDS or ended >= total):
             self._last_line = now, counts
-            self.notice(Notice(", ".join(parts)))
+            self.notice(Notice(counts + time_left))
         if ended >= total:
             self._end_bar()
-            self._first = None
 
     def _draw_bar(self, ended: int, total: int, text: str) -> None:
         if self._bar is None:

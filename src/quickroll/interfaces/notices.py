@@ -1,5 +1,6 @@
 """What a command tells its user. Code goes by a notice's severity and kind, and never by its words."""
 
+import contextlib
 import logging
 import re
 from collections.abc import Callable, Sequence
@@ -62,6 +63,10 @@ class Progress:
 
     def frames(self, drawn: int, total: int) -> None:
         """Show how far a replay has come."""
+
+    def shown(self) -> contextlib.AbstractContextManager[None]:
+        """Return a context for one evaluation, from before its start-up."""
+        return contextlib.nullcontext()
 
 
 class Filtered(Progress):

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from quickroll.benchmarks.gym.survey import trials_limited_to
 from quickroll.benchmarks.registry import benchmark_name, open_benchmark
-from quickroll.bridge.versions import lerobot
+from quickroll.bridge.versions import has_datasets, lerobot
 from quickroll.interfaces.errors import MAX_EPISODES, QuickrollError, not_installed, require_range
 from quickroll.interfaces.notices import Notify, Progress
 from quickroll.interfaces.records import NO_RENDERER, Renderer, Task
@@ -166,8 +166,8 @@ def open_tasks(settings: Settings) -> tuple[Benchmark, list[Task]]:
         )
     if settings.wandb.enable and util.find_spec("wandb") is None:
         raise not_installed("W&B", "wandb")
-    if options.recording and not (util.find_spec("lerobot") and util.find_spec("datasets")):
-        raise not_installed("LeRobot's data set support, which --eval.recording needs,", "lerobot")
+    if (options.recording_format == "lerobot" or options.recording_repo_id) and not has_datasets():
+        raise not_installed("LeRobot's data set support, which recording in its format needs,", "lerobot")
     return benchmark, tasks
 
 

@@ -18,8 +18,8 @@ from quickroll.settings.options import Settings
 NAME_A_RUN = ("policy.path", "policy.type", "policy.pretrained_path", "env.type", "env.hub_path")
 RUN_CODE = ("policy.entry", "policy.python", "env.entry", "env.python")
 NEVER_FROM_A_FOLDER = re.compile(
-    r".*(trust_remote_code|discover_packages_path).*|(wandb\.|ray\.|slurm\.|eval\.recording_).*|config_path|backend"
-    r"|resume|overwrite"
+    r".*(trust_remote_code|discover_packages_path).*|(wandb|ray|slurm)\..*|eval\.recording_(repo_id|private)"
+    r"|config_path|backend|resume|overwrite"
 )
 
 
@@ -53,6 +53,8 @@ def consented(stored: Mapping[str, Any], given: Mapping[str, Any], folder: Path)
     require_consent(kept, given, folder)
     if given.keys() & {"eval.n_episodes", "eval.sample"}:
         kept.pop("eval.precision", None)
+    if "eval.recording" in given:  # The stored choices would be refused beside a false one.
+        kept = {name: value for name, value in kept.items() if not name.startswith("eval.recording_")}
     return kept
 
 

@@ -88,7 +88,10 @@ class EvalSettings:
         num_shards: The number of shards, or of SLURM jobs.
         timeout_s: Replace a worker or a guest that has been silent for this many seconds.
         render_device: Where to render. A run keeps the renderer that it began with.
-        recording: Write the episodes as LeRobot data sets.
+        recording: Write the episodes as data sets to train on.
+        recording_keep: Record all episodes, or only the successes or the failures.
+        recording_per_task: Write a data set for each task. Set it to false for one that holds all tasks.
+        recording_format: LeRobot's format, or NumPy files. The default is LeRobot's where that is installed.
         recording_repo_id: Push those data sets to this repository on the Hub.
         recording_private: Keep them private there.
     """
@@ -114,6 +117,9 @@ class EvalSettings:
     timeout_s: float = 300
     render_device: Literal["auto", "gpu", "cpu"] = "auto"  # What it resolves to is part of the experiment.
     recording: bool = False
+    recording_keep: Literal["all", "successes", "failures"] = "all"
+    recording_per_task: bool = True
+    recording_format: Literal["auto", "lerobot", "arrays"] = "auto"
     recording_repo_id: str | None = None
     recording_private: bool = True
 
@@ -138,8 +144,11 @@ class EvalSettings:
             raise QuickrollError("--eval.shard_id needs --eval.num_shards.")
         if self.shard:
             require_range("--eval.shard_id", self.shard[0], 0, self.shard[1] - 1)
-        if self.recording_repo_id and not self.recording:
-            raise QuickrollError("--eval.recording_repo_id needs --eval.recording=true.")
+        for name in ("recording_keep", "recording_per_task", "recording_format", "recording_repo_id"):
+            if getattr(self, name) not in (getattr(EvalSettings, name), "") and not self.recording:
+                raise QuickrollError(f"--eval.{name} needs --eval.recording=true.")
+        if self.recording_repo_id and self.recording_format == "arrays":
+            raise QuickrollError("Only LeRobot's format is pushed to the Hub. Drop --eval.recording_format=arrays.")
 
     @property
     def shard(self) -> tuple[int, int] | None:

@@ -1,72 +1,98 @@
-"""Writing a run's episodes as LeRobot data sets, by playing their stored actions with every frame rendered."""
+"""Writing a run's episodes as data sets to train on: LeRobot's, or plain arrays."""
 
 import contextlib
-import itertools
 import json
 import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
+from quickroll.bridge.versions import has_datasets
 from quickroll.interfaces.errors import QuickrollError
-from quickroll.interfaces.notices import Notice, count
-from quickroll.interfaces.records import Array, Needs, Observation, Outcome
-from quickroll.interfaces.runner import ActionRequest, PolicyRunner
-from quickroll.policies.scripted import GivenSource, ScriptedSource
+from quickroll.interfaces.notices import Notice, count, warning
+from quickroll.interfaces.records import EnvSpec, Job, Needs, Observation, Outcome
+from quickroll.interfaces.simulation import Benchmark
+from quickroll.policies.plain_data import gives_raw_libero, named
+from quickroll.process.files import cannot_write
 from quickroll.results.store.folder import StoredRun
 from quickroll.results.store.outputs import RECORDING_FILE, task_folder
 from quickroll.results.summary import Summary
-from quickroll.results.tally import TaskResult
 from quickroll.run.plan import Plan
 from quickroll.run.session import Session
-from quickroll.tools.replay import mismatch, stored_job
+from quickroll.settings.options import EvalSettings
+from quickroll.tools.observations import Replayer
+from quickroll.tools.replay import stored_job
 
 
-class ObservationRecorder(PolicyRunner):
-    """Gives the stored actions one at a time, and puts each observation on disk."""
+class ArrayWriter:
+    """Writes an `.npz` file for each episode, with the observations under the names that a Python policy gets."""
 
-    path = "from stored actions"
+    def __init__(self, root: Path, benchmark: Benchmark, sample: EnvSpec) -> None:
+        self._root, self._is_raw_libero = root, gives_raw_libero(benchmark, sample)
+        root.mkdir()
 
-    def __init__(self, run: StoredRun, cameras: tuple[str, ...], folder: Path) -> None:
-        super().__init__()
-        self.needs = Needs(cameras=cameras)
-        self._run, self._folder = run, folder
+    def add(self, outcome: Outcome, observations: Iterable[Observation]) -> None:
+        job = outcome.job
+        steps = [named(observation, job.task.text, self._is_raw_libero, {}) for observation in observations]
+        done = np.arange(len(steps)) == len(steps) - 1
+        arrays = {name: np.array([step[name] for step in steps]) for name in steps[0]}
+        arrays |= {"action": outcome.actions, "next.reward": outcome.rewards}
+        arrays |= {"next.success": done & outcome.success, "next.done": done}
+        path = self._root / f"{task_folder(job.task)}_episode_{job.index}.npz"
+        np.savez_compressed(path, allow_pickle=False, **arrays)
 
-    def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
-        (turn,) = turns
-        if not turn.memory:
-            ((actions, _),) = self._run.arrays([turn.job.key])
-            turn.memory["steps"] = enumerate(actions)
-        step, action = next(turn.memory["steps"])
-        np.savez(self._folder / f"{turn.job.index}-{step}.npz", allow_pickle=False, **turn.observations[0])
-        return [action[None]]
-
-    def observations(self, outcome: Outcome) -> Iterator[Observation]:
-        for step in range(len(outcome.actions)):
-            path = self._folder / f"{outcome.job.index}-{step}.npz"
-            with np.load(path) as arrays:
-                yield dict(arrays)
-            path.unlink()
+    def close(self) -> None:
+        pass
 
 
 def record(session: Session, plan: Plan, summary: Summary) -> None:
-    from quickroll.policies.lerobot.dataset import push_dataset
-
     options, root = plan.settings.eval, plan.folder / "recordings"
-    results = [result for result in summary.tasks if result.scores]
-    stale = [result for result in results if _recorded(root / task_folder(result.task)) != list(result.scores)]
-    for folder in (root / task_folder(result.task) for result in stale):
+    as_arrays = options.recording_format == "arrays" or not has_datasets()
+    chosen = _data_sets(summary, options, as_arrays)
+    if empty := [name for name, jobs in chosen.items() if not jobs]:
+        kind = "finished episodes" if options.recording_keep == "all" else options.recording_keep
+        where = "the run has" if len(empty) == len(chosen) else f"{len(empty)} of the {len(chosen)} tasks had"
+        session.progress.notice(warning(f"{where} no {kind} to record.", "advice"))
+    data_sets = {root / name: jobs for name, jobs in chosen.items() if jobs}
+    stale = {folder: jobs for folder, jobs in data_sets.items() if _recorded(folder) != _listing(jobs)}
+    for folder in stale:
         if folder.exists() and _recorded(folder) is None:
             raise QuickrollError(f"{folder} was not written by quickroll, which leaves it as it is. Move it away.")
-    for result in stale:
-        folder = root / task_folder(result.task)
-        session.progress.notice(Notice(f"Recording {count(len(result.scores), 'episode')} to {folder}"))
-        _record_task(session, plan, summary.run, result, folder)
+    for folder, jobs in stale.items():
+        session.progress.notice(Notice(f"Recording {count(len(jobs), 'episode')} to {folder}"))
+        try:
+            _write(session, plan, summary.run, jobs, folder, as_arrays)
+        except OSError as error:
+            raise cannot_write(folder, error.strerror) from None
     if options.recording_repo_id:
-        for name in (task_folder(result.task) for result in results):
-            push_dataset(root / name, f"{options.recording_repo_id}_{name}", options.recording_private)
+        from quickroll.policies.lerobot.dataset import push_dataset
+
+        for folder in data_sets:
+            suffix = f"_{folder.name}" if options.recording_per_task else ""
+            push_dataset(folder, options.recording_repo_id + suffix, options.recording_private)
+
+
+def _data_sets(summary: Summary, options: EvalSettings, as_arrays: bool) -> dict[str, list[Job]]:
+    """Return each one's episodes, by its folder's name. Each choice has its own, so that none replaces another."""
+    keep = options.recording_keep
+    if keep != "all" and not summary.has_success:
+        raise QuickrollError(
+            f"The scores are stored, but this run is scored by its {summary.headline.name} and reports no success, so "
+            f"it has no {keep} to record. Drop --eval.recording_keep."
+        )
+    suffix = ("" if keep == "all" else f"_{keep}") + ("_arrays" if as_arrays else "")
+    data_sets: dict[str, list[Job]] = {}
+    for result in summary.tasks if options.recording_per_task else summary.distinct:
+        jobs = data_sets.setdefault((task_folder(result.task) if options.recording_per_task else "all") + suffix, [])
+        for index, score in result.scores.items():
+            if keep == "all" or score.success == (keep == "successes"):
+                jobs.append(stored_job(summary.run, result.task, index))
+    return data_sets
+
+
+def _listing(jobs: list[Job]) -> list[dict[str, object]]:
+    return [{"task_name": job.task.name, "index": job.index, "seed": job.seed} for job in jobs]
 
 
 def _recorded(folder: Path) -> object:
@@ -75,37 +101,26 @@ def _recorded(folder: Path) -> object:
     return None
 
 
-def _record_task(session: Session, plan: Plan, run: StoredRun, result: TaskResult, folder: Path) -> None:
+def _write(session: Session, plan: Plan, run: StoredRun, jobs: list[Job], folder: Path, as_arrays: bool) -> None:
     """The data set is built aside and then moved, since one that is cut short cannot be opened."""
-    from quickroll.policies.lerobot.dataset import DatasetWriter
+    if not as_arrays:
+        from quickroll.policies.lerobot.dataset import DatasetWriter
 
-    jobs = [stored_job(run, result.task, index) for index in result.scores]
     renderer = session.local.renderer(plan.benchmark, plan.settings.eval.render_device, plan.renderer.name)
-    work = plan.work(len(jobs))._replace(renderer=renderer, source=ScriptedSource("random"))
-    sample = session.local.sample(work, jobs[0])
+    replayer = Replayer(session, plan.work()._replace(renderer=renderer), run, jobs)
     session.progress.update(0, len(jobs))
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
-    with contextlib.ExitStack() as opened:
-        recorder = ObservationRecorder(
-            run, tuple(sample.cameras), Path(opened.enter_context(tempfile.TemporaryDirectory(dir=partial)))
-        )
-        writer = opened.enter_context(contextlib.closing(DatasetWriter(partial / "dataset", plan.benchmark, sample)))
-        running = opened.enter_context(
-            session.local.loaded(work._replace(source=GivenSource(recorder)), lambda _: jobs)
-        )
-        batches = itertools.batched(jobs, running.engine.size)
-        for done, outcome in enumerate((outcome for batch in batches for outcome in running.play(batch)), 1):
-            if problem := mismatch(run, outcome):
-                raise QuickrollError(
-                    f"The scores are stored, but episode {outcome.job.index} of {result.task.name} cannot be "
-                    f"recorded: played again, {problem}. Recording needs episodes that repeat."
-                )
-            writer.add(outcome, recorder.observations(outcome))
-            session.progress.update(done, len(jobs))
-    (partial / "dataset" / RECORDING_FILE).write_text(json.dumps(list(result.scores)))
-    if folder.exists():
-        folder.rename(partial / "old")
-    (partial / "dataset").rename(folder)
-    shutil.rmtree(partial)
+    try:
+        writer = (ArrayWriter if as_arrays else DatasetWriter)(partial / "dataset", plan.benchmark, replayer.sample)
+        with contextlib.closing(writer), contextlib.closing(replayer.play(Needs(every_camera=True), partial)) as played:
+            for done, (outcome, observations) in enumerate(played, 1):
+                writer.add(outcome, observations)
+                session.progress.update(done, len(jobs))
+        (partial / "dataset" / RECORDING_FILE).write_text(json.dumps(_listing(jobs)))
+        if folder.exists():
+            folder.rename(partial / "old")
+        (partial / "dataset").rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

@@ -1,5 +1,6 @@
 """Making videos of stored episodes from their actions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from quickroll.engine.video_recorder import steps_a_frame
 from quickroll.interfaces.errors import MAX_PARALLEL, QuickrollError, require_range, unknown
 from quickroll.interfaces.notices import Progress, warning
 from quickroll.interfaces.records import SHORTCUTS, VIDEO_FPS, VIDEO_SIZE, Job, Key, Needs, Outcome, Task
+from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.scripted import GivenSource, InWorkerPolicy
 from quickroll.process.files import write_whole
 from quickroll.reports.pages.report import write_report
@@ -74,20 +76,19 @@ def replay(folder: Path, selection: Selection, progress: Progress) -> Replays:
     return replays
 
 
-def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, progress: Progress) -> Replays:
-    total, replays = sum(map(len, wanted.values())), Replays()
-    if not total:
-        return replays
+def stored_benchmark(
+    run: StoredRun, env: dict[str, Any], trust_remote_code: bool, progress: Progress, how_to_trust: str
+) -> Benchmark:
+    """Open the run's benchmark, with `env` over its stored flags. A folder gives no consent to run code."""
     flags = {name: value for name, value in run.request.env_flags.items() if name != "trust_remote_code"}
-    flags = section(revealed(flatten({"env": flags | selection.env})), "env")
-    if (named := code_flags(flatten({"env": flags}))) and not selection.trust_remote_code:
+    flags = section(revealed(flatten({"env": flags | env})), "env")
+    if (named := code_flags(flatten({"env": flags}))) and not trust_remote_code:
         raise QuickrollError(
             f"The environment of the run in {run.folder} is code that --{named[0]} names. "
-            "If you trust it, replay the run with --trust_remote_code."
+            f"If you trust it, {how_to_trust}."
         )
-    benchmark = open_benchmark(flags, selection.trust_remote_code)  # A folder gives no consent.
-    stored = run.experiment["simulator"]
-    then = {name: version for name, version in stored.items() if name != "renderer"}
+    benchmark = open_benchmark(flags, trust_remote_code)
+    then = {name: version for name, version in run.experiment["simulator"].items() if name != "renderer"}
     if changes := describe_differences({"simulator": then}, {"simulator": benchmark.versions()}, ("then", "now")):
         progress.notice(
             warning(
@@ -95,16 +96,12 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
                 "repeatability",
             )
         )
+    return benchmark
 
-    def make_job(task: Task, index: int) -> Job:
-        ((actions, _),) = run.arrays([(task.name, index)])
-        return replace(
-            stored_job(run, task, index),
-            video="full",
-            actions=actions,
-            video_size=selection.video_size,
-            video_fps=selection.video_fps,
-        )
+
+def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, progress: Progress) -> Replays:
+    """Write the videos of these episodes into the run's folder."""
+    replays = Replays()
 
     def keep(outcome: Outcome) -> None:
         job = outcome.job
@@ -115,21 +112,48 @@ def film(run: StoredRun, wanted: dict[Task, list[int]], selection: Selection, pr
             path = run.folder / video_path(job.task, job.index, "replays/diverged" if problem else "replays")
             write_whole(path, outcome.video)
             replays.videos[job.key] = path
-        frames.show(job, lengths[job.key])
+
+    if any(wanted.values()):
+        how_to_trust = "replay the run with --trust_remote_code"
+        benchmark = stored_benchmark(run, selection.env, selection.trust_remote_code, progress, how_to_trust)
+        play_for_videos(run, benchmark, wanted, selection, progress, keep)
+    return replays
+
+
+def play_for_videos(
+    run: StoredRun,
+    benchmark: Benchmark,
+    wanted: dict[Task, list[int]],
+    selection: Selection,
+    progress: Progress,
+    keep: Callable[[Outcome], None],
+) -> None:
+    def make_job(task: Task, index: int) -> Job:
+        ((actions, _),) = run.arrays([(task.name, index)])
+        return replace(
+            stored_job(run, task, index),
+            video="full",
+            actions=actions,
+            video_size=selection.video_size,
+            video_fps=selection.video_fps,
+        )
+
+    def finish(outcome: Outcome) -> None:
+        keep(outcome)
+        frames.show(outcome.job, lengths[outcome.job.key])
 
     lengths = {(task.name, index): run.finished[task.name, index].steps for task in wanted for index in wanted[task]}
-    schedule = Schedule(wanted, make_job, keep, lambda job, steps: frames.show(job, steps))
+    schedule = Schedule(wanted, make_job, finish, lambda job, steps: frames.show(job, steps))
     with Session(progress) as session:
         source, options = (
             GivenSource(InWorkerPolicy(Needs(), "from stored actions")),
             EvalSettings(workers=selection.workers),
         )
         renderer, spares = session.local.renderer(benchmark), schedule.preview(3)[1:]
-        work = RunSpec(benchmark, renderer, source, list(wanted), total, options, spares=spares)
+        work = RunSpec(benchmark, renderer, source, list(wanted), len(lengths), options, spares=spares)
         with session.local.loaded(work, schedule.preview) as (engine, replicas, _):
             frames = _FrameCount(lengths, steps_a_frame(engine.sample().fps, selection.video_fps), progress)
             engine.run(replicas, schedule)
-    return replays
 
 
 def stored_job(run: StoredRun, task: Task, index: int) -> Job:
@@ -151,6 +175,9 @@ def mismatch(run: StoredRun, outcome: Outcome) -> str | None:
             return f"the reward at step {step} is {again:.6g}, and {stored:.6g} was stored"
     if (len(outcome.rewards), outcome.success) != (len(rewards), run.finished[outcome.job.key].success):
         return f"its length or success differs from the stored episode's, at step {len(outcome.rewards)}"
+    end_state = run.finished[outcome.job.key].extra("end_state")  # An older folder has none.
+    if end_state and outcome.end_state and not np.isclose(end_state, outcome.end_state, rtol=1e-6, atol=1e-6):
+        return "it ends in another state than the stored episode did"
     return None
 
 

@@ -1,6 +1,7 @@
 """A function or a `Benchmark` that `evaluate` is given as an object, on its way to the workers."""
 
 import pickle
+from collections.abc import Mapping
 from typing import Any, Self
 
 from quickroll.interfaces.errors import QuickrollError, describe
@@ -37,6 +38,12 @@ class InMemory(str):
 
     def load(self) -> Any:
         return pickle.loads(self.pickled)
+
+
+def with_objects_packed(env: Mapping[str, Any]) -> dict[str, Any]:
+    """Return these `--env.*` flags with an `InMemory` in place of each function or `Benchmark`."""
+    objects = (name for name in ("entry", "success_function") if not isinstance(env.get(name) or "", str))
+    return {**env, **{name: InMemory.of(env[name]) for name in objects}}
 
 
 def in_memory_or_text(value: Any, flag: str) -> str:

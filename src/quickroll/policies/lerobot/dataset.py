@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +42,8 @@ class DatasetWriter:
                 "next.success": np.array([last and outcome.success]),
                 "next.done": np.array([last]),
             }
-            if self._dataset is None:
-                features = {name: _describe_feature(value) for name, value in frame.items()}
-                self._dataset = LeRobotDataset.create(
-                    "eval_recording", self._fps, features, root=self._root, video_backend=DECODER
-                )
+            if not step:
+                self._open_for(outcome.job.task.name, frame)
             self._dataset.add_frame(frame | {"task": prompt_of(observation, text)})
         self._dataset.save_episode(parallel_encoding=False)
 
@@ -54,6 +52,21 @@ class DatasetWriter:
             datasets.enable_progress_bars()
         if self._dataset is not None:
             self._dataset.finalize()
+
+    def _open_for(self, task: str, frame: dict[str, Array]) -> None:
+        """The first episode sets the features, and all others must have the same."""
+        features = {name: _describe_feature(value) for name, value in frame.items()}
+        if self._dataset is None:
+            self._first = task, features
+            self._dataset = LeRobotDataset.create(
+                "eval_recording", self._fps, deepcopy(features), root=self._root, video_backend=DECODER
+            )
+        first, known = self._first
+        if unlike := sorted(name for name in features | known if features.get(name) != known.get(name)):
+            raise QuickrollError(
+                f"The scores are stored, but {first} and {task} differ in {unlike[0]}, so one LeRobot data set cannot "
+                "hold both. Drop --eval.recording_per_task=false, or pass --eval.recording_format=arrays."
+            )
 
     def _features(self, observation: Observation, text: str) -> dict[str, Array]:
         features = {}
