@@ -15,6 +15,10 @@ import psutil
 class Cost:
     seconds: float
     gigabytes: float  # Proportional set size: a page that several processes share counts once.
+    cpu_seconds: float = 0  # Of every process that was waited for.
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s ({self.cpu_seconds:.1f} s of CPU)"
 
 
 def measure(command: list[str], log: Path, **environment: str) -> Cost:
@@ -29,7 +33,7 @@ def measure(command: list[str], log: Path, **environment: str) -> Cost:
                 tree = [root, *root.children(recursive=True)]
                 peak = max(peak, sum(member.memory_full_info().pss for member in tree))
 
-    start = time.monotonic()
+    start, cpu = time.monotonic(), _childrens_cpu()
     with log.open("w") as output:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=os.environ | environment
@@ -40,4 +44,9 @@ def measure(command: list[str], log: Path, **environment: str) -> Cost:
     ended.set()
     if status:
         raise SystemExit(f"{' '.join(command)} failed with status {status}. See {log}.")
-    return Cost(seconds, peak / 1e9)
+    return Cost(seconds, peak / 1e9, _childrens_cpu() - cpu)
+
+
+def _childrens_cpu() -> float:
+    times = os.times()
+    return times.children_user + times.children_system

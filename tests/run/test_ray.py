@@ -43,7 +43,7 @@ def cluster():
 
 def test_a_lost_nodes_episodes_run_elsewhere(cluster, launch, own_checkpoint):
     flags = [f"--policy.path={own_checkpoint}", "--env.type=toy", "--env.step_seconds=0.05", "--eval.n_episodes=20"]
-    driver = launch("eval", *flags, *cluster.flags, "--output_dir=out", env=ON_LOOPBACK)
+    driver = launch("eval", *flags, *cluster.flags, "--eval.video=seen", "--output_dir=out", env=ON_LOOPBACK)
     wait_for(lambda: len(stored("out")) >= 4 or driver.poll() is not None)
     workers = cluster.workers()
     assert len(workers) == 2, driver.output()

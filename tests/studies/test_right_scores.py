@@ -306,6 +306,7 @@ def test_a_policy_that_behaves_as_a_script_is_scored_or_reported():
         "--env.type=toy",
         "--eval.n_episodes=2",
         "--eval.timeout_s=1",
+        "--eval.video=seen",
         "--eval.use_async_envs=false",
         "--output_dir=out",
     ]

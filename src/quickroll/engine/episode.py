@@ -2,8 +2,8 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from quickroll.engine.measures import Measures
 from quickroll.engine.video_recorder import VideoRecorder
 from quickroll.interfaces.observations import is_camera, with_prompt
-from quickroll.interfaces.records import Array, Job, Needs, Observation, Outcome
+from quickroll.interfaces.records import FRAMES, Array, Job, Needs, Observation, Outcome
 from quickroll.interfaces.runner import Abort
 from quickroll.interfaces.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_ONCE
 from quickroll.interfaces.simulation import ShortcutSimulator, Simulator
@@ -79,10 +79,12 @@ def play(
                 restart = False
             under_way.append(chunk.popleft())
             actions.append(under_way.popleft())
+            drawing: AbstractContextManager[None] = nullcontext()
             if isinstance(simulator, ShortcutSimulator):
-                is_wanted = is_read() or video.wants(len(actions), len(actions) == limit)
-                simulator.frames = "drawn" if is_wanted else "stale"
-            with timed(seconds, "physics"):
+                simulator.frames = "drawn" if is_read() else "stale"
+                if not is_read() and video.wants(len(actions), len(actions) == limit):
+                    drawing = _drawing_for_video(simulator, seconds)
+            with drawing, timed(seconds, "physics"):
                 step = simulator.step(actions[-1].copy())
                 measures.note(len(actions), simulator.measures())
             if not math.isfinite(step.reward):
@@ -141,6 +143,16 @@ def _checksum(state: Observation) -> float:
     vectors = [array.ravel() for array in arrays if array.ndim < 2 and array.dtype.kind in "biuf"]
     values = np.nan_to_num(np.concatenate([[1.0], *vectors]), posinf=0, neginf=0)
     return float(values @ np.cos(np.arange(len(values))))
+
+
+@contextmanager
+def _drawing_for_video(simulator: ShortcutSimulator, seconds: dict[str, float]) -> Iterator[None]:
+    simulator.frames, before = "drawn", simulator.usage()["rendering"]
+    yield
+    if FRAMES in simulator.allowed:  # Otherwise it draws in every step anyway.
+        drawing = simulator.usage()["rendering"] - before
+        seconds["video"] = seconds.get("video", 0) + drawing
+        seconds["rendering"] = seconds.get("rendering", 0) - drawing
 
 
 def _book_usage(simulator: ShortcutSimulator, job: Job, frames_read: int, seconds: dict[str, float]) -> None:

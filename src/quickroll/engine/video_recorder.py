@@ -1,6 +1,7 @@
 """An episode's video: which steps go into it, and encoding them as they come."""
 
 import io
+import math
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
@@ -67,8 +68,9 @@ class VideoRecorder:
         # Such a video is made afterwards, from the episode's actions: most of a failure's would be thrown away, and
         # drawing may disturb someone else's environment.
         is_delicate = isinstance(simulator, ShortcutSimulator) and job.actions is None
-        self.put_off = (job.film_only_failure or is_delicate) and job.video != "none" and not self._only_what_is_seen
-        self._encoder = None if job.video == "none" or self.put_off else VideoEncoder(simulator.fps, job.video_size)
+        is_filmed = job.video != "none" and (self._only_what_is_seen or job.video_seconds > 0)
+        self.put_off = is_filmed and (job.film_only_failure or is_delicate) and not self._only_what_is_seen
+        self._encoder = VideoEncoder(simulator.fps, job.video_size) if is_filmed and not self.put_off else None
         self._held: list[tuple[Array, int]] = []  # Not encoded until it is known that they are wanted.
         self._room = MOST_HELD_BYTES if job.film_only_failure else 0
         blind = job.video == "seen" and not policy_sees
@@ -76,6 +78,9 @@ class VideoRecorder:
             simulator.fps, min(job.video_fps, BLIND_FRAMES_PER_SECOND) if blind else job.video_fps
         )
         self._next = 0
+        self._last_step = job.task.max_steps if job.actions is None else len(job.actions)
+        self._allowed = math.inf if self._only_what_is_seen else job.video_seconds
+        self._spent = 0.0
 
     def wants(self, step: int, is_last: bool) -> bool:
         """Whether it will take a frame of its own after this many steps."""
@@ -84,9 +89,18 @@ class VideoRecorder:
     def offer(self, step: int, seen: Mapping[str, Array]) -> None:
         self._camera = self._camera or next(iter(seen), None)
         if step >= self._next and (seen or not self._only_what_is_seen):
-            self._next = step + self._every
             # Among sketches, a frame with its shadows would flicker.
             self._shoot(step, seen if self._only_what_is_seen or not self._simulator.has_sketches else {})
+            self._next = step + max(self._every, self._affordable_gap(step))
+
+    def _affordable_gap(self, step: int) -> int:
+        """The steps to the next frame, if the rest are to fit into the job's time at the cost of the latest one."""
+        before, self._spent = self._spent, self._seconds.get("video", 0)
+        if not step:  # The first frame has set the renderer up, and so says nothing of the others.
+            return 0
+        cost = self._spent - before
+        frames = min(self._last_step, (self._allowed - self._spent) / cost) if cost else self._last_step
+        return math.ceil((self._last_step - step) / max(1, frames))
 
     def finish(self, step: int) -> bytes | None:
         if self._encoder is None:

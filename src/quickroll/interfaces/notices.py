@@ -22,6 +22,7 @@ type Kind = Literal[
     "missing",  # Episodes ended in an error or never ran.
     "uncounted",  # The folder holds episodes that the score leaves out.
     "advice",  # What to check if the score is lower than expected.
+    "videos",  # Some were left out.
 ]
 
 WARNING_PREFIX = "Warning: "

@@ -1,5 +1,6 @@
 """Plain data that passes between the packages and between processes."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -118,6 +119,7 @@ class Job:
     success_at_end: bool = False  # Only the last step's success counts.
     env_shortcuts: bool | None = None  # As --eval.env_shortcuts.
     headline: str = SUCCESS  # An episode that has no value for it is an error.
+    video_seconds: float = math.inf  # For frames that only the video needs. With 0, a video of those is left out.
 
     @property
     def key(self) -> Key:

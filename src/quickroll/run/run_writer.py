@@ -112,7 +112,7 @@ class RunWriter:
         self.to_run = (
             {} if self._board.is_enough else plan.request.lacking(before.finished.keys() | plan.given_up, shard)
         )
-        self._videos = KeptVideos(plan, before, list(self.to_run))
+        self._videos = KeptVideos(plan, before, self.to_run)
         self._device = before.facts.get("device") if before.finished else None
         self._lerobot = before.request.versions.get("lerobot") if before.finished else None
         self._seconds: Counter[str] = Counter()
@@ -188,6 +188,7 @@ class RunWriter:
         facts |= {"origin": plan.source.origin(), "policy_flags": plan.source.locating_flags()}
         self._meter, self._startup = meter, time.time() - self._began
         self._store.begin_command(facts, plan.request, self._usage())
+        self._videos.begin(meter.cores if meter else 1)
         self._writer = Writer(self._write)
         self._opened.callback(self._writer.close)
         if self.to_run:
@@ -195,6 +196,7 @@ class RunWriter:
 
     def __call__(self, outcome: Outcome) -> None:
         assert self._writer
+        self._videos.note(outcome)
         retries = outcome.retries + self._admission.run.tries(outcome.job.key)
         self._writer.put(replace(outcome, retries=retries, error=outcome.error and scrubbed(outcome.error)))
 
@@ -202,6 +204,8 @@ class RunWriter:
         """Write the views of what this command asked for, whatever others have started meanwhile."""
         assert self._writer
         self._writer.close()
+        for notice in self._videos.notices():
+            self.notify(notice)
         self._store.commit(self._usage())
         plan, run = self._plan, open_run(self._plan.folder)
         return self._publish(Summary(run, plan.settings.eval.shard, self._store.command(run.commands)))

@@ -80,7 +80,8 @@ class EvalSettings:
         use_async_envs: Set it to false to run everything in one process, for a debugger.
         env_shortcuts: Declare that your environment reads none of its own frames and remembers no episode, so that
             unread frames are skipped and it is kept. A known environment needs no flag.
-        video: Film the frames that the policy saw, all steps, the failures, or nothing.
+        video: Film the frames that the policy saw, all steps, the failures, or nothing. Without any video flag,
+            videos are left out where they would add more than 15% to the run.
         n_videos: The number of videos for each task, failures first.
         video_size: The longest side of a video, in pixels.
         video_fps: The most frames for a simulated second.

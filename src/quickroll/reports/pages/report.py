@@ -47,7 +47,7 @@ def as_html(summary: Summary, embed_videos: bool = False, baseline: Summary | No
     run, videos, metric = summary.run, Videos(embed_videos), summary.headline
     experiment, others = run.experiment, side_metrics(summary)
     rules = [notice.text for notice in summary.conditions if notice.kind == "success"]
-    advice = [str(notice) for notice in run.notices() if notice.kind == "advice"]
+    advice = [str(notice) for notice in run.notices() if notice.kind in ("advice", "videos")]
     notices = [text for text in condition_texts(summary) if text not in rules] + advice
     groups = {"group": summary.groups} if 1 < len(summary.groups) < min(len(summary.tasks), MOST_TASKS_SHOWN) else {}
     beside = others if summary.request.scoring.columns else [other for other in others if other.name == PROGRESS]
