@@ -20,7 +20,7 @@ from quickroll import Benchmark, Simulator, Step, Task
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.interfaces.records import Array, Needs, Observation, Variant
 from quickroll.interfaces.runner import ActionRequest, LoadContext, PolicyRunner, PolicySource
-from quickroll.interfaces.simulation import SIMULATOR_LOG, Traits
+from quickroll.interfaces.simulation import SIMULATOR_LOG
 
 ROOT = Path(__file__).parent.parent
 SEARCH_PATH = [str(ROOT), str(ROOT / "bench/site")]
@@ -46,9 +46,7 @@ class Toy(Benchmark):
     not_in_experiment = ("task", "group", "axes", "measured", "step_seconds", "fault", "fault_marker")
     has_expert = True
     worker_gigabytes = 0.05
-
-    def traits(self) -> Traits:
-        return Traits(shares_a_process=True)
+    shares_a_process = True
 
     def tasks(self) -> list[Task]:
         return [
@@ -134,9 +132,7 @@ class ManyToys(Toy):
     measured: bool = True
 
     kinds = ("camera", "robot", "language", "light", "background", "noise", "layout")
-
-    def traits(self) -> Traits:
-        return Traits(shares_a_process=True, usual_episodes=1)
+    usual_episodes = 1
 
     def tasks(self) -> list[Task]:
         return list(map(self._variant, range(self.count)))

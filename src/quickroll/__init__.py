@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from quickroll.interfaces.policy import Policy
     from quickroll.interfaces.records import Step, Task
     from quickroll.interfaces.scoring import Scoring
-    from quickroll.interfaces.simulation import Benchmark, Simulator, Traits
+    from quickroll.interfaces.simulation import Benchmark, Simulator
 
 __all__ = [
     "Benchmark",
@@ -26,7 +26,6 @@ __all__ = [
     "Simulator",
     "Step",
     "Task",
-    "Traits",
     "compare",
     "evaluate",
     "load",
@@ -44,7 +43,6 @@ _HOMES = {
     "Simulator": "interfaces.simulation",
     "Step": "interfaces.records",
     "Task": "interfaces.records",
-    "Traits": "interfaces.simulation",
     "evaluate": "api.evaluation",
     "load": "api.runs",
 }

@@ -19,7 +19,7 @@ GRIPPERS = {
 def outcomes(flags, choose, grasped, steps, grippers=GRIPPERS, index=0):
     """Whether the episode succeeded, and whether it grasped, with each kind of gripper."""
     benchmark, found = open_benchmark(flags), {}
-    gripper = benchmark.traits().gripper
+    gripper = benchmark.gripper_index
     with contextlib.closing(benchmark.simulator(benchmark.tasks()[0])) as simulator:
         for name in grippers:
             simulator.reset(index, 1000 + index)

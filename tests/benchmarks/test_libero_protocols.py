@@ -80,7 +80,7 @@ def test_all_four_suites_get_their_own_step_limits(protocol):
     benchmark = libero(protocol=f" {protocol.upper()}", task="libero_spatial,libero_object,libero_goal,libero_10")
     assert [task.max_steps for task in benchmark.tasks()[::10]] == [220, 280, 300, 520]
     assert f"--env.observation_width=256 --env.num_steps_wait=10 --env.fixture_seed={SEEDS[protocol]}" in (
-        benchmark.traits().path
+        benchmark.how_it_runs()
     )
     assert not benchmark.conditions()
     assert env_config(benchmark.lerobot_flags()).observation_height == 256
@@ -90,7 +90,7 @@ def test_a_flag_that_is_given_wins_even_at_its_usual_default():
     benchmark = libero(protocol="openvla", observation_height="360", observation_width=None, episode_length=9)
     assert (benchmark.observation_height, benchmark.observation_width, benchmark.tasks()[0].max_steps) == (360, 256, 9)
     assert "by --env.episode_length=9 --env.observation_height=360," in benchmark.conditions()[-1]
-    assert not any(words in benchmark.traits().path for words in ("observation_height", "step limits"))
+    assert not any(words in benchmark.how_it_runs() for words in ("observation_height", "step limits"))
     assert [libero(protocol="openpi", fixture_seed=null).fixture_seed for null in (None, "null")] == [None, None]
 
 
@@ -117,7 +117,7 @@ def test_a_departure_from_the_default_protocol_is_a_condition_too():
 
 def test_the_default_protocol_adds_nothing_to_the_experiment():
     assert not libero(protocol="lerobot").experiment().keys() & {"protocol", "num_steps_wait", "fixture_seed"}
-    assert libero().traits().path == ""
+    assert libero().how_it_runs() == ""
 
 
 def test_a_run_says_what_was_set_and_its_folder_takes_no_other_protocol():

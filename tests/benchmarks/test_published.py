@@ -176,7 +176,7 @@ def read(root, *patterns):
 def fetch(**flags):
     benchmark = open_benchmark(flags)
     tasks = benchmark.tasks()
-    benchmark.traits().fetch(tasks)
+    benchmark.prepare_tasks(tasks)
     return tasks
 
 

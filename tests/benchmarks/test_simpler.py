@@ -105,8 +105,8 @@ class StandInPlayer(player.Player):
 def stand_in(monkeypatch):
     monkeypatch.setattr("quickroll.benchmarks.simpler.simulator.Player", StandInPlayer)
     monkeypatch.setattr(Simpler, "versions", lambda self: dict.fromkeys(self.packages, "0"))
-    monkeypatch.setattr(Simpler, "_choose_renderer", lambda *_: NO_RENDERER)
-    monkeypatch.setattr(Simpler, "_ready_stages", lambda *_: None)
+    monkeypatch.setattr(Simpler, "choose_renderer", lambda *_: NO_RENDERER)
+    monkeypatch.setattr(Simpler, "prepare_tasks", lambda *_: None)
 
 
 def evaluate(policy, task, steps, output_dir="run", **env):

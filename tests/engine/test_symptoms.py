@@ -106,14 +106,14 @@ def test_a_long_run_without_a_success_gets_a_list_of_things_to_check():
 def test_actions_in_bounds_whose_gripper_opens_and_then_closes_show_nothing(moves, data):
     closes_at = data.draw(st.integers(1, len(moves)))
     gripper = np.where(np.arange(len(moves)) < closes_at, -1, 1)
-    assert symptoms(failure(np.column_stack([moves, gripper]), grasped=False), UNIT, Libero().traits()) == ()
+    assert symptoms(failure(np.column_stack([moves, gripper]), grasped=False), UNIT, Libero()) == ()
 
 
 def test_absolute_poses_are_a_symptom_only_in_relative_control():
     poses = failure([[0.1, 0, 1.05, 3.1, 0, 0, -1]] * 10)
-    (told,) = symptoms(poses, UNIT, Libero().traits())
+    (told,) = symptoms(poses, UNIT, Libero())
     assert "absolute" in told
-    assert symptoms(poses, UNIT, Libero(control_mode="absolute").traits()) == ()
+    assert symptoms(poses, UNIT, Libero(control_mode="absolute")) == ()
 
 
 def expert_episode(task, steps, spoil=lambda value: value):
@@ -130,7 +130,7 @@ def expert_episode(task, steps, spoil=lambda value: value):
         except StopIteration as end:
             outcome = end.value
         assert outcome.error is None
-        return symptoms(replace(outcome, success=False), simulator.action_bounds, benchmark.traits())
+        return symptoms(replace(outcome, success=False), simulator.action_bounds, benchmark)
 
 
 def test_on_metaworld_a_reversed_gripper_is_named():

@@ -5,7 +5,6 @@ import pytest
 
 from quickroll import QuickrollError
 from quickroll.interfaces.records import Renderer
-from quickroll.interfaces.simulation import Traits
 from quickroll.process import gpus, hardware
 from quickroll.process.portable.egl import EglDevice, choose_egl_device
 from quickroll.process.rendering import choose_renderer, egl_environment
@@ -44,7 +43,7 @@ def test_memory_follows_the_limit_of_a_parent_cgroup(tmp_path):
 )
 def test_workers_fit_the_cores_the_memory_and_the_card(share, options, workers):
     model = SimpleNamespace(gigabytes=2, batches=True)
-    benchmark = SimpleNamespace(worker_gigabytes=1, traits=Traits)
+    benchmark = SimpleNamespace(worker_gigabytes=1, is_served=False, shares_a_process=False)
     assert count_workers(share, benchmark, Renderer("egl (NVIDIA)"), EvalSettings(**options), model) == workers
 
 

@@ -25,7 +25,7 @@ from quickroll.bridge.versions import lerobot
 from quickroll.interfaces.errors import QuickrollError, describe
 from quickroll.interfaces.records import Task
 from quickroll.interfaces.scoring import RETURN, Scoring
-from quickroll.interfaces.simulation import Benchmark, Simulator, Traits, installed_versions
+from quickroll.interfaces.simulation import Benchmark, Simulator, installed_versions
 from quickroll.process.files import named_paths, path_hashes
 from quickroll.process.portable.patching import patched
 from quickroll.settings.flags import comma_list
@@ -67,10 +67,11 @@ class GeneralBenchmark(Benchmark):
     reading: ReadingFlags = field(default_factory=ReadingFlags)
 
     worker_gigabytes = 2.5
+    is_lerobots_own = True
 
     def __post_init__(self) -> None:
         hub_path = getattr(self._config(), "hub_path", None)
-        if self._served:
+        if self.is_served:
             return
         if self.flags["type"] in HUB_TYPES and not hub_path:
             raise QuickrollError("Name the Hub environment, as in --env.hub_path=USER/REPOSITORY@COMMIT.")
@@ -84,12 +85,12 @@ class GeneralBenchmark(Benchmark):
         return env_config(self.flags | {"trust_remote_code": self.trust_remote_code} | changes)
 
     @property
-    def _served(self) -> bool:
+    def is_served(self) -> bool:  # type: ignore[override]
         return is_served(self.flags)
 
     @property
     def uses_opengl(self) -> bool:  # type: ignore[override]
-        return not self._served and self.flags["type"] not in NOT_MUJOCO and util.find_spec("mujoco") is not None
+        return not self.is_served and self.flags["type"] not in NOT_MUJOCO and util.find_spec("mujoco") is not None
 
     def tasks(self) -> list[Task]:
         return self._listing.tasks
@@ -113,7 +114,7 @@ class GeneralBenchmark(Benchmark):
             advice = "its simulator is installed, as LeRobot's page on that benchmark describes"
             raise QuickrollError(
                 f"LeRobot cannot build --env.type={self.flags['type']}: {describe(error)}\n"
-                f"Check that {'its lerobot-env-server runs, and has no other client' if self._served else advice}."
+                f"Check that {'its lerobot-env-server runs, and has no other client' if self.is_served else advice}."
             ) from None
         versions = versions_of(sorted(homes))
         is_pinned = re.search(r"@[0-9a-f]{40}(:|$)", getattr(self._config(), "hub_path", None) or "")
@@ -135,7 +136,7 @@ class GeneralBenchmark(Benchmark):
 
     @cached_property
     def _files(self) -> dict[str, str]:
-        values = [value for name, value in self.flags.items() if name not in NAMES and not self._served]
+        values = [value for name, value in self.flags.items() if name not in NAMES and not self.is_served]
         return path_hashes(named_paths(values))
 
     @property
@@ -147,7 +148,7 @@ class GeneralBenchmark(Benchmark):
         return Scoring(columns=[other_success(at)], success_at=at) if self._reports_success else Scoring(RETURN)
 
     def versions(self) -> dict[str, str]:
-        if self._served:
+        if self.is_served:
             return {}
         kind = self.flags["type"]
         return self._listing.versions | installed_versions([kind, f"gym_{kind}", *SIMULATOR_PACKAGES])
@@ -161,33 +162,35 @@ class GeneralBenchmark(Benchmark):
     def lerobot_flags(self) -> dict[str, Any] | None:
         return None if self.flags["type"] in HUB_TYPES else self.flags
 
-    def traits(self) -> Traits:
-        listing, key = self._listing, self.reading.success_key.strip()
-        if self._served:
-            how, doubt = "on its server, which renders every step", "its environment's server may have changed"
-        else:
-            how = "and only the frames that are read are drawn"
-            if unknown := listing.unknown_class or (self.reading.success_function and "--env.success_function"):
-                how = f"and plainly, since quickroll does not know the class {unknown}"
-            doubt = UNVERIFIABLE if not listing.is_installed or self.reading.success_function else ""
+    def unverified_reason(self) -> str:
+        if self.is_served:
+            return "its environment's server may have changed"
+        if not self._listing.is_installed or self.reading.success_function:
+            return UNVERIFIABLE
+        return NAMES_A_FILE if self._files else ""
+
+    def how_it_runs(self) -> str:
+        how = "and only the frames that are read are drawn"
+        if self.is_served:
+            how = "on its server, which renders every step"
+        elif unknown := self._listing.unknown_class or (self.reading.success_function and "--env.success_function"):
+            how = f"and plainly, since quickroll does not know the class {unknown}"
+        return f"{self.flags['type']} runs through the general adapter, {how}. Its step limits are LeRobot's."
+
+    def how_success_is_read(self) -> str:
+        key = self.reading.success_key.strip()
         source = f"info['{key}']" if key else "info['is_success'] or info['success']"
         source = "--env.success_function" if self.reading.success_function else source
-        return Traits(
-            path=f"{self.flags['type']} runs through the general adapter, {how}. Its step limits are LeRobot's.",
-            success_rule=success_rule(source, self.scoring().success_at) if self._reports_success else "",
-            is_lerobots_own=True,
-            served=self._served,
-            unverifiable=doubt or (NAMES_A_FILE if self._files else ""),
-        )
+        return success_rule(source, self.scoring().success_at) if self._reports_success else ""
 
     def simulator(self, task: Task) -> Simulator:
         config = self._config()
         only_this_task: dict[str, Any] = {"task": task.group} if self._task_flag_lists_groups else {}
-        if hasattr(config, "task_ids") and not self._served:
+        if hasattr(config, "task_ids") and not self.is_served:
             only_this_task["task_ids"] = [task.id]
 
-        counts_resets = self._served and lerobot().counts_resets(config)
-        is_built_once = self.flags["type"] in BUILT_ONCE and not self._served
+        counts_resets = self.is_served and lerobot().counts_resets(config)
+        is_built_once = self.flags["type"] in BUILT_ONCE and not self.is_served
 
         def build() -> LeRobotEnvironment:
             vector = lerobot().one_env(self._config(**only_this_task), task.group, task.id, self.trust_remote_code)

@@ -5,14 +5,13 @@ A test holds each to its original.
 """
 
 import re
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal
 
 from quickroll.bridge.versions import lerobot
 from quickroll.interfaces.errors import unknown
 from quickroll.interfaces.records import Task
-from quickroll.interfaces.simulation import Benchmark, Traits
+from quickroll.interfaces.simulation import Benchmark
 
 NO_EFFECT = ("task", "render_mode", "disable_env_checker", "features", "features_map")
 MAX_PIXELS = 4096
@@ -37,20 +36,14 @@ class MirroredBenchmark(Benchmark):
     features_map: dict[str, str] | None = None
 
     lerobot_type: ClassVar[str]
+    shares_a_process = True
 
-    def traits(self) -> Traits:
+    def known_fps(self) -> float:
         """The `fps` flag has no effect, so the rate is the field's default."""
-        return Traits(fps=type(self).fps, shares_a_process=True)
-
-    def implied_flags(self) -> Mapping[str, Any]:
-        """The flags that its protocol sets. The registry applies those that the user has not given."""
-        return {}
+        return type(self).fps
 
     def idle_flags(self) -> dict[str, str]:
-        """The flags whose values would be ignored, each with what to do instead. A run refuses them.
-
-        A value that is the default, or that says what happens anyway, is taken: a training run's config names them all.
-        """
+        """A value that is the default, or that says what happens anyway, is taken: a training config names them all."""
         return self._unless_default("fps")
 
     def _unless_default(self, *names: str, advice: str = "Drop it.", real: Any = None) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import lru_cache
 from importlib import metadata
 from typing import Any
@@ -12,9 +12,9 @@ from quickroll.benchmarks.aloha import Aloha
 from quickroll.benchmarks.calvin.benchmark import Calvin
 from quickroll.benchmarks.general import GeneralBenchmark
 from quickroll.benchmarks.gym.benchmark import Gym
+from quickroll.benchmarks.gym.given import decoded
 from quickroll.benchmarks.gym.opening import open_gym
 from quickroll.benchmarks.gym.reading import ReadingFlags
-from quickroll.benchmarks.lerobot_fields import MirroredBenchmark
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.libero_plus.benchmark import LiberoPlus
 from quickroll.benchmarks.libero_pro.benchmark import LiberoPro
@@ -26,8 +26,8 @@ from quickroll.bridge.configs import HUB_TYPES, PLUGIN_FLAG, encode, env_config,
 from quickroll.bridge.imports import import_lerobot, load_plugin, shipped_env_types
 from quickroll.bridge.versions import installed_version
 from quickroll.interfaces.errors import QuickrollError, describe, not_installed, unknown
-from quickroll.interfaces.simulation import Benchmark, with_its_methods
-from quickroll.settings.decoding import NULLS, decode, decode_value
+from quickroll.interfaces.simulation import Benchmark
+from quickroll.settings.decoding import NULLS, decode_value
 
 ENTRY_POINT_GROUP = "quickroll.benchmarks"
 BUILT_IN: dict[str, type[Benchmark]] = {
@@ -96,12 +96,9 @@ def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False, on
         reading, flags = ReadingFlags.taken_from(flags), _with_known_type({**flags, "type": name})
         return GeneralBenchmark(flags=flags, trust_remote_code=trust_remote_code, reading=reading)
     own_flags = {key: value for key, value in flags.items() if key not in ("type", "max_parallel_tasks")}
-    benchmark = open_gym(own_flags) if name == "gym" else decode(benchmark_class(name), own_flags, "env.")
-    with_its_methods(benchmark)
-    if isinstance(benchmark, MirroredBenchmark):
-        benchmark = _under_its_protocol(benchmark, own_flags)
+    benchmark = open_gym(own_flags) if name == "gym" else decoded(benchmark_class(name), own_flags)
     missing = [package for package in benchmark.packages if package not in benchmark.versions()]
-    if missing and (advice := benchmark.traits().how_to_install):
+    if missing and (advice := benchmark.how_to_install):
         if only_to_list:
             return benchmark
         where = f"`{python}`" if (python := own_flags.get("python")) else "this Python"
@@ -111,12 +108,6 @@ def open_benchmark(flags: Mapping[str, Any], trust_remote_code: bool = False, on
     if missing:
         raise QuickrollError(f"The benchmark '{name}' needs these packages: pip install {' '.join(missing)}")
     return benchmark
-
-
-def _under_its_protocol(benchmark: MirroredBenchmark, flags: Mapping[str, Any]) -> MirroredBenchmark:
-    """A file's null counts as given only for a flag that can be null, as in `decode`."""
-    given = {name for name, value in flags.items() if value is not None or getattr(benchmark, name) is None}
-    return replace(benchmark, **{name: value for name, value in benchmark.implied_flags().items() if name not in given})
 
 
 def _with_known_type(flags: dict[str, Any]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def run(arguments: list[str]) -> int:
         env["type"] = str(options.benchmark)
     if env:
         benchmark = open_benchmark(env, options.trust_remote_code, only_to_list=True)
-        chosen = benchmark.traits().fetched_tasks and env.keys() & {"task", "task_ids", "perturbation"}
+        chosen = benchmark.catalog_summary and env.keys() & {"task", "task_ids", "perturbation"}
         _print_tasks(benchmark.tasks() if chosen else benchmark.catalog())
         return 0
     table = TextTable(["Benchmark", "What it is", "Groups (tasks)"], [])
@@ -66,10 +66,10 @@ def _described(name: str) -> tuple[str, str]:
 def _groups(kind: type[Benchmark]) -> str:
     try:
         benchmark = kind()
-        if set(benchmark.packages) - benchmark.versions().keys() and not benchmark.traits().how_to_install:
+        if set(benchmark.packages) - benchmark.versions().keys() and not benchmark.how_to_install:
             return "not installed"
-        if benchmark.traits().fetched_tasks:
-            return benchmark.traits().fetched_tasks
+        if benchmark.catalog_summary:
+            return benchmark.catalog_summary
         groups = [f"{group} ({n})" for group, n in Counter(task.group for task in benchmark.catalog()).items()]
         more = len(groups) - MOST_GROUPS
         return ", ".join(groups[:MOST_GROUPS]) + (f" and {more} more" if more > 0 else "")

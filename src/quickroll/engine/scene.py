@@ -84,7 +84,7 @@ class Scene:
             if changes_scene:  # That frame has set the renderer up.
                 seconds["scene"] += first_frame
             logged, _warnings.buffer = _warnings.buffer, []
-            outcome = replace(outcome, symptoms=symptoms(outcome, simulator.action_bounds, self._benchmark.traits()))
+            outcome = replace(outcome, symptoms=symptoms(outcome, simulator.action_bounds, self._benchmark))
             return replace(outcome, notices=tuple(dict.fromkeys(map(_notice, logged))))
         except (QuickrollError, KeyboardInterrupt, GeneratorExit):
             raise

@@ -3,7 +3,7 @@
 import numpy as np
 
 from quickroll.interfaces.records import Array, Outcome
-from quickroll.interfaces.simulation import Traits
+from quickroll.interfaces.simulation import Benchmark
 
 NORMALISED = 5  # Normalised values rarely get further from zero than this.
 STEADY_STEPS = 5  # A gripper command that lasts this long is meant, and is not noise.
@@ -30,15 +30,15 @@ REVERSED = (
 )
 
 
-def symptoms(outcome: Outcome, bounds: tuple[Array, Array], traits: Traits) -> tuple[str, ...]:
+def symptoms(outcome: Outcome, bounds: tuple[Array, Array], benchmark: Benchmark) -> tuple[str, ...]:
     actions = outcome.actions[outcome.job.latency :]  # The first ones only hold the robot still.
     if outcome.success or not len(actions):
         return ()
-    found = _scale(actions, np.asarray(bounds[0]), np.asarray(bounds[1]), traits.overshoot)
-    if not found and traits.gripper is not None:
+    found = _scale(actions, np.asarray(bounds[0]), np.asarray(bounds[1]), benchmark.action_overshoot)
+    if not found and (index := benchmark.gripper_index) is not None:
         grasps = [held for name, held in outcome.measures.items() if name.startswith("grasped")]
-        found = _gripper(actions[:, traits.gripper], bool(grasps) and not any(grasps), traits.gripper_holds_at_zero)
-        found = found.format(index=traits.gripper)
+        found = _gripper(actions[:, index], bool(grasps) and not any(grasps), benchmark.gripper_holds_at_zero)
+        found = found.format(index=index)
     return (found,) if found else ()
 
 

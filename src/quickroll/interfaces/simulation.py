@@ -4,8 +4,8 @@ import inspect
 import logging
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from functools import cache
 from importlib import metadata
 from typing import Any, ClassVar, Literal
@@ -19,57 +19,6 @@ from quickroll.interfaces.spaces import Space, flat_space
 SIMULATOR_LOG = logging.getLogger("quickroll.simulator")
 SIMULATOR_LOG.setLevel(logging.INFO)
 type Frames = Literal["drawn", "stale", "blank"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Traits:
-    """Optional facts about a benchmark. `Benchmark.traits` returns them, and each default is the safe choice.
-
-    ```python
-    def traits(self):
-        return quickroll.Traits(fps=20, usual_episodes=25, gripper=6)
-    ```
-
-    Attributes:
-        fps: The steps in a simulated second, if that is known without building a simulator.
-        usual_episodes: The episodes for each task, if its authors prescribe another number than LeRobot's 50.
-        shares_a_process: Its simulators keep nothing global, so their steps can interleave in one process.
-        is_lerobots_own: Its observations have been through LeRobot's environment already.
-        served: Another process simulates it, and takes one client.
-        unverifiable: Why it could change without its experiment changing, if it could.
-        gripper: The index of the action's gripper value, which is -1 to open and +1 to close.
-        gripper_holds_at_zero: Only a negative value opens the gripper.
-        overshoot: Sound policies' actions stay within this many times the bounds, at most steps.
-        path: A sentence on how it is simulated, which the run prints.
-        success_rule: A sentence on how success is read, which is shown beside the score.
-        authors_method: The method that its authors' loop calls on a model, with the raw observation and the goal.
-        perturbations: The kinds of its variants, in the order of its paper's columns.
-        fetched_tasks: A description of its tasks, if listing them needs a download.
-        fetch: Downloads what only the given tasks need.
-        details: Returns the parts of the experiment that older run folders lack.
-        how_to_install: Sentences on installing a simulator that often lives in another Python.
-        choose_renderer: Chooses the renderer, if it does not draw through MuJoCo. It takes `--eval.render_device`, a
-            resumed run's renderer, and the number of the card.
-    """
-
-    fps: float | None = None
-    usual_episodes: int | None = None
-    shares_a_process: bool = False
-    is_lerobots_own: bool = False
-    served: bool = False
-    unverifiable: str = ""
-    gripper: int | None = None
-    gripper_holds_at_zero: bool = False
-    overshoot: float = 10
-    path: str = ""
-    success_rule: str = ""
-    authors_method: str = ""
-    perturbations: tuple[str, ...] = ()
-    fetched_tasks: str = ""
-    fetch: Callable[[Sequence[Task]], None] = lambda tasks: None
-    details: Callable[[], dict[str, Any]] = field(default=dict)
-    how_to_install: str = ""
-    choose_renderer: Callable[[str, str | None, int], Renderer] | None = None
 
 
 class Simulator(ABC):
@@ -223,6 +172,9 @@ class Benchmark(ABC):
     The main process lists the tasks, and each worker gets a copy of the benchmark to build simulators with. Import the
     simulator inside `simulator`, so that the main process does not load it.
 
+    Only `tasks` and `simulator` are required. Every other method and class variable has a safe default. Where a class
+    variable depends on the flags, make it a property.
+
     Attributes:
         task: The value of `--env.task`, from which `tasks` selects.
         packages: The distributions that must be installed. Their versions are part of the experiment, so a run does
@@ -232,6 +184,18 @@ class Benchmark(ABC):
         uses_opengl: Whether the simulator renders with OpenGL. If so, quickroll chooses a renderer for the workers.
         has_expert: Whether `Simulator.expert_action` is implemented, which `--policy.type=expert` needs.
         worker_gigabytes: An estimate of one worker's memory, which limits the default number of workers.
+        usual_episodes: The episodes for each task, if its authors prescribe another number than LeRobot's 50.
+        gripper_index: The place of the gripper in an action, if it takes -1 to open and +1 to close. A run then warns
+            of a policy whose gripper seems to be reversed.
+        gripper_holds_at_zero: Whether only a negative value opens the gripper.
+        action_overshoot: At most steps, a sound policy's actions stay within this many times the bounds.
+        authors_method: The method that its authors' loop calls on a model, with the raw observation and the goal.
+        perturbation_order: The kinds of its variants, in the order of its paper's columns.
+        catalog_summary: What `quickroll list` says of its tasks, if listing them needs a download.
+        how_to_install: Sentences on installing a simulator that often lives in another Python.
+        shares_a_process: Whether its simulators keep nothing global, so that their steps can interleave in one process.
+        is_served: Whether another process simulates it, and takes one client.
+        is_lerobots_own: Whether its observations have been through LeRobot's environment already.
     """
 
     task: str = ""
@@ -241,6 +205,17 @@ class Benchmark(ABC):
     uses_opengl: ClassVar[bool] = False
     has_expert: ClassVar[bool] = False
     worker_gigabytes: ClassVar[float] = 0.5
+    usual_episodes: ClassVar[int | None] = None
+    gripper_index: ClassVar[int | None] = None
+    gripper_holds_at_zero: ClassVar[bool] = False
+    action_overshoot: ClassVar[float] = 10
+    authors_method: ClassVar[str] = ""
+    perturbation_order: ClassVar[tuple[str, ...]] = ()
+    catalog_summary: ClassVar[str] = ""
+    how_to_install: ClassVar[str] = ""
+    shares_a_process: ClassVar[bool] = False
+    is_served: ClassVar[bool] = False
+    is_lerobots_own: ClassVar[bool] = False
 
     @abstractmethod
     def tasks(self) -> list[Task]:
@@ -258,6 +233,22 @@ class Benchmark(ABC):
         """Return the settings that can change a score, as JSON data. A run resumes only if they are unchanged."""
         return {name: value for name, value in asdict(self).items() if name not in self.not_in_experiment}
 
+    def experiment_details(self) -> dict[str, Any]:
+        """Return settings that belong in `experiment`, but were added later. A run folder may lack them."""
+        return {}
+
+    def unverified_reason(self) -> str:
+        """Say why it could change although its experiment does not. Such a run resumes only with `--resume=true`."""
+        return ""
+
+    def implied_flags(self) -> Mapping[str, Any]:
+        """Return the values that a flag such as a protocol gives to other fields. The user's own values win."""
+        return {}
+
+    def idle_flags(self) -> dict[str, str]:
+        """Return the flags whose values would be ignored, each with what to do instead. A run refuses them."""
+        return {}
+
     def scoring(self) -> Scoring:
         """Say what the benchmark's score is. By default it is the share of episodes that succeed at any step."""
         return Scoring()
@@ -270,9 +261,13 @@ class Benchmark(ABC):
         """Return a warning for each setting or version that is known to change scores."""
         return []
 
-    def traits(self) -> Traits:
-        """Return optional facts, such as the usual number of episodes or the gripper's place in an action."""
-        return Traits()
+    def how_it_runs(self) -> str:
+        """Return a sentence on how it is simulated, which the run prints."""
+        return ""
+
+    def how_success_is_read(self) -> str:
+        """Return a sentence on the rule for success, which is shown beside the score."""
+        return ""
 
     def conditions(self) -> list[str]:
         """Return a full sentence for each way in which these flags depart from the benchmark's published protocol.
@@ -283,6 +278,20 @@ class Benchmark(ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """Download what the simulators need. This is called on each machine before its workers start."""
+
+    def prepare_tasks(self, tasks: Sequence[Task]) -> None:  # noqa: B027
+        """Download what only these tasks need. This is called on each machine that runs them."""
+
+    def known_fps(self) -> float | None:
+        """Return the number of steps in a simulated second, if that is known without building a simulator."""
+        return None
+
+    def choose_renderer(self, device: str, stored: str | None, card: int) -> Renderer | None:
+        """Return the workers' renderer, or None if it draws through MuJoCo. It is asked only with `uses_opengl`.
+
+        `device` is `--eval.render_device`, `stored` names a resumed run's renderer, and `card` is the GPU's number.
+        """
+        return None
 
     def lerobot_flags(self) -> dict[str, Any] | None:
         """Return the `--env.*` flags of the LeRobot environment whose processors a checkpoint needs, if any."""

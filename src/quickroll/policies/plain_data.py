@@ -21,7 +21,7 @@ def is_libero(benchmark: Benchmark) -> bool:
 
 
 def gives_raw_libero(benchmark: Benchmark, sample: EnvSpec) -> bool:
-    return LIBERO_ROTATION in sample.state or (is_libero(benchmark) and not benchmark.traits().is_lerobots_own)
+    return LIBERO_ROTATION in sample.state or (is_libero(benchmark) and not benchmark.is_lerobots_own)
 
 
 def as_lerobot_sees(observation: Observation, is_raw_libero: bool) -> Observation:

@@ -45,8 +45,7 @@ def count_workers(
     """Choose a worker for each core, or for each row of the batches asked for, as far as the memory allows."""
     if options.workers and options.use_async_envs:
         return options.workers
-    traits = benchmark.traits()
-    if traits.served or not (options.use_async_envs or traits.shares_a_process):
+    if benchmark.is_served or not (options.use_async_envs or benchmark.shares_a_process):
         return 1
     rows = replicas * (options.batch_size if source.batches else 0)
     wanted = max(share.cores if options.use_async_envs else 1, rows)

@@ -1,6 +1,5 @@
 """The flags that a command implies without naming them, and those that it names to no effect."""
 
-from quickroll.benchmarks.lerobot_fields import MirroredBenchmark
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.registry import BUILT_IN, benchmark_name, open_benchmark
 from quickroll.interfaces.errors import QuickrollError
@@ -44,9 +43,7 @@ def require_effect(plan: Plan) -> None:
 
 
 def _idle_flags(plan: Plan) -> dict[str, str]:
-    idle: dict[str, str] = {}
-    if isinstance(plan.benchmark, MirroredBenchmark):
-        idle |= {f"env.{name}": advice for name, advice in plan.benchmark.idle_flags().items()}
+    idle = {f"env.{name}": advice for name, advice in plan.benchmark.idle_flags().items()}
     if isinstance(plan.source, Checkpoint):
         idle |= {f"policy.{name}": advice for name, advice in plan.source.idle_flags().items()}
     if isinstance(plan.source, ScriptedSource) and plan.settings.job.rename_map:

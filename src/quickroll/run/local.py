@@ -72,7 +72,7 @@ class LocalBackend:
         return renderer
 
     def _chooser(self, benchmark: Benchmark) -> Callable[[str, str | None, int], Renderer]:
-        return benchmark.traits().choose_renderer or self._choose_renderer
+        return lambda *choice: benchmark.choose_renderer(*choice) or self._choose_renderer(*choice)
 
     def sample(self, work: RunSpec, job: Job, notify: Notify = lambda notice: None) -> EnvSpec:
         with self._warmed_up(work, lambda _: [job], notify) as engine:
@@ -129,10 +129,10 @@ class LocalBackend:
             raise
 
     def _engine_for(self, work: RunSpec) -> Engine:
-        options, traits = work.options, work.benchmark.traits()
-        traits.fetch(work.tasks)
+        options = work.options
+        work.benchmark.prepare_tasks(work.tasks)
         wanted = (
-            *(type(work.benchmark), traits.served, work.renderer, Path.cwd()),
+            *(type(work.benchmark), work.benchmark.is_served, work.renderer, Path.cwd()),
             *(work.source.replicas, work.source.device, work.source.is_pinned_to_a_card),
             *(options.workers, options.replicas, options.batch_size, options.use_async_envs, options.timeout_s),
         )
@@ -150,7 +150,7 @@ class LocalBackend:
 
     def _new_engine(self, work: RunSpec) -> Engine:
         options, source = work.options, work.source
-        alone = work.benchmark.traits().served and not options.workers
+        alone = work.benchmark.is_served and not options.workers
         most = 1 if alone else min(work.episodes, options.workers or work.episodes)  # Each replica needs a worker.
         allotment = allot_cards(source, options.replicas, visible_gpus(), most, free_gigabytes())
         self._allotment = allotment if options.use_async_envs else Allotment()

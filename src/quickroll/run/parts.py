@@ -39,8 +39,7 @@ def policy_evidence(source: PolicySource) -> Evidence:
 
 
 def benchmark_evidence(benchmark: Benchmark, name: str) -> Evidence:
-    traits = benchmark.traits()
-    details, doubt = traits.details(), traits.unverifiable or _editable_package(benchmark)
+    details, doubt = benchmark.experiment_details(), benchmark.unverified_reason() or _editable_package(benchmark)
     module = type(benchmark).__module__
     if is_ours(benchmark):
         return Evidence(details, doubt)

@@ -90,20 +90,20 @@ class Plan:
         return RunSpec(self.benchmark, self.renderer, self.source, list(dealt), episodes, options, model, spares)
 
     def notices(self) -> list[Notice]:
-        request, traits = self.request, self.benchmark.traits()
-        notices = [Notice(traits.path)] if traits.path else []
+        request = self.request
+        notices = [Notice(how)] if (how := self.benchmark.how_it_runs()) else []
         notices += map(warning, self.benchmark.notices())
         notices += [condition(text, "protocol") for text in self.benchmark.conditions()]
         cap = self.settings.eval.max_episode_steps
         if cap and self.benchmark.lerobot_flags() and any(task.max_steps > cap for task in self.benchmark.tasks()):
             notices.append(condition(f"--eval.max_episode_steps={cap} cuts the episodes short.", "protocol"))
-        if traits.success_rule:
-            notices.append(condition(traits.success_rule, "success"))
+        if rule := self.benchmark.how_success_is_read():
+            notices.append(condition(rule, "success"))
         if untested := version_warning(installed_version()):
             notices.append(condition(untested, "score"))
         if self.launch.is_a_lone_shard and (doubt := self.identity.unverified):
             notices.append(condition(f"The shards were started by separate commands, and {doubt}.", "reuse"))
-        usual = traits.usual_episodes
+        usual = self.benchmark.usual_episodes
         if usual and request.n_episodes > usual and not request.sample and not self.settings.eval.precision:
             notices.append(
                 Notice(

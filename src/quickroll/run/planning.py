@@ -116,7 +116,7 @@ def _request(settings: Settings, benchmark: Benchmark, tasks: list[Task], job_na
         if "eval.n_episodes" not in settings.flags:
             fresh = min(task.init_states or MAX_EPISODES for task in tasks)  # A repeated init state adds no precision.
             n_episodes = min(-(-episodes_for_precision(half_width) // len(tasks)), MAX_EPISODES // len(tasks), fresh)
-    perturbations = list(benchmark.traits().perturbations)
+    perturbations = list(benchmark.perturbation_order)
     env_fields = [field.name for field in fields(benchmark) if field.name != "kwargs"] if is_ours(benchmark) else []
     request = Request(
         job_name, settings.command(), env_flags, tasks, n_episodes, versions, None, scoring, perturbations, env_fields
@@ -139,7 +139,7 @@ def share_of_range(amount: float, metric: Metric, flag: str, least: float, most:
 
 
 def _steps_a_second(benchmark: Benchmark, task: Task) -> float:
-    if fps := benchmark.traits().fps:
+    if fps := benchmark.known_fps():
         return fps
     benchmark.prepare()
     with contextlib.closing(benchmark.simulator(task)) as simulator:
@@ -148,7 +148,7 @@ def _steps_a_second(benchmark: Benchmark, task: Task) -> float:
 
 
 def _episodes_a_task(settings: Settings, benchmark: Benchmark) -> int:
-    usual = None if "eval.n_episodes" in settings.flags else benchmark.traits().usual_episodes
+    usual = None if "eval.n_episodes" in settings.flags else benchmark.usual_episodes
     return usual or settings.eval.n_episodes
 
 

@@ -47,9 +47,7 @@ def examine() -> Iterator[Finding]:
             renderer = None
             yield Finding("failed", "renderer", str(error))
     working = []
-    for name in (
-        name for name in fast_path_names() if name not in BUILT_IN or not BUILT_IN[name]().traits().fetched_tasks
-    ):
+    for name in (name for name in fast_path_names() if name not in BUILT_IN or not BUILT_IN[name].catalog_summary):
         try:
             findings = list(_try_benchmark(name, benchmark_class(name)(), renderer))
         except Exception as error:
@@ -72,7 +70,7 @@ def examine_benchmark(flags: Mapping[str, Any]) -> Iterator[Finding]:
         benchmark = open_benchmark(flags)
         yield Finding("ok", "versions", ", ".join(map(" ".join, benchmark.versions().items())) or "none are recorded")
         yield from (Finding("warning", name, notice) for notice in benchmark.notices() + benchmark.conditions())
-        needs_usual = benchmark.uses_opengl and not benchmark.traits().choose_renderer
+        needs_usual = benchmark.uses_opengl and not _renderer_for(benchmark, None)
         yield from _try_benchmark(name, benchmark, choose_renderer() if needs_usual else NO_RENDERER)
     except Exception as error:
         yield Finding("failed", name, describe(error))
@@ -81,8 +79,7 @@ def examine_benchmark(flags: Mapping[str, Any]) -> Iterator[Finding]:
 def _renderer_for(benchmark: Benchmark, usual: Renderer | None) -> Renderer | None:
     if not benchmark.uses_opengl:
         return NO_RENDERER
-    choose = benchmark.traits().choose_renderer
-    return choose("auto", None, 0) if choose else usual
+    return benchmark.choose_renderer("auto", None, 0) or usual
 
 
 def _try_policy(name: str, renderer: Renderer | None) -> Finding:

@@ -46,7 +46,7 @@ def _evaluate_in_shards(plan: Plan, shards: int, progress: Progress, began: floa
     with open_run_writer(plan, progress, began, write_views) as run_writer:
         run_writer.begin(None)
         plan.benchmark.prepare()
-        plan.benchmark.traits().fetch(list(plan.request.distinct()))
+        plan.benchmark.prepare_tasks(list(plan.request.distinct()))
         progress.notice(
             Notice(f"Shards: {shards}; threads for each model: {plan.threads}; renderer: {plan.renderer.name}")
         )

@@ -11,7 +11,7 @@ from quickroll.benchmarks.calvin.simulator import CalvinSimulator
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.records import Renderer, Staged, Task
 from quickroll.interfaces.scoring import Scoring
-from quickroll.interfaces.simulation import Benchmark, Simulator, Traits
+from quickroll.interfaces.simulation import Benchmark, Simulator
 from quickroll.settings.flags import comma_list
 
 GROUP = "calvin_D"
@@ -67,6 +67,9 @@ class Calvin(Benchmark):
     uses_opengl = True
     has_expert = True
     worker_gigabytes = 0.7
+    usual_episodes = 1
+    authors_method = "step"
+    how_to_install = HOW_TO_INSTALL
 
     def tasks(self) -> list[Task]:
         every = self.catalog()
@@ -88,22 +91,18 @@ class Calvin(Benchmark):
     def versions(self) -> dict[str, str]:
         return dict(installed.versions(self.python))
 
-    def traits(self) -> Traits:
-        return Traits(
-            fps=FPS,
-            usual_episodes=1,
-            authors_method="step",
-            path=ON_THE_FIXED_VERSION if self.versions().get("calvin_env") == installed.FIXED else "",
-            how_to_install=HOW_TO_INSTALL,
-            choose_renderer=self._choose_renderer,
-        )
+    def known_fps(self) -> float:
+        return FPS
+
+    def how_it_runs(self) -> str:
+        return ON_THE_FIXED_VERSION if self.versions().get("calvin_env") == installed.FIXED else ""
 
     def conditions(self) -> list[str]:
         on_versions = {installed.FIXED: [], installed.PINNED: [ON_THE_PINNED_VERSION]}
         on_version = on_versions.get(self.versions()["calvin_env"], [ON_ANOTHER_VERSION])
         return [*on_version, WITH_TINY_RENDERER] if self.renderer == "tiny" else on_version
 
-    def _choose_renderer(self, device: str, stored: str | None, card: int) -> Renderer:
+    def choose_renderer(self, device: str, stored: str | None, card: int) -> Renderer:
         if self.renderer == "egl":
             return installed.egl_renderer(self.python, device, stored, card)
         if device == "gpu":

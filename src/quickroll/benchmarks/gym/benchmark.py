@@ -21,7 +21,7 @@ from quickroll.benchmarks.proxy import PYTHON_FLAG, hold, versions_in
 from quickroll.interfaces.errors import MAX_STEPS, QuickrollError, require_range, unknown
 from quickroll.interfaces.records import FRAMES, Task
 from quickroll.interfaces.scoring import MAX_REWARD, RETURN, SUCCESS, Scoring
-from quickroll.interfaces.simulation import Benchmark, Simulator, Traits
+from quickroll.interfaces.simulation import Benchmark, Simulator
 from quickroll.interfaces.spaces import in_words
 from quickroll.process.files import named_paths, path_hashes
 from quickroll.process.guest import guest_command
@@ -71,6 +71,7 @@ class Gym(ReadingFlags, Benchmark):
     headline: str = ""
 
     worker_gigabytes = 1.0
+    catalog_summary = "any Gymnasium id, or your own function"
 
     def __post_init__(self) -> None:
         require_range("--env.episode_length", 1 if self.episode_length is None else self.episode_length, 1, MAX_STEPS)
@@ -186,17 +187,15 @@ class Gym(ReadingFlags, Benchmark):
         has_mujoco = any("mujoco" in found["versions"] for found in self._found.values())
         return has_mujoco and util.find_spec("mujoco") is not None
 
-    def traits(self) -> Traits:
-        if not self.task and not self.entry:
-            return Traits(fetched_tasks="any Gymnasium id, or your own function")
-        is_installed = not self.success_function and all(found["is_installed"] for found in self._found.values())
-        return Traits(
-            unverifiable=UNVERIFIABLE if not is_installed else NAMES_A_FILE if self._files else "",
-            path="\n".join(self._in_words(name) for name in list(self._found)[:MOST_DESCRIBED]),
-            success_rule=self._success_rule(),
-        )
+    def unverified_reason(self) -> str:
+        if self.success_function or not all(found["is_installed"] for found in self._found.values()):
+            return UNVERIFIABLE
+        return NAMES_A_FILE if self._files else ""
 
-    def _success_rule(self) -> str:
+    def how_it_runs(self) -> str:
+        return "\n".join(self._in_words(name) for name in list(self._found)[:MOST_DESCRIBED])
+
+    def how_success_is_read(self) -> str:
         if not all(map(self._reports_success, self._found.values())):
             return ""
         named = f"info['{self.success_key.strip()}']" if self.success_key else "info['is_success'] or info['success']"

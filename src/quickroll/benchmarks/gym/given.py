@@ -1,5 +1,6 @@
 """A `Benchmark` that `--env.entry` names or that `evaluate` is given. Each process loads it for itself."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 from quickroll.benchmarks.gym.benchmark import UNVERIFIABLE
 from quickroll.benchmarks.gym.objects import InMemory
 from quickroll.interfaces.records import Task
-from quickroll.interfaces.scoring import Scoring
-from quickroll.interfaces.simulation import Benchmark, Simulator, Traits, with_its_methods
+from quickroll.interfaces.simulation import Benchmark, Simulator, with_its_methods
 from quickroll.process.portable.entries import Entry, imported
 from quickroll.settings.decoding import decode
+
+FORWARDED = {name for name in vars(Benchmark) if name[0] != "_"} - {"task", "experiment", "unverified_reason"}
 
 
 def loaded(origin: Entry | InMemory) -> Any:
@@ -18,6 +20,14 @@ def loaded(origin: Entry | InMemory) -> Any:
         return origin.load()
     with imported(origin) as thing:
         return thing
+
+
+def decoded(kind: type[Benchmark], flags: Mapping[str, Any]) -> Benchmark:
+    """Add the flags that it implies. As in `decode`, a null counts as given only for a flag that can be null."""
+    benchmark = with_its_methods(decode(kind, flags, "env."))
+    given = {name for name, value in flags.items() if value is not None or getattr(benchmark, name) is None}
+    implied = {name: value for name, value in benchmark.implied_flags().items() if name not in given}
+    return replace(benchmark, **implied) if implied else benchmark
 
 
 def is_benchmark(thing: Any) -> bool:
@@ -37,14 +47,12 @@ class UserBenchmark(Benchmark):
     def _own(self) -> Benchmark:
         thing = loaded(self.origin)
         if isinstance(thing, type):
-            return with_its_methods(decode(thing, self.flags, "env."))
+            return decoded(thing, self.flags)
         typed = decode(type(thing), self.flags, "env.") if self.flags else with_its_methods(thing)
         return replace(thing, **{name: getattr(typed, name) for name in self.flags})  # type: ignore[no-any-return]
 
-    packages = property(lambda self: self._own.packages)
-    uses_opengl = property(lambda self: self._own.uses_opengl)
-    has_expert = property(lambda self: self._own.has_expert)
-    worker_gigabytes = property(lambda self: self._own.worker_gigabytes)
+    def __getattribute__(self, name: str) -> Any:
+        return getattr(self._own, name) if name in FORWARDED else super().__getattribute__(name)
 
     def tasks(self) -> list[Task]:
         return self._own.tasks()
@@ -52,29 +60,8 @@ class UserBenchmark(Benchmark):
     def simulator(self, task: Task) -> Simulator:
         return self._own.simulator(task)
 
-    def catalog(self) -> list[Task]:
-        return self._own.catalog()
-
     def experiment(self) -> dict[str, Any]:
         return self._own.experiment() | {"entry": str(self.entry)}
 
-    def scoring(self) -> Scoring:
-        return self._own.scoring()
-
-    def versions(self) -> dict[str, str]:
-        return self._own.versions()
-
-    def notices(self) -> list[str]:
-        return self._own.notices()
-
-    def conditions(self) -> list[str]:
-        return self._own.conditions()
-
-    def prepare(self) -> None:
-        self._own.prepare()
-
-    def lerobot_flags(self) -> dict[str, Any] | None:
-        return self._own.lerobot_flags()
-
-    def traits(self) -> Traits:
-        return replace(self._own.traits(), unverifiable=UNVERIFIABLE)
+    def unverified_reason(self) -> str:
+        return UNVERIFIABLE

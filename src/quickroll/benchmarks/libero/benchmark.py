@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from packaging.version import Version
@@ -14,7 +14,7 @@ from quickroll.benchmarks.libero.flags import CONTROL_RATE, FIRST_TO_READ_SRGB, 
 from quickroll.benchmarks.libero.protocols import PROTOCOLS, SUITE_STEPS
 from quickroll.interfaces.errors import QuickrollError, require_range
 from quickroll.interfaces.records import Task, Variant
-from quickroll.interfaces.simulation import Simulator, Traits
+from quickroll.interfaces.simulation import Simulator
 from quickroll.settings.flags import comma_list
 
 PAPER_NAMES = {"libero_long": "libero_10"}
@@ -41,6 +41,8 @@ class Libero(LiberoFlags):
     )
     uses_opengl = True
     worker_gigabytes = 1.3
+    gripper_index = 6
+    gripper_holds_at_zero = True
     _suites: ClassVar[tuple[str, ...]] = tuple(SUITE_STEPS)
 
     def experiment(self) -> dict[str, Any]:
@@ -55,19 +57,18 @@ class Libero(LiberoFlags):
     def lerobot_flags(self) -> dict[str, Any]:
         return {name: value for name, value in super().lerobot_flags().items() if name not in NOT_IN_LEROBOT}
 
-    def traits(self) -> Traits:
-        return replace(
-            super().traits(),
-            fps=self.fps,
-            gripper=6,
-            gripper_holds_at_zero=True,
-            # The demonstrations never leave the bounds. Absolute poses are in metres and radians, and ignore them.
-            overshoot=1.2 if self.control_mode == "relative" else math.inf,
-            path=self._what_the_protocol_set(),
-            details=lambda: {"camera_order": list(self.camera_names())},
-        )
+    def experiment_details(self) -> dict[str, Any]:
+        return {"camera_order": list(self.camera_names())}
 
-    def _what_the_protocol_set(self) -> str:
+    def known_fps(self) -> float:
+        return self.fps
+
+    @property
+    def action_overshoot(self) -> float:  # type: ignore[override]
+        """The demonstrations never leave the bounds. Absolute poses are in metres and radians, and ignore them."""
+        return 1.2 if self.control_mode == "relative" else math.inf
+
+    def how_it_runs(self) -> str:
         if self.protocol == Libero.protocol:
             return ""
         protocol = PROTOCOLS[self.protocol]

@@ -1,14 +1,13 @@
 """What the benchmarks that change LIBERO's tasks have in common."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 from quickroll.benchmarks.lerobot_fields import match_name
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.libero.published import PublishedFiles
-from quickroll.interfaces.simulation import Traits
 from quickroll.settings.flags import comma_list
 
 SUITES = ("libero_spatial", "libero_object", "libero_goal", "libero_10")
@@ -33,15 +32,13 @@ class PerturbedLibero(Libero):
         super().__post_init__()
         self.kinds()
 
-    def traits(self) -> Traits:
-        doubt = "the folder that --env.files names may have changed" if self.files else ""
-        return replace(super().traits(), perturbations=tuple(dict.fromkeys(self._kinds.values())), unverifiable=doubt)
+    def unverified_reason(self) -> str:
+        return "the folder that --env.files names may have changed" if self.files else ""
 
     def kinds(self) -> list[str]:
-        known = list(dict.fromkeys(self._kinds.values()))
-        advice = f"Choose from: {', '.join(known)}."
+        advice = f"Choose from: {', '.join(self.perturbation_order)}."
         typed = [match_name(word, list(self._kinds), "perturbation", advice) for word in comma_list(self.perturbation)]
-        return [kind for kind in known if not typed or kind in map(self._kinds.get, typed)]
+        return [kind for kind in self.perturbation_order if not typed or kind in map(self._kinds.get, typed)]
 
     def lerobot_flags(self) -> dict[str, Any]:
         return {name: value for name, value in super().lerobot_flags().items() if name not in OWN_FLAGS}

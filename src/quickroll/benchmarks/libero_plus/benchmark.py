@@ -15,7 +15,7 @@ from quickroll.benchmarks.libero_plus.changes import Changes
 from quickroll.benchmarks.libero_plus.scenery import Scenery
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.records import Task, Variant
-from quickroll.interfaces.simulation import Simulator, Traits
+from quickroll.interfaces.simulation import Simulator
 from quickroll.process.files import read_at_most
 from quickroll.settings import notation
 
@@ -49,12 +49,11 @@ class LiberoPlus(PerturbedLibero):
     is_libero_plus: bool = True
 
     lerobot_type = "libero_plus"
+    usual_episodes = 1
+    perturbation_order = tuple(CATEGORIES.values())
+    catalog_summary = "libero_spatial (2402), libero_object (2518), libero_goal (2591), libero_10 (2519)"
     _suites = SUITES
     _kinds = {name: kind for category, kind in CATEGORIES.items() for name in (kind, category)}  # noqa: RUF012
-
-    def traits(self) -> Traits:
-        suites = "libero_spatial (2402), libero_object (2518), libero_goal (2591), libero_10 (2519)"
-        return replace(super().traits(), usual_episodes=1, fetched_tasks=suites, fetch=self._fetch)
 
     def published(self) -> PublishedFiles:
         assets = ZippedAssets(DataSet("Sylvest/LIBERO-plus", ASSETS_REVISION), "assets.zip")
@@ -98,7 +97,7 @@ class LiberoPlus(PerturbedLibero):
             for task, wording in zip(tasks, wordings, strict=True)
         ]
 
-    def _fetch(self, tasks: Sequence[Task]) -> None:
+    def prepare_tasks(self, tasks: Sequence[Task]) -> None:
         published, changes = self.published(), [Changes.of(task.name) for task in tasks]
         problems = [one.problem_file for one in changes if one.problem_file]
         published.fetch([*problems, *(one.start_states_file for one in changes if one.start_states_file)])
@@ -110,7 +109,7 @@ class LiberoPlus(PerturbedLibero):
     def simulator(self, task: Task) -> Simulator:
         from quickroll.benchmarks.libero_plus.simulator import PlusSimulator
 
-        self._fetch([task])
+        self.prepare_tasks([task])
         return PlusSimulator(self, self.published(), task)
 
 

@@ -15,7 +15,7 @@ from quickroll.benchmarks.libero.publishers import DataSet, Repository
 from quickroll.benchmarks.libero_pro.objects import added_objects
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.records import Task, Variant
-from quickroll.interfaces.simulation import Simulator, Traits
+from quickroll.interfaces.simulation import Simulator
 
 TASKS_REVISION = "c86fc3b8293185a6f373677018ff3e37f8391602"
 COMMIT = "2b910b5b5f53016bef9907632f6f840f1ce2229c"
@@ -34,12 +34,10 @@ class LiberoPro(PerturbedLibero):
 
     task: str = ",".join(SUITES)
 
+    perturbation_order = tuple(ENDINGS)
+    catalog_summary = f"{', '.join(SUITES)} (10 each), under {len(ENDINGS)} perturbations"
     _suites = tuple(GROUPS)
     _kinds = {name: kind for kind, ending in ENDINGS.items() for name in (kind, ending)} | {"semantic": "language"}
-
-    def traits(self) -> Traits:
-        suites = f"{', '.join(SUITES)} (10 each), under {len(ENDINGS)} perturbations"
-        return replace(super().traits(), fetched_tasks=suites, fetch=self._fetch)
 
     def published(self) -> PublishedFiles:
         tasks, assets = DataSet("zhouxueyang/LIBERO-Pro", TASKS_REVISION), Repository("Zxy-MLlab/LIBERO-PRO", COMMIT)
@@ -81,7 +79,7 @@ class LiberoPro(PerturbedLibero):
         published.fetch(names)
         return [Definition(published.root / name) for name in names]
 
-    def _fetch(self, tasks: Sequence[Task]) -> None:
+    def prepare_tasks(self, tasks: Sequence[Task]) -> None:
         published = self.published()
         published.fetch(map(start_states_file, tasks))
         added = added_objects([name for one in self._definitions(tasks) for name in one.object_types])
@@ -99,7 +97,7 @@ class LiberoPro(PerturbedLibero):
     def simulator(self, task: Task) -> Simulator:
         from quickroll.benchmarks.libero_pro.simulator import pro_simulator
 
-        self._fetch([task])
+        self.prepare_tasks([task])
         root = self.published().root
         return pro_simulator(self, root, root / problem_file(task), root / start_states_file(task))
 

@@ -11,9 +11,9 @@ from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, match_name
 from quickroll.benchmarks.maniskill.portable.player import ManiSkillTask, step_limits
 from quickroll.benchmarks.proxy import PYTHON_FLAG, ProxySimulator, hold, versions_in
 from quickroll.interfaces.errors import MAX_STEPS, QuickrollError, install_command, require_range
-from quickroll.interfaces.records import VULKAN_DEVICE, Array, Task
+from quickroll.interfaces.records import VULKAN_DEVICE, Array, Renderer, Task
 from quickroll.interfaces.scoring import SUCCESS_AT_END, SUCCESS_ONCE, Scoring
-from quickroll.interfaces.simulation import Benchmark, Simulator, Traits
+from quickroll.interfaces.simulation import Benchmark, Simulator
 from quickroll.process.guest import ask_once, guest_command
 from quickroll.process.vulkan import choose_vulkan
 from quickroll.settings.flags import comma_list
@@ -78,6 +78,7 @@ class ManiSkill(Benchmark):
     uses_opengl = True
     has_expert = True
     worker_gigabytes = 1.2
+    how_to_install = HOW_TO_INSTALL
 
     def __post_init__(self) -> None:
         ranges = {"observation_height": MAX_PIXELS, "observation_width": MAX_PIXELS, "episode_length": MAX_STEPS}
@@ -127,8 +128,8 @@ class ManiSkill(Benchmark):
     def versions(self) -> dict[str, str]:
         return versions_in(self.python, self.packages)
 
-    def traits(self) -> Traits:
-        return Traits(how_to_install=HOW_TO_INSTALL, choose_renderer=choose_vulkan)
+    def choose_renderer(self, device: str, stored: str | None, card: int) -> Renderer:
+        return choose_vulkan(device, stored, card)
 
 
 class ManiSkillSimulator(ProxySimulator[ManiSkillTask]):

@@ -1,7 +1,7 @@
 """Meta-World's flags and tasks."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from packaging.version import Version
@@ -11,7 +11,7 @@ from quickroll.benchmarks.metaworld.tasks import GROUPS, PROMPTS
 from quickroll.bridge.versions import lerobot
 from quickroll.interfaces.errors import QuickrollError, install_command
 from quickroll.interfaces.records import Task
-from quickroll.interfaces.simulation import Simulator, Traits
+from quickroll.interfaces.simulation import Simulator
 from quickroll.settings.flags import comma_list
 
 EPISODE_STEPS = 500
@@ -39,6 +39,8 @@ class MetaWorld(MirroredBenchmark):
     not_in_experiment = (*NO_EFFECT, "fps", "episode_length", "multitask_eval")
     uses_opengl = True
     has_expert = True
+    gripper_index = 3
+    action_overshoot = 30  # Its experts do not clip their actions, so neither does a policy that has learnt from them.
 
     def tasks(self) -> list[Task]:
         self._require_working_mujoco()
@@ -63,10 +65,6 @@ class MetaWorld(MirroredBenchmark):
 
     def catalog(self) -> list[Task]:
         return [task for group, names in GROUPS.items() for task in self._group(group, names)]
-
-    def traits(self) -> Traits:
-        """Its experts do not clip their actions, so neither does a policy that has learnt from them."""
-        return replace(super().traits(), gripper=3, overshoot=30)
 
     def idle_flags(self) -> dict[str, str]:
         advice = f"Drop it. An episode lasts up to {EPISODE_STEPS} steps, and --eval.max_episode_steps cuts it short."

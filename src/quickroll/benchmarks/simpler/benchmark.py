@@ -16,7 +16,7 @@ from quickroll.benchmarks.simpler.simulator import SimplerSimulator
 from quickroll.interfaces.errors import QuickrollError, unknown
 from quickroll.interfaces.records import Renderer, Staged, Task
 from quickroll.interfaces.scoring import SUCCESS_AT_END, SUCCESS_ONCE, Scoring
-from quickroll.interfaces.simulation import Benchmark, Simulator, Traits
+from quickroll.interfaces.simulation import Benchmark, Simulator
 from quickroll.process.guest import ask_once, guest_command
 from quickroll.process.vulkan import choose_vulkan
 from quickroll.settings.flags import comma_list
@@ -72,6 +72,8 @@ class Simpler(Benchmark):
     uses_opengl = True
     has_expert = True
     worker_gigabytes = 1.2
+    usual_episodes = 1
+    how_to_install = HOW_TO_INSTALL
 
     def tasks(self) -> list[Task]:
         chosen = _chosen(self.task)
@@ -111,14 +113,8 @@ class Simpler(Benchmark):
             conditions.append(AT_ANY_STEP)
         return conditions
 
-    def traits(self) -> Traits:
-        return Traits(
-            fps=5 if self._is_bridge() else 3,
-            usual_episodes=1,
-            fetch=self._ready_stages,
-            how_to_install=HOW_TO_INSTALL,
-            choose_renderer=self._choose_renderer,
-        )
+    def known_fps(self) -> float:
+        return 5 if self._is_bridge() else 3
 
     def _is_bridge(self) -> bool:
         return next(iter(_chosen(self.task).values())).suite == BRIDGE
@@ -126,10 +122,10 @@ class Simpler(Benchmark):
     def _has_ray_traced_tasks(self) -> bool:
         return any(RAY_TRACED.keys() <= cell.start.arguments.keys() for cell in _chosen(self.task).values())
 
-    def _choose_renderer(self, device: str, stored: str | None, card: int) -> Renderer:
+    def choose_renderer(self, device: str, stored: str | None, card: int) -> Renderer:
         return choose_vulkan(device, stored, card, self.ray_tracing and self._has_ray_traced_tasks())
 
-    def _ready_stages(self, tasks: Sequence[Task]) -> None:
+    def prepare_tasks(self, tasks: Sequence[Task]) -> None:
         starts = [cells()[task.name].start for task in tasks]
         solid = sorted({start.stage for start in starts if "Drawer" not in start.env})
         stages = sorted({start.stage for start in starts})

@@ -22,7 +22,7 @@ class EnvProcessors:
     def __init__(self, benchmark: Benchmark, policy_config: Any = None) -> None:
         flags = benchmark.lerobot_flags()
         self.config = env_config(flags, only_known=True) if flags else HubEnvConfig()
-        self.observe = dict if benchmark.traits().is_lerobots_own else lerobot().observer(self.config)
+        self.observe = dict if benchmark.is_lerobots_own else lerobot().observer(self.config)
         self.preprocessor, self.postprocessor = make_env_pre_post_processors(self.config, policy_config)
 
     def batch(self, observation: Observation, text: str) -> dict[str, Any]:

@@ -127,7 +127,7 @@ class EntrySource(PolicySource):
     def _start(self, context: LoadContext, log: Path | None) -> UserPolicyHost:
         """Load the policy, at the start of a run or in place of a guest that has died."""
         require_unchanged(self._named_files)
-        entry, method = list(self._entry), context.benchmark.traits().authors_method
+        entry, method = list(self._entry), context.benchmark.authors_method
         if not self._command:
             return UserPolicyHost(entry, self._arguments(self._ask), self._declared, method)
         guest = _guest_of(context.memo, self._command, log, context.timeout)

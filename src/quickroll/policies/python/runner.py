@@ -106,7 +106,7 @@ def _in_words(thing: Any) -> Any:
 def load_here(
     thing: Any, arguments: dict[str, Any], declared: Declared, rename_map: Mapping[str, str], context: LoadContext
 ) -> "PythonPolicy":
-    held = UserPolicyHost(None, arguments, declared, context.benchmark.traits().authors_method, thing)
+    held = UserPolicyHost(None, arguments, declared, context.benchmark.authors_method, thing)
     return PythonPolicy(lambda: held, HERE, rename_map, context, declared)
 
 

@@ -29,7 +29,7 @@ def run_on_slurm(plans: Sequence[Plan], progress: Progress, publish: Publish) ->
         for notice in fresh + plan.notices() + admission.conditions:
             progress.notice(notice)
         plan.benchmark.prepare()  # Compute nodes often have no network.
-        plan.benchmark.traits().fetch(list(plan.request.distinct()))
+        plan.benchmark.prepare_tasks(list(plan.request.distinct()))
     lacking = []
     for plan, admission in zip(plans, admissions, strict=True):
         if admission.discards:
