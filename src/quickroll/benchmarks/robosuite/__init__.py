@@ -1,0 +1,1 @@
+"""robosuite, and the simulator that robomimic, MimicGen and RoboCasa share with it."""

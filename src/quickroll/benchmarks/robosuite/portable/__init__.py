@@ -1,0 +1,1 @@
+"""ManiSkill's episodes, in whichever Python has the simulator."""
