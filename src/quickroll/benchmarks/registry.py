@@ -21,6 +21,9 @@ from quickroll.benchmarks.libero_pro.benchmark import LiberoPro
 from quickroll.benchmarks.maniskill.benchmark import ManiSkill
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.benchmarks.pusht import PushT
+from quickroll.benchmarks.robocasa.benchmark import RoboCasa
+from quickroll.benchmarks.robomimic.benchmark import MimicGen, Robomimic
+from quickroll.benchmarks.robosuite.benchmark import Robosuite
 from quickroll.benchmarks.simpler.benchmark import Simpler
 from quickroll.bridge.configs import HUB_TYPES, PLUGIN_FLAG, encode, env_config, env_types, is_served
 from quickroll.bridge.imports import import_lerobot, load_plugin, shipped_env_types
@@ -40,6 +43,10 @@ BUILT_IN: dict[str, type[Benchmark]] = {
     "calvin": Calvin,
     "simpler": Simpler,
     "maniskill": ManiSkill,
+    "robosuite": Robosuite,
+    "robomimic": Robomimic,
+    "mimicgen": MimicGen,
+    "robocasa_v02": RoboCasa,
     "gym": Gym,
 }
 REAL_ROBOT = "gym_manipulator"

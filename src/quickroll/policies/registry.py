@@ -10,6 +10,7 @@ from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
 from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.checkpoint import Checkpoint
 from quickroll.policies.python.entry import EntrySource
+from quickroll.policies.python.robomimic import RobomimicSource, robomimic_checkpoint
 from quickroll.policies.python.sb3 import StableBaselinesSource, saved_model
 from quickroll.policies.scripted import ScriptedSource
 from quickroll.settings.decoding import decode_value
@@ -47,10 +48,12 @@ def open_policy(
         raise QuickrollError("Give --policy.path or --policy.type, not both. A checkpoint knows its own type.")
     if kind == "python":
         return EntrySource(flags, rename_map)
+    if path and kind in ("", RobomimicSource.name) and (file := robomimic_checkpoint(path)):
+        return RobomimicSource(file, flags, rename_map)
     if "python" in flags:
         raise QuickrollError(
-            "--policy.python runs only a policy that --policy.entry=MODULE:NAME names. Add that flag in place of "
-            "--policy.path and --policy.type, or drop --policy.python."
+            "--policy.python runs only a policy that --policy.entry=MODULE:NAME names, or a robomimic checkpoint. Add "
+            "that flag in place of --policy.path and --policy.type, or drop --policy.python."
         )
     if path and kind in ("", StableBaselinesSource.name) and (file := saved_model(path)):
         return StableBaselinesSource(file, flags, rename_map)

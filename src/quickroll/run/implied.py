@@ -2,9 +2,11 @@
 
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.registry import BUILT_IN, benchmark_name, open_benchmark
+from quickroll.benchmarks.robomimic.benchmark import type_for
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.notices import Notify
 from quickroll.policies.checkpoint import Checkpoint
+from quickroll.policies.python.robomimic import robomimic_checkpoint
 from quickroll.policies.scripted import ScriptedSource
 from quickroll.results.store.folder import read_folders, store_paths
 from quickroll.run.plan import Plan
@@ -31,6 +33,20 @@ def with_implied_flags(settings: Settings, notify: Notify) -> Settings:
     if not (libero.init_states and libero.hard_reset):  # These rule out the protocol's sequence of fixtures.
         implied["fixture_seed"] = "null"
     return settings.changed({f"env.{name}": value for name, value in implied.items() if settings.env.get(name) is None})
+
+
+def with_its_environment(settings: Settings) -> Settings:
+    """A robomimic checkpoint names its benchmark, and the two share a Python unless the user names one for each."""
+    path = str(settings.policy.get("path") or "").strip()
+    if not path or not (file := robomimic_checkpoint(path)):
+        return settings
+    python = settings.policy.get("python") or settings.env.get("python")
+    implied = {"env.type": type_for(file), "env.checkpoint": str(file), "env.python": python, "policy.python": python}
+    given = {name for name, value in settings.flags.items() if value is not None}
+    settings = settings.changed({name: value for name, value in implied.items() if value and name not in given})
+    if (name := benchmark_name(settings.env)) not in ("robomimic", "mimicgen"):
+        raise QuickrollError(f"A robomimic checkpoint holds its own environment. Drop --env.type={name}.")
+    return settings
 
 
 def require_effect(plan: Plan) -> None:

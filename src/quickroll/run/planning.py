@@ -26,7 +26,7 @@ from quickroll.results.request import Order, Request
 from quickroll.results.stats.stopping import episodes_for_precision
 from quickroll.results.store.folder import StoredRun, read_folders, stored_facts
 from quickroll.run.folders import DEFAULT_ROOT, default_folder
-from quickroll.run.implied import require_effect, with_implied_flags
+from quickroll.run.implied import require_effect, with_implied_flags, with_its_environment
 from quickroll.run.parts import benchmark_evidence, is_ours, policy_evidence
 from quickroll.run.plan import Plan
 from quickroll.run.replicas.allotment import replica_cores
@@ -49,6 +49,7 @@ def make_plan(
     settings: Settings, backend: Backend | None, source: PolicySource | None = None, notify: Notify | None = None
 ) -> Plan:
     """`backend` is None on a cluster's login node, which cannot tell how the compute nodes will run it."""
+    settings = with_its_environment(settings)
     named = [settings.job.output_dir] if settings.job.output_dir else []
     settings = with_former_flags(settings, former_flags(settings, named))
     settings = with_implied_flags(settings, notify or Progress().notice)

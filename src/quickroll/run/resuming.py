@@ -8,6 +8,7 @@ from typing import Any
 
 from quickroll.benchmarks.registry import benchmark_name
 from quickroll.interfaces.errors import QuickrollError
+from quickroll.policies.python.robomimic import robomimic_checkpoint
 from quickroll.policies.python.sb3 import saved_model
 from quickroll.results.store.folder import open_run, read_folders, store_paths, stored_facts
 from quickroll.results.summary import Summary
@@ -35,13 +36,12 @@ def code_flags(flags: Mapping[str, Any]) -> list[str]:
 def require_consent(stored: Mapping[str, Any], given: Mapping[str, Any], folder: Path, lead: str = "--") -> None:
     """Refuse stored flags that run or trust code, unless the user has given them again."""
     paths = decode_value(str, stored.get("policy.path") or "", "--policy.path")  # A study's are joined by commas.
-    if "policy.path" not in given and any(
-        saved_model(one.strip()) for one in (paths, *paths.split(",")) if one.strip()
-    ):
-        raise QuickrollError(
-            f"The run in {folder} loads a Stable-Baselines3 model, and such a file can run code. If you trust it, give "
-            f"the whole command again, with {lead}policy.path={shlex.quote(paths)}."
-        )
+    for kind, is_one in (("a Stable-Baselines3 model", saved_model), ("a robomimic checkpoint", robomimic_checkpoint)):
+        if "policy.path" not in given and any(is_one(one.strip()) for one in (paths, *paths.split(",")) if one.strip()):
+            raise QuickrollError(
+                f"The run in {folder} loads {kind}, and such a file can run code. If you trust it, give the whole "
+                f"command again, with {lead}policy.path={shlex.quote(paths)}."
+            )
     needed = [*code_flags(stored), *filter(NEVER_FROM_A_FOLDER.fullmatch, stored)]
     if lacking := [f"{lead}{name}={shlex.quote(str(stored[name]))}" for name in needed if name not in given]:
         raise QuickrollError(f"The run in {folder} imports code. If you trust it, add {' '.join(lacking)}.")

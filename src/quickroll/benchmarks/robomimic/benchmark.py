@@ -53,7 +53,14 @@ MIMICGEN = {
 }
 REGISTER_TASKS = ["mimicgen", "mimicgen_envs", "dexmimicgen", "robocasa"]
 # robomimic replaces these arguments of a checkpoint's environment.
-REPLACED = ("has_renderer", "has_offscreen_renderer", "ignore_done", "use_object_obs", "use_camera_obs", "camera_depths")
+REPLACED = (
+    "has_renderer",
+    "has_offscreen_renderer",
+    "ignore_done",
+    "use_object_obs",
+    "use_camera_obs",
+    "camera_depths",
+)
 ROBOSUITE_TYPE = 1
 
 
@@ -92,7 +99,11 @@ class Robomimic(Robosuite):
 
     @property
     def packages(self) -> tuple[str, ...]:  # type: ignore[override]
-        return (*Robosuite.packages, *self.shared_setup.get("packages", ()), *(["robomimic"] if self.checkpoint else ()))
+        return (
+            *Robosuite.packages,
+            *self.shared_setup.get("packages", ()),
+            *(["robomimic"] if self.checkpoint else ()),
+        )
 
     def _horizon(self) -> int:
         return int(json.loads(self._saved["config"])["experiment"]["rollout"]["horizon"])
@@ -122,7 +133,9 @@ class Robomimic(Robosuite):
             return setup
         controller = setup["controller"] if self._names_a_controller() else ""
         is_given = bool(controller)
-        return setup | Setup(checkpoint=self._saved, packages=REGISTER_TASKS, controller=controller, acts_as_1_4=is_given)
+        return setup | Setup(
+            checkpoint=self._saved, packages=REGISTER_TASKS, controller=controller, acts_as_1_4=is_given
+        )
 
     def experiment(self) -> dict[str, Any]:
         """The checkpoints of one data set share a benchmark, so that they can be compared episode by episode."""
@@ -156,6 +169,10 @@ class MimicGen(Robomimic):
     shared_setup = Setup(packages=["mimicgen"])
     protocol_of = "MimicGen"
     how_to_install = "Install it by its authors' instructions (https://mimicgen.github.io), with robosuite 1.4,"
+
+
+def type_for(checkpoint: Path) -> str:
+    return "mimicgen" if read_checkpoint(checkpoint)["env_metadata"]["env_name"] in MIMICGEN else "robomimic"
 
 
 class _Inert:

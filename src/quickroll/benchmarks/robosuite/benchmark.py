@@ -90,7 +90,9 @@ class Robosuite(Benchmark):
         for name in sorted(self.kwargs.keys() & SET_BY_FLAGS):
             raise QuickrollError(f"--env.kwargs cannot set {name}. Use --env.{SET_BY_FLAGS[name]}.")
         if "controller_configs" in self.kwargs and self._names_a_controller():
-            raise QuickrollError("Pass either --env.kwargs.controller_configs, or --env.controller and --env.control_mode.")
+            raise QuickrollError(
+                "Pass either --env.kwargs.controller_configs, or --env.controller and --env.control_mode."
+            )
         if self.control_mode == "absolute" and self._controller() not in ("OSC_POSE", "OSC_POSITION", "JOINT_POSITION"):
             raise QuickrollError(f"--env.control_mode=absolute does not go with --env.controller={self._controller()}.")
 
@@ -137,7 +139,9 @@ class Robosuite(Benchmark):
         spec = self.spec(name)
         arguments = {"robots": ["Panda"], **spec.arguments, "has_renderer": False, "ignore_done": True}
         robots = comma_list(self.robot) or arguments["robots"]
-        lacks_an_arm = spec.env.startswith("TwoArm") and len(robots) == 1 and not robots[0].lower().startswith(TWO_ARMED)
+        lacks_an_arm = (
+            spec.env.startswith("TwoArm") and len(robots) == 1 and not robots[0].lower().startswith(TWO_ARMED)
+        )
         cameras = self._cameras()
         given = {
             "robots": robots * 2 if lacks_an_arm else robots,
@@ -187,7 +191,7 @@ class Robosuite(Benchmark):
         other = [task for task, steps in own.items() if task.max_steps != steps]
         found = [
             f"The step limit of {task.name} is {task.max_steps}, where {self.protocol_of}'s is {own[task]}."
-            + (f" It differs on {len(other) - 1} more tasks." if other[1:] else "")
+            + (f" It differs on {len(other)} tasks." if other[1:] else "")
             for task in other[:1]
         ]
         flags = [f"--env.{name}" for name in ("robot", "controller") if getattr(self, name).strip()]
@@ -200,10 +204,11 @@ class Robosuite(Benchmark):
 
     def traits(self) -> Traits:
         is_usual = not self.robot.strip() and self._controller() == "OSC_POSE" and not self.kwargs
+        advice = f"{self.how_to_install} in an environment of its own, and pass --env.python=PATH/TO/bin/python."
         return Traits(
             gripper=6 if is_usual and plain(self.task) != "wipe" else None,
             gripper_holds_at_zero=True,
-            how_to_install=f"{self.how_to_install} in an environment of its own, and pass --env.python=PATH/TO/bin/python.",
+            how_to_install=advice,
         )
 
 

@@ -47,7 +47,11 @@ class RobomimicSource(EntrySource):
 
     def experiment(self) -> dict[str, Any]:
         weights = super().experiment()["named_files"]["checkpoint"]
-        return {"type": self.name, "weights": weights, "packages": {name: self._versions.get(name) for name in PACKAGES}}
+        return {
+            "type": self.name,
+            "weights": weights,
+            "packages": {name: self._versions.get(name) for name in PACKAGES},
+        }
 
     def source_hash(self) -> None:
         return None

@@ -1,7 +1,7 @@
 """The environments and wrappers that quickroll knows, and their packages' conventions.
 
 Shortcuts are taken by themselves only if every class of a stack has a row in `KNOWN`. A subclass has none. Each row has
-a test against the real package in tests/benchmarks/test_known.py. A package's conventions say how its environments
+a test against the real package in tests/benchmarks. A package's conventions say how its environments
 are seeded, limited and scored, so they hold for a subclass and under any wrapper too.
 """
 
@@ -39,7 +39,12 @@ KNOWN = {
     r"metaworld\.envs\.\w+\.Sawyer\w+EnvV3": {FRAMES},
     r"metaworld\.wrappers\.(Checkpoint|RandomTaskSelect|AutoTerminateOnSuccess)Wrapper": BOTH,
     r"panda_gym\.envs\.panda_tasks\.Panda(Reach|Push|Slide|PickAndPlace|Stack)Env": {FRAMES},
-    r"robosuite\.environments\.manipulation\.(lift|stack|pick_place|nut_assembly|door)\.\w+": BOTH,
+    r"robosuite\.environments\.manipulation\.(lift|stack|pick_place|nut_assembly|door|wipe|tool_hang)\.\w+": BOTH,
+    r"robosuite\.environments\.manipulation\.two_arm_(lift|peg_in_hole|handover|transport)\.\w+": BOTH,
+    r"mimicgen\.envs\.robosuite\.\w+\.\w+_[DO]\d": BOTH,
+    r"robocasa\.environments\.kitchen\.single_stage\.kitchen_(?!navigate)\w+\.\w+": BOTH,
+    r"robomimic\.envs\.env_robosuite\.EnvRobosuite": BOTH,
+    r"robomimic\.envs\.wrappers\.FrameStackWrapper": {REUSE},
     r"robosuite\.wrappers\.gym_wrapper\.GymWrapper": BOTH,
     r"dm_control\.rl\.control\.Environment": BOTH,
     r"dm_control\.suite\.(?!lqr|dog|humanoid_CMU|quadruped|stacker)\w+\.\w+": BOTH,  # Its task.

@@ -1,1 +1,1 @@
-"""ManiSkill's episodes, in whichever Python has the simulator."""
+"""The episodes of robosuite, in whichever Python has the simulator."""

@@ -118,10 +118,12 @@ class _Hands:
         model, self._data = env.sim.model, env.sim.data._data
         held = (robot.gripper for robot in env.robots)
         grippers = [one for each in held for one in (each.values() if isinstance(each, dict) else [each])]
-        self._pads = [
-            [np.isin(model.geom_names, one.important_geoms.get(f"{side}_fingerpad", [])) for side in ("left", "right")]
-            for one in grippers
-        ]
+
+        def pad(gripper: Any, side: str) -> Any:
+            numbers = [model._geom_name2id.get(name) for name in gripper.important_geoms.get(f"{side}_fingerpad", [])]
+            return np.isin(np.arange(model.ngeom), [number for number in numbers if number is not None])
+
+        self._pads = [(pad(gripper, "left"), pad(gripper, "right")) for gripper in grippers]
         robots = [model.body_name2id(robot.robot_model.root_body) for robot in env.robots]
         is_robots = np.isin(model.body_rootid[model.geom_bodyid], robots)
         self._things = np.where(is_robots, 0, model.body_weldid[model.geom_bodyid])
@@ -136,7 +138,9 @@ def _made(setup: Setup) -> Any:
     robosuite, name = importlib.import_module("robosuite"), setup["name"]
     version = tuple(map(int, robosuite.__version__.split(".")[:2]))
     if version < (1, 4):
-        raise QuickrollError(f"This needs robosuite 1.4 or later, and the simulator's Python has {robosuite.__version__}.")
+        raise QuickrollError(
+            f"This needs robosuite 1.4 or later, and the simulator's Python has {robosuite.__version__}."
+        )
     for package in setup.get("packages", ()):
         if name not in robosuite.ALL_ENVIRONMENTS:
             with contextlib.suppress(ModuleNotFoundError) if "checkpoint" in setup else contextlib.nullcontext():
@@ -171,7 +175,10 @@ def _made_by_robomimic(checkpoint: dict[str, Any], name: str, arguments: dict[st
     """It imports the bindings of an older robosuite, and probes for a GPU where quickroll has chosen one already."""
     with patched(sys.modules, mujoco_py=SimpleNamespace(), egl_probe=SimpleNamespace(get_available_devices=list)):
         files = importlib.import_module("robomimic.utils.file_utils")
-        saved = {**checkpoint, "env_metadata": {**checkpoint["env_metadata"], "env_name": name, "env_kwargs": arguments}}
+        saved = {
+            **checkpoint,
+            "env_metadata": {**checkpoint["env_metadata"], "env_name": name, "env_kwargs": arguments},
+        }
         files.ObsUtils.initialize_obs_utils_with_config(files.config_from_checkpoint(ckpt_dict=saved)[0])
         return files.env_from_checkpoint(ckpt_dict=saved)[0]
 
@@ -179,7 +186,9 @@ def _made_by_robomimic(checkpoint: dict[str, Any], name: str, arguments: dict[st
 def _controller(robosuite: Any, robot: str, setup: Setup) -> dict[str, Any]:
     """Version 1.5 has a controller for each part of a robot. An arm's name replaces only those of the arms."""
     if hasattr(robosuite, "load_composite_controller_config"):
-        name = _named("controller", setup["controller"], [*robosuite.ALL_PART_CONTROLLERS, *robosuite.ALL_COMPOSITE_CONTROLLERS])
+        name = _named(
+            "controller", setup["controller"], [*robosuite.ALL_PART_CONTROLLERS, *robosuite.ALL_COMPOSITE_CONTROLLERS]
+        )
         if name in robosuite.ALL_COMPOSITE_CONTROLLERS:
             return dict(robosuite.load_composite_controller_config(controller=name))
         arm = robosuite.load_part_controller_config(default_controller=name)
@@ -191,7 +200,9 @@ def _controller(robosuite: Any, robot: str, setup: Setup) -> dict[str, Any]:
         return dict(whole)
     name = _named("controller", setup["controller"], list(robosuite.ALL_CONTROLLERS))
     if setup["is_absolute"] and not name.startswith("OSC"):
-        raise QuickrollError("robosuite 1.4 takes absolute actions only with --env.controller=OSC_POSE or OSC_POSITION.")
+        raise QuickrollError(
+            "robosuite 1.4 takes absolute actions only with --env.controller=OSC_POSE or OSC_POSITION."
+        )
     arm = robosuite.load_controller_config(default_controller=name)
     return {**arm, "control_delta": False} if setup["is_absolute"] else dict(arm)
 
