@@ -97,11 +97,11 @@ def test_a_task_equals_robosuites_loop(ask, version, task):
 
 def test_a_run_draws_only_what_is_read_and_is_filmed_and_replayed(ask, tmp_path):
     python, cameras = python_for("1.5"), ["frontview", "robot0_eye_in_hand"]
-    env = {"type": "robosuite", "task": " lift", "robot": "sawyer", "python": python, "episode_length": 9}
+    env = {"type": "robosuite", "task": " lift", "robot": "ur5e", "python": python, "episode_length": 9}
     env |= {"cameras": "FrontView, robot0_eye_in_hand_image", "observation_height": 24, "observation_width": 32}
     run, _ = evaluate_noting(WATCHFUL, env, output_dir="out", n_episodes=2, workers=1, video="seen")
     sizes = {"camera_heights": 24, "camera_widths": 32}
-    theirs = ask(python, "robosuite_loop", "Lift", [1000, 1001], 9, 4, robots="Sawyer", camera_names=cameras, **sizes)
+    theirs = ask(python, "robosuite_loop", "Lift", [1000, 1001], 9, 4, robots="UR5e", camera_names=cameras, **sizes)
     assert_run_equal(run, theirs)
     assert open_run(tmp_path / "out").finished["Lift", 1].extra("shortcuts") == ["frames", "reuse"]
     assert command("replay", "out", "--index=1", "--video_size=64", "--video_fps=5", "--trust_remote_code") == 0

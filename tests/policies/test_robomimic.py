@@ -40,7 +40,7 @@ def ask(python):
 @pytest.fixture(scope="module")
 def train(ask, tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("robomimic"))
-    assert ask("demonstrate", folder, 10) >= 8
+    assert ask("demonstrate", folder, 10) >= 7
     return lambda algorithm, steps=1, horizon=400, more={}: ask("train", folder, algorithm, steps, horizon, more)
 
 

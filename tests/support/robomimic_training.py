@@ -33,7 +33,8 @@ def module(name):
 
 def scripted(observation):
     to_cube = observation["object"][:3] - observation["robot0_eef_pos"]
-    is_at_cube, is_closed = np.linalg.norm(to_cube) < 0.015, observation["robot0_gripper_qpos"][0] < 0.025
+    is_at_cube = np.linalg.norm(to_cube) < 0.015
+    is_closed = np.linalg.norm(to_cube) < 0.03 and observation["robot0_gripper_qpos"][0] < 0.031
     move = [0, 0, 1] if is_closed else np.clip(to_cube * [20, 20, 10], -1, 1)
     return np.array([*move, 0, 0, 0, 1 if is_at_cube or is_closed else -1])
 

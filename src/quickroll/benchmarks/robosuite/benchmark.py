@@ -80,7 +80,7 @@ class Robosuite(Benchmark):
     specs: ClassVar[Mapping[str, Spec]] = {name: Spec(name, 1000) for name in OWN_TASKS.split()}
     shared_setup: ClassVar[Setup] = {}
     protocol_of: ClassVar[str] = ""  # Whose published protocol the specs are, if anyone's.
-    how_to_install: ClassVar[str] = "Run `pip install robosuite==1.5.1 'mujoco<3.4' h5py`"
+    how_to_install: ClassVar[str] = "Run `pip install robosuite==1.5.1 mujoco==3.2.6 h5py`"
 
     def __post_init__(self) -> None:
         ranges = {"observation_height": MAX_PIXELS, "observation_width": MAX_PIXELS, "episode_length": MAX_STEPS}
