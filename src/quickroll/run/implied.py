@@ -2,7 +2,6 @@
 
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.registry import BUILT_IN, benchmark_name, open_benchmark
-from quickroll.benchmarks.robomimic.benchmark import type_for
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.notices import Notify
 from quickroll.policies.checkpoint import Checkpoint
@@ -41,7 +40,9 @@ def with_its_environment(settings: Settings) -> Settings:
     if not path or not (file := robomimic_checkpoint(path)):
         return settings
     python = settings.policy.get("python") or settings.env.get("python")
-    implied = {"env.type": type_for(file), "env.checkpoint": str(file), "env.python": python, "policy.python": python}
+    (task,) = open_benchmark({"type": "robomimic", "checkpoint": str(file)}, only_to_list=True).tasks()
+    kind = "mimicgen" if task.name in (one.name for one in BUILT_IN["mimicgen"]().catalog()) else "robomimic"
+    implied = {"env.type": kind, "env.checkpoint": str(file), "env.python": python, "policy.python": python}
     given = {name for name, value in settings.flags.items() if value is not None}
     settings = settings.changed({name: value for name, value in implied.items() if value and name not in given})
     if (name := benchmark_name(settings.env)) not in ("robomimic", "mimicgen"):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from quickroll.benchmarks.robosuite.benchmark import Robosuite, Spec, plain
+from quickroll.benchmarks.robosuite.benchmark import APART, Robosuite, Spec, plain
 from quickroll.benchmarks.robosuite.portable.player import Setup
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.records import Task
@@ -67,7 +67,7 @@ class RoboCasa(Robosuite):
         state=["base_to_eef_pos", "base_to_eef_quat", "base_pos", "base_quat", "gripper_qpos"],
     )
     protocol_of = "RoboCasa"
-    how_to_install = "Install the branch v0.2 of https://github.com/robocasa/robocasa, with its assets,"
+    how_to_install = f"Install the branch v0.2 of https://github.com/robocasa/robocasa, with its assets, {APART}"
 
     def matches(self, typed: str) -> list[str]:
         groups = {plain(name): names for name, names in (MEANS | {"all": MEANS["Average"]}).items()}

@@ -4,15 +4,14 @@ import json
 import pickle
 import zipfile
 from collections import OrderedDict
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from quickroll.benchmarks.robosuite.benchmark import Robosuite, Spec, plain
+from quickroll.benchmarks.robosuite.benchmark import APART, Robosuite, Spec, plain
 from quickroll.benchmarks.robosuite.portable.player import Setup
 from quickroll.interfaces.errors import QuickrollError, describe
-from quickroll.interfaces.simulation import Traits
 from quickroll.settings.decoding import as_path
 
 
@@ -62,6 +61,7 @@ REPLACED = (
     "camera_depths",
 )
 ROBOSUITE_TYPE = 1
+ITS_OWN_PYTHON = "Name the Python in which the checkpoint was trained, as in --policy.python=PATH/TO/bin/python."
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,7 @@ class Robomimic(Robosuite):
     specs = ROBOMIMIC
     shared_setup = Setup(acts_as_1_4=True)
     protocol_of = "robomimic"
+    installing = Robosuite.how_to_install
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -104,6 +105,10 @@ class Robomimic(Robosuite):
             *self.shared_setup.get("packages", ()),
             *(["robomimic"] if self.checkpoint else ()),
         )
+
+    @property
+    def how_to_install(self) -> str:  # type: ignore[override]
+        return ITS_OWN_PYTHON if self.checkpoint else self.installing
 
     def _horizon(self) -> int:
         return int(json.loads(self._saved["config"])["experiment"]["rollout"]["horizon"])
@@ -153,13 +158,6 @@ class Robomimic(Robosuite):
                 found.append(f"The checkpoint's data set was made on robosuite {then}, and it is scored on {now}.")
         return found
 
-    def traits(self) -> Traits:
-        traits = super().traits()
-        if not self.checkpoint:
-            return traits
-        advice = "Name the Python in which the checkpoint was trained, as in --policy.python=PATH/TO/bin/python."
-        return replace(traits, gripper=None, how_to_install=advice)
-
 
 @dataclass(frozen=True, eq=False)
 class MimicGen(Robomimic):
@@ -168,11 +166,7 @@ class MimicGen(Robomimic):
     specs = MIMICGEN
     shared_setup = Setup(packages=["mimicgen"])
     protocol_of = "MimicGen"
-    how_to_install = "Install it by its authors' instructions (https://mimicgen.github.io), with robosuite 1.4,"
-
-
-def type_for(checkpoint: Path) -> str:
-    return "mimicgen" if read_checkpoint(checkpoint)["env_metadata"]["env_name"] in MIMICGEN else "robomimic"
+    installing = f"Install it by its authors' instructions (https://mimicgen.github.io), with robosuite 1.4, {APART}"
 
 
 class _Inert:

@@ -13,7 +13,7 @@ from quickroll.benchmarks.robosuite.portable.player import RobosuitePlayer, Setu
 from quickroll.interfaces.errors import MAX_STEPS, QuickrollError, require_range, unknown
 from quickroll.interfaces.records import Array, Step, Task
 from quickroll.interfaces.scoring import SUCCESS_ONCE, Scoring
-from quickroll.interfaces.simulation import Benchmark, Simulator, Traits
+from quickroll.interfaces.simulation import Benchmark, Simulator
 from quickroll.settings.flags import comma_list
 
 OWN_TASKS = (
@@ -21,6 +21,7 @@ OWN_TASKS = (
     "PickPlaceSingle PickPlaceMilk PickPlaceBread PickPlaceCereal PickPlaceCan TwoArmLift TwoArmPegInHole "
     "TwoArmHandover TwoArmTransport"
 )
+APART = "in an environment of its own, and pass --env.python=PATH/TO/bin/python."
 TWO_ARMED = ("baxter", "tiago", "gr1")
 ARM_CONTROLLERS = ("OSC_POSE", "OSC_POSITION", "IK_POSE", "JOINT_POSITION", "JOINT_VELOCITY", "JOINT_TORQUE")
 SET_BY_FLAGS = {
@@ -80,7 +81,8 @@ class Robosuite(Benchmark):
     specs: ClassVar[Mapping[str, Spec]] = {name: Spec(name, 1000) for name in OWN_TASKS.split()}
     shared_setup: ClassVar[Setup] = {}
     protocol_of: ClassVar[str] = ""  # Whose published protocol the specs are, if anyone's.
-    how_to_install: ClassVar[str] = "Run `pip install robosuite==1.5.1 mujoco==3.2.6 h5py`"
+    gripper_holds_at_zero = True
+    how_to_install = f"Run `pip install robosuite==1.5.1 mujoco==3.2.6 h5py` {APART}"
 
     def __post_init__(self) -> None:
         ranges = {"observation_height": MAX_PIXELS, "observation_width": MAX_PIXELS, "episode_length": MAX_STEPS}
@@ -100,6 +102,11 @@ class Robosuite(Benchmark):
     def uses_opengl(self) -> bool:  # type: ignore[override]
         """The renderer is chosen with this Python's MuJoCo."""
         return util.find_spec("mujoco") is not None
+
+    @property
+    def gripper_index(self) -> int | None:  # type: ignore[override]
+        is_usual = not self.robot.strip() and self._controller() == "OSC_POSE" and not self.kwargs
+        return 6 if is_usual and "Wipe" not in self.names() else None
 
     def names(self) -> list[str]:
         if not (typed := comma_list(self.task)):
@@ -201,15 +208,6 @@ class Robosuite(Benchmark):
         if self.success_at == "last step":
             found.append(f"Success counts only at the last step, where {self.protocol_of} counts it at any step.")
         return found
-
-    def traits(self) -> Traits:
-        is_usual = not self.robot.strip() and self._controller() == "OSC_POSE" and not self.kwargs
-        advice = f"{self.how_to_install} in an environment of its own, and pass --env.python=PATH/TO/bin/python."
-        return Traits(
-            gripper=6 if is_usual and plain(self.task) != "wipe" else None,
-            gripper_holds_at_zero=True,
-            how_to_install=advice,
-        )
 
 
 def plain(name: str) -> str:
