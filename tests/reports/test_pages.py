@@ -3,11 +3,15 @@
 import io
 import os
 import re
+import shlex
 import sys
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import av
 import numpy as np
+import pypdfium2
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
@@ -15,7 +19,7 @@ from playwright.sync_api import expect
 import quickroll
 from tests.support.coin import COIN
 from tests.support.processes import cli
-from tests.support.runs import contents, toy_run
+from tests.support.runs import contents, edit_store, toy_run
 
 CLIPBOARD = {"permissions": ["clipboard-read", "clipboard-write"]}
 PHONE = {"width": 390, "height": 844, "has_touch": True, "is_mobile": True}
@@ -203,7 +207,7 @@ def test_a_studys_page_copies_each_format_and_links_to_its_cells_and_back(study,
     page.locator(".reports a").last.click()
     expect(page.locator("h1")).to_have_text("skill=0.3")
     page.get_by_role("link", name="Its study").click()
-    expect(page.locator("h1")).to_have_text(study)
+    expect(page.locator("header")).to_contain_text(study)
 
 
 def test_a_studys_page_is_legible_on_a_phone_in_the_dark(study, visit):
@@ -216,3 +220,131 @@ def test_a_studys_page_is_legible_on_a_phone_in_the_dark(study, visit):
     assert plot.bounding_box()["height"] > 200
     assert min(label.bounding_box()["height"] for label in plot.locator("text").all()) >= 12
     assert np.array(Image.open(io.BytesIO(plot.screenshot())).convert("L")).mean() < 60
+
+
+@pytest.mark.parametrize(
+    ("skills", "verdict"),
+    [
+        ("-0.5,0.5", r"skill=0\.5 is the best, with 100\.0% success\."),
+        (
+            "-0.5,0.4,0.5",
+            r"skill=0\.5 scores highest, with 100\.0% success, but skill=0\.4 is not significantly worse\.",
+        ),
+        ("0.5,0.6", r"skill=0\.5 and skill=0\.6 score highest, with 100\.0% success, so no row is the best\."),
+    ],
+)
+def test_a_studys_page_opens_with_its_verdict(command, visit, skills, verdict):
+    command("study", *COIN, "--eval.n_episodes=20", f"--vary=policy.skill={skills}", "--output_dir=out")
+    page = visit("out/study.html")
+    expect(page.locator("h1")).to_have_text(re.compile(f"^{verdict}$"))
+    expect(page.locator(".tied")).to_have_text([re.compile(r"^\d.*\)†$")] * ("worse" in verdict))
+    assert "≈" not in page.content()
+
+
+def test_an_incomplete_runs_report_links_to_the_episode_and_its_command_finishes_the_run(command, visit):
+    toy("my run", env={"fault": "raise", "fault_marker": "once"}, n_episodes=3)
+    edit_store("my run/episodes.sqlite", "DELETE FROM episodes WHERE task = 'b' AND episode > 0")
+    command("report", "my run", status=3)
+    page = visit("my run/report.html")
+    links = page.locator("#incomplete a")
+    expect(links).to_have_text(["a, episode 1", "b, episodes 1-2"])
+    expect(page.locator("#incomplete .copy")).to_be_in_viewport()
+    page.get_by_label("With errors").check()
+    expect(page.locator("#tasks .task")).to_have_text(["a"])
+    links.first.click()
+    expect(page.locator("#episode-title")).to_have_text("a Episode 1: error")
+    expect(page.locator("#facts")).to_contain_text("the toy broke")
+    page.keyboard.press("Escape")
+
+    before = contents("my run")
+    command(*shlex.split(page.locator("#incomplete pre").inner_text())[1:])
+    run = quickroll.load("my run")
+    assert (run.complete, len(before), len(run.episodes)) == (True, 3, 6)
+    page.reload()
+    expect(page.locator("#tasks .task")).to_have_count(2)
+    expect(page.locator("#incomplete")).to_have_count(0)
+    expect(page.get_by_label("With errors")).to_be_hidden()
+
+
+def test_back_closes_an_episode_whose_address_also_opens_it(visit):
+    toy("out", n_episodes=2)
+    Path("before.html").write_text("<p>Before")
+    page = visit("before.html")
+    page.goto(Path("out/report.html").resolve().as_uri())
+    dialog = page.locator("dialog")
+    page.get_by_label("Filter tasks").fill("b")
+    page.locator("button.cell").last.click()
+    expect(dialog).to_be_visible()
+    address = page.url
+    page.go_back()
+    expect(dialog).to_be_hidden()
+    expect(page.get_by_label("Filter tasks")).to_have_value("b")
+    page.go_forward()
+    expect(dialog).to_be_visible()
+    page.get_by_role("button", name="Close").click()
+    expect(page).not_to_have_url(address)
+    page.go_back()  # A closed episode leaves no step in the history.
+    expect(page.locator("p")).to_have_text("Before")
+
+    page.goto(address)
+    expect(page.locator("#episode-title")).to_contain_text("b Episode 1")
+    page.keyboard.press("Escape")
+    expect(page).to_have_url(re.compile(r"report\.html$"))
+
+
+def test_frames_can_be_stepped_through_on_pythons_own_web_server(chromium):
+    toy("out", "random", {"task": "a"}, n_episodes=1, video="full")
+    times = frame_times(next(Path("out/videos").glob("*/*.mp4")))
+    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server, chromium.new_context() as context:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        page = context.new_page()
+        page.goto(f"http://127.0.0.1:{server.server_port}/out/report.html")
+        page.locator("button.filmed").click()
+        page.wait_for_function("document.querySelector('video').currentTime > 0")
+        for label, clicks, frame in (("Previous frame", len(times), 0), ("Next frame", 3, 3)):
+            page.get_by_label(label).evaluate("(button, n) => { while (n--) button.click(); }", clicks)
+            page.wait_for_function("!document.querySelector('video').seeking")
+            assert times[frame] <= page.evaluate("document.querySelector('video').currentTime") < times[frame + 1]
+        server.shutdown()
+
+
+def test_printing_gives_every_task_and_each_page_has_the_headings(visit):
+    env = {"type": "many_toys", "count": 160, "steps": 1}
+    run = quickroll.evaluate("expert", env, video="none", use_async_envs=False, output_dir="out")
+    page = visit("out/report.html")
+    page.get_by_role("combobox").select_option("camera")
+    rows = page.locator("#tasks tbody tr").count()
+    sheets = ["".join(sheet.get_textpage().get_text_range().split()) for sheet in pypdfium2.PdfDocument(page.pdf())]
+    names = [episode.task_name.partition("/")[2] for episode in run.episodes]
+    assert [name for name in names if not any(name in sheet for sheet in sheets)] == []
+    with_tasks = [sheet for sheet in sheets if any(name in sheet for name in names)]
+    assert len(with_tasks) > 2
+    assert all("TaskSuccessProgressEpisodes" in sheet for sheet in with_tasks)
+    expect(page.locator("#tasks tbody tr")).to_have_count(rows)
+
+
+def test_a_comparisons_videos_share_their_speed_and_their_step_and_name_their_seed(command, visit):
+    toy("a", "random", {"task": "a", "steps": 30}, n_episodes=2, video="seen", seed=7)
+    toy("b", "expert", {"task": "a", "steps": 30}, n_episodes=2, video="full", seed=7)
+    command("compare", "a", "b", "--output=page.html")
+    flip = visit("page.html").locator(".flip").first
+    expect(flip.locator(".sides > div")).to_contain_text(["seed 7", "seed 7"])
+    flip.get_by_label("Speed").select_option("0.25")
+    assert flip.locator("video").evaluate_all("videos => videos.map(one => one.playbackRate)") == [0.25, 0.25]
+    for step in range(1, 7):  # A has a frame for every fifth step, and B for each.
+        flip.get_by_label("Next frame").click()
+        expect(flip.locator(".frame")).to_have_text([re.compile(f"step {one}$") for one in (step - step % 5, step)])
+
+
+def test_returns_are_coloured_on_each_tasks_own_scale(visit):
+    env = {"type": "gym", "task": "Pendulum-v1,MountainCarContinuous-v0"}
+    options = {"n_episodes": 3, "max_episode_steps": 20, "video": "none", "use_async_envs": False}
+    run = quickroll.evaluate("random", env, output_dir="out", **options)
+    page = visit("out/report.html")
+    for name in env["task"].split(","):
+        returns = np.array([episode.sum_reward for episode in run.episodes if episode.task_name == name])
+        row = page.locator("#tasks tbody tr", has_text=name)
+        levels = row.locator(".cell").evaluate_all("all => all.map(one => one.style.getPropertyValue('--level'))")
+        expected = 100 * (returns - returns.min()) / np.ptp(returns)
+        assert [float(level[:-1]) for level in levels] == pytest.approx(expected, abs=0.1)
+        expect(row).to_contain_text(f"from {returns.min():.2f} to {returns.max():.2f}")

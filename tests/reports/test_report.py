@@ -126,7 +126,7 @@ def test_a_page_copied_alone_offers_no_video_and_one_that_held_them_goes_on_doin
 def test_the_command_to_reproduce_runs_every_episode_again(visit, folder):
     first = toy_run(folder)
     page = visit(first.output_dir / "report.html")
-    assert "already stored" not in cli(*shlex.split(page.locator("main .command pre").inner_text())[1:])
+    assert "already stored" not in cli(*shlex.split(page.locator("#reproduce pre").inner_text())[1:])
 
 
 @pytest.mark.slow

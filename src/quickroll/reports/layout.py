@@ -9,6 +9,9 @@ from quickroll.reports.escaping import escape_markdown
 
 type Mark = Literal["best", "tied", ""]
 
+# Each follows its figure, in every format.
+TIED, SAMPLE, INCOMPLETE = "†", "‡", "§"
+
 
 class TextRow(NamedTuple):
     cells: list[str]

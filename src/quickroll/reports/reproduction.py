@@ -17,6 +17,11 @@ def reproduction(summary: Summary) -> str:
     return f"{command} {shlex.quote(f'--output_dir=outputs/again/{folder.name}')}" if would_find_it else command
 
 
+def completion(summary: Summary) -> str:
+    """One that runs only the episodes that the folder lacks."""
+    return summary.command() if summary.names_its_policy else python_call(summary, True)
+
+
 def python_call(summary: Summary, in_its_folder: bool) -> str:
     flags, policy, folder = summary.flags(), summary.run.experiment["policy"], summary.run.folder
     arguments = [repr(section(flags, "env"))]

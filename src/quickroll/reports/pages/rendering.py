@@ -33,7 +33,7 @@ def _environment(for_sharing: bool, masks: Masks) -> Environment:
         trim_blocks=True,
         finalize=public,
     )
-    environment.filters |= {"duration": format_duration, "counted": count, "breakable": breakable}
+    environment.filters |= {"duration": format_duration, "counted": count, "breakable": breakable, "public": public}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment
 

@@ -14,18 +14,19 @@ from quickroll.reports.columns import papers_means
 from quickroll.reports.compare.baseline import baseline_notes, drops
 from quickroll.reports.measures import measure_breakdowns
 from quickroll.reports.pages.rendering import Scale, render
-from quickroll.reports.pages.report_data import report_data
+from quickroll.reports.pages.report_data import episode_id, report_data
 from quickroll.reports.pages.study import STUDY_PAGE
 from quickroll.reports.pages.videos import Videos
-from quickroll.reports.reproduction import reproduction
-from quickroll.reports.scores import condition_texts, side_metrics
+from quickroll.reports.reproduction import completion, reproduction
+from quickroll.reports.scores import side_metrics
 from quickroll.results.store.outputs import REPORT_FILE
 from quickroll.results.store.study_file import read_study
-from quickroll.results.summary import MOST_TASKS_SHOWN, Summary
+from quickroll.results.summary import MOST_TASKS_SHOWN, Summary, index_ranges
 from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, total_usage
 
 HOLDS_ITS_VIDEOS = b'<footer class="quiet" data-videos="embedded">'
 MOST_ERRORS = 50
+MOST_NAMED = 5  # Errors, and tasks with episodes that did not run, at the top of the page.
 MOST_TASK_COLUMNS = 2  # Beside the headline. A paper's longer row of columns is about groups, and not about tasks.
 LENGTH_BINS = 24
 
@@ -48,7 +49,7 @@ def as_html(summary: Summary, embed_videos: bool = False, baseline: Summary | No
     experiment, others = run.experiment, side_metrics(summary)
     rules = [notice.text for notice in summary.conditions if notice.kind == "success"]
     advice = [str(notice) for notice in run.notices() if notice.kind in ("advice", "videos")]
-    notices = [text for text in condition_texts(summary) if text not in rules] + advice
+    notices = [notice.text for notice in summary.conditions if notice.kind not in ("success", "missing")] + advice
     groups = {"group": summary.groups} if 1 < len(summary.groups) < min(len(summary.tasks), MOST_TASKS_SHOWN) else {}
     beside = others if summary.request.scoring.columns else [other for other in others if other.name == PROGRESS]
     columns = [metric, *beside] if len(beside) <= MOST_TASK_COLUMNS else [metric]
@@ -78,6 +79,11 @@ def as_html(summary: Summary, embed_videos: bool = False, baseline: Summary | No
         drops=drops(summary, baseline) if baseline else [],
         lengths=_lengths(summary),
         errors=list(summary.errors.items())[:MOST_ERRORS],
+        not_run=_not_run(summary),
+        most_named=MOST_NAMED,
+        episode_id=episode_id,
+        index_ranges=index_ranges,
+        completion=completion(summary),
         rules=rules,
         notices=notices + (baseline_notes(summary, baseline) if baseline else []),
         path=next((command.usage["path"] for command in reversed(run.commands) if command.usage.get("path")), None),
@@ -86,6 +92,14 @@ def as_html(summary: Summary, embed_videos: bool = False, baseline: Summary | No
         reproduction=reproduction(summary),
         versions=summary.request.versions | experiment["simulator"],
     )
+
+
+def _not_run(summary: Summary) -> list[tuple[str, list[int]]]:
+    lacking = (
+        (task.name, [index for index in indices if (task.name, index) not in summary.errors])
+        for task, indices in summary.lacking.items()
+    )
+    return [(name, indices) for name, indices in lacking if indices]
 
 
 def _is_a_cell(folder: Path) -> bool:

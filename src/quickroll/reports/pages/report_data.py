@@ -18,6 +18,7 @@ from quickroll.results.stats.intervals import Uncertainty
 from quickroll.results.store.database import Score
 from quickroll.results.summary import Summary, part_of
 from quickroll.results.tally import TaskResult
+from quickroll.settings.experiment import fingerprint
 
 MOST_CELLS = 200  # A task shows this many of its first episodes, and as many of the worst of its later ones.
 MOST_CHARTED = 3000  # Episodes. Each adds about a kilobyte.
@@ -33,14 +34,15 @@ def report_data(summary: Summary, columns: list[Metric], scale: Scale, videos: V
     def public(data: Any) -> Any:
         return for_others(data, masks) if videos.embedded else data
 
-    shown = {result.task.name: _shown(result, metric) for result in results}
+    shown = {result.task.name: _shown(result, summary) for result in results}
     episodes: dict[Key, dict[str, Any]] = {}
     filmed: dict[Key, str] = {}
     for result in results:
+        own_scale = Scale.of(metric, map(metric.of, result.scores.values()))  # Tasks' returns need not compare.
         for index in shown[result.task.name]:
             key = result.task.name, index
             if score := run.finished.get(key):
-                episodes[key] = {"index": index} | _finished(score, summary, scale)
+                episodes[key] = {"index": index} | _finished(score, summary, own_scale)
                 if video := best_video(result.task, index, score, run.folder):
                     filmed[key] = video
             elif key in summary.errors:
@@ -64,11 +66,24 @@ def report_data(summary: Summary, columns: list[Metric], scale: Scale, videos: V
     return {"tasks": public(tasks), "replay": public(replay_command(summary)), "seed": run.experiment["seed"]}
 
 
-def _shown(result: TaskResult, metric: Metric) -> list[int]:
-    first = result.asked[:MOST_CELLS]
+def _task_id(name: str) -> str:
+    """It stays the same when the page is written again, and a page for sharing need not mask it."""
+    return f"episode-{fingerprint(name)}"
+
+
+def episode_id(name: str, index: int) -> str:
+    """The fragment of the address at which the report opens this episode."""
+    return f"{_task_id(name)}-{index}"
+
+
+def _shown(result: TaskResult, summary: Summary) -> list[int]:
+    """Each episode that the page links to is among them: its errors, and its first that did not run."""
+    first, metric = result.asked[:MOST_CELLS], summary.headline
+    errors = [index for index in result.missing if (result.task.name, index) in summary.errors]
+    not_run = next(([index] for index in result.missing if (result.task.name, index) not in summary.errors), [])
     later = {index: metric.of(score) for index, score in result.scores.items() if index not in first}
     worst = sorted((index for index in later if later[index] != metric.bounds[1]), key=later.__getitem__)
-    return [*first, *sorted(worst[:MOST_CELLS])]
+    return sorted({*first, *worst[:MOST_CELLS], *errors[:MOST_CELLS], *not_run})
 
 
 def _task(result: TaskResult, summary: Summary, columns: list[Metric], scale: Scale) -> dict[str, Any]:
@@ -76,19 +91,27 @@ def _task(result: TaskResult, summary: Summary, columns: list[Metric], scale: Sc
     values = [tally.value(column) for column in columns]
     uncertainty = tally.uncertainty(metric) if tally.n > 1 else Uncertainty()
     return {
+        "id": _task_id(task.name),
         "name": result.label,
         "text": task.text,
         "parts": list(filter(None, (part_of(task, by) for by in ("group", "perturbation", "difficulty")))),
         "flag": task_flag(task),
         "asked": tally.asked,
         "fails": tally.successes < tally.n,
+        "errs": any((task.name, index) in summary.errors for index in result.missing),
         "values": values,
         "scores": [column.text(value) for column, value in zip(columns, values, strict=True)],
         "count": f"{tally.successes}/{tally.n}" if metric.is_success else "",
         "uncertainty": metric.uncertainty_text(uncertainty),
         "bar": scale.bar(values[0], uncertainty),
-        "story": describe_failures(summary, result),
+        "story": describe_failures(summary, result) or _span(result, metric),
     }
+
+
+def _span(result: TaskResult, metric: Metric) -> str:
+    """The ends of the task's own scale."""
+    low, high = Scale.of(metric, map(metric.of, result.scores.values()))
+    return f"from {metric.text(low)} to {metric.text(high)}" if high > low and not metric.is_bounded else ""
 
 
 def _finished(score: Score, summary: Summary, scale: Scale) -> dict[str, Any]:

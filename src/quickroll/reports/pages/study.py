@@ -5,7 +5,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from quickroll.interfaces.notices import count, listed
 from quickroll.reports.labels import label_of, label_settings
+from quickroll.reports.layout import TIED
 from quickroll.reports.pages.rendering import Scale, render
 from quickroll.reports.table.figures import Figure, Line, PaperTable
 from quickroll.reports.table.formats import as_csv, as_markdown, figure_text, legend, text_table
@@ -13,6 +15,7 @@ from quickroll.reports.table.latex import as_latex
 
 STUDY_PAGE = "study.html"
 MOST_TICKS = 7
+MOST_NAMED = 3
 
 
 def study_page(title: str, table: PaperTable, verdict: str) -> str:
@@ -27,13 +30,43 @@ def study_page(title: str, table: PaperTable, verdict: str) -> str:
         for_sharing=True,
         title=title,
         table=table,
-        verdict=verdict,
+        verdict=verdict or _verdict(table),
+        tied=TIED,
         notes=legend(table) + table.author_notes,
         laid_out=text_table(table),
         reports=_reports,
         formats=formats,
         plot=_plot(table),
     )
+
+
+def _verdict(table: PaperTable) -> str:
+    """Say in a sentence what the marks of the last column say."""
+    column = table.columns[-1]
+    figures = {line.label: line.figures[column] for line in table.lines if column in line.figures}
+    best, tied = ([label for label, figure in figures.items() if figure.mark == mark] for mark in ("best", "tied"))
+    where = f" ({column})" if table.columns[1:] else ""
+    if len(table.lines) == len(figures) == 1:
+        (only,) = figures.values()
+        return f"The score{where} is {figure_text(only)}{'' if table.complete else ', and episodes are missing'}."
+    if not best:
+        reasons = (note for note in reversed(table.notes) if note.startswith("No best is named"))
+        return (
+            next(reasons, "No best is named, because the rows have no score in common.").partition(". ")[0].rstrip(".")
+            + "."
+        )
+
+    def names(labels: list[str]) -> str:
+        return listed(labels) if len(labels) <= MOST_NAMED else count(len(labels), "row")
+
+    leader = figures[best[0]]
+    score = f"{leader.metric.text(leader.outcomes.mean)} {leader.metric.name}{where}"
+    if len(best) == 1 and not tied:
+        return f"{best[0]} is the best, with {score}."
+    highest = f"{names(best)} score{'' if best[1:] else 's'} highest, with {score}"
+    if not tied:
+        return f"{highest}, so no row is the best."
+    return f"{highest}, but {names(tied)} {'are' if tied[1:] else 'is'} not significantly worse."
 
 
 def _reports(line: Line) -> list[tuple[str, str]]:

@@ -19,7 +19,7 @@ const outcome = episode => `Episode ${episode.index}: ` + (episode.steps ?
 const filters = $("#filters"), body = $("#tasks tbody"), more = $("#rest button");
 const sortButtons = [...document.querySelectorAll("[data-sort]")];
 const names = new Intl.Collator(undefined, {numeric: true});
-let order = {by: "0", rising: true}, chosen = [];
+let order = {by: "0", rising: true}, sorted = [], chosen = [];
 
 function row(task) {
   const bar = make("div", {className: "bar", title: task.uncertainty});
@@ -29,7 +29,7 @@ function row(task) {
   const cells = task.episodes.map(episode => make("button", {
     className: `cell ${episode.kind}${episode.video ? " filmed" : ""}`, title: outcome(episode),
     style: episode.fill == null ? "" : `--level:${episode.fill}%`,
-    ariaLabel: outcome(episode), tabIndex: -1, onclick: () => show(task, episode),
+    ariaLabel: outcome(episode), tabIndex: -1, onclick: () => openEpisode(`#${task.id}-${episode.index}`),
   }));
   if (task.asked > cells.length) cells.push(make("small", {}, `and ${task.asked - cells.length} more`));
   const beside = task.scores.slice(1).map((score, place) =>
@@ -59,11 +59,13 @@ function showMore() {
 function refill() {
   const words = filters.words.value.toLowerCase().split(/\s+/), part = filters.part.value, {by, rising} = order;
   const value = task => task.values[by] ?? -Number.MAX_VALUE;
-  chosen = tasks.filter(task => {
+  sorted = tasks.toSorted((one, other) =>
+    (rising ? 1 : -1) * (by === "name" ? names.compare(one.name, other.name) : value(one) - value(other)));
+  chosen = sorted.filter(task => {
     task.words ??= [task.name, task.text, task.story, ...task.parts].join(" ").toLowerCase();
     return words.every(word => task.words.includes(word)) && (!part || task.parts.includes(part)) &&
-      (!filters.failing.checked || task.fails);
-  }).sort((one, other) => (rising ? 1 : -1) * (by === "name" ? names.compare(one.name, other.name) : value(one) - value(other)));
+      (!filters.failing.checked || task.fails) && (!filters.erring.checked || task.errs);
+  });
   for (const button of sortButtons) {
     button.parentElement.removeAttribute("aria-sort");
     if (button.dataset.sort !== by) continue;
@@ -79,8 +81,9 @@ function refill() {
 
 // The filters and the order are kept in the browser's history, so that Back and a reload return to the same table.
 function remember() {
-  const state = {order, words: filters.words.value, part: filters.part.value, failing: filters.failing.checked};
-  history.replaceState(state, "");
+  const {words, part, failing, erring} = filters;
+  const table = {order, words: words.value, part: part.value, failing: failing.checked, erring: erring.checked};
+  history.replaceState({...history.state, table}, "");
 }
 function change() {
   refill();
@@ -93,7 +96,6 @@ filters.part.hidden = parts.length < 2 || (parts.length === tasks.length && task
 filters.hidden = tasks.length < 2;
 filters.oninput = change;
 filters.onsubmit = event => event.preventDefault();
-onhashchange = remember;
 more.onclick = showMore;
 for (const button of sortButtons) button.onclick = () => {
   order = {by: button.dataset.sort, rising: order.by !== button.dataset.sort || !order.rising};
@@ -114,11 +116,25 @@ body.addEventListener("focusin", ({target}) => {
   body.querySelector("[tabindex='0']").tabIndex = -1;
   target.tabIndex = 0;
 });
-if (history.state) {
-  ({order, words: filters.words.value, failing: filters.failing.checked} = history.state);
-  filters.part.value = parts.includes(history.state.part) ? history.state.part : "";
+if (history.state?.table) {
+  const {part, failing, erring} = history.state.table;
+  ({order, words: filters.words.value} = history.state.table);
+  filters.part.value = parts.includes(part) ? part : "";
+  filters.failing.checked = failing;
+  filters.erring.checked = erring && tasks.some(task => task.errs);  // The run may have been finished since.
 }
 refill();
+
+// Paper has no filter and no button for more, so it gets every task.
+let onScreen = null;
+onbeforeprint = () => {
+  onScreen ??= [...body.rows];
+  body.replaceChildren(...sorted.map(row));
+};
+onafterprint = () => {
+  body.replaceChildren(...onScreen ?? body.rows);
+  onScreen = null;
+};
 
 // One episode.
 const dialog = $("dialog"), video = $("dialog video");
@@ -171,14 +187,16 @@ function show(task, episode) {
   showVideo(task, episode, episode.video);
   video.onerror = () => showVideo(task, episode, null);
   openedAt = performance.now();
-  dialog.showModal();
+  if (!dialog.open) dialog.showModal();
 }
 
 function showVideo(task, episode, film) {
+  video.wanted = null;
   const timing = film?.timing, isSparse = timing?.frames <= episode.steps;
   video.hidden = !film;
-  if (film) Object.assign(video, {src: film.address, loop: true});
-  control($("#player"), timing);
+  video.loop = true;
+  if (film) load(video, film.address);
+  control($("#player .controls"), [{video, timing, label: $("#player .frame")}]);
   $("#unfilmed").hidden = !episode.steps || (film && !isSparse);
   $("#unfilmed p").textContent = isSparse ?
     `This video has ${timing.frames} frames for ${episode.steps} steps. This command films every step:` :
@@ -190,7 +208,42 @@ video.addEventListener("timeupdate", () => {
   for (const line of dialog.querySelectorAll("line"))
     for (const end of ["x1", "x2"]) line.setAttribute(end, 100 * video.currentTime / video.duration || 0);
 });
-dialog.onclose = () => video.pause();
+
+// An open episode has an address of its own. So it can be linked to, and Back closes it.
+let goingBack = Promise.resolve();
+function addressed() {
+  const [, id, index] = location.hash.match(/^#(.+)-(\d+)$/) ?? [], task = tasks.find(task => task.id === id);
+  const episode = task?.episodes.find(episode => episode.index === Number(index));
+  return episode && [task, episode];
+}
+function follow() {
+  const found = addressed();
+  if (found) show(...found);
+  else dialog.close();
+  remember();
+}
+async function openEpisode(hash) {
+  await goingBack;
+  if (addressed()) history.replaceState(history.state, "", hash);
+  else history.pushState({isOverTable: true}, "", hash);
+  follow();
+}
+onpopstate = follow;
+for (const link of document.querySelectorAll("a[href^='#episode-']")) link.onclick = event => {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  openEpisode(link.hash);
+};
+dialog.onclose = () => {
+  if (dialog.open) return;  // Another episode has been opened since.
+  video.wanted = null;
+  video.pause();
+  if (!addressed()) return;
+  if (!history.state?.isOverTable) return history.replaceState(history.state, "", location.href.split("#")[0]);
+  goingBack = new Promise(resolve => addEventListener("popstate", resolve, {once: true}));
+  history.back();
+};
+follow();
 dialog.addEventListener("click", event => {
   if (event.detail > 1 && performance.now() - openedAt < DOUBLE_CLICK_MS) {  // The rest of the click that opened it.
     event.preventDefault();
