@@ -1,6 +1,8 @@
 """The commands that a page offers: to run a run again, and to film one of its episodes."""
 
 import shlex
+from copy import copy
+from dataclasses import replace
 
 from quickroll.interfaces.records import Task
 from quickroll.results.store.outputs import task_folder
@@ -18,7 +20,9 @@ def reproduction(summary: Summary) -> str:
 
 
 def completion(summary: Summary) -> str:
-    """One that runs only the episodes that the folder lacks."""
+    """One that runs only the episodes that the folder lacks. A relative folder would start a new run from elsewhere."""
+    summary = copy(summary)
+    summary.run = replace(summary.run, folder=summary.run.folder.absolute())
     return summary.command() if summary.names_its_policy else python_call(summary, True)
 
 
