@@ -34,6 +34,17 @@ def test_frames_go_ahead_only_of_steps_that_leave_them_alone(own_checkpoint):
     assert not (goes_ahead([plugin, *usual]) or goes_ahead(usual, [plugin]) or goes_ahead(usual[:1]))
 
 
+@pytest.mark.parametrize("family", ["pi0", "pi05"])
+def test_pis_frames_go_ahead_unless_they_are_normalised_on_the_way(family, checkpoint, small_settings, load):
+    from lerobot.configs import FeatureType, NormalizationMode
+
+    model = load(checkpoint(family, "toy", **small_settings(family)))[0].model
+    assert frames_may_go_ahead(model)
+    (normaliser,) = (step for step in model.preprocessor.steps if hasattr(step, "norm_map"))
+    normaliser.norm_map[FeatureType.VISUAL] = NormalizationMode.MEAN_STD
+    assert frames_may_go_ahead(model) == (family == "pi0")  # pi0's normaliser comes after its step to the device.
+
+
 def test_frames_reach_the_card_asked_for_also_when_it_was_full(monkeypatch):
     events, full = [], True
 

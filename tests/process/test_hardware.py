@@ -6,7 +6,7 @@ import pytest
 from quickroll import QuickrollError
 from quickroll.interfaces.records import Renderer
 from quickroll.process import gpus, hardware
-from quickroll.process.portable.egl import EglDevice, choose_egl_device
+from quickroll.process.portable.egl import EglDevice, choose_egl_device, suitable_egl_devices
 from quickroll.process.rendering import choose_renderer, egl_environment
 from quickroll.run.capacity import Share, count_workers
 from quickroll.settings.options import EvalSettings
@@ -95,6 +95,11 @@ def test_a_shard_renders_on_its_own_card_whatever_egl_calls_it():
     assert choose_egl_device(devices, "auto", cuda_index=0) == 2
     assert choose_egl_device(devices, "cpu", cuda_index=0) == 3
     assert egl_environment(2, "5") == {"MUJOCO_EGL_DEVICE_ID": "2", "CUDA_VISIBLE_DEVICES": "5,2"}
+
+
+def test_no_card_that_is_hidden_from_cuda_is_drawn_on():
+    devices = [EglDevice(True, None), EglDevice(False, None), *(EglDevice(False, card, True) for card in (None, 0, 1))]
+    assert suitable_egl_devices(devices, "auto", cuda_index=1) == [4, 3, 1, 0]
 
 
 def test_a_resumed_run_keeps_its_renderer(monkeypatch):

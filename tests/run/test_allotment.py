@@ -1,7 +1,5 @@
 """How many replicas run and where, on described machines."""
 
-from types import SimpleNamespace
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +12,15 @@ from quickroll.process.gpus import Gpu
 from quickroll.run import capacity, local
 from quickroll.run.capacity import RENDERER_GIGABYTES
 from quickroll.run.plan import RunSpec
-from quickroll.run.replicas.allotment import Allotment, allot_cards, cpu_replicas, replica_cores
+from quickroll.run.replicas import loading
+from quickroll.run.replicas.allotment import (
+    Allotment,
+    allot_cards,
+    cpu_replicas,
+    first_card,
+    loading_at_once,
+    replica_cores,
+)
 from quickroll.settings.options import EvalSettings
 
 HERE = Allotment()
@@ -25,6 +31,7 @@ class Source(PolicySource):
 
     def __init__(self, device="cuda", gigabytes=15, replicas="automatic"):
         self.device, self.gigabytes, self.replicas = device, gigabytes, replicas
+        self.weights_gigabytes = gigabytes / 2
 
 
 def cards(*sizes):
@@ -44,7 +51,9 @@ def cards(*sizes):
         pytest.param(Source("cuda:1"), 2, cards(80, 80), Allotment((1, 1), 2), id="two on a named card"),
         pytest.param(Source("cuda:5"), 2, cards(80, 80), HERE, id="loading refuses a card that is not here"),
         pytest.param(Source("cpu"), 2, cards(80, 80), HERE, id="a CPU's replicas are forked later"),
-        pytest.param(Source(gigabytes=40), 0, cards(*[80] * 8), Allotment((0, 1), 2), id="as many as can load"),
+        pytest.param(Source(gigabytes=80), 0, cards(*[80] * 8), Allotment((0, 1, 2), 3), id="as many as the RAM holds"),
+        pytest.param(Source(gigabytes=30), 0, cards(24, 24), Allotment((0, 1), 2), id="by its weights, not its peak"),
+        pytest.param(Source(gigabytes=30), 0, cards(16, 3, 16), Allotment((0, 2), 2), id="the emptiest are tried"),
         pytest.param(Source(replicas="never"), 2, cards(80, 80), HERE, id="a policy in memory"),
         pytest.param(Source("", 0, "on request"), 0, cards(80, 80), HERE, id="a user's class, unasked"),
         pytest.param(Source("", 0, "on request"), 2, cards(80, 80), Allotment((0, 1), 2), id="a user's class"),
@@ -52,12 +61,17 @@ def cards(*sizes):
     ],
 )
 def test_replicas_go_on_the_cards_that_can_hold_them(source, asked, gpus, expected):
-    assert allot_cards(source, asked, gpus, most=100, free_gigabytes=100) == expected
+    assert allot_cards(source, asked, [gpu.gigabytes for gpu in gpus], most=100, free_gigabytes=100) == expected
+
+
+def test_the_renderer_starts_on_a_card_with_room_and_replicas_load_in_turns():
+    assert [first_card(Source(device), [1, 1, 24]) for device in ("cuda", "cuda:1")] == [2, 1]
+    assert [loading_at_once(Source(gigabytes=30), free) for free in (27, 100)] == [1, 3]
 
 
 @given(st.lists(st.sampled_from([2, 24, 80]), max_size=8), st.integers(0, 20), st.integers(1, 30), st.integers(1, 999))
 def test_cards_exist_and_are_loaded_evenly_and_no_replica_lacks_a_worker(sizes, asked, workers, free):
-    allotment = allot_cards(Source(), asked, cards(*sizes), workers, free)
+    allotment = allot_cards(Source(), asked, sizes, workers, free)
     loads = [allotment.cards.count(card) for card in allotment.cards]
     assert 1 <= allotment.replicas <= min(workers, asked or max(1, len(sizes)))
     assert set(allotment.cards) <= set(range(len(sizes)))
@@ -101,10 +115,11 @@ def staffed(monkeypatch):
         for module in (local, capacity):
             monkeypatch.setattr(module, "free_gigabytes", lambda: 500)
         monkeypatch.setattr(local, "choose_renderer", renderer)
-        monkeypatch.setattr(local, "PoolEngine", lambda _, environments, timeout: SimpleNamespace(each=environments))
+        monkeypatch.setattr(loading.Replicas, "room_on_cards", lambda _: [gpu.gigabytes for gpu in gpus])
         machine = local.LocalBackend(cores=8)
         work = RunSpec(Toy(), renderer(card=source.card), source, Toy().tasks(), 100, EvalSettings(**options))
-        return machine, [environment["CARD"] for environment in machine._new_engine(work).each]
+        machine._new_engine(work)
+        return machine, [renderer.card for renderer in machine._renderers]
 
     return staff
 

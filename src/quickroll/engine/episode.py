@@ -16,6 +16,7 @@ from quickroll.interfaces.runner import Abort
 from quickroll.interfaces.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_ONCE
 from quickroll.interfaces.simulation import ShortcutSimulator, Simulator
 from quickroll.interfaces.spaces import Space, random_action, whole_values
+from quickroll.process.rendering import drawing
 from quickroll.process.timing import timed
 
 type Question = tuple[Sequence[Observation], bool, Space]  # The latest observations, and whether the policy restarts.
@@ -130,7 +131,8 @@ def observe(simulator: Simulator, needs: Needs) -> tuple[Observation, Observatio
     if needs.picture:
         picture = simulator.picture({})
         return {}, {} if picture is None else {"pixels": picture}
-    frames = {camera: simulator.render(camera) for camera in needs.cameras}
+    with drawing():
+        frames = {camera: simulator.render(camera) for camera in needs.cameras}
     raw = simulator.raw_observation() if needs.raw else None
     observation = frames | simulator.state() if raw is None else raw
     prompt = simulator.prompt()

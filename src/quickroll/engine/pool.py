@@ -8,6 +8,7 @@ from pathlib import Path
 
 from quickroll.engine.base import Engine, cannot_start
 from quickroll.engine.batching import WaitingRoom
+from quickroll.engine.renderers import Renderers
 from quickroll.engine.schedule import JobQueue
 from quickroll.engine.supervisor import Room, Supervisor
 from quickroll.engine.worker import SetUp, WorkerHandle
@@ -22,18 +23,25 @@ FIRST_PATIENCE_SECONDS = 10  # How long the first batch on a CPU waits for the o
 
 
 class PoolEngine(Engine):
-    def __init__(self, benchmark: Benchmark, environments: Sequence[Mapping[str, str]], timeout: float) -> None:
-        """Each of `environments` holds one worker's environment variables, such as the card that it renders on."""
+    def __init__(
+        self,
+        benchmark: Benchmark,
+        environments: Sequence[Mapping[str, str]],
+        timeout: float,
+        renderers: Renderers | None = None,
+    ) -> None:
+        """Each of `environments` holds one worker's environment variables, beside those of its renderer."""
         super().__init__(benchmark, timeout)
         self.size = len(environments)
         self.workers: list[WorkerHandle] = []
-        self._environments = environments
+        self._environments, self._renderers = environments, renderers or Renderers()
         self._folder = Path.cwd()  # Read now, since a policy may change the working folder.
         self._trials: Sequence[Job] = []
         self._sample: EnvSpec | None = None
 
     def _spawn(self, slot: int) -> WorkerHandle:
-        return WorkerHandle(self.benchmark, self._environments[slot], self._timeout, self._folder)
+        environment = {**self._environments[slot], **self._renderers.environment(slot)}
+        return WorkerHandle(self.benchmark, environment, self._timeout, self._folder)
 
     def warm_up(self, jobs: Sequence[Job], spares: Sequence[Job] = ()) -> None:
         if self._trials:
@@ -98,7 +106,9 @@ class PoolEngine(Engine):
             for place, (replica, room) in enumerate(zip(replicas, rooms, strict=True))
             for _ in range(replica.concurrency)
         )
-        supervisor = start(Supervisor(self.workers, self._spawn, replicas, queue, rooms).run)
+        supervisor = start(
+            Supervisor(self.workers, self._spawn, replicas, queue, rooms, self._renderers, self.notify).run
+        )
         try:
             servers = list(map(start, others))
             first()

@@ -10,7 +10,7 @@ from typing import Protocol
 from quickroll.interfaces.records import Job, Key, Outcome, Task, scene_of
 
 ATTEMPTS = 3
-BLAMELESS_ATTEMPT = 1 / 16  # It counts a little, so that a run always ends.
+BLAMELESS_ATTEMPT = 1 / 256  # It counts a little, so that a run always ends. A failed card may cost one a worker.
 SCENE_BUDGET = 0.04  # Of the run's time, for coming back to scenes.
 SLOWEST_GROWTH = 1.25  # From one round's end to the next.
 

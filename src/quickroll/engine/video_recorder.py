@@ -11,6 +11,7 @@ import numpy as np
 from quickroll.interfaces.observations import fitted
 from quickroll.interfaces.records import Array, Job
 from quickroll.interfaces.simulation import ShortcutSimulator, Simulator
+from quickroll.process.rendering import drawing
 from quickroll.process.timing import timed
 
 BLIND_FRAMES_PER_SECOND = 4
@@ -118,7 +119,8 @@ class VideoRecorder:
         if self._encoder is None:
             return
         with timed(self._seconds, "video"):
-            picture = self._simulator.picture(seen) if seen else self._simulator.sketch(self._camera, self._size)
+            with drawing():
+                picture = self._simulator.picture(seen) if seen else self._simulator.sketch(self._camera, self._size)
             if picture is not None:
                 self._held.append((picture.copy() if self._room > 0 else picture, step))
                 self._room -= picture.nbytes

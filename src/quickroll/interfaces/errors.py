@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable
@@ -16,6 +17,10 @@ ALIKE = 0.75  # A slip of the finger, and not another word.
 OUT_OF_MEMORY = (  # Each library has its own words: PyTorch, Python, JAX, cuBLAS, cuDNN, the CPU's allocator and MPS.
     *("out of memory", "memoryerror", "resource_exhausted", "alloc_failed", "allocation_failed"),
     *("can't allocate memory", "invalid buffer size"),
+)
+GPU_FAULT = re.compile(  # The same holds for a failed call to the GPU. After many of them, all later calls fail too.
+    r"(CUDA|HIP|cuDNN) (driver |unknown |runtime )?(error|failure|out of memory|initialization failed)|\[CUDA\]"
+    r"|CUDA_ERROR_|cudaError|CU(BLAS|DNN|SOLVER)_STATUS_|No CUDA GPUs are available"
 )
 
 Row = TypeVar("Row")
@@ -44,6 +49,10 @@ class LostError(CallError):
 
 class ProcessLostError(QuickrollError):
     """A process that held a policy or a simulator has died or hung."""
+
+
+class DeviceError(QuickrollError):
+    """The device that a policy computes on has failed or is full, which is no episode's result."""
 
 
 class EntryImportError(QuickrollError):
@@ -115,6 +124,16 @@ def is_out_of_memory(error: BaseException | str) -> bool:
     """It goes by the words, which the compiler's wrappers and other processes pass on, as they do not the class."""
     text = error if isinstance(error, str) else describe(error)
     return any(words in text.lower() for words in OUT_OF_MEMORY)
+
+
+def require_working_gpu(failure: str) -> None:
+    """`failure` is about to end an episode in an error."""
+    if GPU_FAULT.search(failure):
+        raise DeviceError(
+            f"The policy's GPU has failed or is full. {failure.strip()}\n"
+            "The finished episodes are stored, and the same command resumes in a new process. If it stops again, check "
+            "the GPU with `nvidia-smi`, or set CUDA_LAUNCH_BLOCKING=1 to find a fault in the policy's own kernels."
+        )
 
 
 def describe(error: BaseException) -> str:

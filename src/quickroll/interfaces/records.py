@@ -32,6 +32,7 @@ class Renderer:
     name: str  # Part of the experiment: "egl (software)", "egl (NVIDIA Corporation)".
     environment: dict[str, str] = field(default_factory=dict)
     card: int = 0  # As CUDA counts.
+    passed_over: str = field(default="", compare=False)  # Why each device that was tried before it does not draw.
 
     @property
     def on_gpu(self) -> bool:

@@ -10,7 +10,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from quickroll.interfaces.errors import CallError, LostError, ProcessLostError, QuickrollError, describe, retry_by_rows
+from quickroll.interfaces.errors import (
+    CallError,
+    LostError,
+    ProcessLostError,
+    QuickrollError,
+    describe,
+    require_working_gpu,
+    retry_by_rows,
+)
 from quickroll.interfaces.notices import Notice, Notify, condition
 from quickroll.interfaces.records import Array, EnvSpec, Job, Key, Needs, Observation, Outcome
 from quickroll.interfaces.simulation import Benchmark
@@ -50,6 +58,7 @@ class PolicyRunner(ABC):
     card = 0  # Which one, where there are several.
     one_at_a_time = False  # It keeps an episode's memory in itself, so episodes cannot take turns.
     is_self_contained = False  # It plays one episode at a time, and forks of it may play side by side.
+    is_retired = False  # Its card has failed for good. It sends every episode back unblamed, so give it no more.
 
     def __init__(self) -> None:
         self.seconds: Counter[str] = Counter()  # Named parts of the time spent in `act`.
@@ -79,6 +88,7 @@ class PolicyRunner(ABC):
             verb = "failed:" if isinstance(error, CallError) else "raised"
             abort = Abort(f"The policy {verb} {describe(error)}", lost=isinstance(error, LostError))
         if abort.lost or not memories:
+            require_working_gpu(abort.reason)
             return [abort] * len(turns)
         for turn, memory in zip(turns, memories, strict=True):
             turn.memory.clear()
@@ -169,15 +179,22 @@ class OutOfProcessRunner(PolicyRunner):
         if numbers[0] < self._first_alive:
             return [Abort("The process that held this episode's memory died.", lost=True, blameless=True)]
         try:
-            return self.ask(turns, numbers, [self._ended.popleft() for _ in range(len(self._ended))])
+            answers = self.ask(turns, numbers, [self._ended.popleft() for _ in range(len(self._ended))])
         except ProcessLostError as error:
             if self._is_closed:
                 raise
-            self._notify(Notice(f"The policy's process is replaced, and its episodes start again. {error}", "fault"))
             self._suspects.update(turn.job.key for turn in turns)
             self._first_alive = next(self._numbers)
-            self.revive()
-            return [Abort(str(error), lost=True, blameless=len(turns) > 1)] * len(turns)
+            return [self.recover(str(error), blameless=len(turns) > 1)] * len(turns)
+        for abort in (answer for answer in answers if isinstance(answer, Abort) and not answer.blameless):
+            require_working_gpu(abort.reason)
+        return answers
+
+    def recover(self, loss: str, blameless: bool) -> Abort:
+        """Replace the process that was lost during a call, and return the answer to that call's turns."""
+        self._notify(Notice(f"The policy's process is replaced, and its episodes start again. {loss}", "fault"))
+        self.revive()
+        return Abort(loss, lost=True, blameless=blameless)
 
     def end_episode(self, memory: dict[str, Any], outcome: Outcome) -> None:
         if "number" in memory:
@@ -223,7 +240,8 @@ class PolicySource(ABC):
     """A policy that is known but not loaded. Making one imports nothing heavy."""
 
     name: str
-    gigabytes = 0.0  # A rough guess at the memory it takes once loaded.
+    gigabytes = 0.0  # A rough guess at the main memory that it takes at the peak of loading.
+    weights_gigabytes = 0.0  # The size of its weights' files, if that is known.
     batches = True  # Whether more simulators could fill a larger batch.
     device = ""  # Where it asks to run, as PyTorch writes it.
     # Why it could change without its experiment changing. One that hashes all that it loads sets this to "".

@@ -21,6 +21,7 @@ from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.runner import PolicySource
 from quickroll.policies import hub
 from quickroll.process.files import file_hash, read_at_most
+from quickroll.process.gpus import why_pytorch_lacks_the_gpu
 from quickroll.results.identity import as_run
 from quickroll.settings import notation
 from quickroll.settings.decoding import decode_value, with_overrides
@@ -113,7 +114,8 @@ class Checkpoint(PolicySource):
             _require_whole(path)
         self._require_named_files()
         self.device = str(self.overrides.get("device", self.saved.get("device")))
-        self.gigabytes = 1 + 2 * sum(path.stat().st_size for path in weights) / 1e9
+        self.weights_gigabytes = sum(path.stat().st_size for path in weights) / 1e9
+        self.gigabytes = 1 + 2 * self.weights_gigabytes
         if any(name.partition(".")[0] not in self.saved for name in self.overrides):
             self.lerobot_config()  # Likely a misspelt flag, which only LeRobot can tell for sure.
 
@@ -259,7 +261,8 @@ class Checkpoint(PolicySource):
         saved = self.saved if "device" in self.overrides else self.saved | {"device": best_device(self.device)}
         if "device" in self.overrides and not _is_here(self.device):
             raise QuickrollError(
-                f"--policy.device={self.device} is not available here. Use --policy.device={best_device()}."
+                f"--policy.device={self.device} is not available here. Use --policy.device={best_device()}. "
+                f"{why_pytorch_lacks_the_gpu()}".strip()
             )
         overrides = self.overrides | ({self.foreign_flag: str(self.folder)} if self.foreign_flag else {})
         try:

@@ -5,6 +5,7 @@ from typing import Any
 
 from quickroll.bridge.families import family_of
 from quickroll.interfaces.errors import QuickrollError, unknown, unknown_flag
+from quickroll.interfaces.notices import Notice, warning
 from quickroll.interfaces.records import EnvSpec
 from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
 from quickroll.interfaces.simulation import Benchmark
@@ -13,6 +14,7 @@ from quickroll.policies.python.entry import EntrySource
 from quickroll.policies.python.robomimic import RobomimicSource, robomimic_checkpoint
 from quickroll.policies.python.sb3 import StableBaselinesSource, saved_model
 from quickroll.policies.scripted import ScriptedSource
+from quickroll.process.gpus import unused_gpu_warnings, visible_gpus
 from quickroll.settings.decoding import decode_value
 
 NEED_NO_CHECKPOINT = ("expert", "random", "python", "remote")
@@ -30,9 +32,20 @@ class CheckpointSource(Checkpoint):
 
     def load(self, context: LoadContext) -> PolicyRunner:
         config = self.lerobot_config()
+        for notice in self._on_an_idle_gpu() if str(config.device) == "cpu" else []:
+            context.notify(notice)
         from quickroll.policies.lerobot.loading import load_checkpoint
 
         return load_checkpoint(self, config, context)
+
+    def _on_an_idle_gpu(self) -> list[Notice]:
+        if "device" in self.overrides:
+            return []
+        if self.device == "cpu" and visible_gpus():
+            return [
+                warning("the checkpoint's config names the CPU. Pass --policy.device=cuda to use the GPU.", "speed")
+            ]
+        return unused_gpu_warnings()
 
 
 def open_policy(

@@ -1,7 +1,6 @@
 """The local backend: the workers and the weights of one machine, which last from one run to the next."""
 
 import contextlib
-import math
 import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache
@@ -11,20 +10,21 @@ from typing import Any, NamedTuple
 from quickroll.engine.base import Engine
 from quickroll.engine.inline import InlineEngine
 from quickroll.engine.pool import PoolEngine
+from quickroll.engine.renderers import Renderers
 from quickroll.engine.schedule import JobQueue, Schedule
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.notices import Notice, Notify
 from quickroll.interfaces.records import NO_RENDERER, EnvSpec, Job, Outcome, Renderer, Task
 from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
 from quickroll.interfaces.simulation import Benchmark
-from quickroll.process.gpus import gpu_at, visible_gpus
+from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores
 from quickroll.process.rendering import choose_renderer
 from quickroll.run.batch_advice import BatchAdviser
-from quickroll.run.capacity import Share, count_workers, renderers_that_fit
+from quickroll.run.capacity import Share, count_workers
 from quickroll.run.meter import LocalMeter, Meter
 from quickroll.run.plan import RunSpec
-from quickroll.run.replicas.allotment import Allotment, allot_cards, own_card
+from quickroll.run.replicas.allotment import Allotment, allot_cards, first_card, own_card
 from quickroll.run.replicas.loading import Replicas
 
 
@@ -61,15 +61,8 @@ class LocalBackend:
     ) -> Renderer:
         if not benchmark.uses_opengl:
             return NO_RENDERER
-        card = source.card if source and self._shards == 1 and gpu_at(source.card) else 0
-        choose = self._chooser(benchmark)
-        renderer = choose(device, stored, card)
-        if renderer.on_gpu and device == "auto" and not stored and source and (gpu := gpu_at(card)):
-            sharing = math.ceil(self._shards / len(visible_gpus()))
-            if not renderers_that_fit(gpu.gigabytes / sharing, source.gigabytes):
-                with contextlib.suppress(QuickrollError):  # The sizes are guesses, so the GPU is worth a try.
-                    return choose("cpu", None, 0)
-        return renderer
+        card = first_card(source, self._replicas.room_on_cards()) if source and self._shards == 1 else 0
+        return self._chooser(benchmark)(device, stored, card)
 
     def _chooser(self, benchmark: Benchmark) -> Callable[[str, str | None, int], Renderer]:
         return lambda *choice: benchmark.choose_renderer(*choice) or self._choose_renderer(*choice)
@@ -152,14 +145,15 @@ class LocalBackend:
         options, source = work.options, work.source
         alone = work.benchmark.is_served and not options.workers
         most = 1 if alone else min(work.episodes, options.workers or work.episodes)  # Each replica needs a worker.
-        allotment = allot_cards(source, options.replicas, visible_gpus(), most, free_gigabytes())
+        allotment = allot_cards(source, options.replicas, self._replicas.room_on_cards(), most, free_gigabytes())
         self._allotment = allotment if options.use_async_envs else Allotment()
         share = Share.whole(self._allotment.cards or [work.renderer.card], self.cores)
         replicas = self._allotment.replicas
         if options.use_async_envs and source.replicas != "never":
             replicas = max(replicas, options.replicas)
         workers = min(work.episodes, count_workers(share, work.benchmark, work.renderer, options, source, replicas))
-        self._renderers = [self._renderer_on(self._allotment.card_of(slot), work) for slot in range(workers)]
+        renderers = Renderers(work.renderer, self._chooser(work.benchmark), range(len(visible_gpus())))
+        self._renderers = [renderers.place(slot, self._allotment.card_of(slot)) for slot in range(workers)]
         if not options.use_async_envs:
             return InlineEngine(work.benchmark, work.renderer.environment, workers, options.timeout_s)
         shared = {
@@ -168,17 +162,7 @@ class LocalBackend:
             # The software renderer would start a thread for each core, in each worker.
             "LP_NUM_THREADS": os.environ.get("LP_NUM_THREADS", str(max(2, self.cores // workers))),
         }
-        return PoolEngine(work.benchmark, [shared | one.environment for one in self._renderers], options.timeout_s)
-
-    def _renderer_on(self, card: int | None, work: RunSpec) -> Renderer:
-        """Return the same kind of renderer on `card`, or the usual one if that card cannot draw the same frames."""
-        usual = work.renderer
-        if card is None or card == usual.card or not usual.on_gpu:
-            return usual
-        with contextlib.suppress(QuickrollError):
-            if (there := self._chooser(work.benchmark)("gpu", usual.name, card)).name == usual.name:
-                return there
-        return usual
+        return PoolEngine(work.benchmark, [shared] * workers, options.timeout_s, renderers)
 
     def _close_engine(self) -> None:
         engine, self._engine = self._engine, None

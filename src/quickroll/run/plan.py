@@ -11,6 +11,7 @@ from quickroll.interfaces.notices import Notice, condition, count, warning
 from quickroll.interfaces.records import Job, Key, Renderer, Task, VideoMode
 from quickroll.interfaces.runner import ModelOptions, PolicySource
 from quickroll.interfaces.simulation import Benchmark
+from quickroll.process.rendering import why_not_on_the_gpu
 from quickroll.results.identity import LAUNCH_VARIABLE, Identity, Launch
 from quickroll.results.metrics import Metric
 from quickroll.results.request import Order, Request
@@ -93,6 +94,9 @@ class Plan:
         request = self.request
         notices = [Notice(how)] if (how := self.benchmark.how_it_runs()) else []
         notices += map(warning, self.benchmark.notices())
+        is_chosen_here = self.settings.job.backend == "local" and self.settings.eval.render_device == "auto"
+        if is_chosen_here and (reason := why_not_on_the_gpu(self.renderer)):
+            notices.append(warning(f"the simulators draw on the CPU, which is far slower. {reason}", "speed"))
         notices += [condition(text, "protocol") for text in self.benchmark.conditions()]
         cap = self.settings.eval.max_episode_steps
         if cap and self.benchmark.lerobot_flags() and any(task.max_steps > cap for task in self.benchmark.tasks()):

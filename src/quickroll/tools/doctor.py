@@ -16,9 +16,9 @@ from quickroll.interfaces.notices import Progress
 from quickroll.interfaces.records import NO_RENDERER, Job, Renderer
 from quickroll.interfaces.simulation import Benchmark, installed_versions
 from quickroll.policies.scripted import ScriptedSource
-from quickroll.process.gpus import visible_gpus
+from quickroll.process.gpus import visible_gpus, why_pytorch_lacks_the_gpu
 from quickroll.process.hardware import free_gigabytes, usable_cores
-from quickroll.process.rendering import choose_renderer
+from quickroll.process.rendering import choose_renderer, why_not_on_the_gpu
 from quickroll.run.plan import RunSpec
 from quickroll.run.session import Session
 from quickroll.tools.trial_run import disagreement, run_both_ways
@@ -90,8 +90,8 @@ def _try_policy(name: str, renderer: Renderer | None) -> Finding:
     if problem := disagreement(fast, plain):
         return Finding("failed", "policy", f"{where}: {problem}")
     rates = f"{fast.steps_a_second:.0f} steps a second against its {plain.steps_a_second:.0f}"
-    unused = bool(visible_gpus()) and fast.device == "cpu"
-    advice = "; PyTorch does not see the GPU, so install its CUDA build" if unused else ""
+    unused = why_pytorch_lacks_the_gpu()
+    advice = f"; PyTorch cannot use the GPU. {unused}" if unused else ""
     return Finding("warning" if unused else "ok", "policy", f"{where}, matches the plain loop at {rates}{advice}")
 
 
@@ -146,6 +146,6 @@ def _try_benchmark(name: str, benchmark: Benchmark, usual: Renderer | None) -> I
 
 
 def _check_renderer(renderer: Renderer, whose: str = "") -> Finding:
-    wasted = bool(visible_gpus()) and not renderer.on_gpu
-    advice = "; the GPU is not rendering, so check the driver's EGL or Vulkan libraries" if wasted else ""
+    wasted = why_not_on_the_gpu(renderer)
+    advice = f", although there is a GPU. {wasted}" if wasted else ""
     return Finding("warning" if wasted else "ok", "renderer", renderer.name + whose + advice)

@@ -5,12 +5,13 @@ import time
 
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.notices import Notice, Progress
-from quickroll.process.gpus import visible_gpus
+from quickroll.process.gpus import free_card_gigabytes, visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores
 from quickroll.results.summary import Summary
 from quickroll.run.local import LocalBackend
 from quickroll.run.plan import Plan
 from quickroll.run.planning import make_plan
+from quickroll.run.replicas.allotment import roomy_cards
 from quickroll.run.run_writer import open_run_writer
 from quickroll.run.session import Session
 from quickroll.run.shards import Watcher, run_shards, shard_commands
@@ -50,7 +51,9 @@ def _evaluate_in_shards(plan: Plan, shards: int, progress: Progress, began: floa
         progress.notice(
             Notice(f"Shards: {shards}; threads for each model: {plan.threads}; renderer: {plan.renderer.name}")
         )
-        commands = shard_commands(plan, shards, usable_cores(), free_gigabytes(), visible_gpus())
+        cards = roomy_cards(plan.source, [free_card_gigabytes(card) or 0 for card in range(len(visible_gpus()))])
+        gpus = [visible_gpus()[card] for card in cards]
+        commands = shard_commands(plan, shards, usable_cores(), free_gigabytes(), gpus)
         run_shards(commands, plan.folder / "logs", Watcher([plan], shards, progress), progress.notice)
         summary = run_writer.conclude()
     with Session(progress) as session:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 import torch
 
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
-from quickroll.policies.lerobot.uploads import until_out_of_memory
+from quickroll.policies.lerobot.plain import until_out_of_memory
 from quickroll.policies.synthetic import SyntheticEpisode, first_turns
 from quickroll.process.hardware import GIGABYTE
 

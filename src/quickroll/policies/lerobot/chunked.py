@@ -13,7 +13,7 @@ import torch
 
 from quickroll.bridge.families import FAMILIES, family_of
 from quickroll.bridge.versions import lerobot
-from quickroll.interfaces.errors import QuickrollError, is_out_of_memory
+from quickroll.interfaces.errors import DeviceError, is_out_of_memory
 from quickroll.interfaces.notices import Notice, Notify
 from quickroll.interfaces.records import Array, Job, Needs
 from quickroll.interfaces.runner import ActionRequest
@@ -83,7 +83,7 @@ class ChunkedPolicy(ModelPolicy):
                 if not is_out_of_memory(error):
                     raise
                 if len(batch) == 1:
-                    raise QuickrollError(NO_ROOM_FOR_ONE) from None
+                    raise DeviceError(NO_ROOM_FOR_ONE) from None
                 failed = self._padded(len(batch))
                 self.batch_size = max((size for size in self.padded_sizes if size < failed), default=failed // 2)
                 self._notify(

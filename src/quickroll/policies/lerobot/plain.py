@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from quickroll.interfaces.errors import QuickrollError, is_out_of_memory
+from quickroll.interfaces.errors import DeviceError, is_out_of_memory
 from quickroll.interfaces.records import Array, Needs, Observation
 from quickroll.interfaces.runner import Abort, ActionRequest, PolicyRunner
 from quickroll.interfaces.spaces import require_flat_order
@@ -24,12 +24,21 @@ NO_ROOM_FOR_ONE = (
 
 
 @contextlib.contextmanager
+def until_out_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+
+
+@contextlib.contextmanager
 def needing_room_for_one() -> Iterator[None]:
     try:
         yield
     except Exception as error:
         if is_out_of_memory(error):
-            raise QuickrollError(NO_ROOM_FOR_ONE) from None
+            raise DeviceError(NO_ROOM_FOR_ONE) from None
         raise
 
 

@@ -2,13 +2,15 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from typing import Any
 
 import torch
+from lerobot.configs import FeatureType, NormalizationMode
+from lerobot.processor import NormalizerProcessorStep
 
-from quickroll.interfaces.errors import is_out_of_memory
 from quickroll.interfaces.observations import is_camera
-from quickroll.policies.lerobot.model import Model, Staged, frame_tensor
+from quickroll.policies.lerobot.model import Model, Staged, frame_tensor, is_lerobots
 
 # They pass frames on, or only turn them. Any other step may need them on the CPU, or round otherwise on a GPU.
 STEPS_THAT_LEAVE_FRAMES = {
@@ -18,25 +20,24 @@ STEPS_THAT_LEAVE_FRAMES = {
     "lerobot.processor.tokenizer_processor",
 }
 DEVICE_STEP = "lerobot.processor.device_processor"
-LIBERO_TURN = "lerobot.processor.env_processor", "LiberoProcessorStep"
+OTHERS_THAT_LEAVE_FRAMES = {  # By name, since their modules hold other steps too.
+    *("LiberoProcessorStep", "RelativeActionsProcessorStep", "Pi0NewLineProcessor"),
+    *("Pi05PrepareStateTokenizerProcessorStep", "Pi0FastPrepareStateAndLanguageTokenizerProcessorStep"),
+}
 
 
 def frames_may_go_ahead(model: Model) -> bool:
     """Whether nothing reads them before the preprocessor would move them to the device itself."""
-    kinds = [type(step) for step in (*model.env_preprocessor.steps, *model.preprocessor.steps)]
-    before = list(itertools.takewhile(lambda kind: kind.__module__ != DEVICE_STEP, kinds))
-    return len(before) < len(kinds) and all(
-        kind.__module__ in STEPS_THAT_LEAVE_FRAMES or (kind.__module__, kind.__name__) == LIBERO_TURN for kind in before
-    )
+    steps = [*model.env_preprocessor.steps, *model.preprocessor.steps]
+    before = list(itertools.takewhile(lambda step: type(step).__module__ != DEVICE_STEP, steps))
+    return len(before) < len(steps) and all(map(_leaves_frames, before))
 
 
-@contextlib.contextmanager
-def until_out_of_memory() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if not is_out_of_memory(error):
-            raise
+def _leaves_frames(step: Any) -> bool:
+    if type(step) is NormalizerProcessorStep:  # pi0.5's comes first, since its prompt holds the normalised state.
+        return step.norm_map.get(FeatureType.VISUAL, NormalizationMode.IDENTITY) == NormalizationMode.IDENTITY
+    is_named = is_lerobots(step) and type(step).__name__ in OTHERS_THAT_LEAVE_FRAMES
+    return is_named or type(step).__module__ in STEPS_THAT_LEAVE_FRAMES
 
 
 class Uploads:
@@ -45,12 +46,13 @@ class Uploads:
         self.device: torch.device = self._stream.device  # With its index: "cuda" means another card on another thread.
 
     def start(self, observation: Staged) -> Staged:
-        """On any thread. A frame that finds no room waits on the CPU, for the call that can shrink its batch."""
-        torch.cuda.set_device(self.device)  # A new thread is on card 0, where pinning would open a context.
+        """On any thread. If the card is full or has failed, a frame waits on the CPU, and the call deals with that."""
         staged = dict(observation)
-        with torch.cuda.stream(self._stream), until_out_of_memory():
-            for key in filter(is_camera, observation):
-                staged[key] = frame_tensor(observation[key]).pin_memory().to(self.device, non_blocking=True)
+        with contextlib.suppress(RuntimeError):
+            torch.cuda.set_device(self.device)  # A new thread is on card 0, where pinning would open a context.
+            with torch.cuda.stream(self._stream):
+                for key in filter(is_camera, observation):
+                    staged[key] = frame_tensor(observation[key]).pin_memory().to(self.device, non_blocking=True)
         return staged
 
     def finish(self, observations: Iterable[Staged]) -> None:

@@ -30,6 +30,7 @@ from quickroll.policies.python.named_files import digest_when_read
 from quickroll.policies.python.portable.adapters import require_policy
 from quickroll.policies.python.portable.host import UserPolicyHost
 from quickroll.policies.python.portable.known import NONE
+from quickroll.process.gpus import unused_gpu_warnings
 from quickroll.process.portable.entries import parameters_of
 from quickroll.settings.decoding import decode_value
 
@@ -133,8 +134,8 @@ class PythonPolicy(OutOfProcessRunner):
             self.is_self_contained = self.one_at_a_time and may_copy and self._held.is_self_contained()
             context.notify(Notice(_reading(settings, declared)))
             (self._fit_raw if settings["is_raw"] else self._fit)(settings, context)
-            for note in settings["notes"]:
-                context.notify(Notice(note))
+            for notice in (*map(Notice, settings["notes"]), *(unused_gpu_warnings() if where == HERE else ())):
+                context.notify(notice)
         except BaseException:
             self.close()
             raise

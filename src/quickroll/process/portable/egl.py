@@ -13,15 +13,25 @@ MOST_DEVICES = 64
 class EglDevice(NamedTuple):
     software: bool
     cuda_index: int | None  # Among the cards that CUDA_VISIBLE_DEVICES shows.
+    is_nvidia: bool = False
+
+
+def suitable_egl_devices(devices: list[EglDevice], wanted: str, cuda_index: int) -> list[int]:
+    """The best comes first. EGL lists every card in an order of its own, and that is the one with this `cuda_index`."""
+    sees_a_card = any(device.cuda_index is not None for device in devices)
+
+    def suits(device: EglDevice) -> bool:
+        is_hidden = sees_a_card and device.is_nvidia and device.cuda_index is None  # It may be another user's.
+        return not is_hidden and wanted in ("auto", "cpu" if device.software else "gpu")
+
+    def rank(index: int) -> tuple[bool, bool, bool]:
+        return devices[index].software, devices[index].cuda_index != cuda_index, not devices[index].is_nvidia
+
+    return sorted((index for index, device in enumerate(devices) if suits(device)), key=rank)
 
 
 def choose_egl_device(devices: list[EglDevice], wanted: str, cuda_index: int) -> int:
-    """EGL lists every card in an order of its own, so find the one that CUDA calls `cuda_index`."""
-
-    def unsuitability(index: int) -> tuple[bool, bool]:
-        return devices[index].software != (wanted == "cpu"), devices[index].cuda_index != cuda_index
-
-    return min(range(len(devices)), key=unsuitability, default=0)
+    return next(iter(suitable_egl_devices(devices, wanted, cuda_index)), 0)
 
 
 def is_software(renderer: str) -> bool:
@@ -43,6 +53,9 @@ def egl_devices() -> list[EglDevice]:
     for handle in handles[: found.value]:
         extensions = query_string(handle, EGL_EXTENSIONS) or b""
         index = ctypes.c_ssize_t()
-        is_cuda = b"EGL_NV_device_cuda" in extensions and query_number(handle, EGL_CUDA_DEVICE_NV, ctypes.byref(index))
-        devices.append(EglDevice(b"EGL_MESA_device_software" in extensions, index.value if is_cuda else None))
+        is_nvidia = b"EGL_NV_device_cuda" in extensions
+        is_cuda = is_nvidia and query_number(handle, EGL_CUDA_DEVICE_NV, ctypes.byref(index))
+        devices.append(
+            EglDevice(b"EGL_MESA_device_software" in extensions, index.value if is_cuda else None, is_nvidia)
+        )
     return devices

@@ -106,7 +106,8 @@ class NodeActor:
     def finish(self, worker: Hashable, outcome: Outcome) -> None:
         with self._changed:
             self._update.outcomes.append((worker, outcome))
-            self._update.idle.add(worker)
+            if not outcome.blameless:  # Its card may have failed, and then it asks for no more.
+                self._update.idle.add(worker)
             self._changed.notify()
 
     def advanced(self, worker: Hashable, steps: int) -> None:

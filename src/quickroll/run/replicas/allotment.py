@@ -6,7 +6,7 @@ take descriptions of the machine and never touch the hardware.
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 
 from quickroll.interfaces.runner import PolicyRunner, PolicySource
@@ -16,6 +16,8 @@ from quickroll.settings.options import EvalSettings
 
 QUICKEST_WORTH_FORKING = 0.003  # Seconds of a call. Handing a quicker one to another process costs too much.
 CPU_REPLICA_SHARE = 0.2  # The share of a loaded model's memory that a forked replica needs for a call's own tensors.
+CARD_REPLICA_GIGABYTES = 4  # The main memory that a replica keeps once its weights are on the card.
+WORKING_GIGABYTES = 2  # What a card needs beside the weights: CUDA's context, a small batch and one renderer.
 
 
 @dataclass(frozen=True)
@@ -38,28 +40,47 @@ class Allotment:
         return RENDERER_GIGABYTES * max(renderers.count(card) / replicas for card, replicas in sharing.items())
 
 
-def runs_on_cpu(source: PolicySource, gpus: Sequence[Gpu]) -> bool:
+def runs_on_cpu(source: PolicySource, gpus: Sized) -> bool:
     return source.device == "cpu" or not gpus
 
 
-def own_card(source: PolicySource, gpus: Sequence[Gpu]) -> int:
+def own_card(source: PolicySource, gpus: Sized) -> int:
     """The card that the policy takes in this process. A saved config may name one that this machine lacks."""
     return source.card if source.card < len(gpus) else 0
 
 
-def allot_cards(source: PolicySource, asked: int, gpus: Sequence[Gpu], most: int, free_gigabytes: float) -> Allotment:
-    """Place up to `most` replicas that each load their own weights. `asked` is `--eval.replicas`; 0 is automatic."""
+def roomy_cards(source: PolicySource, room: Sequence[float]) -> list[int]:
+    """The cards whose free gigabytes hold the weights. If none does, the emptiest are tried: loading may cast them."""
+    needed = min(source.weights_gigabytes + WORKING_GIGABYTES, USABLE_MEMORY * max(room, default=0))
+    return [card for card, free in enumerate(room) if free >= needed]
+
+
+def first_card(source: PolicySource, room: Sequence[float]) -> int:
+    """The policy's own card, unless someone else has filled it."""
+    own, roomy = own_card(source, room), roomy_cards(source, room)
+    return own if own in roomy or source.is_pinned_to_a_card else min(roomy, default=0)
+
+
+def loading_at_once(source: PolicySource, free_gigabytes: float) -> int:
+    """Weights pass through the main memory on their way to a card, so replicas may have to take turns to load."""
+    return max(1, int(USABLE_MEMORY * free_gigabytes / (source.gigabytes or 0.1)))
+
+
+def allot_cards(source: PolicySource, asked: int, room: Sequence[float], most: int, free_gigabytes: float) -> Allotment:
+    """Place up to `most` replicas that each load their own weights. `asked` is `--eval.replicas`; 0 is automatic.
+
+    `room` has the free gigabytes of each card.
+    """
     if source.replicas == "never" or (source.replicas == "on request" and not asked):
         return Allotment()
-    if runs_on_cpu(source, gpus):  # There a checkpoint is loaded once, and its replicas are forked.
+    if runs_on_cpu(source, room):  # There a checkpoint is loaded once, and its replicas are forked.
         return Allotment((), min(asked, most)) if source.replicas == "on request" else Allotment()
-    if source.is_pinned_to_a_card and source.card >= len(gpus):  # Loading refuses it, and names the way out.
+    if source.is_pinned_to_a_card and source.card >= len(room):  # Loading refuses it, and names the way out.
         return Allotment()
-    roomy = [card for card, gpu in enumerate(gpus) if gpu.gigabytes >= source.gigabytes / 2]
-    cards = roomy if roomy and not source.is_pinned_to_a_card else [own_card(source, gpus)]
-    loadable = int(USABLE_MEMORY * free_gigabytes / (source.gigabytes or 1))  # Weights pass through the main memory.
-    replicas = max(1, min(asked or min(len(cards), loadable), most))
-    if replicas == 1 and own_card(source, gpus) in cards:
+    cards = [source.card] if source.is_pinned_to_a_card else roomy_cards(source, room)
+    fitting = 1 + int((USABLE_MEMORY * free_gigabytes - source.gigabytes) / CARD_REPLICA_GIGABYTES)
+    replicas = max(1, min(asked or min(len(cards), fitting), most))
+    if replicas == 1 and own_card(source, room) in cards:
         return Allotment()
     return Allotment(tuple(cards[place % len(cards)] for place in range(replicas)), replicas)
 

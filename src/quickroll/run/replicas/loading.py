@@ -1,23 +1,24 @@
 """Loading a policy as one or more replicas."""
 
 import contextlib
+import itertools
 import math
 import sys
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from quickroll.interfaces.errors import ProcessLostError
-from quickroll.interfaces.notices import Notice, count
+from quickroll.interfaces.errors import ProcessLostError, QuickrollError
+from quickroll.interfaces.notices import Notice, Notify, count
 from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource, reloaded
 from quickroll.policies.synthetic import SyntheticEpisode, first_turns
-from quickroll.process.gpus import visible_gpus
+from quickroll.process.gpus import free_card_gigabytes, visible_gpus
 from quickroll.process.hardware import free_gigabytes
-from quickroll.run.replicas.allotment import QUICKEST_WORTH_FORKING, Allotment, can_fork, cpu_replicas
-from quickroll.run.replicas.replica import Loaded, Relay, Replica, ReplicaProcess
+from quickroll.run.replicas.allotment import QUICKEST_WORTH_FORKING, Allotment, can_fork, cpu_replicas, loading_at_once
+from quickroll.run.replicas.replica import CardReplica, Loaded, Relay, Replica, ReplicaProcess
 
 SURELY_SLOW_GIGABYTES = 1.5  # Such a model needs no trial, which would take seconds.
 IDLE_WORKERS = (
@@ -42,6 +43,7 @@ class Replicas:
         self._cores = cores
         self._memo: dict[Hashable, Any] = {}
         self._processes: dict[Place, ReplicaProcess] = {}
+        self._own_cards: set[int] = set()  # Those that this process has loaded a policy on.
 
     @contextlib.contextmanager
     def loaded(
@@ -55,13 +57,16 @@ class Replicas:
                 relay = Relay(context.notify)
                 own = source.load(replace(context, notify=relay, memo=self._memo))
                 opened.callback(own.close)
+                if own.device == "cuda":
+                    self._own_cards.add(own.card)
                 forks, choice = self._count_forks(own, source, context, asked)
                 for _ in range(forks):
                     replicas.append(opened.enter_context(contextlib.closing(_forked(own, relay))))
                 replicas = replicas or [own]
             else:
                 self._memo.clear()
-                replicas, choice = self._fresh(source, context, allotment), [_on_cards(allotment, asked)]
+                fresh = self._fresh(source, context, allotment)
+                replicas, choice = list(fresh), [_on_cards(fresh, allotment, asked)]
                 for replica in replicas:
                     opened.callback(replica.close)
             for path in dict.fromkeys(replica.path for replica in replicas):  # Cards may differ in their batch size.
@@ -112,7 +117,7 @@ class Replicas:
             "speed",
         )
 
-    def _fresh(self, source: PolicySource, context: LoadContext, allotment: Allotment) -> list[PolicyRunner]:
+    def _fresh(self, source: PolicySource, context: LoadContext, allotment: Allotment) -> Sequence[Replica]:
         """Start a new interpreter for each replica, since CUDA does not survive a fork."""
         places = [Place(number, allotment.card_of(number), Path.cwd()) for number in range(allotment.replicas)]
         for place in self._processes.keys() - set(places):
@@ -126,32 +131,66 @@ class Replicas:
             if place not in self._processes:
                 card = {} if place.card is None else {"CUDA_VISIBLE_DEVICES": visible_gpus()[place.card].uuid}
                 self._processes[place] = ReplicaProcess.fresh(card, place.folder)
+            self._processes[place].child.limit_waits(None)
             self._processes[place].begin_loading(source, context)
             return self._processes[place]
+
+        def finish(place: Place, notify: Notify) -> Loaded:
+            loaded: Loaded = self._processes[place].receive(notify)
+            # A card that has fallen off its bus makes a call wait for ever.
+            self._processes[place].child.limit_waits(patience)
+            return loaded
 
         def restart(place: Place, files: dict[str, str]) -> ReplicaProcess:
             process = start(place)
             process.child.send(context.sample())
-            reloaded(files, process.receive(lambda notice: None).files, context.resume, context.notify)
+            process.child.limit_waits(patience and patience + seconds_to_load)
+            reloaded(files, finish(place, lambda notice: None).files, context.resume, context.notify)
             return process
 
-        kept = set(self._processes)
-        processes = list(map(start, places))  # They all load at once.
-        for process in processes:
-            process.child.send(context.sample())
-        replicas: list[PolicyRunner] = []
-        for place, process in zip(places, processes, strict=True):
+        def first_load(place: Place) -> Loaded | QuickrollError:
             try:
-                loaded = process.receive(context.notify)
-            except ProcessLostError:
-                if place not in kept:
-                    raise
-                process = start(place)  # It was already dying when this run began.
+                return finish(place, context.notify)
+            except QuickrollError as error:
+                if not (isinstance(error, ProcessLostError) and place in kept):
+                    return error
+            kept.remove(place)  # It was already dying when this run began.
+            start(place).child.send(context.sample())
+            return first_load(place)
+
+        kept, began, patience = set(self._processes), time.monotonic(), context.timeout if allotment.cards else None
+        found: list[Loaded | QuickrollError] = []
+        for wave in itertools.batched(places, loading_at_once(source, free_gigabytes())):
+            for process in list(map(start, wave)):
                 process.child.send(context.sample())
-                loaded = process.receive(context.notify)
-            replicas.append(Replica(process, loaded, partial(restart, place, loaded.files), context.notify))
-            replicas[-1].card = place.card or 0
-        return replicas
+            found += map(first_load, wave)
+        seconds_to_load = time.monotonic() - began
+        working = [one for one in found if isinstance(one, Loaded)]
+        errors = {number: one for number, one in enumerate(found) if isinstance(one, QuickrollError)}
+        if errors and not (working and allotment.cards):
+            raise next(iter(errors.values()))
+
+        def replica[Kind: Replica](kind: type[Kind], place: Place) -> Kind:
+            loaded = one if isinstance(one := found[place.number], Loaded) else working[0]
+            made = kind(self._processes[place], loaded, partial(restart, place, loaded.files), context.notify)
+            made.card = place.card or 0
+            return made
+
+        if not allotment.cards:
+            return [replica(Replica, place) for place in places]
+        peers = [replica(CardReplica, place) for place in places]
+        for number, peer in enumerate(peers):
+            peer.peers = peers
+            if number in errors:
+                peer.retire(f"It does not start: {errors[number]}")
+        return peers
+
+    def room_on_cards(self) -> list[float]:
+        """The gigabytes of each card that are free. A card that holds this session's own weights counts as empty."""
+        held = {place.card for place, process in self._processes.items() if process.is_alive} | self._own_cards
+        return [
+            gpu.gigabytes if card in held else free_card_gigabytes(card) or 0 for card, gpu in enumerate(visible_gpus())
+        ]
 
     def close_processes(self) -> None:
         while self._processes:
@@ -181,11 +220,12 @@ def _how(asked: int) -> str:
     return "as --eval.replicas asks" if asked else "chosen for this machine (--eval.replicas=N overrides that)"
 
 
-def _on_cards(allotment: Allotment, asked: int) -> Notice:
-    cards = list(dict.fromkeys(map(str, allotment.cards)))
+def _on_cards(replicas: Sequence[Replica], allotment: Allotment, asked: int) -> Notice:
+    working = [replica for replica in replicas if not replica.is_retired]
+    cards = list(dict.fromkeys(str(replica.card) for replica in working if not replica.lacks_its_card))
     noun = "GPUs" if len(cards) > 1 else "GPU"
-    where = f" on {noun} {', '.join(cards)}" if cards else ""
-    return Notice(f"It runs as {count(allotment.replicas, 'replica')}{where}, {_how(asked)}.")
+    where = f" on {noun} {', '.join(cards)}" if cards else " on the CPU"
+    return Notice(f"It runs as {count(len(working), 'replica')}{where if allotment.cards else ''}, {_how(asked)}.")
 
 
 def _fewer_than_asked(source: PolicySource, context: LoadContext, asked: int, replicas: int) -> Notice:

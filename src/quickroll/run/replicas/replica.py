@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from quickroll.bridge import imports
 from quickroll.engine.frames import Frames, Layout, new_memory
-from quickroll.interfaces.errors import ProcessLostError, QuickrollError
+from quickroll.engine.schedule import ATTEMPTS
+from quickroll.interfaces.errors import GPU_FAULT, DeviceError, ProcessLostError, QuickrollError
 from quickroll.interfaces.notices import Notice, Notify
 from quickroll.interfaces.records import Array, Job, Needs, Outcome
 from quickroll.interfaces.runner import (
@@ -25,6 +26,7 @@ from quickroll.interfaces.runner import (
 )
 from quickroll.interfaces.spaces import Space
 from quickroll.process.children import Child
+from quickroll.process.gpus import why_pytorch_lacks_the_gpu
 
 NAME = "A replica of the policy"
 
@@ -44,10 +46,11 @@ class Loaded(NamedTuple):
     device: str
     one_at_a_time: bool
     files: dict[str, str]
+    lacks_its_card: bool
 
     @classmethod
     def of(cls, policy: PolicyRunner) -> "Loaded":
-        return cls(*(getattr(policy, name) for name in cls._fields))
+        return cls(*(getattr(policy, name) for name in cls._fields[:-1]), bool(why_pytorch_lacks_the_gpu()))  # type: ignore[call-arg]
 
 
 class Call(NamedTuple):
@@ -76,7 +79,7 @@ class Server:
                 try:
                     self._parent.send(self._load(message) if isinstance(message, Load) else self._answer(message))
                 except QuickrollError as error:
-                    self._parent.send(QuickrollError(str(error)))
+                    self._parent.send((DeviceError if isinstance(error, DeviceError) else QuickrollError)(str(error)))
 
     def _load(self, message: Load) -> Loaded:
         if self._policy:
@@ -173,6 +176,8 @@ class Relay:
 class Replica(OutOfProcessRunner):
     """A policy in a `ReplicaProcess`. If that dies, `restart` returns a new one that has the policy loaded."""
 
+    lacks_its_card: bool
+
     def __init__(
         self, process: ReplicaProcess, loaded: Loaded, restart: Callable[[], ReplicaProcess], notify: Notify
     ) -> None:
@@ -195,3 +200,60 @@ class Replica(OutOfProcessRunner):
         self.process = self._restart()
         if self._is_closed:  # The run was stopped meanwhile.
             self.process.close()
+
+
+class CardReplica(Replica):
+    """A replica on a GPU. If the card fails for good it is retired, and its `peers` play its episodes.
+
+    That is so when it cannot be started again, or is lost `ATTEMPTS` times without finishing an episode.
+    """
+
+    peers: Sequence["CardReplica"] = ()  # All of the run's replicas, with this one.
+    _losses = 0
+    _is_cards_fault = False  # Of the loss at hand.
+
+    def ask(self, turns: Sequence[ActionRequest], numbers: list[int], ended: list[int]) -> list[Array | Abort]:
+        self._is_cards_fault = False
+        try:
+            return super().ask(turns, numbers, ended)
+        except DeviceError as error:  # CUDA's errors last as long as the process, but the card itself may be sound.
+            self._is_cards_fault = True
+            self.process.close()
+            raise ProcessLostError(str(error).partition("\n")[0]) from None
+
+    def answers(self, turns: Sequence[ActionRequest]) -> list[Array | Abort]:
+        return [self._sent_back()] * len(turns) if self.is_retired else super().answers(turns)
+
+    def end_episode(self, memory: dict[str, Any], outcome: Outcome) -> None:
+        if outcome.error is None:
+            self._losses = 0
+        super().end_episode(memory, outcome)
+
+    def recover(self, loss: str, blameless: bool) -> Abort:
+        self._losses += 1
+        is_cards_fault = self._is_cards_fault or bool(GPU_FAULT.search(loss))
+        # An episode may be what crashes it. The last replica therefore stays, and lets that one end in an error.
+        if self._losses < ATTEMPTS or not (is_cards_fault or self._has_help()):
+            try:
+                return super().recover(loss, blameless or is_cards_fault)
+            except QuickrollError as error:
+                loss = f"It does not start again: {error}"
+        self.retire(loss)
+        return self._sent_back()
+
+    def retire(self, reason: str) -> None:
+        """Raises if it was the last."""
+        self.is_retired = True
+        self.process.close()
+        if not self._has_help():
+            raise DeviceError(
+                f"No working GPU is left for the policy. The last replica was on GPU {self.card}. {reason}\n"
+                "The finished episodes are stored. Check the GPUs with `nvidia-smi`, then run the same command again."
+            )
+        self._notify(Notice(f"The replica on GPU {self.card} is retired, and the others go on. {reason}", "fault"))
+
+    def _has_help(self) -> bool:
+        return any(not peer.is_retired for peer in self.peers if peer is not self)
+
+    def _sent_back(self) -> Abort:
+        return Abort(f"The replica on GPU {self.card} has failed.", lost=True, blameless=True)
