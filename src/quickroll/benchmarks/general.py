@@ -16,7 +16,6 @@ from quickroll.benchmarks.gym.portable.known import known_shortcuts
 from quickroll.benchmarks.gym.portable.player import Player
 from quickroll.benchmarks.gym.portable.seeding import Seeding
 from quickroll.benchmarks.gym.portable.success import NO_KEY
-from quickroll.benchmarks.gym.portable.trial import homes_of, is_installed, versions_of
 from quickroll.benchmarks.gym.reading import ReadingFlags, other_success, success_rule
 from quickroll.benchmarks.gym.simulator import Rules
 from quickroll.bridge.configs import HUB_TYPES, encode, env_config, is_served
@@ -26,7 +25,8 @@ from quickroll.interfaces.errors import QuickrollError, describe
 from quickroll.interfaces.records import Task
 from quickroll.interfaces.scoring import RETURN, Scoring
 from quickroll.interfaces.simulation import Benchmark, Simulator, installed_versions
-from quickroll.process.files import named_paths, path_hashes
+from quickroll.process.files import path_hashes
+from quickroll.process.portable.installs import homes_of, is_installed, versions_of
 from quickroll.process.portable.patching import patched
 from quickroll.settings.flags import comma_list
 
@@ -137,7 +137,7 @@ class GeneralBenchmark(Benchmark):
     @cached_property
     def _files(self) -> dict[str, str]:
         values = [value for name, value in self.flags.items() if name not in NAMES and not self.is_served]
-        return path_hashes(named_paths(values))
+        return path_hashes(values)
 
     @property
     def _reports_success(self) -> bool:

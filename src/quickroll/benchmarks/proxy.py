@@ -4,17 +4,32 @@ That code lives in the benchmark's `portable` folder, and its methods take and r
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from quickroll.interfaces.errors import LostError
 from quickroll.interfaces.records import Array, Observation, Step
-from quickroll.interfaces.simulation import Simulator, installed_versions
+from quickroll.interfaces.simulation import Benchmark, Simulator, installed_versions
 from quickroll.process.guest import Guest, guest_command, guest_versions
 from quickroll.process.hardware import tree_cpu_seconds
 
 PYTHON_FLAG = "--env.python"
 
 _guests: dict[str, Guest] = {}  # A guest outlives its scenes, so that its imports are paid for once.
+
+
+@dataclass(frozen=True)
+class GuestBenchmark(Benchmark):
+    """A benchmark whose `packages` may be those of another Python.
+
+    Attributes:
+        python: The Python that has the simulator, as a path or a command. By default it is this one.
+    """
+
+    python: str | None = None
+
+    def versions(self) -> dict[str, str]:
+        return versions_in(self.python, self.packages)
 
 
 def hold[**P, T](python: str | None, kind: Callable[P, T], /, *given: P.args, **named: P.kwargs) -> T:

@@ -14,8 +14,9 @@ import numpy as np
 from quickroll.engine.episode import Heartbeat, observe
 from quickroll.engine.measures import Measures
 from quickroll.interfaces.errors import LostError, QuickrollError
-from quickroll.interfaces.records import FRAMES, REUSE, Needs, Observation, Outcome, Shortcuts
+from quickroll.interfaces.records import Needs, Observation, Outcome, Shortcuts
 from quickroll.interfaces.simulation import Frames, ShortcutSimulator
+from quickroll.interfaces.spaces import FRAMES, REUSE
 
 FIRST_GAP, LONGEST_GAP = 3, 20  # A worker's episodes between two checks, besides the first of each kind on each task.
 FEWEST_STEPS = 20  # Of the short check of a task's first episode.

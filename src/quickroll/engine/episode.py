@@ -11,11 +11,11 @@ import numpy as np
 from quickroll.engine.measures import Measures
 from quickroll.engine.video_recorder import VideoRecorder
 from quickroll.interfaces.observations import is_camera, with_prompt
-from quickroll.interfaces.records import FRAMES, Array, Job, Needs, Observation, Outcome
+from quickroll.interfaces.records import Array, Job, Needs, Observation, Outcome
 from quickroll.interfaces.runner import Abort
 from quickroll.interfaces.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_ONCE
 from quickroll.interfaces.simulation import ShortcutSimulator, Simulator
-from quickroll.interfaces.spaces import Space, random_action, whole_values
+from quickroll.interfaces.spaces import FRAMES, Space, random_action, whole_values
 from quickroll.process.rendering import drawing
 from quickroll.process.timing import timed
 

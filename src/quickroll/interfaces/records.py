@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from quickroll.interfaces.notices import Notice
 from quickroll.interfaces.scoring import SUCCESS
-from quickroll.interfaces.spaces import Space
+from quickroll.interfaces.spaces import FRAMES, REUSE, Space
 
 type Array = NDArray[Any]
 type Observation = dict[str, Array]  # Gymnasium's nested keys, joined by "/": "pixels/top", "agent_pos".
@@ -20,8 +20,6 @@ type Shortcuts = frozenset[str]
 VIDEO_SIZE = 320  # The longest side of a video in pixels, unless a flag says otherwise.
 VIDEO_FPS = 20
 PROGRESS = "progress"  # The measure of how much of its goal an episode reached.
-# The shortcuts on someone else's environment: not drawing unread frames, and keeping it from one episode to the next.
-FRAMES, REUSE = "frames", "reuse"
 SHORTCUTS = frozenset({FRAMES, REUSE})
 SOFTWARE = "software"
 VULKAN_DEVICE = "QUICKROLL_VULKAN_DEVICE"  # Tells a worker which device SAPIEN is to draw on: "cpu", or "cuda:N".

@@ -65,14 +65,14 @@ class PolicyRunner(ABC):
         self.borrowed = ExitStack()  # Given back by `close`.
         self.files: dict[str, str] = {}  # If it is not verified, the hashes of those that it was seen to load.
 
-    @abstractmethod
     def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
         """One chunk of shape (steps, action size) for each turn, in order.
 
         There is at least one turn. The observations are valid only during the call. A `QuickrollError`
         stops the run. After any other exception each turn is tried alone, with its memory as it was, to find the
-        one that is to blame.
+        one that is to blame. A runner that has its own `answers`, or whose actions the workers choose, needs none.
         """
+        raise NotImplementedError
 
     def answers(self, turns: Sequence[ActionRequest]) -> list[Array | Abort]:
         """Call `act`. If a batch fails, each turn is tried alone."""
@@ -160,15 +160,6 @@ class OutOfProcessRunner(PolicyRunner):
     @abstractmethod
     def revive(self) -> None:
         """Start a new process with the policy loaded."""
-
-    def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
-        """For trials on synthetic episodes. A run calls `answers`."""
-        answers = self.answers(turns)
-        if any(isinstance(answer, Abort) and answer.blameless for answer in answers):
-            answers = [self.answers([turn])[0] for turn in turns]
-        if abort := next((answer for answer in answers if isinstance(answer, Abort)), None):
-            raise QuickrollError(abort.reason)
-        return [answer for answer in answers if not isinstance(answer, Abort)]
 
     def answers(self, turns: Sequence[ActionRequest]) -> list[Array | Abort]:
         numbers = [turn.memory.setdefault("number", next(self._numbers)) for turn in turns]

@@ -279,6 +279,10 @@ class Benchmark(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Download what the simulators need. This is called on each machine before its workers start."""
 
+    def is_prepared(self) -> bool:
+        """Return False if `prepare` has yet to download something. `quickroll doctor` then does not try it."""
+        return True
+
     def prepare_tasks(self, tasks: Sequence[Task]) -> None:  # noqa: B027
         """Download what only these tasks need. This is called on each machine that runs them."""
 

@@ -16,6 +16,8 @@ from quickroll.interfaces.errors import CallError, QuickrollError
 Space = Dict[str, Any]
 
 RAW = "#raw"  # The keys of an observation in the environment's own form start with this.
+# The shortcuts on someone else's environment: not drawing unread frames, and keeping it from one episode to the next.
+FRAMES, REUSE = "frames", "reuse"
 
 
 def as_array(value: Any) -> Any:

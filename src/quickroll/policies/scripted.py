@@ -1,19 +1,15 @@
 """Policies that the workers run themselves."""
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
-from quickroll.interfaces.records import Array, Needs
-from quickroll.interfaces.runner import ActionRequest, LoadContext, PolicyRunner, PolicySource
+from quickroll.interfaces.records import Needs
+from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
 
 
 class InWorkerPolicy(PolicyRunner):
     def __init__(self, needs: Needs, path: str) -> None:
         super().__init__()
         self.needs, self.path = needs, path
-
-    def act(self, turns: Sequence[ActionRequest]) -> list[Array]:
-        raise AssertionError("A worker that has its own actions asks for none.")
 
 
 class GivenSource(PolicySource):

@@ -1,8 +1,9 @@
-"""Reading no more than a limit, and writing so that a reader never finds half a file."""
+"""Reading no more than a limit, writing so that no reader finds half a file, and hashing the files that flags name."""
 
 import hashlib
 import os
 import time
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,11 @@ from quickroll.interfaces.notices import encodable
 
 PARTIAL = ".partial"
 SETTLED_SECONDS = 3  # The coarsest file systems keep time in steps of two.
+# A named folder may be a whole data set, so only these files directly inside it count. The last is Orbax's.
+IN_A_CHECKPOINT = (
+    *("*.safetensors", "*.pt", "*.pth", "*.ckpt", "*.bin", "*.npz", "*.msgpack", "*.onnx", "*.h5", "*.pkl"),
+    *("config.json", "config.yaml", "*stats.json", "*statistics.json", "_CHECKPOINT_METADATA"),
+)
 
 
 def cache_folder() -> Path:
@@ -57,18 +63,36 @@ def kernel_lock(path: Path, patience: float = -1) -> Any:
     return FileLock(path, timeout=patience, fallback_to_soft=False)
 
 
-def named_paths(value: Any) -> list[Path]:
+def _named_paths(value: Any) -> list[str]:
     """The files and folders that a flag's value names. `Path`'s own methods raise for a text that is no path."""
     if isinstance(value, list | tuple | dict):
-        return [path for part in (value.values() if isinstance(value, dict) else value) for path in named_paths(part)]
+        return [path for part in (value.values() if isinstance(value, dict) else value) for path in _named_paths(part)]
     text = os.path.expanduser(value) if isinstance(value, str | Path) else ""  # noqa: PTH111
-    return [Path(text)] if text and os.path.exists(text) else []  # noqa: PTH110
+    return [text] if os.path.exists(text) else []  # noqa: PTH110
 
 
-def path_hashes(paths: list[Path]) -> dict[str, str]:
-    """A folder may be a whole data set, so it is not read."""
-    is_readable = {path: path.is_file() and os.access(path, os.R_OK) for path in paths}
-    return {str(path): file_hash(path).hex()[:16] if is_readable[path] else "" for path in paths}
+def _is_readable(path: Path) -> bool:
+    return path.is_file() and os.access(path, os.R_OK)
+
+
+def path_hashes(value: Any) -> dict[str, str]:
+    """Hash each file that a flag's value names. A folder may be a whole data set, so it is not read."""
+    return {
+        str(path): file_hash(path).hex()[:16] if _is_readable(path) else "" for path in map(Path, _named_paths(value))
+    }
+
+
+def flag_digests(flags: Mapping[str, Any]) -> dict[str, str]:
+    """One digest for each flag that names files or a checkpoint's folder."""
+    return {name: digest for name, value in flags.items() if (digest := joint_digest(value))}
+
+
+def joint_digest(value: Any) -> str:
+    files: list[Path] = []
+    for path in (Path(text) for text in _named_paths(value) if text.strip(".")):
+        files += sorted({file for one in IN_A_CHECKPOINT for file in path.glob(one)}) if path.is_dir() else [path]
+    hashes = b"".join(map(file_hash, filter(_is_readable, files)))
+    return hashlib.sha256(hashes).hexdigest()[:16] if hashes else ""
 
 
 def file_hash(path: Path) -> bytes:

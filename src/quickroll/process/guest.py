@@ -7,6 +7,7 @@ import shlex
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -17,17 +18,16 @@ from typing import Any, Literal, cast
 from quickroll.interfaces.errors import CallError, ProcessLostError, QuickrollError
 from quickroll.process import lifeline
 from quickroll.process.children import START_SECONDS, USERS_PATH, Child, Descriptors, Process, kill_group
-from quickroll.process.portable import installs
+from quickroll.process.portable import bootstrap, installs
 from quickroll.process.portable.wire import Wire
 
-ROOT = Path(__file__).parents[1]
+PORTABLE = "**/portable/**/*.py"
 SENT = (
     "interfaces/errors.py",
     "interfaces/observations.py",
     "interfaces/policy.py",
     "interfaces/spaces.py",
     "process/lifeline.py",
-    "**/portable/**/*.py",
 )
 PUBLIC = "from quickroll.interfaces.errors import QuickrollError\nfrom quickroll.interfaces.policy import Policy\n"
 # Some launchers accept only one line of code. This one receives the guest's modules over a socket and runs them.
@@ -61,15 +61,16 @@ def guest_command(python: str, flag: str) -> list[str]:
 
 
 @cache
-def _sources() -> bytes:
-    sources: dict[str, str] = {}
-    for path in (path.relative_to(ROOT.parent) for pattern in SENT for path in ROOT.glob(pattern)):
+def _sources(top: str) -> dict[str, str]:
+    """By name, the modules of a top package that are sent to a guest. The packages above them are left empty."""
+    root, sources = Path(sys.modules[top].__path__[0]), dict[str, str]()
+    patterns = (*SENT, PORTABLE) if top == "quickroll" else (PORTABLE,)
+    for path in (path.relative_to(root.parent) for pattern in patterns for path in root.glob(pattern)):
         for package in path.parents[:-1]:
             sources.setdefault(".".join(package.parts), "")
         module = ".".join(path.with_suffix("").parts).removesuffix(".__init__")
-        sources[module] = (ROOT.parent / path).read_text("utf-8")
-    text = json.dumps(sources | {"quickroll": PUBLIC}).encode()
-    return b"%12d%s" % (len(text), text)
+        sources[module] = (root.parent / path).read_text("utf-8")
+    return sources
 
 
 class Guest:
@@ -87,6 +88,7 @@ class Guest:
     ) -> None:
         """A method that takes more than `timeout` seconds ends the guest. Loading may take any time."""
         self._timeout, self._lost, self._has_connected = timeout, lost, False
+        self._packages = {"quickroll"}  # Those whose portable code it has.
         self.child = Child(f"`{shlex.join(command)}`", partial(self._launch, command), log, Wire)
         try:
             self._exchange(None, START_SECONDS)
@@ -101,7 +103,7 @@ class Guest:
     def _launch(self, command: Sequence[str], given: Descriptors) -> Process:
         """A launcher such as `conda run` passes on no descriptor, so the guest comes to a door to fetch them."""
         environment = {**os.environ, "PYTHONPATH": os.environ.get(USERS_PATH, os.environ.get("PYTHONPATH", ""))}
-        sources = _sources()
+        sources = json.dumps(_sources("quickroll") | {"quickroll": PUBLIC}).encode()
         with tempfile.TemporaryDirectory() as private, socket.socket(socket.AF_UNIX) as door:
             if len(os.fsencode(address := f"{private}/guest")) > MAX_SOCKET_PATH:
                 raise QuickrollError(f"The path {address} is too long for a socket. Set TMPDIR to a shorter one.")
@@ -124,19 +126,27 @@ class Guest:
         if visitor:
             self._has_connected = True
             with visitor, contextlib.suppress(OSError):  # The first reply finds out why.
-                visitor.sendall(sources)
+                visitor.sendall(b"%12d%s" % (len(sources), sources))
                 socket.send_fds(visitor, [b"."], given)
                 visitor.recv(1)  # macOS drops descriptors that are closed while they are under way.
         return process
 
     def run[**P, T](self, function: Callable[P, T], /, *given: P.args, **named: P.kwargs) -> T:
         """Call a portable function there."""
-        return cast(T, self.request("run", _name_of(function), given, named))
+        return cast(T, self.request("run", self._sent(function), given, named))
 
     def hold[**P, T](self, kind: Callable[P, T], /, *given: P.args, **named: P.kwargs) -> T:
         """Make an object of a portable class there, in place of any earlier one. Only its methods can be used."""
-        self.request("hold", _name_of(kind), given, named)
+        self.request("hold", self._sent(kind), given, named)
         return cast(T, _Proxy(self))
+
+    def _sent(self, function: Callable[..., Any]) -> str:
+        """Return its name there. A plugin's `portable` folders are sent when they are first needed."""
+        top, *inner = function.__module__.split(".")
+        if "portable" in inner and top not in self._packages:
+            self.run(bootstrap.make_importable, _sources(top))
+            self._packages.add(top)
+        return _name_of(function)
 
     def request(
         self, verb: Literal["run", "hold", "call"], name: str, given: Sequence[Any] = (), named: Mapping[str, Any] = {}

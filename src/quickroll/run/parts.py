@@ -7,13 +7,14 @@ from importlib import metadata, util
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from quickroll.benchmarks.proxy import PYTHON_FLAG, GuestBenchmark
 from quickroll.benchmarks.registry import plugins
 from quickroll.bridge.families import FAMILIES
 from quickroll.bridge.imports import package_folder
 from quickroll.interfaces.runner import PolicySource
 from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.checkpoint import Checkpoint
-from quickroll.policies.python.named_files import named_files
+from quickroll.process.files import flag_digests
 from quickroll.process.guest import ask_once, guest_command
 from quickroll.process.portable import installs
 from quickroll.settings.experiment import fingerprint
@@ -46,7 +47,7 @@ def benchmark_evidence(benchmark: Benchmark, name: str) -> Evidence:
     providers = (point.dist for point in plugins(*sys.path).select(name=name) if point.dist)
     code = _plugin("env_plugin", module, getattr(sys.modules.get(module), "__file__", None), providers)
     settings = benchmark.experiment()
-    files = {flag: file.digest for flag, file in named_files(settings).items()}
+    files = flag_digests(settings)
     folders = (
         f"the folder that --env.{flag} names may have changed"
         for flag, value in settings.items()
@@ -58,23 +59,17 @@ def benchmark_evidence(benchmark: Benchmark, name: str) -> Evidence:
 
 
 def _plugin(part: str, module: str, file: str | None, providers: Iterable[metadata.Distribution]) -> Evidence:
-    """A plugin is verified by the installer's record of its files. An editable install leaves its code out of that."""
-    for package in providers if file else ():
-        files = package.files or []
-        if package.read_text("RECORD") and any(
-            Path(one.locate()).resolve() == Path(file or "").resolve() for one in files
-        ):
-            # One's own plugin is often installed anew under the same version.
-            top = module.partition(".")[0]
-            hashes = {str(one): one.hash.value for one in files if one.hash and one.parts[0] in (top, f"{top}.py")}
+    """One's own plugin is often installed anew under the same version, so its files count."""
+    for package in providers:
+        if file and (hashes := installs.recorded_hashes(package, module, file)) is not None:
             return Evidence({part: fingerprint(hashes)} if hashes else {})
     return Evidence({}, f"the plugin {module} is not an installed release, so it may have changed unseen")
 
 
 def _editable_package(benchmark: Benchmark) -> str:
     packages = list(benchmark.packages)
-    if packages and isinstance(python := getattr(benchmark, "python", None), str) and python and is_ours(benchmark):
-        found = ask_once(guest_command(python, "--env.python"), installs.editable, packages)
+    if packages and isinstance(benchmark, GuestBenchmark) and benchmark.python:
+        found = ask_once(guest_command(benchmark.python, PYTHON_FLAG), installs.editable, packages)
     else:
         found = installs.editable(packages)
     return f"{found[0]} is an editable install, so it may have changed unseen" if found else ""

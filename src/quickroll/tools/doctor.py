@@ -7,8 +7,6 @@ from typing import Any, Literal
 
 from packaging.version import Version
 
-from quickroll.benchmarks.libero.benchmark import FIRST_TO_BREAK_A_TASK
-from quickroll.benchmarks.libero.files import has_assets
 from quickroll.benchmarks.registry import BUILT_IN, benchmark_class, benchmark_name, fast_path_names, open_benchmark
 from quickroll.bridge.versions import version_warning
 from quickroll.interfaces.errors import QuickrollError, describe, install_command
@@ -109,7 +107,7 @@ def check_versions(versions: dict[str, str]) -> Iterator[Finding]:
         else:
             yield Finding("ok", name, version)
     if "mujoco" in versions:
-        breaks = "hf-libero" in versions and Version(versions["mujoco"]) >= FIRST_TO_BREAK_A_TASK
+        breaks = "hf-libero" in versions and Version(versions["mujoco"]) >= Version("3.4")
         advice = " breaks task 5 of libero_spatial, which is refused; install 'mujoco<3.4'" if breaks else ""
         yield Finding("warning" if breaks else "ok", "mujoco", versions["mujoco"] + advice)
 
@@ -131,7 +129,7 @@ def _try_benchmark(name: str, benchmark: Benchmark, usual: Renderer | None) -> I
         elif name in BUILT_IN:
             advice = ": " + install_command(f"quickroll[{name.partition('_')[0]}]")
         yield Finding("absent", name, f"needs {', '.join(missing)}{advice}")
-    elif name == "libero" and not has_assets():
+    elif not benchmark.is_prepared():
         yield Finding("warning", name, "not tried, since its assets are not here; the first run downloads them")
     elif (renderer := _renderer_for(benchmark, usual)) is None:
         yield Finding("failed", name, "needs a renderer")

@@ -8,10 +8,11 @@ from quickroll.benchmarks.calvin import installed
 from quickroll.benchmarks.calvin.chains import SENTENCES, chains
 from quickroll.benchmarks.calvin.portable.player import FPS, LENGTH, SUBTASK_STEPS, solved
 from quickroll.benchmarks.calvin.simulator import CalvinSimulator
+from quickroll.benchmarks.proxy import GuestBenchmark
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.records import Renderer, Staged, Task
 from quickroll.interfaces.scoring import Scoring
-from quickroll.interfaces.simulation import Benchmark, Simulator
+from quickroll.interfaces.simulation import Simulator
 from quickroll.settings.flags import comma_list
 
 GROUP = "calvin_D"
@@ -44,7 +45,7 @@ WITH_TINY_RENDERER = (
 
 
 @dataclass(frozen=True)
-class Calvin(Benchmark):
+class Calvin(GuestBenchmark):
     """CALVIN's 1,000 chains of five subtasks in scene D. Each chain is a task with one episode.
 
     Attributes:
@@ -58,7 +59,6 @@ class Calvin(Benchmark):
     """
 
     task: str = GROUP
-    python: str | None = None
     control_mode: Literal["relative", "absolute"] = "relative"
     renderer: Literal["egl", "tiny"] = "egl"
 

@@ -19,11 +19,11 @@ from quickroll.benchmarks.gym.simulator import GymSimulator, Rules
 from quickroll.benchmarks.gym.survey import survey
 from quickroll.benchmarks.proxy import PYTHON_FLAG, hold, versions_in
 from quickroll.interfaces.errors import MAX_STEPS, QuickrollError, require_range, unknown
-from quickroll.interfaces.records import FRAMES, Task
+from quickroll.interfaces.records import Task
 from quickroll.interfaces.scoring import MAX_REWARD, RETURN, SUCCESS, Scoring
 from quickroll.interfaces.simulation import Benchmark, Simulator
-from quickroll.interfaces.spaces import in_words
-from quickroll.process.files import named_paths, path_hashes
+from quickroll.interfaces.spaces import FRAMES, in_words
+from quickroll.process.files import path_hashes
 from quickroll.process.guest import guest_command
 from quickroll.process.portable.entries import read_entry
 from quickroll.settings.flags import comma_list
@@ -102,7 +102,7 @@ class Gym(ReadingFlags, Benchmark):
 
     @cached_property
     def _files(self) -> dict[str, str]:
-        return path_hashes(named_paths([self.kwargs, self.reset_options]))
+        return path_hashes([self.kwargs, self.reset_options])
 
     def recipe(self, name: str) -> Recipe:
         maker = self._origin["maker"]

@@ -9,10 +9,10 @@ from quickroll.benchmarks.gym.portable.player import Moment, Player
 from quickroll.benchmarks.gym.portable.seeding import Seeding
 from quickroll.benchmarks.gym.portable.success import WAYS_OUT
 from quickroll.interfaces.errors import QuickrollError
-from quickroll.interfaces.records import FRAMES, REUSE, Array, Observation, Shortcuts, Step, Task
+from quickroll.interfaces.records import Array, Observation, Shortcuts, Step, Task
 from quickroll.interfaces.scoring import SUCCESS_AT_END
 from quickroll.interfaces.simulation import SIMULATOR_LOG, ShortcutSimulator
-from quickroll.interfaces.spaces import Space
+from quickroll.interfaces.spaces import FRAMES, REUSE, Space
 
 LATE_SUCCESS = (
     "The environment reports success, which it did not in a short trial, so this run is scored by its return. "
@@ -44,22 +44,21 @@ class GymSimulator(ShortcutSimulator):
         self.allowed, self.is_known = frozenset(start["shortcuts"]), start["is_known"]
         self._taken = {REUSE} if start["is_used"] else set()
         self._usage = {"building": start["building_seconds"], "rendering": 0.0, "frames_drawn": 0.0}
-        self._steps, self._has_reported, self._at_start = 0, False, start["moment"]["success"]
+        self._has_reported, self._at_start = False, start["moment"]["success"]
         self._note(start["moment"])
 
     def step(self, action: Array) -> Step:
         moment = self._player.step(action, self.frames)
         self._note(moment)
-        self._steps += 1
         self._usage["rendering"] += moment["drawing_seconds"]
         success = moment["success"]
-        if self._steps == 1 and (success if self._at_start is None else self._at_start):
+        if moment["steps"] == 1 and (success if self._at_start is None else self._at_start):
             SIMULATOR_LOG.info(STARTS_SOLVED)
         if success is not None and not self._has_reported:
             self._has_reported = True
             if self._rules.notes_late_success:
                 SIMULATOR_LOG.info(LATE_SUCCESS)
-        is_last = moment["done"] or self._steps == self._task.max_steps
+        is_last = moment["done"] or moment["steps"] == self._task.max_steps
         if is_last and self._rules.must_report and not self._has_reported:
             raise QuickrollError(
                 f"{self._task.name} never reported 'is_success' or 'success', or the key that you named, in an "

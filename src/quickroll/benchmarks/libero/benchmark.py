@@ -145,6 +145,9 @@ class Libero(LiberoFlags):
     def idle_flags(self) -> dict[str, str]:
         return {}  # Its `fps` is the control rate.
 
+    def is_prepared(self) -> bool:
+        return files.has_assets()
+
     def prepare(self) -> None:
         files.fetch_assets()
 

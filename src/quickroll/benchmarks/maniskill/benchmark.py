@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, match_name
 from quickroll.benchmarks.maniskill.portable.player import ManiSkillTask, step_limits
-from quickroll.benchmarks.proxy import PYTHON_FLAG, ProxySimulator, hold, versions_in
+from quickroll.benchmarks.proxy import PYTHON_FLAG, GuestBenchmark, ProxySimulator, hold
 from quickroll.interfaces.errors import MAX_STEPS, QuickrollError, install_command, require_range
 from quickroll.interfaces.records import VULKAN_DEVICE, Array, Renderer, Task
 from quickroll.interfaces.scoring import SUCCESS_AT_END, SUCCESS_ONCE, Scoring
-from quickroll.interfaces.simulation import Benchmark, Simulator
+from quickroll.interfaces.simulation import Simulator
 from quickroll.process.guest import ask_once, guest_command
 from quickroll.process.vulkan import choose_vulkan
 from quickroll.settings.flags import comma_list
@@ -44,7 +44,7 @@ SET_BY_QUICKROLL = ("num_envs", "sim_backend", "render_backend", "obs_mode", "co
 
 
 @dataclass(frozen=True)
-class ManiSkill(Benchmark):
+class ManiSkill(GuestBenchmark):
     """ManiSkill 3 on CPU physics. It has no one protocol, so give the control mode and step limit of your paper.
 
     Attributes:
@@ -63,7 +63,6 @@ class ManiSkill(Benchmark):
     """
 
     task: str = "PickCube-v1"
-    python: str | None = None
     control_mode: str | None = None
     obs_mode: Literal["rgb", "state"] = "rgb"
     observation_height: int | None = None
@@ -124,9 +123,6 @@ class ManiSkill(Benchmark):
     def scoring(self) -> Scoring:
         other = SUCCESS_ONCE if self.success_at == "last step" else SUCCESS_AT_END
         return Scoring(bounds={other: (0, 1)}, columns=[other], success_at=self.success_at)
-
-    def versions(self) -> dict[str, str]:
-        return versions_in(self.python, self.packages)
 
     def choose_renderer(self, device: str, stored: str | None, card: int) -> Renderer:
         return choose_vulkan(device, stored, card)

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Literal
 
-from quickroll.benchmarks.proxy import PYTHON_FLAG, versions_in
+from quickroll.benchmarks.proxy import PYTHON_FLAG, GuestBenchmark, versions_in
 from quickroll.benchmarks.simpler.grids import AGGREGATION, BRIDGE, MATCHING, RAY_TRACED, Cell, cells
 from quickroll.benchmarks.simpler.portable.progress import GRASPED
 from quickroll.benchmarks.simpler.portable.stages import ready
@@ -16,7 +16,7 @@ from quickroll.benchmarks.simpler.simulator import SimplerSimulator
 from quickroll.interfaces.errors import QuickrollError, unknown
 from quickroll.interfaces.records import Renderer, Staged, Task
 from quickroll.interfaces.scoring import SUCCESS_AT_END, SUCCESS_ONCE, Scoring
-from quickroll.interfaces.simulation import Benchmark, Simulator
+from quickroll.interfaces.simulation import Simulator
 from quickroll.process.guest import ask_once, guest_command
 from quickroll.process.vulkan import choose_vulkan
 from quickroll.settings.flags import comma_list
@@ -46,7 +46,7 @@ AT_ANY_STEP = (
 
 
 @dataclass(frozen=True)
-class Simpler(Benchmark):
+class Simpler(GuestBenchmark):
     """SimplerEnv on its paper's grids. Each start is a task, with one episode unless you ask for repeats.
 
     Attributes:
@@ -62,7 +62,6 @@ class Simpler(Benchmark):
     """
 
     task: str = BRIDGE
-    python: str | None = None
     success_at: Literal["last step", "any step"] = "last step"
     terminate_episode: bool = False
     ray_tracing: bool = True

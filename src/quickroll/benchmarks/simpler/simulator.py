@@ -1,4 +1,4 @@
-"""The worker's side of SimplerEnv's simulator, whose own code is in `process/portable/simpler`."""
+"""The worker's side of SimplerEnv's simulator, whose own code is in `portable`."""
 
 import os
 from dataclasses import asdict

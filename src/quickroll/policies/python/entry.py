@@ -16,7 +16,6 @@ from typing import Any
 from quickroll.interfaces.errors import CallError, EntryImportError, QuickrollError, unknown_flag
 from quickroll.interfaces.notices import Notice
 from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
-from quickroll.policies.python.named_files import NamedFile, named_files, require_unchanged
 from quickroll.policies.python.portable.host import UserPolicyHost
 from quickroll.policies.python.portable.known import ARGUMENTS
 from quickroll.policies.python.runner import (
@@ -28,7 +27,7 @@ from quickroll.policies.python.runner import (
     PythonSource,
     split_declared,
 )
-from quickroll.process.files import file_hash
+from quickroll.process.files import file_hash, flag_digests, joint_digest
 from quickroll.process.guest import Guest, ask_once, guest_command, guest_versions
 from quickroll.process.portable import entries
 from quickroll.process.portable.entries import read_entry
@@ -64,7 +63,7 @@ class EntrySource(PolicySource):
             with contextlib.suppress(EntryImportError):  # A cluster's nodes may have what this machine lacks.
                 parameters = self._ask(entries.parameters) if self._flags.keys() & SHARED_NAMES else {}
             self._declared, self._flags = split_declared(self._flags, parameters)
-        self._named_files: dict[str, NamedFile] = {}  # As they were when the run was planned.
+        self._named_files: dict[str, str] = {}  # Their digests when the run was planned.
 
     def experiment(self) -> dict[str, Any]:
         arguments = {name: decode_value(Any, value, f"--policy.{name}") for name, value in self._flags.items()}
@@ -79,9 +78,9 @@ class EntrySource(PolicySource):
         }
         own |= self._declared
         own |= {"python": guest_versions(self._command, MODEL_LIBRARIES)} if self._command else {}
-        self._named_files = self._named_files or named_files(arguments)
-        files = {name: file.digest for name, file in self._named_files.items()}
-        return arguments | own | ({"named_files": files} if files else {})
+        self._named_files = self._named_files or flag_digests(arguments)
+        self._planned = arguments
+        return arguments | own | ({"named_files": self._named_files} if self._named_files else {})
 
     def source_hash(self) -> str | None:
         if self._entry.code is not None:
@@ -126,7 +125,13 @@ class EntrySource(PolicySource):
 
     def _start(self, context: LoadContext, log: Path | None) -> UserPolicyHost:
         """Load the policy, at the start of a run or in place of a guest that has died."""
-        require_unchanged(self._named_files)
+        for name, digest in self._named_files.items():  # Training may have saved over one since the run was planned.
+            if joint_digest(self._planned[name]) not in (digest, ""):
+                raise QuickrollError(
+                    f"The file that --policy.{name} names was overwritten after this command had started, so its "
+                    "episodes would be stored as those of the old one. Run the command again, on a copy if training "
+                    "goes on."
+                )
         entry, method = list(self._entry), context.benchmark.authors_method
         if not self._command:
             return UserPolicyHost(entry, self._arguments(self._ask), self._declared, method)

@@ -5,7 +5,7 @@ import inspect
 import json
 import os
 from collections.abc import Callable, Container, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -26,12 +26,13 @@ from quickroll.interfaces.runner import (
 from quickroll.interfaces.spaces import leaves, unpack_observation
 from quickroll.policies.mismatches import refuse_or_record, unused_renames
 from quickroll.policies.plain_data import as_lerobot_sees, gives_raw_libero, lerobot_name, named
-from quickroll.policies.python.named_files import digest_when_read
 from quickroll.policies.python.portable.adapters import require_policy
 from quickroll.policies.python.portable.host import UserPolicyHost
 from quickroll.policies.python.portable.known import NONE
+from quickroll.process.files import joint_digest
 from quickroll.process.gpus import unused_gpu_warnings
 from quickroll.process.portable.entries import parameters_of
+from quickroll.process.portable.file_reads import stamp
 from quickroll.settings.decoding import decode_value
 
 MAX_HISTORY = 1000
@@ -232,7 +233,15 @@ class PythonPolicy(OutOfProcessRunner):
 
 
 def _files_read(settings: Mapping[str, Any]) -> dict[str, str]:
-    return {path: digest for path, stamp in settings["stamps"].items() if (digest := digest_when_read(path, stamp))}
+    return {path: digest for path, then in settings["stamps"].items() if (digest := _digest_when_read(path, then))}
+
+
+@cache
+def _digest_when_read(path: str, stamp_then: str) -> str:
+    """A file that has been replaced since goes by its stamp. Of one that only a guest can see, nothing is known."""
+    if not (now := stamp(path)):
+        return ""
+    return joint_digest(path) if now == stamp_then else stamp_then
 
 
 def _reading(settings: Mapping[str, Any], declared: Declared) -> str:

@@ -31,6 +31,10 @@ class _SentModules:
         exec(compile(self._sources[module.__name__], f"<{module.__name__}>", "exec"), vars(module))
 
 
+def make_importable(sources: dict[str, str]) -> None:
+    sys.meta_path.insert(0, _SentModules(sources))
+
+
 def main(door: socket.socket, sources: dict[str, str]) -> None:
     descriptors = array.array("i")
     descriptors.frombytes(door.recvmsg(1, socket.CMSG_LEN(3 * descriptors.itemsize))[1][0][2])
@@ -42,6 +46,6 @@ def main(door: socket.socket, sources: dict[str, str]) -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
     faulthandler.enable()
-    sys.meta_path.insert(0, _SentModules(sources))
+    make_importable(sources)
     importlib.import_module("quickroll.process.lifeline").die_with_parent()
     importlib.import_module("quickroll.process.portable.serving").serve(socket.socket(fileno=connection))

@@ -17,7 +17,8 @@ from typing import Any
 
 import numpy as np
 
-FRAMES, REUSE = "frames", "reuse"  # The shortcuts, as in interfaces/records.py, which is not sent to another Python.
+from quickroll.interfaces.spaces import FRAMES, REUSE
+
 BOTH = frozenset({FRAMES, REUSE})
 
 # A pattern for the class's module and name, and the shortcuts that leave its episodes as they are. Meta-World, LIBERO

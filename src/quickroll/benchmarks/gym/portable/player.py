@@ -12,7 +12,6 @@ import numpy as np
 
 from quickroll.benchmarks.gym.portable import success
 from quickroll.benchmarks.gym.portable.environment import Environment, Limit, Transition
-from quickroll.benchmarks.gym.portable.known import FRAMES, REUSE
 from quickroll.benchmarks.gym.portable.making import Recipe, loaded, make
 from quickroll.benchmarks.gym.portable.seeding import (
     Seeding,
@@ -26,7 +25,8 @@ from quickroll.benchmarks.gym.portable.seeding import (
 from quickroll.benchmarks.gym.portable.shutter import Shutter, has_an_engine
 from quickroll.benchmarks.gym.portable.spaces import Actions
 from quickroll.interfaces.errors import MAX_STEPS, QuickrollError
-from quickroll.interfaces.spaces import Space, pack_observation
+from quickroll.interfaces.observations import is_camera
+from quickroll.interfaces.spaces import FRAMES, REUSE, Space, pack_observation
 
 RENDER_CAMERA = "pixels/render"
 LEARNS = (
@@ -52,6 +52,7 @@ class Reading(TypedDict, total=False):
 class Moment(TypedDict):
     """What a reset or a step reports, so that each is one round trip."""
 
+    steps: int
     prompt: str | None
     success: bool | None  # None if the environment has not said.
     reward: float
@@ -158,7 +159,7 @@ class Player:
         moment = self._begin(index, seed, how, frames if FRAMES in self._shortcuts else "drawn")
         return {
             "moment": moment,
-            "cameras": {key: array.shape for key, array in self._arrays.items() if _is_camera(key)},
+            "cameras": {key: array.shape for key, array in self._arrays.items() if is_camera(key)},
             "space": self.actions.form,
             "low": self.actions.low,
             "high": self.actions.high,
@@ -191,7 +192,8 @@ class Player:
         observation, info = self._shutter.reset(lambda: reset(index, seed), frames)
         if untouched:
             reseed(self._layers(), seed, untouched)
-        self.steps, moment = 0, self._keep(observation, "drawn")
+        self.steps = 0
+        moment = self._keep(observation, "drawn")
         with contextlib.suppress(QuickrollError):  # No score depends on this flag.
             moment["success"] = next(iter(self.flags(info).values()), None)
         return moment
@@ -242,7 +244,7 @@ class Player:
         self._observation, self._is_drawn = observation, frames == "drawn"
         shutter, seconds = self._shutter, self._shutter.seconds
         has_skipped = shutter.has_skipped
-        has_drawn = shutter.has_drawn or (not has_skipped and any(map(_is_camera, self._arrays)))
+        has_drawn = shutter.has_drawn or (not has_skipped and any(map(is_camera, self._arrays)))
         if self._reading.get("render_camera"):
             has_skipped, has_drawn = has_skipped or not self._is_drawn, has_drawn or self._is_drawn
             if self._is_drawn:
@@ -252,6 +254,7 @@ class Player:
             else:
                 self.environment.conventions.skip_render()
         return {
+            "steps": self.steps,
             "prompt": self._prompt,
             "success": None,
             "reward": 0.0,
@@ -263,7 +266,7 @@ class Player:
         }
 
     def state(self) -> dict[str, Any]:
-        return {key: array for key, array in self._arrays.items() if not _is_camera(key)}
+        return {key: array for key, array in self._arrays.items() if not is_camera(key)}
 
     def raw_observation(self) -> dict[str, Any]:
         return pack_observation(self.environment.raw(self._observation))
@@ -278,7 +281,7 @@ class Player:
                 )
             self._arrays[camera] = frame
         if camera not in self._arrays:
-            cameras = ", ".join(filter(_is_camera, self._arrays)) or "none"
+            cameras = ", ".join(filter(is_camera, self._arrays)) or "none"
             raise QuickrollError(f"The policy reads the camera {camera}, and one of the tasks has only: {cameras}.")
         return self._arrays[camera]
 
@@ -306,7 +309,3 @@ def cut_off(steps: int, asked: int) -> QuickrollError:
         "its limit through its own arguments. If you only mean that no episode is longer, pass "
         f"--eval.max_episode_steps={asked} in place of that flag."
     )
-
-
-def _is_camera(key: str) -> bool:
-    return key.partition("/")[0] == "pixels"

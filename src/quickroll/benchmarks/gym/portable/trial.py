@@ -6,7 +6,6 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable
-from importlib import metadata
 from typing import Any, Sequence, TypedDict
 
 import numpy as np
@@ -17,8 +16,9 @@ from quickroll.benchmarks.gym.portable.player import Moment, Player, Reading, cu
 from quickroll.benchmarks.gym.portable.shutter import has_an_engine
 from quickroll.benchmarks.gym.portable.success import numbers_in
 from quickroll.interfaces.errors import QuickrollError
-from quickroll.interfaces.spaces import Space, random_action
+from quickroll.interfaces.spaces import FRAMES, REUSE, Space, random_action
 from quickroll.process import lifeline
+from quickroll.process.portable.installs import homes_of, is_installed, versions_of
 
 TRIAL_SECONDS = 2
 USUAL_LIMIT, SECONDS_FOR_AN_END = 1000, 30  # A slow environment with no limit gets longer to end an episode.
@@ -66,7 +66,7 @@ class Trial:
     def run(self) -> Found:
         player = self._player
         seeding = player.seeding()
-        shortcuts = ["frames", "reuse"]  # No score comes of the trial.
+        shortcuts = [FRAMES, REUSE]  # No score comes of the trial.
         start = player.reset(0, 0, shortcuts, "drawn", False)
         environment, generator = player.environment, np.random.default_rng(0)
         reports: set[str] = set()
@@ -153,29 +153,3 @@ class Trial:
 
     def close(self) -> None:
         self._player.close()
-
-
-def homes_of(parts: Sequence[Any], *modules: str) -> list[str]:
-    names = (*modules, *(kind.__module__ for part in parts for kind in type(part).__mro__))
-    return sorted({name.partition(".")[0] for name in names} - {"", "builtins", "abc", "typing"})
-
-
-def versions_of(modules: Sequence[str]) -> dict[str, str]:
-    """The version of the distribution that provides each of these top modules, which may have another name."""
-    found = {name: one.version for name in modules for one in list(metadata.distributions(name=name))[:1]}
-    sought = {name for name in modules if name not in found and _is_in_site_packages(name)}
-    for one in metadata.distributions() if sought else ():
-        tops = {line.partition(",")[0].partition("/")[0] for line in (one.read_text("RECORD") or "").splitlines()}
-        tops.update((one.read_text("top_level.txt") or "").split())
-        for name in sought.intersection(top.partition(".")[0] for top in tops if not top.endswith("-info")):
-            found.setdefault(name, one.version)
-    return dict(sorted(found.items()))
-
-
-def is_installed(module: str, versions: dict[str, str]) -> bool:
-    """An editable package has a version too, but its files lie elsewhere."""
-    return module in versions and _is_in_site_packages(module)
-
-
-def _is_in_site_packages(module: str) -> bool:
-    return "-packages" in (getattr(sys.modules.get(module), "__file__", None) or "")
