@@ -14,54 +14,20 @@ from quickroll import QuickrollError
 from quickroll.benchmarks.calvin import installed
 from quickroll.benchmarks.calvin.benchmark import Calvin
 from quickroll.benchmarks.calvin.chains import SENTENCES, chains
-from quickroll.benchmarks.calvin.portable import player
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.results.request import Order
 from tests.support.guests import guest_python
 from tests.support.runs import evaluate_noting
+from tests.support.stand_ins import stand_in_for_calvin
 
 # Of the JSON of what the authors' get_sequences(1000) returns.
 OFFICIAL_CHAINS = "840cb992c69ce9b6d59f6020966b6300c15233f8e0b9667b6486c1962424d308"
 ENV = {"type": "calvin", "renderer": "tiny"}
 
 
-class StandInWorld:
-    """A subtask is solved once the first values of its actions add up to 1."""
-
-    def __init__(self, use_egl):
-        self.shapes = {"static": (20, 20), "gripper": (8, 8)}
-        self.actions, self.looks = [], 0
-
-    def start(self, robot, scene):
-        self._state = robot, scene
-
-    def begin_subtask(self):
-        self._effort = 0
-
-    def step(self, action):
-        self.actions.append(action)
-        self._effort += np.hstack(action)[0]
-
-    def has_solved(self, subtask):
-        return self._effort >= 1
-
-    def state(self):
-        return self._state
-
-    def look(self, camera):
-        self.looks += 1
-        return np.zeros((*self.shapes[camera], 3), np.uint8), np.ones(self.shapes[camera], np.float32)
-
-    def close(self):
-        pass
-
-
 @pytest.fixture
 def worlds(monkeypatch):
-    made = []
-    monkeypatch.setattr(player, "World", lambda use_egl: made.append(StandInWorld(use_egl)) or made[-1])
-    monkeypatch.setattr(installed, "versions", lambda python: {"calvin_env": installed.FIXED, "pybullet": "3"})
-    return made
+    return stand_in_for_calvin(monkeypatch)
 
 
 class Picky:

@@ -1,7 +1,7 @@
 """What every adapter must do, and the example plugin as its guide installs it."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -11,10 +11,12 @@ from bench import forks
 from bench.standins import ROOT, Toy
 from quickroll import QuickrollError
 from quickroll.benchmarks.registry import open_benchmark
+from quickroll.interfaces.records import Staged
 from quickroll.process.vulkan import choose_vulkan
 from quickroll.settings.experiment import canonical
 from tests.support.guests import guest_python
 from tests.support.processes import cli
+from tests.support.stand_ins import STAND_INS
 
 SMALL = {"observation_height": 64, "observation_width": 96}
 FOGGY = 1801  # Its noise draws random numbers.
@@ -29,6 +31,8 @@ ADAPTERS = {
     "aloha": {},
     "gym": {"task": "Hopper-v5", "render_camera": True, "width": 48, "height": 32},
     "maniskill": {"task": "PickCube-v1"},
+    "calvin": {"task": "0,1", "renderer": "tiny"},
+    "simpler": {"task": "carrot"},
     "slider": {"discover_packages_path": "tests.support.plugin"},
 }
 
@@ -52,6 +56,8 @@ def scene(request, reacher_site):
             flags["python"] = guest_python("py312")
             for name, value in choose_vulkan().environment.items():
                 patch.setenv(name, value)
+        if request.param in STAND_INS:
+            STAND_INS[request.param](patch)
         benchmark = open_benchmark(flags)
         simulator = benchmark.simulator(benchmark.tasks()[0])
         yield benchmark, simulator
@@ -62,7 +68,10 @@ def observe(simulator):
     return simulator.state() | {camera: simulator.render(camera) for camera in simulator.cameras}
 
 
-def trace(simulator, index, look_every_step=False):
+def trace(scene, index, look_every_step=False):
+    benchmark, simulator = scene
+    if isinstance(benchmark.tasks()[0], Staged):  # Each start is a task of its own.
+        simulator.vary(benchmark.tasks()[index])
     simulator.reset(index, 1000 + index)
     first, rewards = observe(simulator), []
     kept = {key: value.copy() for key, value in first.items()}
@@ -81,14 +90,15 @@ def trace(simulator, index, look_every_step=False):
 def test_tasks_are_distinct_and_the_experiment_is_plain_data(scene):
     benchmark, _ = scene
     catalog = benchmark.catalog()
-    assert len({task.name for task in catalog}) == len(catalog)
+    # A task may be in two groups, as SimplerEnv's are, and is then the same task in both.
+    assert len({(task.group, task.name) for task in catalog}) == len(catalog)
+    assert len({replace(task, group="", id=0) for task in catalog}) == len({task.name for task in catalog})
     assert {task.name for task in benchmark.tasks()} <= {task.name for task in catalog}
     assert canonical(benchmark.experiment()) == benchmark.experiment()
 
 
 def test_an_episode_depends_on_neither_earlier_ones_nor_on_being_watched(scene):
-    _, simulator = scene
-    fresh, other, used = trace(simulator, 0), trace(simulator, 1), trace(simulator, 0, look_every_step=True)
+    fresh, other, used = trace(scene, 0), trace(scene, 1), trace(scene, 0, look_every_step=True)
     np.testing.assert_equal(used, fresh)
     assert any(not np.array_equal(other[0][key], fresh[0][key]) for key in fresh[0])
 

@@ -2,10 +2,8 @@
 
 import hashlib
 import json
-import random
 from collections import Counter
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,13 +16,12 @@ from quickroll import QuickrollError
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.benchmarks.simpler.benchmark import Simpler
 from quickroll.benchmarks.simpler.grids import cells
-from quickroll.benchmarks.simpler.portable import player
-from quickroll.interfaces.records import NO_RENDERER
 from quickroll.reports.columns import columns_of, outcomes_in
 from quickroll.results.store.folder import open_run
 from quickroll.results.summary import Summary
 from tests.support.guests import guest_python
 from tests.support.runs import evaluate_noting
+from tests.support.stand_ins import stand_in_for_simpler, wins
 
 # Of the episodes that the authors' scripts run, as `bench.sapien_loops.simpler_starts` gives them.
 OFFICIAL_STARTS = "81e518bfaad79a04a9a9837ed2b7909b48a500a52d08e147f0ff54fa8893afc5"
@@ -57,56 +54,9 @@ COLUMNS = {
 }
 
 
-def wins(env, stage, arguments):
-    """Whether the stand-in gives a variant its success for free."""
-    return random.Random(json.dumps([env, stage, arguments], sort_keys=True)).random() < 0.5
-
-
-class StandInScene:
-    """A step succeeds if its action's first value is positive, or is zero in a variant that `wins`."""
-
-    def __init__(self, start):
-        self._wins = wins(start["env"], start["stage"], start["arguments"])
-        self._texts = start["text"].split(", then ")
-
-    def step(self, action):
-        success = action[0] > 0 or (action[0] == 0 and self._wins)
-        return {}, float(success), success, False, {"episode_stats": {}}
-
-    def is_final_subtask(self):
-        return len(self._texts) == 1
-
-    def advance_to_next_subtask(self):
-        del self._texts[0]
-
-    def get_language_instruction(self):
-        return self._texts[0]
-
-
-class StandInPlayer(player.Player):
-    """Its `step` is the real one."""
-
-    def __init__(self, may_terminate, device):
-        self._may_terminate = may_terminate
-        self._progress = SimpleNamespace(measures=lambda info: {"grasped": False})
-
-    def reset(self, index, seed):
-        self._env, high = StandInScene(self._start), np.ones(7 + self._may_terminate)
-        return {"cameras": {}, "low": -high, "high": high, "fps": 3, "prompt": self._env.get_language_instruction()}
-
-    def state(self):
-        return {"agent_pos": np.zeros(8, np.float32)}
-
-    def close(self):
-        pass
-
-
 @pytest.fixture
 def stand_in(monkeypatch):
-    monkeypatch.setattr("quickroll.benchmarks.simpler.simulator.Player", StandInPlayer)
-    monkeypatch.setattr(Simpler, "versions", lambda self: dict.fromkeys(self.packages, "0"))
-    monkeypatch.setattr(Simpler, "choose_renderer", lambda *_: NO_RENDERER)
-    monkeypatch.setattr(Simpler, "prepare_tasks", lambda *_: None)
+    stand_in_for_simpler(monkeypatch)
 
 
 def evaluate(policy, task, steps, output_dir="run", **env):
