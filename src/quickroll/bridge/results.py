@@ -1,5 +1,6 @@
 """What LeRobot's own results leave unsaid."""
 
+LIBEROS = ("libero", "libero_plus", "libero_pro")  # As values of --env.type.
 LIBERO_INIT_STATES = 50
 
 

@@ -1,7 +1,7 @@
 """The flags that a command implies without naming them, and those that it names to no effect."""
 
-from quickroll.benchmarks.libero.benchmark import Libero
-from quickroll.benchmarks.registry import BUILT_IN, benchmark_name, open_benchmark
+from quickroll.benchmarks.registry import benchmark_class, benchmark_name, open_benchmark
+from quickroll.bridge.results import LIBEROS
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.notices import Notify
 from quickroll.policies.checkpoint import Checkpoint
@@ -23,13 +23,12 @@ def with_implied_flags(settings: Settings, notify: Notify) -> Settings:
     from quickroll.policies.servers.remote import RemoteSource
 
     with naming_the_file(settings.origins):
-        kind = BUILT_IN.get(benchmark_name(settings.env))
-        libero = open_benchmark(settings.env) if kind and issubclass(kind, Libero) else None
-        if not isinstance(libero, Libero):  # A served one is LeRobot's own, which has no protocols.
+        # A served one is LeRobot's own, which has no protocols.
+        if benchmark_name(settings.env) not in LIBEROS or (libero := open_benchmark(settings.env)).is_lerobots_own:
             return settings
         flags = {name: value for name, value in settings.policy.items() if name != "type"}
         implied = RemoteSource(flags, {}).libero_flags(notify)
-    if not (libero.init_states and libero.hard_reset):  # These rule out the protocol's sequence of fixtures.
+    if not all(map(libero.experiment().get, ("init_states", "hard_reset"))):  # They rule out its sequence of fixtures.
         implied["fixture_seed"] = "null"
     return settings.changed({f"env.{name}": value for name, value in implied.items() if settings.env.get(name) is None})
 
@@ -41,7 +40,7 @@ def with_its_environment(settings: Settings) -> Settings:
         return settings
     python = settings.policy.get("python") or settings.env.get("python")
     (task,) = open_benchmark({"type": "robomimic", "checkpoint": str(file)}, only_to_list=True).tasks()
-    kind = "mimicgen" if task.name in (one.name for one in BUILT_IN["mimicgen"]().catalog()) else "robomimic"
+    kind = "mimicgen" if task.name in (one.name for one in benchmark_class("mimicgen")().catalog()) else "robomimic"
     implied = {"env.type": kind, "env.checkpoint": str(file), "env.python": python, "policy.python": python}
     given = {name for name, value in settings.flags.items() if value is not None}
     settings = settings.changed({name: value for name, value in implied.items() if value and name not in given})

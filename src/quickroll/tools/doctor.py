@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from packaging.version import Version
 
+from quickroll.benchmarks.proxy import GuestBenchmark
 from quickroll.benchmarks.registry import BUILT_IN, benchmark_class, benchmark_name, fast_path_names, open_benchmark
 from quickroll.bridge.versions import version_warning
 from quickroll.interfaces.errors import QuickrollError, describe, install_command
@@ -124,7 +125,7 @@ def _try_benchmark(name: str, benchmark: Benchmark, usual: Renderer | None) -> I
     versions = benchmark.versions()
     if missing := [package for package in benchmark.packages if package not in versions]:
         advice = ""
-        if hasattr(benchmark, "python"):
+        if isinstance(benchmark, GuestBenchmark):
             advice = f"; to check another Python, pass --env.type={name} --env.python=PATH"
         elif name in BUILT_IN:
             advice = ": " + install_command(f"quickroll[{name.partition('_')[0]}]")

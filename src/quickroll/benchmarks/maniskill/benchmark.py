@@ -49,7 +49,6 @@ class ManiSkill(GuestBenchmark):
 
     Attributes:
         task: ManiSkill's ids, separated by commas, such as `PickCube-v1,StackCube-v1`.
-        python: The Python that has ManiSkill, as a path or a command. By default it is this one.
         control_mode: One of the robot's controllers, such as `pd_ee_delta_pose`. By default it is the task's own,
             which for the Panda is `pd_joint_delta_pos`.
         obs_mode: `rgb` gives the cameras and what the robot knows. `state` gives no camera, and the objects' poses.

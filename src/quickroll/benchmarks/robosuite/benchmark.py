@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from quickroll.benchmarks.gym.simulator import GymSimulator, Rules
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS
-from quickroll.benchmarks.proxy import hold, versions_in
+from quickroll.benchmarks.proxy import GuestBenchmark, hold
 from quickroll.benchmarks.robosuite.portable.player import RobosuitePlayer, Setup
 from quickroll.interfaces.errors import MAX_STEPS, QuickrollError, require_range, unknown
 from quickroll.interfaces.records import Array, Step, Task
 from quickroll.interfaces.scoring import SUCCESS_ONCE, Scoring
-from quickroll.interfaces.simulation import Benchmark, Simulator
+from quickroll.interfaces.simulation import Simulator
 from quickroll.settings.flags import comma_list
 
 OWN_TASKS = (
@@ -42,12 +42,11 @@ class Spec(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Robosuite(Benchmark):
+class Robosuite(GuestBenchmark):
     """robosuite's own tasks. It has no one protocol, so give the robot, controller and step limit of your paper.
 
     Attributes:
         task: The tasks' names, separated by commas.
-        python: The Python that has the simulator, as a path or a command. By default it is this one.
         robot: A robot such as `Sawyer`, or two separated by a comma, in place of the task's own.
         controller: A controller such as `JOINT_VELOCITY`, in place of `OSC_POSE`.
         control_mode: Whether an arm's action is `relative` to its present pose, or `absolute`.
@@ -62,7 +61,6 @@ class Robosuite(Benchmark):
     """
 
     task: str = "Lift"
-    python: str | None = None
     robot: str = ""
     controller: str = ""
     control_mode: Literal["relative", "absolute"] = "relative"
@@ -187,9 +185,6 @@ class Robosuite(Benchmark):
     def scoring(self) -> Scoring:
         columns = [SUCCESS_ONCE] if self.success_at == "last step" else []
         return Scoring(bounds=dict.fromkeys(columns, (0, 1)), columns=columns, success_at=self.success_at)
-
-    def versions(self) -> dict[str, str]:
-        return versions_in(self.python, self.packages)
 
     def conditions(self) -> list[str]:
         if not self.protocol_of:

@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from quickroll.bridge.results import LIBERO_INIT_STATES
+from quickroll.bridge.results import LIBERO_INIT_STATES, LIBEROS
 from quickroll.interfaces.notices import WARNING_PREFIX, Notice, warning
 from quickroll.interfaces.records import Task
 from quickroll.interfaces.scoring import MAX_REWARD, Scoring
@@ -30,7 +30,6 @@ PERTURBATIONS = ["camera", "robot", "object", "position", "language", "goal", "l
 UNVERIFIED_POLICIES = {"python": "a Python policy may have changed", "remote": "its server may hold other weights"}
 DECLARATIONS = ["method", "output", "reset", "stateless", "observations"]  # Of a Python policy. They were guessed.
 SCORED_UNDER_GUESSES = "an earlier quickroll guessed how to run its environment"
-LIBEROS = ("libero", "libero_plus", "libero_pro")
 
 
 def is_older(store: Path) -> bool:
