@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from quickroll import QuickrollError
 from tests.support.processes import TOY, cli, require, stored, wait_for
-from tests.support.runs import contents, toy_run
+from tests.support.runs import command, contents, toy_run
 
 CONFIG = """
 ClusterName=test
@@ -90,3 +91,29 @@ def test_a_study_is_submitted_whole_and_its_merges_have_a_time_limit(launch):
     assert submitter.wait() == 0, submitter.output()
     assert contents("out/steps-9_seed-1000") == contents(toy_run("clean", env={"steps": 9}, n_episodes=3))
     assert Path("out/study.html").exists()
+
+
+def test_what_a_checkpoint_names_on_the_hub_is_fetched_before_it_is_submitted(own_checkpoint, monkeypatch, capsys):
+    fetched = {}
+
+    def snapshot_download(repository, revision, allow_patterns):
+        if repository == "gated/encoder":
+            raise OSError("401")
+        fetched.setdefault((repository, revision), []).extend(allow_patterns)
+        return own_checkpoint / "nothing"
+
+    def edit(name, change):
+        change(saved := json.loads((own_checkpoint / name).read_text()))
+        (own_checkpoint / name).write_text(json.dumps(saved))
+
+    step = {"registry_name": "tokenizer_processor", "config": {"tokenizer_name": "some/tokenizer@abc"}}
+    names = {"vlm_model_name": "some/vlm", "text_encoder_name": "gated/encoder", "pretrained_path": "its/base"}
+    edit("policy_preprocessor.json", lambda saved: saved["steps"].append(step))
+    edit("config.json", lambda saved: saved.update(names))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(QuickrollError, match="needs `sbatch`"):
+        command("eval", f"--policy.path={own_checkpoint}", "--env.type=toy", "--backend=slurm")
+    weights = {part: {"*.safetensors", "*.bin"} & set(patterns) for part, patterns in fetched.items()}
+    assert weights == {("some/tokenizer", "abc"): set(), ("some/vlm", None): {"*.safetensors", "*.bin"}}
+    assert "gated/encoder cannot be fetched" in "".join(capsys.readouterr())

@@ -272,6 +272,9 @@ class PolicySource(ABC):
     def check(self, benchmark: Benchmark, sample: Callable[[], EnvSpec | None]) -> None:  # noqa: B027
         """Refuse what `load` would, as far as that shows without the weights."""
 
+    def download(self, notify: Notify) -> None:  # noqa: B027
+        """Fetch all else that `load` would, for a machine that shares this one's files and has no network."""
+
     def locating_flags(self) -> dict[str, str]:
         """The `--policy.*` flags that find this very policy again, from any working folder."""
         return {}

@@ -17,7 +17,8 @@ from quickroll.bridge.configs import PLUGIN_FLAG, policy_config
 from quickroll.bridge.families import family_of
 from quickroll.bridge.imports import import_lerobot, load_plugin
 from quickroll.bridge.versions import require_lerobot
-from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.errors import QuickrollError, describe
+from quickroll.interfaces.notices import Notice, Notify, warning
 from quickroll.interfaces.runner import PolicySource
 from quickroll.policies import hub
 from quickroll.process.files import file_hash, read_at_most
@@ -244,6 +245,19 @@ class Checkpoint(PolicySource):
 
     def on_its_own_card(self) -> "Checkpoint":
         return replace(self, overrides=self.overrides | {"device": "cuda"}) if self.is_pinned_to_a_card else self
+
+    def download(self, notify: Notify) -> None:
+        config = experiment_settings(with_overrides(self.saved, self.overrides, "policy."))
+        parts = hub.named_parts(config, reads_weights=config.get("load_vlm_weights") is not False)
+        for step in self._steps:
+            parts = hub.named_parts(step.get("config", {}), reads_weights=False) | parts
+        for reference, with_weights in parts.items():
+            notify(Notice(f"Fetching {reference}, which the checkpoint names, for nodes without a network."))
+            try:
+                hub.download_part(reference, with_weights)
+            except Exception as error:  # The policy may never read it, or the nodes may have it.
+                advice = "so a node without a network may not load the policy. Check `hf auth login`"
+                notify(warning(f"{reference} cannot be fetched, {advice}. {describe(error).splitlines()[0]}", "advice"))
 
     def locating_flags(self) -> dict[str, str]:
         return {} if self.hub_origin else {self.foreign_flag or "path": str(self.folder)}

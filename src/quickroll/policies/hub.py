@@ -2,14 +2,19 @@
 
 import os
 import re
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from quickroll.interfaces.errors import QuickrollError, describe
 from quickroll.settings.decoding import as_path
 
 INSIDE_A_TRAINING_RUN = ("", "pretrained_model", "last/pretrained_model", "checkpoints/last/pretrained_model")
 NOT_NEEDED = ["*.mp4", "*.gif", "*.png", "*.jpg", "*.md", "checkpoints/*", "training_state/*"]
+NAMES_A_PART = re.compile(r"tokenizer|processor|vlm|model|encoder|pretrained|checkpoint")
+READS_NO_WEIGHTS = re.compile(r"(?<!action_)tokenizer|processor")
+SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
 
 
 def is_repository(path: str) -> bool:
@@ -53,3 +58,23 @@ def download(repository: str, revision: str) -> Path:
     if not (folder / "config.json").is_file():
         raise QuickrollError(f"The Hub repository {repository} has no config.json, so it is not a LeRobot checkpoint.")
     return folder
+
+
+def named_parts(settings: Mapping[str, Any], reads_weights: bool) -> dict[str, bool]:
+    """The tokenizers and backbones on the Hub that these settings name, each with whether its weights may be read."""
+    parts: dict[str, bool] = {}
+    for name, value in settings.items():
+        if NAMES_A_PART.search(name) and isinstance(value, str) and is_repository(value.partition("@")[0]):
+            parts[value] = parts.get(value) or (reads_weights and not READS_NO_WEIGHTS.search(name))
+    return parts
+
+
+def download_part(reference: str, with_weights: bool) -> None:
+    """Put a tokenizer or a backbone into the Hub's cache. `reference` is REPOSITORY or REPOSITORY@REVISION."""
+    from huggingface_hub import snapshot_download
+
+    repository, _, revision = reference.partition("@")
+    snapshot = partial(snapshot_download, repository, revision=revision or None)
+    folder = Path(snapshot(allow_patterns=[*SMALL_FILES, "*.safetensors"] if with_weights else SMALL_FILES))
+    if with_weights and not any(folder.rglob("*.safetensors")):
+        snapshot(allow_patterns=["*.bin", "*.pt", "*.pth"])

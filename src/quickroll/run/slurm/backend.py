@@ -30,6 +30,7 @@ def run_on_slurm(plans: Sequence[Plan], progress: Progress, publish: Publish) ->
             progress.notice(notice)
         plan.benchmark.prepare()  # Compute nodes often have no network.
         plan.benchmark.prepare_tasks(list(plan.request.distinct()))
+        plan.source.download(progress.notice)
     lacking = []
     for plan, admission in zip(plans, admissions, strict=True):
         if admission.discards:
