@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from quickroll.api.evaluation import Session, evaluate
+    from quickroll.api.figures import Table, plot, table
     from quickroll.api.runs import Episode, Run, compare, load
     from quickroll.interfaces.errors import QuickrollError
     from quickroll.interfaces.policy import Policy
@@ -25,10 +26,13 @@ __all__ = [
     "Session",
     "Simulator",
     "Step",
+    "Table",
     "Task",
     "compare",
     "evaluate",
     "load",
+    "plot",
+    "table",
 ]
 
 _HOMES = {
@@ -45,6 +49,9 @@ _HOMES = {
     "Task": "interfaces.records",
     "evaluate": "api.evaluation",
     "load": "api.runs",
+    "plot": "api.figures",
+    "table": "api.figures",
+    "Table": "api.figures",
 }
 
 

@@ -42,8 +42,13 @@ def study(tmp_path_factory):
     return folder / "study"
 
 
+def cell(study, skill):
+    (folder,) = study.glob(f"*_skill-{skill}_seed-1000")
+    return folder
+
+
 def rates(study, method):
-    runs = (quickroll.load(study / f"skill-{skill}_seed-1000") for skill in SKILLS[method])
+    runs = (quickroll.load(cell(study, skill)) for skill in SKILLS[method])
     return [run.info["overall"]["pc_success"] for run in runs]
 
 
@@ -58,7 +63,7 @@ def test_a_named_row_has_the_mean_and_the_spread_of_its_training_seeds(study, co
         assert float(line["sd_over_seeds"]) == pytest.approx(statistics.stdev(own), abs=1e-3)
     assert "over 3 policies" in command("table", study)
     markdown = command("table", study, "--format=Markdown", "--training_seeds")
-    for words in ("over 3 training seeds", "360 episodes a row", "Welch's t-test", "5% level", "| ≈ ", "| **"):
+    for words in ("over 3 training seeds", "360 episodes a row", "Welch's t-test", "5% level", "† |", "| **"):
         assert words in markdown
 
 
@@ -69,8 +74,8 @@ def test_evaluation_seeds_are_called_that(command):
 
 
 def test_rows_are_named_on_the_command_line(study, command):
-    weak, strong = f"{study}/skill--*", f"{study}/skill-0.31_seed-1000,{study}/skill-0.33_seed-1000"
-    shutil.copytree(study / "skill-0.2_seed-1000", "other")
+    weak, strong = f"{study}/Baseline_*", f"{study}/Ours_skill-0.31_seed-1000,{cell(study, 0.33)}"
+    shutil.copytree(study / "Ours_w_o_history_skill-0.2_seed-1000", "other")
     output = command("table", "--row", f"k=1={weak}", f"--ROW=Ours, tuned={strong}", "other", "--format=csv")
     assert [(line["method"], line["n_seeds"]) for line in lines(output, "Mean")] == [
         ("k=1", "3"),
@@ -133,14 +138,14 @@ def test_compare_takes_a_rows_training_seeds(study, command):
     assert result["overall"]["scores"] == pytest.approx([statistics.mean(weaker), statistics.mean(ours)])
     assert result["overall"]["p_value"] == pytest.approx(ttest_ind(weaker, ours, equal_var=False).pvalue)
     assert result["verdict"] == "These policies cannot tell A and B apart."
-    assert "B is better than A" in command("compare", f"{study}/skill--*", study / "Ours")
+    assert "B is better than A" in command("compare", f"{study}/Baseline_*", study / "Ours")
     assert "holds several rows" in command("compare", study, study / "Ours", status=2)
     assert "Unknown run or row" in command("compare", study / "Theirs", study / "Ours", status=2)
 
 
 def test_every_kind_of_table_compiles_and_fits_the_page(study, command):
     require(shutil.which("pdflatex"), "pdflatex is not on the PATH")
-    single = [f"--row={name}={study}/skill-{own[0]}_seed-1000" for name, own in SKILLS.items()]
+    single = [f"--row={name}={cell(study, own[0])}" for name, own in SKILLS.items()]
     tables = [
         command("table", study, "--booktabs", "--label", "tab:libero"),
         command("table", study, "--format=latex", "--baseline=Baseline"),

@@ -32,7 +32,7 @@ def test_a_studys_cells_are_ordinary_runs_and_its_seeds_share_no_episode(checkpo
         "--vary=policy.n_action_steps=2, 4",
     ]
     output = cli(*command, "--seeds=2", "--eval.n_episodes=4", "--eval.video=none", "--output_dir=out")
-    assert re.search(r"right +4 +[*~] \d+\.\d ± ", output)
+    assert re.search(r"right +4 +(\* )?\d+\.\d ± ", output)
     cells = json.loads(Path("out/study.json").read_text())["cells"]
     assert [cell["seed"] for cell in cells] == [1000, 1_001_000] * 4
     for cell in cells[1::3]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from quickroll.studies.sweep import whole_checkpoints
+from quickroll.studies.training_runs import whole_checkpoints
 from tests.support.processes import cli, wait_for
 from tests.support.runs import contents, toy_run
 

@@ -16,7 +16,7 @@ from quickroll.interfaces.records import Array, Outcome, Task, Variant
 from quickroll.interfaces.simulation import Benchmark
 from quickroll.reports.comparability import read_varied
 from quickroll.reports.compare import comparison
-from quickroll.reports.compare.sides import Side, read_side, side_from
+from quickroll.reports.compare.sides import Side, one_row, read_side, side_from
 from quickroll.reports.compare.verdicts import as_data, comparison_table
 from quickroll.reports.eval_info import eval_info
 from quickroll.reports.layout import as_html
@@ -28,6 +28,7 @@ from quickroll.results.summary import BREAKDOWNS, Summary
 from quickroll.settings.decoding import as_path
 from quickroll.settings.experiment import DETAILS
 from quickroll.settings.flags import flatten
+from quickroll.tools.published_gap import published_side, reproduction
 
 
 @dataclass
@@ -286,6 +287,8 @@ def compare(
     Each side is a `Run`, a run's folder or an `eval_info.json`. It may also be a list of runs or folders, which are
     the repeats of one method. If the sides differ in a condition, such as the step limit, there is a verdict only if
     their study varied it, if they are known to be one policy, or if `vary` names it, as in `vary=["max_steps"]`.
+    One side may be a published figure, such as `"published.yaml/OpenVLA"` or `"76.5%/500"`. The result then has
+    `within_sampling_error`, `departures` and `tasks` in place of `better` and `per_task`.
 
     Returns:
         A dictionary in which `first` is "A" and `second` is "B". `better` is one of the two, or None if the episodes
@@ -309,6 +312,13 @@ def compare(
             ",".join(str(run.output_dir) for run in runs), [entry_of(run._summary) for run in runs], varied
         )
 
+    for cited, own in ((first, second), (second, first)):
+        if isinstance(cited, str | os.PathLike) and (paper := published_side(os.fspath(cited))):
+            side = read(own)
+            against = reproduction(paper, side.label, one_row(side.label, side.entries, varied))
+            data = _ComparisonData(against.as_data())
+            data.html = as_html(against.table())
+            return data
     result = comparison.compare(read(first), [read(second)], varied)[0]
     data, table = _ComparisonData(as_data(result)), comparison_table(result)
     table.notes += [f"A is {result.first.label}, and B is {result.second.label}.", *data["conditions"], *data["notes"]]

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from argparse import Namespace
 from collections.abc import Iterable
 
 from quickroll.cli.display import Display, say, show
@@ -25,6 +26,7 @@ from quickroll.reports.compare.verdicts import (
 )
 from quickroll.settings.experiment import list_differences
 from quickroll.tools.comparison_videos import write_comparison_page
+from quickroll.tools.published_gap import Reproduction, read_reproduction
 
 WORSE_STATUS = 1
 
@@ -36,6 +38,8 @@ def run(arguments: list[str]) -> int:
     require_range("--fail-if-worse", gate or 0, 0, 10**9)
     if page and (len(paths) > 2 or page.is_dir() or page.suffix.lower() not in (".html", ".htm")):
         raise QuickrollError("--output takes a file ending in .html, and makes a page of two runs.")
+    if against := read_reproduction(list(map(str, paths)), varied):
+        return _report(against, options)
     first, *others = (read_side(str(path), varied) for path in paths)
     comparisons = compare(first, others, varied)
     if options.json:
@@ -54,6 +58,20 @@ def run(arguments: list[str]) -> int:
         print(printable(f"Failed: {', '.join(worse)} is shown to be worse by more than {margin}."), file=sys.stderr)
         return WORSE_STATUS
     return 0 if all(comparison.complete for comparison in comparisons) else INCOMPLETE_STATUS
+
+
+def _report(against: Reproduction, options: Namespace) -> int:
+    if options.output:
+        raise QuickrollError("--output plays the episodes of two runs, and a published figure has none. Drop it.")
+    if options.json:
+        print(json.dumps([against.as_data()], indent=2))
+    else:
+        show(against.table(), whole=True)
+    gate, interval = options.fail_if_worse, against.overall.interval()
+    if gate is not None and interval and against.metric.scale * interval[1] < -gate:
+        print(printable(f"Failed: {against.label} is shown to be worse by more than {gate:g}."), file=sys.stderr)
+        return WORSE_STATUS
+    return 0 if against.complete else INCOMPLETE_STATUS
 
 
 def _print(comparison: Comparison) -> None:

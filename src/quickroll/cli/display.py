@@ -14,7 +14,7 @@ from rich.progress import Progress as Bar
 from rich.text import Text
 
 from quickroll.interfaces.notices import Notice, printable
-from quickroll.reports.layout import TextTable
+from quickroll.reports.layout import TIED, TextTable
 from quickroll.reports.progress import ProgressLine
 
 LINE_SECONDS = 5
@@ -63,7 +63,7 @@ def show(table: TextTable, whole: bool = False) -> None:
     for number in table.numbers:
         drawn.add_column(printable(number), justify="right", no_wrap=True)
     for row in table.rows:
-        cells = table.written(row, printable, {"best": "* {}", "tied": "~ {}"})
+        cells = table.written(row, printable, {"best": "* {}", "tied": "{}" + TIED})
         drawn.add_row(*map(_Label, cells[:n_labels]), *map(Text, cells[n_labels:]), style="bold" if row.bold else None)
     screen = console()
     if whole:

@@ -131,7 +131,7 @@ command = Command(
 command.repeated(
     "--vary=FLAG=A,B",
     "Vary a policy or env flag, rename_map, tf32, eval.latency or eval.max_episode_steps. Repeat it for more flags. "
-    "Put a list in brackets, and a text with commas in quotes.",
+    "A path may have wildcards. Put a list in brackets, and a text with commas in quotes.",
 )
 command.describe("--seeds=N", "Run each setting with N seeds that share no episode.")
 command.describe(
@@ -142,43 +142,81 @@ _add_stop_rule(command, "setting")
 
 command = Command(
     "sweep",
-    "Score every checkpoint of a lerobot-train run, and name the best.",
-    "TRAIN_DIR --env.type=metaworld --env.task=easy",
-    OTHER_FLAGS,
+    "Score every checkpoint of one or several training runs.",
+    "'runs/{method}/seed_{seed}/step_{step}.pt' --policy.entry=my.py:Policy --policy.weights={checkpoint} "
+    "--env.type=metaworld",
+    f"{OTHER_FLAGS} A checkpoint is passed as --policy.path, or in the --policy.* flags that hold {{checkpoint}}.",
     RUN_FLAGS,
 )
-command.paths("folder", None, "The training run's folder.")
-command.flag("--watch", bool, "Keep waiting for new checkpoints until the last training step.")
+command.paths(
+    "patterns",
+    "*",
+    "A lerobot-train folder, or a pattern for such folders or for any checkpoints, with * and with {method}, {seed} "
+    "and {step}.",
+)
+command.repeated("--row=NAME=PATTERN", "Name a method whose repeats are the training runs that this pattern matches.")
+command.flag("--watch", bool, "Keep waiting for lerobot-train's checkpoints until the last training step.")
 _add_stop_rule(command, "checkpoint")
 
+
+def _add_runs(command: Command, thing: str) -> None:
+    """What `table` and `plot` share. A `thing` is a row or a curve."""
+    command.paths("folders", "*", "Runs, studies, sweeps, or folders that lerobot-eval wrote.")
+    command.repeated(
+        "--row=NAME=A,B",
+        f"Make one named {thing} of these runs, as in --row 'Ours=runs/ours_*'. Policies that ran the same tasks are "
+        "its repeats, and those that ran other suites fill in those suites. Repeat it for more.",
+    )
+    command.flag("--training_seeds", bool, f"Say in the caption that the policies of each {thing} are training seeds.")
+    command.repeated("--vary=NAME,NAME", "Compare the runs although they differ in these conditions.")
+    command.flag("--all", bool, ALL)
+    command.flag("--metric=NAME", str, "Show success, return, max reward, progress or another measure.")
+    command.flag("--step=STEP", str, "Take each training run's last checkpoint, that of this step, or the best.")
+    command.repeated("--rename=NAME=TEXT", "Show any name as this text, as in --rename libero_10=Long.")
+    command.repeated("--latex=NAME=LATEX", r"Write any name as this LaTeX, as in --latex 'pi0=$\pi_0$'.")
+    command.repeated("--order=A,B", f"Put these {thing}s first.")
+
+
 command = Command("table", "Print a table for a paper, from runs, studies or sweeps.", "FOLDER [FOLDER ...]")
-command.paths("folders", "*", "Runs, studies or sweeps.")
-command.repeated(
-    "--row=NAME=A,B",
-    "Make one named row of these runs, as in --row 'Ours=runs/ours_*'. Policies that ran the same tasks are its "
-    "repeats, and those that ran other suites fill other columns. Of one training run's checkpoints, only the last "
-    "counts. Repeat it for more rows.",
-)
-command.flag("--training_seeds", bool, "Say in the caption that the policies of each row are training seeds.")
-command.repeated(
-    "--vary=NAME,NAME", "Mark the best although the runs differ in these conditions, such as env.control_mode."
-)
-command.flag("--all", bool, ALL)
+_add_runs(command, "row")
 command.flag("--format=FORMAT", Literal["text", "markdown", "latex", "csv"], "Print text, markdown, latex or csv.")
+command.flag("--output=FILE", Path, "Write to this file. Its ending (.tex, .md or .csv) chooses the format.")
 command.flag("--by=COLUMN", str, "Have a column for each group, task, perturbation or difficulty.")
-command.flag("--metric=NAME", str, "Show success, return, max reward, progress or another measure.")
+command.repeated("--columns=A,B", "Show only these columns, in this order.")
 command.flag("--baseline=ROW", str, "Add each row's difference from this row, and mark it where it is significant.")
+command.flag("--published=FILE", Path, "Add the rows of published figures in this YAML file, marked as cited.")
+command.flag("--decimals=N", int, "Print each figure with this many decimals.")
+command.flag("--marks", bool, "Mark the best and those tied with it. --marks=false leaves that out.", default=True)
+command.flag("--caption=TEXT", str, "Use this caption.")
+command.flag("--latex_caption=LATEX", str, "Use this caption, which is LaTeX.")
 command.flag("--booktabs", bool, "Use the rules of LaTeX's booktabs package.")
 command.flag("--label=LABEL", str, "Give the LaTeX table this label.")
 
 command = Command(
+    "plot", "Draw each method's score against the training step or a varied flag.", "FOLDER --output=curve.pdf"
+)
+_add_runs(command, "curve")
+command.flag("--output=FILE", Path, "Write to this file, which ends in .pdf, .svg or .png.")
+command.flag("--x=NAME", str, "Draw against step, or against a flag such as policy.n_action_steps.")
+command.flag("--panels", bool, "Draw a panel for each suite or other group, and one for their mean.")
+command.flag("--by=COLUMN", str, "Draw a panel for each group, task, perturbation or difficulty.")
+command.flag("--band=KIND", str, "Shade the 95%% interval (interval), the repeats' standard deviation (sd) or none.")
+command.flag("--log", bool, "Give the horizontal axis a logarithmic scale.")
+command.flag("--width=INCHES", float, "The figure's width. The default is a column's, or a page's for three panels.")
+
+command = Command(
     "compare",
-    "Compare runs with the first one, on the episodes that they share.",
+    "Compare runs with the first one on the episodes that they share, or a run with a published figure.",
     "A B [C ...]",
     "To compare methods with several repeats, give each side as a,b or as 'runs/seed_*'. "
     "The exit status is 3 if a run lacks episodes.",
 )
-command.paths("first", None, "A folder or an eval_info.json, which lerobot-eval may have written.")
+command.paths(
+    "first",
+    None,
+    "A folder or an eval_info.json, which lerobot-eval may have written. Or a published figure: FILE.yaml/ROW, "
+    "76.5%%, or 76.5%%/500 with its number of episodes.",
+)
 command.paths("others", "+", "The runs to compare with it.")
 command.flag("--json", bool, "Print the figures as JSON.")
 command.flag("--output=PAGE.html", Path, "Write a page that plays two runs side by side where they differ.")

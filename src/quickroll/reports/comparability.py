@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any
 
 from quickroll.interfaces.notices import listed
+from quickroll.reports.imported import ImportedRun
 from quickroll.reports.table.finding import Entry
 from quickroll.results.identity import task_differences, task_terms
 from quickroll.results.summary import Summary
@@ -29,6 +30,7 @@ CHOOSE_A_SIMULATOR = {"env.type", "env.task", "env.entry", "env.python", "env.re
 
 def run_differences(first: Sequence[Summary], second: Sequence[Summary]) -> Differences:
     """Find each setting of which the sides hold other values on some task that both ran. Several values are a list."""
+    first, second = ([run for run in side if not isinstance(run, ImportedRun)] for side in (first, second))
     terms = {run: _task_terms(run) for run in (*first, *second)}
     shared: dict[tuple[tuple[Summary, ...], ...], list[str]] = {}
     for task in dict.fromkeys(task for run in first for task in terms[run]):
@@ -68,9 +70,10 @@ def conditions_among(settings: Iterable[str]) -> list[str]:
     return [name for name in dict.fromkeys(names) if name.partition(".")[0] not in NO_CONDITIONS]
 
 
-def policy_settings_among(settings: Iterable[str]) -> list[str]:
+def policy_settings_among(settings: Iterable[str], runs: Iterable[Summary] = ()) -> list[str]:
     """Apart from the weights. If the family differs, so does every setting of it, and only the family is named."""
-    own = [name for name in settings if name.startswith("policy.") and not name.startswith(WEIGHTS)]
+    files = {f"policy.{name}" for run in runs for name in run.run.experiment["policy"].get("named_files", ())}
+    own = [name for name in settings if name.startswith("policy.") and not (name.startswith(WEIGHTS) or name in files)]
     return ["policy.type"] if "policy.type" in own else own
 
 
@@ -87,7 +90,7 @@ def read_varied(typed: Iterable[str]) -> frozenset[str]:
 def unchosen_differences(entries: Sequence[Entry], varied: Collection[str]) -> Iterator[tuple[Entry, Entry, list[str]]]:
     """Yield each two runs that share a task, and differ in conditions which the user did not choose to vary."""
     alike: dict[str, list[Entry]] = {}
-    for entry in entries:
+    for entry in (entry for entry in entries if not entry.is_imported):
         alike.setdefault(fingerprint([_conditions(entry.run), _task_terms(entry.run)]), []).append(entry)
     setups = [(own, _conditions(own[0].run), _task_terms(own[0].run)) for own in alike.values()]
     flags = cache(_condition_flags)

@@ -19,11 +19,11 @@ LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     '"': r"\texttt{\char34}",
     "±": r"$\pm$",
     "–": "--",
-    "≈": r"$^{\approx}$",
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
     "−": "$-$",
     "†": r"$^\dagger$",
+    "§": r"$^\S$",
     "‡": r"$^\ddagger$",
 }
 

@@ -44,7 +44,7 @@ class TextTable:
 def markdown(table: TextTable) -> str:
     lines = [list(map(escape_markdown, table.headings)), ["---"] * len(table.labels) + ["---:"] * len(table.numbers)]
     for row in table.rows:
-        cells = table.written(row, escape_markdown, {"best": "**{}**", "tied": "≈ {}"})
+        cells = table.written(row, escape_markdown, {"best": "**{}**", "tied": "{}" + TIED})
         lines.append([f"**{cell}**" if row.bold and cell else cell for cell in cells])
     grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     return "\n\n".join([grid, *map(escape_markdown, table.notes)]) + "\n"
@@ -58,7 +58,7 @@ def as_html(table: TextTable, title: str = "") -> str:
         inner = (f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in zip(sides, cells, strict=False))
         return f"""<tr{' style="font-weight:bold"' if bold else ""}>{"".join(inner)}</tr>"""
 
-    marks: dict[Mark, str] = {"best": "<b>{}</b>", "tied": "{}§"}
+    marks: dict[Mark, str] = {"best": "<b>{}</b>", "tied": "{}" + TIED}
     rows = "".join(line(table.written(row, html.escape, marks), "td", row.bold) for row in table.rows)
     grid = f"<table><thead>{line(list(map(html.escape, table.headings)), 'th')}</thead><tbody>{rows}</tbody></table>"
     heading = f"<p><b>{html.escape(title)}</b></p>" if title else ""

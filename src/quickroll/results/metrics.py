@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from quickroll.interfaces.records import PROGRESS
@@ -24,6 +24,7 @@ class Metric:
     name: str = SUCCESS
     bounds: Interval = (0, 1)
     in_percent: bool = True
+    decimals: int | None = field(default=None, compare=False)  # By default they follow from its range.
 
     @classmethod
     def named(cls, name: str, scoring: Scoring, measures: Mapping[str, float]) -> "Metric":
@@ -73,7 +74,8 @@ class Metric:
     def number(self, value: float | None, sign: str = "") -> str:
         if value is None or not math.isfinite(value):
             return "–"
-        return f"{self.scale * value:{sign}z.{1 if self.in_percent else 3 if self.span <= 1 else 2}f}"
+        usual = 1 if self.in_percent else 3 if self.span <= 1 else 2
+        return f"{self.scale * value:{sign}z.{usual if self.decimals is None else self.decimals}f}"
 
     def text(self, value: float | None) -> str:
         number = self.number(value)

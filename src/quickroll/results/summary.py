@@ -4,7 +4,7 @@ import itertools
 import math
 import shlex
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -44,14 +44,23 @@ def in_order(parts: Iterable[str], papers: Sequence[str]) -> list[str]:
 
 
 class Summary:
-    """Of `command`, by default the folder's latest; or with `everything`, of all tasks up to their last episode."""
+    """Of `command`, by default the folder's latest; or with `everything`, of all tasks up to their last episode.
+
+    `keep` narrows each task's episodes to some of those.
+    """
 
     def __init__(
-        self, run: StoredRun, shard: Shard | None = None, command: Command | None = None, everything: bool = False
+        self,
+        run: StoredRun,
+        shard: Shard | None = None,
+        command: Command | None = None,
+        everything: bool = False,
+        keep: Callable[[Task, range], range] | None = None,
     ) -> None:
         self.run = run
         self.shard = shard
         self._everything = everything
+        self._is_narrowed = bool(shard or keep)
         command = command or run.latest
         self.seed: int = run.experiment["seed"]
         stop = {} if everything else command.usage.get("stop") or {}
@@ -59,9 +68,10 @@ class Summary:
         if stop.get("size"):
             self.request = self.request.first(stop["size"], self.order)
         self.stopped_early: str = stop.get("why", "")
-        self.is_drawn = bool(self.request.sample) and not (everything or shard or stop)
+        self.is_drawn = bool(self.request.sample) and not (everything or shard or stop or keep)
         self.tasks = []
         for task, asked in self._all_stored() if everything else self.request.dealt(shard):
+            asked = keep(task, asked) if keep else asked
             scores = {index: score for index in asked if (score := run.finished.get((task.name, index)))}
             self.tasks.append(TaskResult(task, asked, scores, self.seed))
         self.members: dict[str, list[TaskResult]] = {}
@@ -82,6 +92,9 @@ class Summary:
             for index in indices
             if (task.name, index) in run.errors
         }
+
+    def narrowed(self, keep: Callable[[Task, range], range]) -> "Summary":
+        return Summary(self.run, self.shard, everything=self._everything, keep=keep)
 
     @cached_property
     def order(self) -> Order:
@@ -149,7 +162,7 @@ class Summary:
     @property
     def not_shown(self) -> int:
         """Finished episodes in the folder that were not asked for."""
-        return 0 if self.shard else len(self.run.finished) - self.overall.n
+        return 0 if self._is_narrowed else len(self.run.finished) - self.overall.n
 
     @cached_property
     def estimate(self) -> Estimate | None:

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -121,12 +122,25 @@ def _read(path: Path) -> Flags:
     content = notation.read_json(source, True) if path.suffix.lower() == ".json" else notation.read_yaml(source)
     if not isinstance(content, dict):
         raise ValueError("it must hold a mapping of flags, such as 'env: {type: metaworld}'")
+    if {"dataset", "policy"} <= content.keys() and content.keys() & {"steps", "optimizer", "offline", "training"}:
+        raise _training_config_error(path, content.get("env"))
     named = notation.without_repeats((flag_name(str(name)), value) for name, value in content.items())
     pairs = [pair for name, value in named.items() for pair in flatten({name: value}).items()]
     if misspelt := [name for name, value in pairs if name in SECTIONS and ":" in str(value)]:
         raise ValueError(f"each colon under '{misspelt[0]}' needs a space after it")
     return notation.without_repeats(
         (flag_name(name), value.strip() if isinstance(value, str) else value) for name, value in pairs
+    )
+
+
+def _training_config_error(path: Path, env: Any) -> QuickrollError:
+    trained_on = {name: env[name] for name in ("type", "task") if env.get(name)} if isinstance(env, dict) else {}
+    folder = path.parent if (path.parent / "config.json").exists() else "CHECKPOINT"
+    flags = flatten({"policy.path": folder, "env": trained_on or {"type": "BENCHMARK"}})
+    return QuickrollError(
+        f"{path} is lerobot-train's record of how a policy was trained, and --config_path takes an evaluation's flags. "
+        f"To score that policy, pass {shlex.join(to_arguments(flags))} in its place. "
+        "`quickroll sweep` scores every checkpoint of its training run."
     )
 
 

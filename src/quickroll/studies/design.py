@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from typing import Any
 
 from quickroll.interfaces.errors import MAX_EPISODES, MAX_SEED, QuickrollError, require_range
 from quickroll.interfaces.notices import count
+from quickroll.reports.labels import PATH_FLAGS
+from quickroll.reports.table.finding import matching_paths
 from quickroll.results.store.folder import read_folders
 from quickroll.results.store.study_file import StudyFile, read_study
 from quickroll.run.resuming import consented, names_a_run, require_consent
@@ -128,8 +131,20 @@ def read_variations(typed: Sequence[str]) -> dict[str, list[str]]:
             raise QuickrollError(f"--vary takes a flag and its values, as in policy.n_action_steps=5,10, not '{text}'.")
         if (name := _varying_flag(name)) in varied:
             raise QuickrollError(f"--vary names {name} twice. Give all its values in one.")
-        varied[name] = list(dict.fromkeys(items))
+        varied[name] = _expanded(name, items)
     return varied
+
+
+def _expanded(flag: str, values: Sequence[str]) -> list[str]:
+    """A path with wildcards stands for all that it matches. An `env.*` value without a slash is the benchmark's own."""
+    expanded = []
+    for value in values:
+        may_be_a_path = ("/" in value or flag.startswith("policy.")) and re.search(r"[*?]|/.*\[", value)
+        matches = matching_paths(value) if may_be_a_path else []
+        if may_be_a_path and not matches and "*" in value and flag in PATH_FLAGS:
+            raise QuickrollError(f"No path matches '{value}' in --vary {flag}. Check it with `ls -d {value}`.")
+        expanded += map(str, matches or [value])
+    return list(dict.fromkeys(expanded))
 
 
 def _saved_variations(saved: Any) -> dict[str, list[str]]:
@@ -139,7 +154,7 @@ def _saved_variations(saved: Any) -> dict[str, list[str]]:
     for name, values in _flags_in(saved).items():
         if not (items := list(map(_as_typed, values)) if isinstance(values, list) else split_values(_as_typed(values))):
             raise QuickrollError(f"Under 'vary', {name} has no values. Give them as a list, such as [5, 10].")
-        varied[name] = list(dict.fromkeys(items))
+        varied[name] = _expanded(name, items)
     return varied
 
 

@@ -97,7 +97,7 @@ def _candidates(session: Session, design: Design, folder: Path) -> tuple[list[Ce
     for label, (row, flags), (_, shown) in zip(labels, combinations, public, strict=True):
         team = []
         for seed in design.seeds:
-            name = names.get((frozenset(shown.items()), seed)) or _cell_name(shown, seed)
+            name = names.get((frozenset(shown.items()), seed)) or _cell_name(row, shown, seed)
             job_name = label + (f", seed {seed}" if design.n_seeds > 1 else "")
             own = settings.changed(flags | {"seed": seed, "output_dir": folder / name, "job_name": job_name})
             cells.append(Cell(name, shown, seed, row, list(design.varied) if row else []))
@@ -146,11 +146,12 @@ def _listed(design: Design, cells: list[Cell], folder: Path) -> Iterator[None]:
         raise
 
 
-def _cell_name(flags: dict[str, str], seed: int) -> str:
-    """A cell's folder depends on its own values alone, so that a study with more of them finds it again."""
+def _cell_name(row: str, flags: dict[str, str], seed: int) -> str:
+    """A cell's folder depends on its row and its own values alone, so that a study with more of them finds it again."""
     words = [f"{name.rpartition('.')[2]}-{_word(value)}" for name, value in sorted(flags.items())]
     name = "_".join([*words, f"seed-{seed}"])
-    return name if len(name.encode()) < 200 else f"{_mark(flags)}_seed-{seed}"
+    name = name if len(name.encode()) < 200 else f"{_mark(flags)}_seed-{seed}"
+    return f"{folder_name(row)}_{name}" if row else name
 
 
 def _word(value: str) -> str:

@@ -195,7 +195,7 @@ def _comparison(first: Side, second: Side, varied: Collection[str]) -> Compariso
     notes += dict.fromkeys(first.notes + second.notes)
     ordered = {part: parts[part] for part in (*groups, *kinds)}
     settings = run_differences(first.runs, second.runs) if first.runs and second.runs else None
-    if settings is None:
+    if settings is None or any(entry.is_imported for entry in (*first.entries, *second.entries)):
         assumed = "settings" if first.seeds and second.seeds else "seed and settings"
         notes.append(f"A bare eval_info.json holds no settings. The comparison assumes the same {assumed}.")
     conflicts = unchosen_differences([*first.entries, *second.entries], varied)

@@ -13,7 +13,7 @@ from quickroll.process.files import write_whole
 from quickroll.reports.columns import columns_of, ranked_outcomes
 from quickroll.reports.comparability import conditions_among, in_words, policy_settings_among, run_differences
 from quickroll.reports.conditions import conditions_of
-from quickroll.reports.layout import TextTable
+from quickroll.reports.layout import INCOMPLETE, TextTable
 from quickroll.reports.scores import episodes_cell, score_headings
 from quickroll.reports.table.finding import Entry
 from quickroll.reports.table.notes import INCOMPLETE_MARK, ranking_note
@@ -65,7 +65,7 @@ def curve_in(folder: Path, newest: Mapping[int, Summary], dropped: Collection[in
             notes.append(f"Step {step} is left out, because it differs in {in_words(conditions)}.")
             continue
         points[step] = summary
-        if settings := policy_settings_among(changed):
+        if settings := policy_settings_among(changed, [summary]):
             notes.append(f"Step {step} also differs in {in_words(settings)}.")
     figures = {step: ranked_outcomes([summary]) for step, summary in points.items()}
     steps, ranking = list(figures), rank(list(figures.values()))
@@ -78,7 +78,7 @@ def curve_in(folder: Path, newest: Mapping[int, Summary], dropped: Collection[in
 
 def _training(run: Summary) -> str:
     """Where `lerobot-train` saved its checkpoints, if it did."""
-    path = (Entry(run).checkpoint or [""])[0]
+    path = checkpoint.training if (checkpoint := Entry(run).checkpoint) else ""
     return path if path.endswith("/checkpoints/*") else ""
 
 
@@ -91,7 +91,7 @@ def curve_table(curve: Curve) -> TextTable:
     table = TextTable(["Step", ""], score_headings(metric))
     standing = dict.fromkeys(curve.dropped, "dropped") | dict.fromkeys(curve.tied, "tied") | {curve.best: "best"}
     for step, figure in curve.figures.items():
-        score = metric.text(figure.mean) + ("†" if figure.missing else "")
+        score = metric.text(figure.mean) + (INCOMPLETE if figure.missing else "")
         cells = episodes_cell(curve.points[step].overall, metric), score, *metric.uncertainty_cells(figure.uncertainty)
         table.add(str(step), standing.get(step, ""), *cells, bold=step == curve.best)
     if curve.best is not None:

@@ -8,9 +8,9 @@ from dataclasses import replace
 from quickroll.interfaces.records import PROGRESS
 from quickroll.reports.conditions import conditions_of
 from quickroll.reports.escaping import escape_formula
-from quickroll.reports.layout import TextTable, markdown
+from quickroll.reports.layout import INCOMPLETE, SAMPLE, TIED, TextTable, markdown
 from quickroll.reports.table.figures import Figure, PaperTable
-from quickroll.reports.table.rows import row_notes
+from quickroll.reports.table.rows import checkpoint_notes, row_notes
 from quickroll.results.metrics import Metric
 
 PLURALS = {
@@ -19,9 +19,10 @@ PLURALS = {
     "policy": "policies",
     "run": "runs",
 }
+CITED = " (cited)"
 CSV_FIELDS = (
     "group pc_success sd_over_seeds ci95_low ci95_high n_seeds n_episodes n_missing sample mark avg_progress "
-    "metric value seed_kind difference significant sd se conditions"
+    "metric value seed_kind difference significant sd se conditions cited"
 )
 
 
@@ -40,7 +41,7 @@ def score_text(figure: Figure | None) -> str:
     else:
         beside = f"({metric.uncertainty_text(outcomes.uncertainty) or '–'})"
     text = f"{metric.number(outcomes.mean)} {beside}"
-    return text + ("†" if outcomes.missing else "") + ("‡" if figure.is_sample else "")
+    return text + (INCOMPLETE if outcomes.missing else "") + (SAMPLE if figure.is_sample else "")
 
 
 def difference_text(figure: Figure | None) -> str:
@@ -50,8 +51,9 @@ def difference_text(figure: Figure | None) -> str:
     return f"[{figure.metric.number(figure.difference, '+').replace('-', '−')}{arrow}]"
 
 
-def legend(table: PaperTable, best: str = "Bold", tied: str = "≈") -> list[str]:
-    """The caption, and then the notes."""
+def caption(table: PaperTable) -> str:
+    if table.options.caption:
+        return table.options.caption
     figures = [figure for line in table.lines for figure in line.figures.values()]
     metrics = dict.fromkeys(figure.metric for figure in figures)
     what = " or ".join(f"{one.name} in percent" if one.in_percent else one.name for one in metrics) or "no score"
@@ -59,7 +61,7 @@ def legend(table: PaperTable, best: str = "Bold", tied: str = "≈") -> list[str
     for kind, plural in PLURALS.items():
         spread = [one for one in figures if one.repeat_kind == kind and one.spread is not None]
         if counts := [len(one.outcomes.repeat_means) for one in spread]:
-            parts.append(f"as the mean ± the standard deviation over {_span(counts)} {plural}")
+            parts.append(f"as the mean ± the standard deviation over {span(counts)} {plural}")
     single = {figure.metric.is_bounded for figure in figures if figure.spread is None}
     if True in single:
         parts.append("with its 95% interval in parentheses")
@@ -69,11 +71,20 @@ def legend(table: PaperTable, best: str = "Bold", tied: str = "≈") -> list[str
     sizes = [figure.outcomes.n for figure in last] or [
         sum(one.outcomes.n for one in line.figures.values()) for line in table.lines
     ]
-    episodes = "1 episode" if sizes == [1] else f"{_span(sizes)} episodes"
-    sentences = [f"{', '.join(parts)}, from {episodes}{' a row' if len(table.lines) > 1 else ''}."]
-    corrections = []
-    if any(figure.mark for figure in figures):
-        sentences.append(f"{best}: the best. {tied}: not significantly worse than any other row.")
+    episodes = "1 episode" if sizes == [1] else f"{span(sizes)} episodes"
+    return f"{', '.join(parts)}, from {episodes}{' a row' if len(table.lines) > 1 else ''}."
+
+
+def legend(table: PaperTable, best: str = "Bold") -> list[str]:
+    """The caption, what the marks mean, and then the notes."""
+    figures = [figure for line in table.lines for figure in line.figures.values()]
+    marks = {one.mark for line in table.lines for title, one in line.figures.items() if title in table.shown} - {""}
+    sentences, corrections = [], []
+    if marks:
+        sentences.append(f"{best}: the best.")
+    if "tied" in marks:
+        sentences.append(f"{TIED} Not significantly worse than any other row.")
+    if marks:
         corrections.append("all pairs of rows")
     if table.baseline:
         sentences.append(f"In brackets: the difference from {table.baseline.label}, with ↑ or ↓ if it is significant.")
@@ -83,10 +94,12 @@ def legend(table: PaperTable, best: str = "Bold", tied: str = "≈") -> list[str
             f"Significance is by {_test_name(figures)}, two-sided, at the 5% level with Bonferroni's correction over "
             f"{', and over '.join(corrections)}."
         )
-    return [" ".join(sentences), *table.notes]
+    if table.cited:
+        sentences.append(f"Cited figures are as published{', and take no part in the marks' if marks else ''}.")
+    return [caption(table), *filter(None, [" ".join(sentences)]), *table.notes]
 
 
-def _span(numbers: list[int]) -> str:
+def span(numbers: list[int]) -> str:
     return f"{min(numbers):,} to {max(numbers):,}" if len(set(numbers)) > 1 else f"{numbers[0]:,}"
 
 
@@ -98,14 +111,24 @@ def _test_name(figures: list[Figure]) -> str:
 
 
 def text_table(table: PaperTable, text: Callable[[Figure | None], str] = figure_text) -> TextTable:
-    """The last column is followed by the benchmark's other metrics, which are averaged over its episodes."""
-    last = [line.figures.get(table.columns[-1]) for line in table.lines]
-    beside = list(dict.fromkeys(metric for figure in last if figure for metric in figure.beside))
-    laid_out = TextTable(table.headings, [*table.columns, *(metric.title for metric in beside)])
-    for line, figure in zip(table.lines, last, strict=True):
-        figures = [line.figures.get(column) for column in table.columns]
-        others = (metric.text(figure.beside.get(metric) if figure else None) for metric in beside)
-        laid_out.add(*line.values, *map(text, figures), *others, marks=(one.mark if one else "" for one in figures))
+    """Cited rows come first. The benchmark's other metrics are averaged over the episodes of the overall score."""
+    laid_out = TextTable(table.headings, table.shown)
+    for cited in table.cited:
+        cells = {title: figure.text(table.options.decimals) for title, figure in cited.figures.items()}
+        overall = cited.figures.get(table.columns[-1])
+        if overall and overall.episodes:
+            cells |= {title: f"{overall.episodes:,}" for title, metric in table.beside.items() if metric is None}
+        labels = [cited.name + CITED, *[""] * len(table.headings[1:])]
+        laid_out.add(*labels, *(cells.get(title, "–") for title in table.shown))
+    scored = max((place + 1 for place, title in enumerate(table.shown) if title in table.columns), default=0)
+    for line in table.lines:
+        cells = {}
+        if last := line.figures.get(table.columns[-1]):
+            for title, metric in table.beside.items():
+                cells[title] = metric.text(last.beside.get(metric)) if metric else f"{last.outcomes.n:,}"
+        cells |= {title: text(line.figures.get(title)) for title in table.columns}
+        marks = (line.figures[title].mark if title in line.figures else "" for title in table.shown[:scored])
+        laid_out.add(*line.values, *(cells.get(title, "–") for title in table.shown), marks=marks)
     return laid_out
 
 
@@ -118,9 +141,14 @@ def as_csv(table: PaperTable) -> str:
     output = io.StringIO()
     writer = csv.DictWriter(output, [*range(len(table.headings)), *CSV_FIELDS.split()])
     writer.writerow(dict(enumerate(map(escape_formula, table.headings))) | {name: name for name in CSV_FIELDS.split()})
+    for cited in table.cited:
+        for column, paper in cited.figures.items():
+            figure = {"group": escape_formula(column), "value": round(paper.value, 4), "n_episodes": paper.episodes}
+            writer.writerow({0: escape_formula(cited.name), "cited": True, **figure})
     for line in table.lines:
         labels: dict[object, object] = dict(enumerate(map(escape_formula, line.values)))
         notes = [*conditions_of({line.label: line.row.runs}), *row_notes(line.row, line.label)]
+        notes += checkpoint_notes([(line.row, line.label)])
         labels["conditions"] = escape_formula(" ".join(notes))
         for column, figure in line.figures.items():
             writer.writerow(labels | {"group": escape_formula(column)} | _csv_fields(figure))

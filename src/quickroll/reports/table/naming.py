@@ -5,11 +5,11 @@ from typing import Any
 
 from quickroll.interfaces.observations import flatten
 from quickroll.reports.labels import PATH_FLAGS, headed, label_of, short_columns
+from quickroll.reports.table.finding import ONLY_IF_NEEDED
 from quickroll.reports.table.rows import Row
 from quickroll.settings.experiment import DETAILS
 from quickroll.settings.options import SETTING_FLAG
 
-ONLY_IF_NEEDED = ("policy.device", "env.task", "env.task_ids", "env.max_parallel_tasks", "policy.trust_remote_code")
 NEVER = ("seed", "policy.weights", "policy.named_files", DETAILS)
 MOST_HEADINGS = 6
 
@@ -20,6 +20,8 @@ def name_rows(rows: Sequence[Row]) -> dict[str, list[str]]:
         return {"method": [rows[0].name]} if rows[0].name else {"run": [_job_name(rows[0])]}
     if any(row.name for row in rows):
         return _methods(rows)
+    if any(row.entries[0].is_imported for row in rows):
+        return short_columns([{"run": str(row.runs[0].run.folder)} for row in rows])
     typed, stored = [_typed(row) for row in rows], [_stored(row) for row in rows]
     names = dict.fromkeys(name for flags in typed for name in flags)
     # A row whose command did not give a flag shows the value that it ran with.

@@ -3,14 +3,15 @@
 import itertools
 from collections.abc import Sequence
 
-from quickroll.interfaces.notices import count
+from quickroll.interfaces.notices import count, listed
 from quickroll.reports.columns import Column, results_in
 from quickroll.reports.comparability import conditions_among, in_words, run_differences
 from quickroll.reports.conditions import conditions_of
-from quickroll.reports.table.rows import Row, row_author_notes, row_notes
+from quickroll.reports.layout import INCOMPLETE, SAMPLE
+from quickroll.reports.table.rows import Row, checkpoint_notes, row_author_notes, row_notes
 from quickroll.results.stats.ranking import FEWEST_SHARED, Ranking
 
-INCOMPLETE_MARK = "† A score of the finished episodes. An interval allows for any outcome of the missing ones."
+INCOMPLETE_MARK = f"{INCOMPLETE} A score of the finished episodes. An interval allows for any outcome of the rest."
 
 
 def table_notes(rows: Sequence[tuple[Row, str]], columns: Sequence[Column]) -> list[str]:
@@ -18,12 +19,17 @@ def table_notes(rows: Sequence[tuple[Row, str]], columns: Sequence[Column]) -> l
     runs = [run for row, _ in rows for run in row.runs]
     notes = conditions_of({label: row.runs for row, label in rows})
     notes += [note for row, label in rows for note in row_notes(row, label)]
+    notes += checkpoint_notes(rows)
+    if imported := [label for row, label in rows if any(entry.is_imported for entry in row.entries)]:
+        notes.append(
+            f"The settings of {listed(imported)} were not recorded, and are taken to be the same as any other's."
+        )
     if not all(run.complete for run in runs):
         notes.append(INCOMPLETE_MARK)
     if any(run.stopped_early for run in runs):
-        notes.append("‡ A sample: a rule stopped it early, which its interval does not allow for.")
+        notes.append(f"{SAMPLE} A sample: a rule stopped it early, which its interval does not allow for.")
     if any(run.is_drawn for run in runs):
-        notes.append("‡ A stratified sample, drawn with --eval.sample.")
+        notes.append(f"{SAMPLE} A stratified sample, drawn with --eval.sample.")
     notes += _unequal_rows(rows)
     mean = columns[-1]
     if any(
@@ -67,7 +73,14 @@ def author_notes_of(rows: Sequence[tuple[Row, str]]) -> list[str]:
     groups = [frozenset(group for run in row.runs for group in run.members) for row in unnamed]
     if any(one.isdisjoint(other) for one, other in itertools.combinations(set(groups), 2)):
         author_notes.append("To make one row with a mean from a checkpoint for each suite, pass --row 'NAME=RUN,RUN'.")
-    if sum(bool(row.runs[0].run.unverifiable) for row in unnamed if not row.entries[0].cell) > 1:
+    if (
+        sum(
+            bool(row.runs[0].run.unverifiable)
+            for row in unnamed
+            if not (row.entries[0].cell or row.entries[0].is_imported)
+        )
+        > 1
+    ):
         author_notes.append(
             "Each run of a Python policy or a server has its own row, since nothing shows that two ran the same "
             "policy. --row makes them the repeats of one method."

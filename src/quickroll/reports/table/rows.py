@@ -14,7 +14,9 @@ from quickroll.results.summary import Summary
 from quickroll.settings.experiment import differences, fingerprint
 
 # What a row's repeats are known to be. Runs that nothing shows to be one policy, or several, count as several.
-type RepeatKind = Literal["evaluation seed", "policy", "run"]
+type RepeatKind = Literal["evaluation seed", "training seed", "policy", "run"]
+
+MOST_LISTED = 4
 
 
 @dataclass(eq=False)
@@ -60,6 +62,9 @@ class Row:
     def repeat_kind(self) -> RepeatKind:
         if len(policies := self.by_policy()) == 1:
             return "evaluation seed"
+        seeds = {entry.training.seed if entry.training else "" for entry in self.entries}
+        if "" not in seeds and len(seeds) == len(policies):
+            return "training seed"
         distinct = {fingerprint(runs[0].run.experiment["policy"]) for runs in policies}
         return "policy" if len(distinct) == len(policies) else "run"
 
@@ -105,7 +110,7 @@ def _row_key(entry: Entry) -> object:
 
 def _is_earlier(one: Entry, other: Entry) -> bool:
     """Checkpoints of one training run are no repeats of a method, so on each task only the last stands for it."""
-    if not (one.checkpoint and other.checkpoint) or one.checkpoint[0] != other.checkpoint[0]:
+    if not (one.checkpoint and other.checkpoint) or one.checkpoint.training != other.checkpoint.training:
         return False
     is_before = (not one.is_outdated, one.checkpoint) < (not other.is_outdated, other.checkpoint)
     return is_before and not one.run.parts("task").keys().isdisjoint(other.run.parts("task"))
@@ -152,12 +157,17 @@ def row_author_notes(row: Row, label: str) -> list[str]:
                 twice = sum(run.overall.n for run in runs) - len({key for run in runs for key in _episodes(run)})
                 once = f" {count(twice, 'episode')} that another of them holds too count once." if twice else ""
                 notes.append(f"{label} joins the runs {', '.join(str(run.run.folder) for run in runs)}.{once}")
-    if settings := policy_settings_among(row.repeat_differences):
+    if settings := policy_settings_among(row.repeat_differences, row.runs):
         notes.append(f"The policies of {label} differ in {in_words(settings)}.")
     if row.repeat_kind == "run":
         notes.append(f"Nothing shows that runs of {label} ran the same code, so each counts as a policy of its own.")
     if row.earlier:
-        notes.append(f"Left out of {label}: {', '.join(str(entry.run.run.folder) for entry in row.earlier)}.")
+        folders = [str(entry.run.run.folder) for entry in row.earlier]
+        more = f" and {len(folders) - MOST_LISTED} more" if folders[MOST_LISTED:] else ""
+        episodes = count(sum(len(entry.run.run.finished) for entry in row.earlier), "episode")
+        notes.append(
+            f"Left out of {label}: {', '.join(folders[:MOST_LISTED])}{more}. That is {episodes} of earlier checkpoints."
+        )
     return notes
 
 
@@ -166,12 +176,27 @@ def row_notes(row: Row, label: str) -> list[str]:
     notes = _seed_notes(row, label)
     if unequal := in_words(conditions_among(row.repeat_differences)):
         notes.append(f"The repeats of {label} were not evaluated under the same conditions: they differ in {unequal}.")
-    if row.earlier:
-        steps = sorted({entry.checkpoint[1] for entry in row.entries if entry.checkpoint})
-        notes.append(
-            f"{label} has the last checkpoint of each training run (step {listed(list(map(str, steps)))}), and leaves "
-            f"out {count(sum(len(entry.run.run.finished) for entry in row.earlier), 'episode')} of earlier ones."
-        )
+    return notes
+
+
+def checkpoint_notes(rows: Sequence[tuple[Row, str]]) -> list[str]:
+    """Say which checkpoint of each training run the rows have. Each row comes with its label."""
+    rules: dict[str, dict[str, str]] = {}
+    for row, label in rows:
+        if rule := next((entry.chosen for entry in row.entries if entry.chosen), "last" if row.earlier else ""):
+            steps = sorted({entry.checkpoint.step for entry in row.entries if entry.checkpoint})
+            rules.setdefault(rule, {})[label] = f"step{'s' if steps[1:] else ''} {listed(list(map(str, steps)))}"
+    notes = []
+    for rule, own in rules.items():
+        where = ", ".join(set(own.values()))
+        if len(set(own.values())) > 1:
+            where = "; ".join(f"{label}: {steps}" for label, steps in own.items())
+        sentences = {
+            "last": f"Each training run is scored at its last checkpoint ({where}).",
+            "best": f"Each training run's best checkpoint ({where}) was chosen on half of the starts, and is scored "
+            "on the other half.",
+        }
+        notes.append(sentences.get(rule, f"Each training run is scored at {where}."))
     return notes
 
 

@@ -18,11 +18,11 @@ from quickroll.results.stats.intervals import (
     Interval,
     Uncertainty,
     Z,
+    joint_interval,
     mean_interval,
     standard_deviation,
     standard_error,
     student_interval,
-    widest,
     wilson,
 )
 
@@ -163,7 +163,7 @@ class Outcomes:
             return Uncertainty((self.at_worst.interval[0], self.at_best.interval[1]))
         error = standard_error(self.by_start.weights, self.by_start.scores)
         if self.across_policies and len(means := self.repeat_means) > 1:
-            error = max(error or 0, float(means.std(ddof=1)) / math.sqrt(len(means)))
+            error = math.hypot(error or 0, float(means.std(ddof=1)) / math.sqrt(len(means)))
         return Uncertainty(None, standard_deviation(self.finished._weights, self.finished.scores), error)
 
     @cached_property
@@ -177,5 +177,7 @@ class Outcomes:
             interval = mean_interval(weights, scores, self.bounds, padding=Z**2 / 2)
         if self.across_policies and len(means := self.repeat_means) > 1:
             across = student_interval(self.mean, float(means.var(ddof=1)) / len(means), len(means) - 1)
-            return widest(interval, across, self.bounds)
+            # The policies share their starts, so their spread holds none of the luck of those. The two errors add.
+            low, high = np.clip(joint_interval(self.mean, interval, across), *self.bounds)
+            return float(low), float(high)
         return interval

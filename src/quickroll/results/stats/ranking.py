@@ -56,6 +56,15 @@ def rank(candidates: Sequence[Outcomes]) -> Ranking:
     return Ranking(leaders, [place for place in places if place not in leaders], None, partly)
 
 
+def highest(candidates: Sequence[Outcomes]) -> int | None:
+    """Return the place of the highest score on the starts that all have finished. Among equals, it is the last."""
+    finished = [candidate.finished for candidate in candidates]
+    if not len(shared := _shared_starts(finished)):
+        return None
+    means = np.array([one.on(shared).mean for one in finished])
+    return int(np.flatnonzero(means >= means.max() - EQUAL)[-1])
+
+
 def is_shown_better(one: Outcomes, other: Outcomes, level: float) -> bool:
     """Whether a paired test shows it at this level, however the missing episodes would end."""
     shared = _shared_starts([one, other])
