@@ -46,7 +46,7 @@ def test_only_the_last_checkpoint_of_each_curve_is_in_a_row(command):
     toss("base", -1, n_episodes=10)
     output = command("table", "--row=Ours=c/ours_*")
     assert ("100.0 ± 0.0" in output, "over 2 runs" in output, "seeds" in output) == (True, True, False)
-    assert "(step 300), and leaves out 40 episodes of earlier ones" in output
+    assert ("last checkpoint (step 300)" in output, "40 episodes of earlier checkpoints" in output) == (True, True)
     assert all(f"c/ours_{curve}/000{step}" in output for curve in (1, 2) for step in (100, 200))
     for side in ("c/ours_*", "c", "c/ours_1", list(Path("c").glob("*/0*"))):
         result = quickroll.compare("base", side)
