@@ -187,6 +187,11 @@ def reproduction(paper: Published, label: str, row: Row) -> Reproduction:
     notes = [*conditions_of({label: runs}), *row_notes(row, label), *checkpoint_notes([(row, label)])]
     if unused := paper.unused(columns):
         notes.append(f"Left out: the published {listed(unused)}, which this run lacks.")
+    ran = [result.task for run in runs for result in run.distinct]
+    if unknown := [name for name, one in paper.tasks.items() if not any(paper.of_task(task) is one for task in ran)]:
+        notes.append(
+            f"Left out: the published score of {count(len(unknown), 'task')} that this run lacks, such as '{unknown[0]}'."
+        )
     protocol, departures = _departures(paper, runs, notes)
     tasks = _tasks_behind(gaps[last], last, row, paper) if paper.tasks else None
     named = {column.name: gap for column, gap in gaps.items()}
@@ -261,7 +266,7 @@ def _departures(paper: Published, runs: Sequence[Summary], notes: list[str]) -> 
             departures.append(f"It has {n_run} of the {len(members)} tasks of {group}.")
             notes.append(f"The published {group} is of {len(members)} tasks, and this run has {n_run} of them.")
     notes[:] = dict.fromkeys(notes)
-    return name, list(dict.fromkeys(departures))
+    return name if reference or departures else "", list(dict.fromkeys(departures))
 
 
 def _reference(paper: Published, run: Summary, notes: list[str]) -> tuple[list[Task], dict[str, Any]]:

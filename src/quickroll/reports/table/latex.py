@@ -45,7 +45,7 @@ def as_latex(table: PaperTable, booktabs: bool = False, label: str | None = None
     lines += [f"\\begin{{{kind}}}", r"\centering", f"\\caption{{{table.options.latex_caption or title}}}"]
     if label:
         lines.append(f"\\label{{{label}}}")
-    lines += filter(None, [SIZES[2][0] if size is None else size])
+    lines.append(r"\smallskip" + (SIZES[2][0] if size is None else size))
     for block in blocks:
         head, *body = (
             " & ".join(row[place] for place in (*range(len(table.headings)), *block)) + r" \\" for row in rows
