@@ -344,6 +344,48 @@ def define(tmp_path, monkeypatch):
     del sys.modules["doubling"]
 
 
+def test_the_functions_that_workers_compile_ahead_are_those_that_a_step_calls(build):
+    from quickroll.benchmarks.libero.packages import control_utils, transform_utils
+
+    build(flags_of("libero_goal", 1)).reset(0, 0)
+    functions = [
+        value
+        for module in (control_utils, transform_utils)
+        for value in vars(module).values()
+        if hasattr(value, "py_func")
+    ]
+    assert sorted(len(function.signatures) for function in functions) == [0, 1, 1, 1, 1, 1]
+
+
+def test_of_processes_that_start_together_one_compiles_a_function_and_one_a_model(cache, tmp_path):
+    (tmp_path / "doubling.py").write_text("def double(number):\n    return 2 * number\n")
+    code = f"""
+import os, sys, time, numba
+from quickroll.benchmarks.libero import model_cache, numba_cache
+
+sys.path.insert(0, {str(tmp_path)!r})
+from doubling import double
+
+def meet(name):
+    os.mkdir(f"{{name}}-{{os.getpid()}}")
+    while sum(entry.startswith(name) for entry in os.listdir()) < 2:
+        time.sleep(0.001)
+
+with numba_cache.forgiving_cache():
+    compiled = numba.njit(cache=True)(double)
+compile_model = model_cache.compile_model
+model_cache.compile_model = lambda xml: print("model") or time.sleep(0.3) or compile_model(xml)
+meet("function")
+assert compiled(21) == 42
+meet("model")
+model_cache.load_model({ball(1)!r})
+print("function" if compiled.stats.cache_misses else "")
+"""
+    with ThreadPoolExecutor() as pool:
+        both = list(pool.map(python, [code] * 2))
+    assert sorted(word for one in both for word in one.stdout.split()) == ["function", "model"], both
+
+
 def test_compiled_code_is_keyed_by_its_other_inputs(define):
     assert [define(version)[1] for version in ("old", "old", "new")] == [False, True, False]
 

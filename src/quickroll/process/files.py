@@ -1,9 +1,14 @@
 """Reading no more than a limit, writing so that no reader finds half a file, and hashing the files that flags name."""
 
+import contextlib
 import hashlib
 import os
 import time
+<<<<<<< HEAD
 from collections.abc import Mapping
+=======
+from collections.abc import Iterator
+>>>>>>> d568e2e (Let a machine's workers share the compiling of LIBERO's step and scenes)
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +17,7 @@ from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.notices import encodable
 
 PARTIAL = ".partial"
+MAKING_SECONDS = 60  # How long to wait for another process to fill a cache.
 SETTLED_SECONDS = 3  # The coarsest file systems keep time in steps of two.
 # A named folder may be a whole data set, so only these files directly inside it count. The last is Orbax's.
 IN_A_CHECKPOINT = (
@@ -63,7 +69,23 @@ def kernel_lock(path: Path, patience: float = -1) -> Any:
     return FileLock(path, timeout=patience, fallback_to_soft=False)
 
 
+<<<<<<< HEAD
 def _named_paths(value: Any) -> list[str]:
+=======
+@contextlib.contextmanager
+def sole_maker(name: str, patience: float = MAKING_SECONDS) -> Iterator[bool]:
+    """Wait until no other process makes this entry of a cache. Gives False if one still may, which only wastes work."""
+    with contextlib.ExitStack() as held:
+        try:
+            held.enter_context(kernel_lock(cache_folder() / "locks" / name, patience))
+            is_alone = True
+        except (OSError, NotImplementedError):
+            is_alone = False
+        yield is_alone
+
+
+def named_paths(value: Any) -> list[Path]:
+>>>>>>> d568e2e (Let a machine's workers share the compiling of LIBERO's step and scenes)
     """The files and folders that a flag's value names. `Path`'s own methods raise for a text that is no path."""
     if isinstance(value, list | tuple | dict):
         return [path for part in (value.values() if isinstance(value, dict) else value) for path in _named_paths(part)]

@@ -1,9 +1,11 @@
 """Telling the C library's allocator when to keep freed memory and when to give it back. Only glibc listens."""
 
+import contextlib
 import ctypes
 import gc
 import mmap
 import platform
+from collections.abc import Iterator
 
 from quickroll.interfaces.records import Array
 
@@ -26,6 +28,18 @@ def give_back_freed_memory() -> None:
     gc.collect()
     if _glibc:
         _glibc.malloc_trim(0)
+
+
+@contextlib.contextmanager
+def without_collecting() -> Iterator[None]:
+    """For importing and compiling, which make many objects and little garbage. Looking for it takes up to a quarter."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def discard(array: Array) -> None:

@@ -1,6 +1,6 @@
 """Compiled MuJoCo models on disk, in MuJoCo's own binary format.
 
-An entry is named KEY-CHECKSUM.mjb and appears by a rename, so there is no lock. Any fault costs a compilation.
+An entry is named KEY-CHECKSUM.mjb and appears by a rename, so a reader needs no lock. Any fault costs a compilation.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ import numpy as np
 
 from quickroll.benchmarks.mujoco_model import compile_model, library_file
 from quickroll.interfaces.errors import QuickrollError
-from quickroll.process.files import PARTIAL, cache_folder, write_whole
+from quickroll.process.files import PARTIAL, cache_folder, sole_maker, write_whole
 from quickroll.process.heap import give_back_freed_memory
 
 MAX_BYTES = 4 * 2**30
@@ -35,13 +35,20 @@ def load_model(xml: str) -> Any:
         key = _key(xml)
     except OSError:
         return compile_model(xml)  # MuJoCo says best which file is missing.
-    model = _read(key)
-    if model is None:
-        model = compile_model(xml)
-        if model.nmesh:
-            give_back_freed_memory()  # Parsing meshes leaves hundreds of megabytes on the heap.
-        with contextlib.suppress(OSError, QuickrollError):
-            _write(key, model)
+    if (model := _read(key)) is None:
+        with sole_maker(f"model-{key[:2]}"):
+            if not any(folder().glob(f"{key}-*{ENTRY}")):
+                return _compile(key, xml)
+        model = _read(key)  # Another process has compiled it meanwhile. All who waited read it at once.
+    return _compile(key, xml) if model is None else model
+
+
+def _compile(key: str, xml: str) -> Any:
+    model = compile_model(xml)
+    if model.nmesh:
+        give_back_freed_memory()  # Parsing meshes leaves hundreds of megabytes on the heap.
+    with contextlib.suppress(OSError, QuickrollError):
+        _write(key, model)
     return model
 
 

@@ -7,7 +7,7 @@ with forgiving_cache():
     from libero.libero.envs.base_object import OBJECTS_DICT
     from libero.libero.envs.env_wrapper import ControlEnv
     from robosuite.models.objects import MujocoXMLObject
-    from robosuite.utils import control_utils
+    from robosuite.utils import control_utils, transform_utils
     from robosuite.utils.binding_utils import MjSim
     from robosuite.utils.errors import RandomizationError
     from robosuite.utils.observables import Observable, sensor
@@ -22,4 +22,5 @@ __all__ = [
     "RandomizationError",
     "control_utils",
     "sensor",
+    "transform_utils",
 ]

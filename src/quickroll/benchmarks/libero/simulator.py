@@ -18,6 +18,7 @@ from quickroll.benchmarks.libero.placement import Placement
 from quickroll.benchmarks.libero.scene import load_scene
 from quickroll.benchmarks.libero.segments import segments
 from quickroll.benchmarks.libero.shutter import Shutter
+from quickroll.benchmarks.libero.substeps import share_compiling
 from quickroll.benchmarks.mujoco_model import FORWARD_IS_IDEMPOTENT, PristineModel
 from quickroll.benchmarks.mujoco_painter import Painter, View
 from quickroll.benchmarks.mujoco_sensors import Sensors
@@ -40,6 +41,7 @@ class LiberoSimulator(Simulator):
     has_sketches = True
 
     def __init__(self, flags: LiberoFlags, problem: Path, start_states: Path, **arena: Any) -> None:
+        share_compiling()
         self.fps = flags.fps
         self.action_bounds = np.full(7, -1.0), np.full(7, 1.0)
         self._flags = flags

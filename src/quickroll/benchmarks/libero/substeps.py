@@ -4,6 +4,7 @@ Every sum and product keeps the order and the memory layout that it has in robos
 """
 
 import hashlib
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +14,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from quickroll.benchmarks.libero.numba_cache import forgiving_cache
-from quickroll.benchmarks.libero.packages import control_utils
+from quickroll.benchmarks.libero.numba_cache import compile_unless_taken, forgiving_cache
+from quickroll.benchmarks.libero.packages import control_utils, transform_utils
 from quickroll.interfaces.records import Array
 
 
@@ -139,3 +140,15 @@ def _substeps(
 
 with forgiving_cache(np.__version__, hashlib.sha256(Path(control_utils.__file__).read_bytes()).hexdigest()):
     run_substeps = numba.njit(cache=True)(_substeps)
+
+
+@cache
+def share_compiling() -> None:
+    """Every step needs robosuite's own compiled functions. On a machine's first run, each worker compiles some."""
+    vector, rows, columns = numba.float64[::1], numba.float64[:, ::1], numba.float64[::1, :]
+    compile_unless_taken(control_utils.opspace_matrices, (columns,) * 4)  # The slowest go first.
+    compile_unless_taken(transform_utils.quat2mat, (vector,))
+    compile_unless_taken(control_utils.orientation_error, (rows, rows))
+    compile_unless_taken(transform_utils.mat2quat, (rows,))
+    gain = numba.types.Omitted(10)
+    compile_unless_taken(control_utils.nullspace_torques, (columns, rows, vector, vector, vector, gain))
