@@ -4,11 +4,7 @@ import contextlib
 import hashlib
 import os
 import time
-<<<<<<< HEAD
-from collections.abc import Mapping
-=======
-from collections.abc import Iterator
->>>>>>> d568e2e (Let a machine's workers share the compiling of LIBERO's step and scenes)
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -69,9 +65,6 @@ def kernel_lock(path: Path, patience: float = -1) -> Any:
     return FileLock(path, timeout=patience, fallback_to_soft=False)
 
 
-<<<<<<< HEAD
-def _named_paths(value: Any) -> list[str]:
-=======
 @contextlib.contextmanager
 def sole_maker(name: str, patience: float = MAKING_SECONDS) -> Iterator[bool]:
     """Wait until no other process makes this entry of a cache. Gives False if one still may, which only wastes work."""
@@ -84,8 +77,7 @@ def sole_maker(name: str, patience: float = MAKING_SECONDS) -> Iterator[bool]:
         yield is_alone
 
 
-def named_paths(value: Any) -> list[Path]:
->>>>>>> d568e2e (Let a machine's workers share the compiling of LIBERO's step and scenes)
+def _named_paths(value: Any) -> list[str]:
     """The files and folders that a flag's value names. `Path`'s own methods raise for a text that is no path."""
     if isinstance(value, list | tuple | dict):
         return [path for part in (value.values() if isinstance(value, dict) else value) for path in _named_paths(part)]
