@@ -31,7 +31,7 @@ def test_a_plugin_environment_is_batched_resumed_and_equal_to_the_reference(chec
     run, notes = evaluate_noting(
         path, SLIDER, output_dir="out", n_episodes=2, workers=2, batch_size=2, video="seen", resume=True
     )
-    assert all(words in notes for words in ("general adapter", "2 of them already stored", "batches of up to 2"))
+    assert all(words in notes for words in ("general adapter", "2 of them already stored", "batches of 2"))
     assert "Warning" not in notes
     reference.assert_equals_reference(run.episodes[3], path, {"type": "slider"})
 

@@ -17,31 +17,31 @@ from tests.support.runs import contents, evaluate_noting
 TOY = {"type": "toy", "task": "a,b and a long way off", "text": "go to TASK"}
 STOCK = TOY | {"type": "toy_in_lerobot"}
 PATHS = {
-    "act": "batches of up to 3",
-    "diffusion": "batches of up to 3",
-    "multi_task_dit": "batches of up to 3",
-    "smolvla": "batches of up to 3",
-    "pi0": "batches of up to 3",
-    "pi05": "batches of up to 3",
-    "eo1": "batches of up to 3",
-    "evo1": "batches of up to 3",
-    "vla_jepa": "batches of up to 3",
-    "wall_x": "batches of up to 3",
-    "groot": "batches of up to 3",
-    "molmoact2": "batches of up to 3",
+    "act": "batches of 3",
+    "diffusion": "batches of 3",
+    "multi_task_dit": "batches of 3",
+    "smolvla": "batches of 3",
+    "pi0": "batches of 3",
+    "pi05": "batches of 3",
+    "eo1": "batches of 3",
+    "evo1": "batches of 3",
+    "vla_jepa": "batches of 3",
+    "wall_x": "batches of 3",
+    "groot": "batches of 3",
+    "molmoact2": "batches of 3",
     "pi0_fast": "in chunks, at batch size 1",
     "fastwam": "in chunks, at batch size 1",
     "lingbot_va": "step by step",
     "vqbet": "in chunks, at batch size 1",
     "tdmpc": "step by step",
     "gaussian_actor": "step by step",
-    "cosmos3_edge": "batches of up to 3",
-    "cosmos3_nano": "batches of up to 3",
-    "dm05": "batches of up to 3",
-    "fineart_vla": "batches of up to 3",
-    "lawam": "batches of up to 3",
-    "lingbot_vla_v2": "batches of up to 3",
-    "wall_oss_05": "batches of up to 3",
+    "cosmos3_edge": "batches of 3",
+    "cosmos3_nano": "batches of 3",
+    "dm05": "batches of 3",
+    "fineart_vla": "batches of 3",
+    "lawam": "batches of 3",
+    "lingbot_vla_v2": "batches of 3",
+    "wall_oss_05": "batches of 3",
     "g05": "in chunks, at batch size 1",
     "nat_vla": "in chunks, at batch size 1",
     "flux3": "step by step, because its processors remember",
@@ -54,7 +54,7 @@ REMEMBERS = "step by step, because it remembers across chunks (in _memory"
 VARIANTS = {
     "pi05 with visual memory": (PI05_MEMORY | {"use_visual_memory": True}, REMEMBERS),
     "pi05 with proprioceptive memory": (PI05_MEMORY | {"use_proprioceptive_memory": True}, REMEMBERS),
-    "flux3 on one frame": ({"conditioning": "frame", "action_representation": "absolute"}, "batches of up to 3"),
+    "flux3 on one frame": ({"conditioning": "frame", "action_representation": "absolute"}, "batches of 3"),
     "nat_vla in real time": ({"rtc_steps": 2}, "step by step, because it begins each chunk"),
     "g05 with thoughts": ({"predict_cot": True, "runtime_system": "system2"}, "in chunks"),
     "g05 with relative actions": ({"use_relative_actions": True}, "in chunks"),
@@ -93,7 +93,7 @@ def test_a_variant_takes_its_path_and_equals_the_reference(variant, checkpoint, 
 
 def test_relative_actions_count_from_the_same_state_as_in_the_reference(checkpoint, small_settings):
     path = checkpoint("pi05", "toy", use_relative_actions=True, **small_settings("pi05"))
-    assert_takes_path_and_equals_reference("relative to each step's state" if ON_0_6 else "batches of up to 3", path)
+    assert_takes_path_and_equals_reference("relative to each step's state" if ON_0_6 else "batches of 3", path)
 
 
 @needs_0_7
@@ -108,7 +108,7 @@ def test_g05_unnormalises_each_step_of_a_chunk_by_its_own_statistics(checkpoint,
 @pytest.mark.parametrize("family", ["groot", "molmoact2"])
 def test_a_makers_own_files_run_without_a_path_and_equal_the_reference(family, small_settings):
     flags = {"type": family, "device": "cpu"} | small_settings(f"{family}_as_published")
-    assert_takes_path_and_equals_reference("batches of up to 3", flags=flags)
+    assert_takes_path_and_equals_reference("batches of 3", flags=flags)
 
 
 def as_wall_x_was_saved(files):

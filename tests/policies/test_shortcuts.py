@@ -74,7 +74,7 @@ def test_pi05_with_a_masked_camera_equals_the_reference(small):
 )
 def test_in_a_batch_masked_tokens_are_dropped_and_only_the_rounding_changes(family, settings, small, load):
     policy, sample, _ = load(small(family, **settings), batch_size=3)
-    assert "in batches of up to 3" in policy.path
+    assert "in batches of 3" in policy.path
     assert "no masked tokens" in policy.path
     actions, work = counted(lambda: policy.act(first_turns(policy, episodes(sample))))
     plain_actions, plain_work = first_chunks_without_shortcuts(policy, sample)
@@ -100,7 +100,7 @@ def test_a_shortcut_that_changes_more_than_the_rounding_is_left_out_of_batches(s
     monkeypatch.setattr(preflight, "SHORTCUTS", (*SHORTCUTS, Shortcut("a bad idea", blind, changes_rounding=True)))
     policy, sample, notes = load(small("act"), batch_size=3)
     assert 'The shortcut "a bad idea" failed the start-up check' in notes
-    assert "in batches of up to 3" in policy.path
+    assert "in batches of 3" in policy.path
     actions = policy.act(first_turns(policy, episodes(sample)))
     np.testing.assert_allclose(actions, first_chunks_without_shortcuts(policy, sample)[0], atol=1e-5)
 

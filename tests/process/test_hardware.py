@@ -8,7 +8,7 @@ from quickroll.interfaces.records import Renderer
 from quickroll.process import gpus, hardware
 from quickroll.process.portable.egl import EglDevice, choose_egl_device, suitable_egl_devices
 from quickroll.process.rendering import choose_renderer, egl_environment
-from quickroll.run.capacity import Share, count_workers
+from quickroll.run.capacity import Share, count_simulators
 from quickroll.settings.options import EvalSettings
 from tests.support.processes import cli
 
@@ -44,7 +44,7 @@ def test_memory_follows_the_limit_of_a_parent_cgroup(tmp_path):
 def test_workers_fit_the_cores_the_memory_and_the_card(share, options, workers):
     model = SimpleNamespace(gigabytes=2, batches=True)
     benchmark = SimpleNamespace(worker_gigabytes=1, is_served=False, shares_a_process=False)
-    assert count_workers(share, benchmark, Renderer("egl (NVIDIA)"), EvalSettings(**options), model) == workers
+    assert count_simulators(share, benchmark, Renderer("egl (NVIDIA)"), EvalSettings(**options), model) == workers
 
 
 class Driver:

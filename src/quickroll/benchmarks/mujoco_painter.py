@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import mujoco
@@ -49,50 +49,79 @@ class View:
         return mujoco.mjv_averageCamera(*self.scene.camera)
 
 
-class Painter:
-    """One OpenGL context, made for the first frame and then kept. It takes the textures out of the model.
+class Canvas:
+    """An OpenGL context that holds a model's meshes and textures. They are most of a simulator's memory."""
 
+    def __init__(self, model: Any, viewport: Any, textures: Textures | None, options: Any) -> None:
+        self.users = 0
+        self.gl = mujoco.GLContext(viewport.width, viewport.height)
+        self.gl.make_current()
+        self.is_software = b"llvmpipe" in GL.glGetString(GL.GL_RENDERER)
+        with _only_meshes_shown(model, options) if options else contextlib.nullcontext():
+            self.context = _context_with_textures(model) if textures is None else _context_loading(model, textures)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self.context)
+
+    def free(self) -> None:
+        self.gl.make_current()
+        self.context.free()
+        self.gl.free()
+
+
+_canvases: dict[Hashable, Canvas] = {}
+
+
+class Painter:
+    """Draws one model, on a canvas that is made for the first frame. It takes the textures out of the model.
+
+    Painters with an equal `source` and size share a canvas, so the source must fix the model's meshes and textures.
     If the model has only stand-ins, `textures` gives for each number a loader of a model that holds the real one.
     `options` promises that every view has those, so that the meshes which they hide can be left out.
     """
 
     def __init__(
-        self, model: Any, width: int, height: int, textures: Textures | None = None, options: Any = None
+        self,
+        model: Any,
+        width: int,
+        height: int,
+        textures: Textures | None = None,
+        options: Any = None,
+        source: Hashable = None,
     ) -> None:
         self._model = model
         self._textures = textures
         self._options = options
         self._viewport = mujoco.MjrRect(0, 0, width, height)
-        self._context: Any = None
+        self._key = source or object(), width, height
+        self._canvas: Canvas | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
         return self._viewport.height, self._viewport.width
 
-    def open(self) -> None:
-        if self._context is not None:
-            return
-        buffer = self._model.vis.global_
-        buffer.offwidth = max(buffer.offwidth, self._viewport.width)
-        buffer.offheight = max(buffer.offheight, self._viewport.height)
-        self._gl = mujoco.GLContext(self._viewport.width, self._viewport.height)
-        self._gl.make_current()
-        self._software = b"llvmpipe" in GL.glGetString(GL.GL_RENDERER)
-        with _only_meshes_shown(self._model, self._options) if self._options else contextlib.nullcontext():
+    def open(self) -> Canvas:
+        if self._canvas is None:
+            if self._key not in _canvases:
+                buffer = self._model.vis.global_
+                buffer.offwidth = max(buffer.offwidth, self._viewport.width)
+                buffer.offheight = max(buffer.offheight, self._viewport.height)
+                _canvases[self._key] = Canvas(self._model, self._viewport, self._textures, self._options)
+            self._canvas = _canvases[self._key]
+            self._canvas.users += 1
             if self._textures is None:
-                self._context = _context_taking_textures(self._model)
-            else:
-                self._context = _context_loading_textures(self._model, self._textures)
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+                discard(self._model.tex_data)
+        return self._canvas
+
+    def _context(self) -> Any:
+        self.open().gl.make_current()
+        return self.open().context
 
     def paint(self, view: View) -> Array:
         """The captured scene, bottom row first, as OpenGL gives it."""
-        self.open()
-        self._gl.make_current()
+        context = self._context()
         self._spare_work(view.scene)
-        mujoco.mjr_render(self._viewport, view.scene, self._context)
+        mujoco.mjr_render(self._viewport, view.scene, context)
         frame = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
-        mujoco.mjr_readPixels(frame, None, self._viewport, self._context)
+        mujoco.mjr_readPixels(frame, None, self._viewport, context)
         return frame
 
     def surfaces(self, view: View) -> Surfaces:
@@ -100,14 +129,13 @@ class Painter:
 
         The frame's own depth buffer would not do: it is multisampled, so its values lie off the pixels' centres.
         """
-        self.open()
-        self._gl.make_current()
+        context = self._context()
         colours, nearness = np.empty((*self.shape, 3), np.uint8), np.empty(self.shape, np.float32)
         self._spare_work(view.scene)
         with _drawing_numbers(view.scene):
-            mujoco.mjr_render(self._viewport, view.scene, self._context)
-        self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR  # The other way round loses precision.
-        mujoco.mjr_readPixels(colours, nearness, self._viewport, self._context)
+            mujoco.mjr_render(self._viewport, view.scene, context)
+        context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR  # The other way round loses precision.
+        mujoco.mjr_readPixels(colours, nearness, self._viewport, context)
         near, far = view.camera.frustum_near, view.camera.frustum_far
         depth = near * far / (near + nearness.astype(np.float64) * (far - near))
         return Surfaces(depth.astype(np.float32), colours @ np.array([1, 2**8, 2**16], np.int32))
@@ -125,18 +153,18 @@ class Painter:
             view.scene.flags[:] = flags
 
     def _spare_work(self, scene: Any) -> None:
-        if self._software:  # A GPU does not notice the work that these save.
+        if self.open().is_software:  # A GPU does not notice the work that these save.
             if any(light.castshadow for light in scene.lights[: scene.nlight]):
                 _exempt_floor_from_shadow_map(scene)
             else:
                 _skip_meshes_out_of_view(scene, self._model, self._viewport.width / self._viewport.height)
 
     def close(self) -> None:
-        if self._context is not None:
-            self._gl.make_current()
-            self._context.free()
-            self._gl.free()
-            self._context = None
+        canvas, self._canvas = self._canvas, None
+        if canvas:
+            canvas.users -= 1
+            if not canvas.users:
+                _canvases.pop(self._key).free()
 
 
 @contextlib.contextmanager
@@ -157,7 +185,7 @@ def _drawing_numbers(scene: Any) -> Iterator[None]:
             geom.type = kind
 
 
-def _context_taking_textures(model: Any) -> Any:
+def _context_with_textures(model: Any) -> Any:
     """Textures are most of a scene's memory, so leave out those that nothing wears, and keep one copy of the rest."""
     widths, heights = model.tex_width.copy(), model.tex_height.copy()
     model.tex_width[:] = model.tex_height[:] = 1
@@ -171,7 +199,7 @@ def _context_taking_textures(model: Any) -> Any:
     return context
 
 
-def _context_loading_textures(model: Any, textures: Textures) -> Any:
+def _context_loading(model: Any, textures: Textures) -> Any:
     """Textures with equal loaders share one copy."""
     context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_150)
     names = context.texture.copy()  # OpenGL's, by MuJoCo's numbers.

@@ -11,7 +11,7 @@ from quickroll.reports.scores import score_table
 from quickroll.results.request import shard_name
 from quickroll.results.store.outputs import REPORT_FILE
 from quickroll.results.summary import Summary, index_ranges
-from quickroll.results.usage import MODEL_PHASES, WORKER_PHASES, total_usage
+from quickroll.results.usage import LEAST_SECONDS, MODEL_PHASES, WORKER_PHASES, total_usage
 
 MOST_LISTED = 10
 MOST_TASKS_LISTED = 50
@@ -63,8 +63,8 @@ def print_usage(summary: Summary, since: float) -> None:
         say(f"Frames:  {usage.frames_drawn:,} drawn, {usage.frames_read:,} read by the policy")
     if usage.mean_batch_size:
         say(f"Policy:  {phases(MODEL_PHASES)}, mean batch size {usage.mean_batch_size:.1f}")
-    if usage.waited_for_policy:
-        say("The workers mostly waited for the policy. `quickroll autotune` may find a faster set-up.")
+    if usage.mean_batch_size and usage.under_way and usage.running > LEAST_SECONDS:
+        say(usage.limit)
     if usage.shortcut_advice:
         say(usage.shortcut_advice)
 

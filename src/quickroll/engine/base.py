@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from quickroll.engine.pacing import Capacity, Pacer
 from quickroll.engine.schedule import JobQueue
 from quickroll.engine.watchdog import Watchdog
 from quickroll.interfaces.errors import QuickrollError
@@ -20,18 +21,19 @@ HOPELESS = 9  # Failed calls, with none that worked.
 class Engine(ABC):
     """Runs episodes. Its simulators last from one `run` to the next."""
 
-    size: int
-
-    def __init__(self, benchmark: Benchmark, timeout: float) -> None:
+    def __init__(self, benchmark: Benchmark, size: int, timeout: float) -> None:
         self.benchmark, self._timeout = benchmark, timeout
+        self.size = size  # The workers that it starts with.
         self._counting = threading.Lock()
         self._last_refusal = ""
-        self.start_afresh(lambda notice: None)
+        self.start_afresh(lambda notice: None, Capacity(size))
 
-    def start_afresh(self, notify: Notify) -> None:
+    def start_afresh(self, notify: Notify, capacity: Capacity) -> None:
         """Begin a new run's measurements, and send its notices to `notify`."""
         self.notify, self.watchdog = notify, Watchdog(self._timeout, notify)
         self.totals: Counter[str] = Counter()  # "calls", "rows" and the seconds in "policy".
+        self.capacity = capacity
+        self.pacer: Pacer | None = None
         self.after_call: Callable[[PolicyRunner, float], None] = lambda replica, seconds: None
 
     @abstractmethod
@@ -78,6 +80,8 @@ class Engine(ABC):
                     self._last_refusal = refusal.reason
             if len(refusals) < len(answers):
                 self.totals.update({"calls": 1, "rows": len(turns), "policy": seconds})
+        if self.pacer:
+            self.pacer.note_call(seconds, len(turns))
         self.after_call(replica, seconds)
         return answers
 

@@ -25,11 +25,10 @@ def load_triton_first() -> None:
 
 class InlineEngine(Engine):
     def __init__(self, benchmark: Benchmark, environment: Mapping[str, str], size: int, timeout: float) -> None:
-        super().__init__(benchmark, timeout)
+        super().__init__(benchmark, size, timeout)
         os.environ.update(environment)
         if environment:
             load_triton_first()
-        self.size = size
         self._sample: EnvSpec | None = None
         self._scenes = [Scene(benchmark) for _ in range(size)]
 

@@ -8,39 +8,33 @@ from pathlib import Path
 
 from quickroll.engine.base import Engine, cannot_start
 from quickroll.engine.batching import WaitingRoom
+from quickroll.engine.pacing import Pacer
 from quickroll.engine.renderers import Renderers
 from quickroll.engine.schedule import JobQueue
 from quickroll.engine.supervisor import Room, Supervisor
-from quickroll.engine.worker import SetUp, WorkerHandle
+from quickroll.engine.worker import Actions, SetUp, WorkerHandle
 from quickroll.interfaces.errors import ProcessLostError
 from quickroll.interfaces.notices import Notice
 from quickroll.interfaces.records import EnvSpec, Job
-from quickroll.interfaces.runner import ActionRequest, PolicyRunner
+from quickroll.interfaces.runner import PolicyRunner
 from quickroll.interfaces.simulation import Benchmark
 from quickroll.process.hardware import tree_cpu_seconds
-
-FIRST_PATIENCE_SECONDS = 10  # How long the first batch on a CPU waits for the other workers to start.
 
 
 class PoolEngine(Engine):
     def __init__(
-        self,
-        benchmark: Benchmark,
-        environments: Sequence[Mapping[str, str]],
-        timeout: float,
-        renderers: Renderers | None = None,
+        self, benchmark: Benchmark, size: int, timeout: float, environment: Mapping[str, str], renderers: Renderers
     ) -> None:
-        """Each of `environments` holds one worker's environment variables, beside those of its renderer."""
-        super().__init__(benchmark, timeout)
-        self.size = len(environments)
+        """Each worker gets the variables of `environment`, beside those of its renderer."""
+        super().__init__(benchmark, size, timeout)
         self.workers: list[WorkerHandle] = []
-        self._environments, self._renderers = environments, renderers or Renderers()
+        self._environment, self._renderers = environment, renderers
         self._folder = Path.cwd()  # Read now, since a policy may change the working folder.
         self._trials: Sequence[Job] = []
         self._sample: EnvSpec | None = None
 
     def _spawn(self, slot: int) -> WorkerHandle:
-        environment = {**self._environments[slot], **self._renderers.environment(slot)}
+        environment = {**self._environment, **self._renderers.environment(slot)}
         return WorkerHandle(self.benchmark, environment, self._timeout, self._folder)
 
     def warm_up(self, jobs: Sequence[Job], spares: Sequence[Job] = ()) -> None:
@@ -53,12 +47,12 @@ class PoolEngine(Engine):
             elif self.workers[slot].child.is_closed:
                 self.workers[slot] = self._spawn(slot)
             if slot < len(jobs):
-                self.workers[slot].send(SetUp(jobs[slot], describe=slot == 0))
+                self.workers[slot].child.send(SetUp(jobs[slot], describe=slot == 0))
 
     def change_benchmark(self, benchmark: Benchmark) -> None:
         self.benchmark, self._trials, self._sample = benchmark, [], None
         for worker in self.workers:
-            worker.send(benchmark)
+            worker.child.send(benchmark)
 
     def sample(self) -> EnvSpec:
         spares = iter(self._trials[1:])
@@ -74,13 +68,14 @@ class PoolEngine(Engine):
                 self.notify(Notice(f"The simulator did not start, so another episode is tried. {reason}", "fault"))
                 self.workers[0].close()
                 self.workers[0] = self._spawn(0)
-                self.workers[0].send(SetUp(spare, describe=True))
+                self.workers[0].child.send(SetUp(spare, describe=True))
             else:
                 raise cannot_start(reason)
         return self._sample
 
     def run(self, replicas: Sequence[PolicyRunner], queue: JobQueue) -> None:
         self.sample()
+        self.pacer = pacer = Pacer(self.capacity, replicas)
         rooms: list[Room] = [WaitingRoom() for _ in replicas]
         failures: list[BaseException] = []
 
@@ -102,12 +97,12 @@ class PoolEngine(Engine):
             return thread
 
         first, *others = (
-            partial(self._serve, replica, room, range(place, self.size, len(replicas)))
+            partial(self._serve, replica, room, pacer, place)
             for place, (replica, room) in enumerate(zip(replicas, rooms, strict=True))
             for _ in range(replica.concurrency)
         )
         supervisor = start(
-            Supervisor(self.workers, self._spawn, replicas, queue, rooms, self._renderers, self.notify).run
+            Supervisor(self.workers, self._spawn, replicas, queue, rooms, pacer, self._renderers, self.notify).run
         )
         try:
             servers = list(map(start, others))
@@ -129,15 +124,10 @@ class PoolEngine(Engine):
     def simulators_cpu(self) -> float:
         return sum(tree_cpu_seconds(worker.child.pid) for worker in self.workers)
 
-    def _next_batch(self, replica: PolicyRunner, room: Room, slots: range) -> list[tuple[WorkerHandle, ActionRequest]]:
-        if replica.device != "cpu":
-            return room.next_batch(replica.batch_size)
-        # The simulators need the same cores, so waiting for them costs little, and a fuller batch is cheaper.
-        calls = self.totals["calls"]
-        a_call = self.totals["policy"] / calls if calls else FIRST_PATIENCE_SECONDS
-        return room.next_batch(replica.batch_size, lambda: sum(bool(self.workers[slot].job) for slot in slots), a_call)
+    def _serve(self, replica: PolicyRunner, room: Room, pacer: Pacer, place: int) -> None:
+        def under_way() -> int:
+            return sum(one.place == place for worker in self.workers for one in [*worker.episodes.values()])
 
-    def _serve(self, replica: PolicyRunner, room: Room, slots: range) -> None:
-        while batch := self._next_batch(replica, room, slots):
-            for (worker, _), answer in zip(batch, self._answers(replica, [turn for _, turn in batch]), strict=True):
-                worker.send(answer)
+        while batch := room.next_batch(replica.batch_size, under_way, pacer.patience):
+            for (worker, turn), answer in zip(batch, self._answers(replica, [turn for _, turn in batch]), strict=True):
+                worker.ask(Actions(turn.job.key, answer))

@@ -27,9 +27,10 @@ class Renderers:
         usual: Renderer = NO_RENDERER,
         choose: Callable[[str, str | None, int], Renderer] = choose_renderer,
         cards: Sequence[int] = (),
+        card_of: Callable[[int], int | None] = lambda slot: None,
     ) -> None:
-        """`cards` are those that a worker may move to."""
-        self._usual, self._choose, self._cards = usual, choose, cards
+        """`cards` are those that a worker may move to, and `card_of` gives the one that it starts on."""
+        self._usual, self._choose, self._cards, self._card_of = usual, choose, cards, card_of
         self._of_slot: dict[int, Renderer | None] = {}
         self._faults: Counter[int] = Counter()  # Of each slot, since it last finished an episode.
         self._left: defaultdict[int, list[Renderer]] = defaultdict(list)
@@ -37,24 +38,23 @@ class Renderers:
         self._cleared: set[str] = set()  # Errors that were raised on a sound card, which need no second trial.
         self._last_fault = ""
 
-    def place(self, slot: int, card: int | None) -> Renderer:
-        """Put a worker on `card`, or on the usual one if that card cannot draw the same frames."""
-        renderer = self._of_slot[slot] = (card is not None and self._on(card)) or self._usual
-        return renderer
-
-    def can_draw(self, slot: int) -> bool:
-        return self._of_slot.get(slot, self._usual) is not None
+    def of(self, slot: int) -> Renderer | None:
+        """A worker starts on the usual card if its own cannot draw the same frames. None means that no card can."""
+        if slot not in self._of_slot:
+            card = self._card_of(slot)
+            self._of_slot[slot] = (card is not None and self._on(card)) or self._usual
+        return self._of_slot[slot]
 
     def environment(self, slot: int) -> dict[str, str]:
         """The variables for the slot's next process."""
-        renderer = self._of_slot.get(slot) or self._usual
+        renderer = self.of(slot) or self._usual
         if renderer.on_gpu and "MUJOCO_GL" in renderer.environment:  # A ray tracer may compile for minutes.
             return renderer.environment | {FRAME_LIMIT: str(FRAME_SECONDS * 2 ** self._faults[slot])}
         return renderer.environment
 
     def reviewed(self, slot: int, outcome: Outcome, notify: Notify) -> Outcome:
         """Take the blame off an episode if its card is at fault. An error must be the simulator's or the worker's."""
-        renderer, error = self._of_slot.get(slot, self._usual), outcome.error
+        renderer, error = self.of(slot), outcome.error
         if error is None:
             self._faults[slot] = 0
         if error is None or not (renderer and renderer.on_gpu):

@@ -45,6 +45,11 @@ class Scene:
         """False after the simulator has raised."""
         return self._built is not None
 
+    def readiness(self, job: Job) -> tuple[bool, bool]:
+        """Whether it holds the job's scene, and whether it is at its first step."""
+        holds_scene = self._built is not None and scene_of(self._built[0]) == scene_of(job.task)
+        return holds_scene, self._ready_for == (job.key, job.seed, job.env_shortcuts)
+
     def set_up(self, job: Job) -> Simulator:
         """A simulator at the job's first step. Doing this ahead of `begin` saves it the time."""
         simulator = self._simulator(job)

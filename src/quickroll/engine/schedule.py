@@ -25,12 +25,12 @@ class JobQueue(Protocol):
         """At least one job, and at most one for each worker, whose scenes are worth building at once."""
 
     def take(self, worker: Hashable) -> Job | None:
-        """The idle worker's next episode. With None it is asked again later."""
+        """One more episode for the worker. With None it is asked again later."""
 
     def finish(self, worker: Hashable, outcome: Outcome) -> None: ...
 
-    def advanced(self, worker: Hashable, steps: int) -> None:
-        """Now and then, how far the worker's episode has come."""
+    def advanced(self, job: Job, steps: int) -> None:
+        """Now and then, how far an episode has come."""
 
 
 class Rounds:
@@ -90,7 +90,7 @@ class Schedule:
         self._sink = sink
         self._on_steps = on_steps
         self._scenes = {} if scenes is None else scenes
-        self._running: dict[Hashable, Job] = {}
+        self._running: dict[Key, tuple[Hashable, Job]] = {}
         self._attempts: defaultdict[Key, float] = defaultdict(float)
         self._retries: Counter[Key] = Counter()
         self._block = block
@@ -118,7 +118,7 @@ class Schedule:
         job = self._make_job(task, self._waiting[task].popleft())
         if not self._waiting[task]:
             del self._waiting[task]
-        self._scenes[worker], self._running[worker] = task, job
+        self._scenes[worker], self._running[job.key] = task, (worker, job)
         return job
 
     def _by_scene(self) -> OrderedDict[str, deque[Task]]:
@@ -155,7 +155,7 @@ class Schedule:
         return max(self._waiting, key=lambda other: len(self._waiting[other]) / (crews[other] + 1))
 
     def finish(self, worker: Hashable, outcome: Outcome) -> None:
-        job = self._running.pop(worker)
+        _, job = self._running.pop(outcome.job.key)
         if outcome.error is None:
             self._rounds.note(outcome.seconds)
         # Any other error may depend on the episode's luck, and retrying it would select the lucky ones.
@@ -169,15 +169,15 @@ class Schedule:
         self._attempts.pop(job.key, None)
         self._sink(replace(outcome, retries=self._retries.pop(job.key, 0)))
 
-    def advanced(self, worker: Hashable, steps: int) -> None:
-        self._on_steps(self._running[worker], steps)
+    def advanced(self, job: Job, steps: int) -> None:
+        self._on_steps(job, steps)
 
     def abandon(self, worker: Hashable) -> None:
-        """The worker's machine is gone, which is no fault of its episode."""
+        """The worker's machine is gone, which is no fault of its episodes."""
         self._scenes.pop(worker, None)
-        if worker in self._running:
-            self._retries[self._running[worker].key] += 1
-            self._put_back(self._running.pop(worker))
+        for job in [job for holder, job in self._running.values() if holder == worker]:
+            self._retries[job.key] += 1
+            self._put_back(self._running.pop(job.key)[1])
 
     def preview(self, workers: int) -> list[Job]:
         """The first jobs that this many fresh workers will take."""

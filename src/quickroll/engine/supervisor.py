@@ -3,11 +3,13 @@
 import selectors
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from quickroll.engine.batching import WaitingRoom
+from quickroll.engine.pacing import Pacer
 from quickroll.engine.renderers import Renderers
 from quickroll.engine.schedule import JobQueue
-from quickroll.engine.worker import Alive, Play, Played, Waiting, WorkerHandle
+from quickroll.engine.worker import Alive, EpisodeUnderWay, Play, Played, Ready, SetUp, Waiting, WorkerHandle
 from quickroll.interfaces.errors import ProcessLostError
 from quickroll.interfaces.notices import Notify
 from quickroll.interfaces.records import Outcome
@@ -26,6 +28,7 @@ class Supervisor:
         replicas: Sequence[PolicyRunner],
         queue: JobQueue,
         rooms: Sequence[Room],
+        pacer: Pacer,
         renderers: Renderers,
         notify: Notify,
     ) -> None:
@@ -34,21 +37,18 @@ class Supervisor:
         self._replicas = replicas
         self._queue = queue
         self._rooms = rooms
+        self._pacer = pacer
         self._renderers, self._notify = renderers, notify
-        self._places: dict[int, int] = {}  # That of the replica which serves each slot's episode.
         self._selector = selectors.DefaultSelector()
 
     @property
     def _stopping(self) -> bool:
         return self._rooms[0].closed
 
-    def _replica(self, slot: int) -> PolicyRunner:
-        return self._replicas[self._places[slot]]
-
     def _place_for(self, slot: int) -> int | None:
         """That of the replica for the slot's next episode, or None if the slot is to stay idle."""
         working = [place for place, replica in enumerate(self._replicas) if not replica.is_retired]
-        if not working or not self._renderers.can_draw(slot):
+        if not working or not self._renderers.of(slot):
             return None
         if self._replicas[0].one_at_a_time:
             return slot if slot in working else None
@@ -68,16 +68,26 @@ class Supervisor:
             self._listen(0)  # Keep the episodes that ended just before a stop.
 
     def _do_round(self) -> None:
-        has_a_policy = not all(
-            replica.is_retired for replica in self._replicas
-        )  # Or the last one raises its own error.
+        # If none works, the last one raises its own error.
+        has_a_policy = not all(replica.is_retired for replica in self._replicas)
         if has_a_policy and all(self._place_for(slot) is None for slot in range(len(self._workers))):
             raise self._renderers.none_left()
         for slot, worker in enumerate(self._workers):
-            if worker.job is None:
-                self._refill(slot)
-            elif worker.is_overdue():
+            if worker.is_overdue():
                 self._lose(slot, worker.child.hung())
+        slots = list(range(len(self._workers)))
+        while slots:  # One each in turn, so that a few episodes are spread over the workers.
+            slots = list(filter(self._refill, slots))
+        self._pace()
+
+    def _pace(self) -> None:
+        episodes = [episode for worker in self._workers for episode in worker.episodes.values()]
+        starting = sum(worker.is_starting for worker in self._workers)
+        self._pacer.look(len(episodes) + starting, not starting and all(one.has_begun for one in episodes))
+        if episodes and self._pacer.room_in(len(self._workers)):
+            self._workers.append(worker := self._start(len(self._workers)))
+            worker.is_starting = True
+            worker.child.send(SetUp(episodes[0].job, describe=False))
 
     def _listen(self, timeout: float) -> None:
         for key, _ in self._selector.select(timeout):
@@ -88,33 +98,61 @@ class Supervisor:
 
     def _handle(self, slot: int, message: object) -> None:
         worker = self._workers[slot]
-        if isinstance(message, Waiting) and worker.job:
-            worker.deadline = None
-            replica = self._replica(slot)
-            staged = [replica.stage(observation) for observation in worker.frames.read(message.layout)]
-            turn = ActionRequest(worker.job, staged, worker.memory, message.restart, message.action_space)
-            self._rooms[self._places[slot]].enter(replica.batch_key(worker.job), (worker, turn))
-        elif isinstance(message, Played):
-            outcome = message.outcome
-            is_simulators = message.is_spent or outcome.error is None
-            self._finish(slot, self._renderers.reviewed(slot, outcome, self._notify) if is_simulators else outcome)
-            if message.is_spent:
-                self._retire(worker)
-            self._refill(slot)
-        else:
-            worker.expect_word()
+        worker.note_word()
+        if isinstance(message, Ready):
+            self._end_start(slot, message.is_built)
+        elif episode := worker.stepping:
             if isinstance(message, Alive):
-                self._queue.advanced(slot, message.steps)
+                self._queue.advanced(episode.job, message.steps)
+            elif isinstance(message, Waiting):
+                self._enter(slot, episode, message)
+            elif isinstance(message, Played):
+                self._end(slot, episode, message)
 
-    def _refill(self, slot: int) -> None:
-        if self._stopping or (place := self._place_for(slot)) is None or not (job := self._queue.take(slot)):
-            return
-        self._places[slot] = place
-        if self._workers[slot].child.is_closed:
-            self._workers[slot] = self._spawn(slot)
-            self._selector.register(self._workers[slot].child.socket, selectors.EVENT_READ, slot)
-        self._workers[slot].job = job
-        self._workers[slot].send(Play(job, self._replica(slot).needs))
+    def _enter(self, slot: int, episode: EpisodeUnderWay, message: Waiting) -> None:
+        worker, replica = self._workers[slot], self._replicas[episode.place]
+        self._pacer.note_stepping(worker.note_answer(), is_a_chunk=episode.has_begun)
+        episode.has_begun = True
+        staged = [replica.stage(observation) for observation in worker.frames.read(message.layout)]
+        turn = ActionRequest(episode.job, staged, episode.memory, message.restart, message.action_space)
+        self._rooms[episode.place].enter(replica.batch_key(episode.job), (worker, turn))
+
+    def _end(self, slot: int, episode: EpisodeUnderWay, message: Played) -> None:
+        worker, outcome = self._workers[slot], message.outcome
+        self._pacer.note_stepping(worker.note_answer(), is_a_chunk=False)
+        if worker.is_spent and message.is_spent:  # The earlier episode's fault may have caused this one.
+            outcome = replace(outcome, blameless=True)
+        elif message.is_spent or outcome.error is None:  # Any other error is the policy's.
+            outcome = self._renderers.reviewed(slot, outcome, self._notify)
+        worker.is_spent |= message.is_spent
+        self._finish(slot, episode, outcome)
+        if worker.is_spent and not worker.episodes:
+            self._retire(worker)
+        self._refill(slot)
+
+    def _refill(self, slot: int) -> bool:
+        """Give the worker one more episode, if it has room."""
+        worker, room = self._workers[slot], self._pacer.room_in(slot)
+        is_barred = worker.is_starting or (worker.is_spent and not worker.child.is_closed)
+        if self._stopping or is_barred or len(worker.episodes) >= room:
+            return False
+        if (place := self._place_for(slot)) is None or not (job := self._queue.take(slot)):
+            return False
+        if worker.child.is_closed:
+            worker = self._workers[slot] = self._start(slot)
+        worker.episodes[job.key] = EpisodeUnderWay(job, place)
+        worker.ask(Play(job, self._replicas[place].needs, room))
+        return True
+
+    def _start(self, slot: int) -> WorkerHandle:
+        worker = self._spawn(slot)
+        self._selector.register(worker.child.socket, selectors.EVENT_READ, slot)
+        return worker
+
+    def _end_start(self, slot: int, has_started: bool) -> None:
+        if self._workers[slot].is_starting and not has_started:
+            self._pacer.hold(slot, "a further worker did not start")
+        self._workers[slot].is_starting = False
 
     def _retire(self, worker: WorkerHandle) -> None:
         """A new worker takes its slot as soon as that has a job."""
@@ -122,15 +160,20 @@ class Supervisor:
         worker.close()
 
     def _lose(self, slot: int, error: ProcessLostError) -> None:
+        """Only the episode that it was stepping is blamed, unless it held no other."""
         worker = self._workers[slot]
         self._retire(worker)
-        if worker.job and not self._stopping:
-            outcome = Outcome(worker.job, error=str(error), lost=True)
-            self._finish(slot, self._renderers.reviewed(slot, outcome, self._notify))
-        worker.job = None
+        self._end_start(slot, has_started=False)
+        episodes, stepping = list(worker.episodes.values()), worker.stepping
+        if len(episodes) > 1:  # If workers keep dying, each should soon take no other episode with it.
+            self._pacer.hold(max(len(self._workers), self._pacer.wanted // 2), "a worker had died")
+        for episode in [] if self._stopping else episodes:
+            outcome = Outcome(episode.job, error=str(error), lost=True, blameless=True)
+            if episode is stepping or len(episodes) == 1:
+                outcome = self._renderers.reviewed(slot, replace(outcome, blameless=False), self._notify)
+            self._finish(slot, episode, outcome)
 
-    def _finish(self, slot: int, outcome: Outcome) -> None:
-        worker = self._workers[slot]
-        memory, worker.job, worker.memory = worker.memory, None, {}
+    def _finish(self, slot: int, episode: EpisodeUnderWay, outcome: Outcome) -> None:
+        del self._workers[slot].episodes[episode.job.key]
         self._queue.finish(slot, outcome)
-        self._replica(slot).end_episode(memory, outcome)
+        self._replicas[episode.place].end_episode(episode.memory, outcome)

@@ -52,6 +52,7 @@ class PolicyRunner(ABC):
     needs: Needs
     path: str  # How it is run and why, in words.
     batch_size = 1  # The most turns for one call. It may shrink during a run.
+    pads_batches = False  # Each call is filled up to `batch_size` rows, since rounding depends on a batch's shape.
     actions_per_call = 0  # 0 if it is not known.
     concurrency = 1  # How many calls may be under way at once.
     device = "cpu"
@@ -206,6 +207,7 @@ class ModelOptions(NamedTuple):
     timeout: float | None = None  # Seconds after which such a process counts as hung.
     allow_mismatch: bool = False
     resume: bool = False  # The user vouches that the policy is the same, so a server may be restarted.
+    rows: int = 0  # The batch size of a checkpoint on an accelerator. With 0 it has a row for each worker.
 
 
 @dataclass(frozen=True)
@@ -219,11 +221,12 @@ class LoadContext:
     tf32: bool | None = True
     memo: dict[Hashable, Any] = field(default_factory=dict)  # What earlier loads of the session left for this one.
     latency: int = 0  # Steps. The workers delay the actions, so only a policy that allows for that reads it.
-    wanted_later: frozenset[str] = frozenset()  # These five are as in `ModelOptions`.
+    wanted_later: frozenset[str] = frozenset()  # These six are as in `ModelOptions`.
     logs: Path | None = None
     timeout: float | None = None
     allow_mismatch: bool = False
     resume: bool = False
+    rows: int = 0
     renderer_gigabytes: float = 0  # What the renderers are yet to take of the memory of the model's card.
 
 

@@ -9,6 +9,7 @@ from quickroll.results.store.database import Command
 
 WORKER_PHASES = ("reset", "physics", "rendering", "video", "idle")
 MODEL_PHASES = ("preprocessing", "inference")
+BUSY = 0.8
 LEAST_SAVING = 0.2  # Of the workers' time.
 LEAST_SECONDS = 2  # That the run would be shorter by.
 
@@ -25,15 +26,23 @@ class Usage:
     frames_read: int = 0  # By the policy.
     is_plain: bool = False  # The environment is not known, and --eval.env_shortcuts was not given.
     building: float = 0  # The part of "reset" that went into a new environment for each episode.
+    policy_use: float = 0  # The share of the time in which a call was under way, on average over the replicas.
+    under_way: int = 0  # The most episodes at once.
+    held_by: str = ""  # Why there were no more of them, if more would have been faster.
 
     def _share(self, seconds: float) -> float:
         return seconds / (sum(self.seconds[phase] for phase in WORKER_PHASES) or 1)
 
     @property
-    def waited_for_policy(self) -> bool:
-        """For long, for most of the workers' time, and with hardware to spare."""
-        idle_share = self._share(self.seconds["idle"])
-        return self.running > 20 and idle_share > 0.75 and max(self.cpu_use or 0, self.gpu_use or 0) < 0.85
+    def limit(self) -> str:
+        """Which side limited the run, and what limited the number of episodes under way."""
+        stepping = 1 - self._share(self.seconds["idle"])
+        # A policy takes whoever waits, so it is always busy, with small batches, when the simulators are the limit.
+        side = "The simulators" if stepping > BUSY else "The policy" if self.policy_use > BUSY else "Neither side"
+        shares = f"the workers were busy {stepping:.0%} of the time, and the policy {self.policy_use:.0%}"
+        episodes = "One episode was" if self.under_way == 1 else f"Up to {self.under_way} episodes were"
+        why = f"because {self.held_by}" if self.held_by else "and more would not have helped"
+        return f"{side} limited the speed: {shares}. {episodes} under way, {why}."
 
     @property
     def shortcut_advice(self) -> str:
@@ -57,11 +66,14 @@ class Usage:
 def total_usage(commands: Sequence[Command]) -> Usage | None:
     """The usage of those commands that ran episodes. Start-up and running are by the clock, however many shards."""
     totals: Counter[str] = Counter()
-    whole, running = [], []
+    whole, running, paces = [], [], []
     for started, _, record in commands:
         if record.get("episodes"):
             seconds = record["wall"] - record["startup"]
             totals.update(record["totals"] | {"capacity": seconds * record["cores"]})
+            if pace := record.get("pace"):
+                totals.update({"callers": seconds * pace["callers"]})
+                paces.append(pace)
             whole.append((started - record["startup"], started + seconds))
             running.append((started, started + seconds))
     if not running:
@@ -78,4 +90,7 @@ def total_usage(commands: Sequence[Command]) -> Usage | None:
         round(totals["frames_read"]),
         totals["plain_episodes"] > 0,
         min(totals["building"], totals["reset"]),  # A worker builds its first one during the start-up.
+        min(1, totals["policy"] / totals["callers"]) if totals["callers"] else 0,
+        max((pace["episodes"] for pace in paces), default=0),
+        next((pace["held_by"] for pace in paces if pace["held_by"]), ""),
     )

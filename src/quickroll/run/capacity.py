@@ -1,17 +1,19 @@
-"""How many simulators fit a machine's cores, memory and cards. It is the one place that chooses a number of workers."""
+"""How many simulators fit a machine's cores, memory and cards."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from quickroll.engine.pacing import Headroom
 from quickroll.interfaces.records import Renderer
 from quickroll.interfaces.runner import PolicySource
 from quickroll.interfaces.simulation import Benchmark
-from quickroll.process.gpus import gpu_at
+from quickroll.process.gpus import free_card_gigabytes, gpu_at
 from quickroll.process.hardware import free_gigabytes
 from quickroll.settings.options import EvalSettings
 
 USABLE_MEMORY = 0.9
+SPARE_GIGABYTES = 1
 RENDERER_GIGABYTES = 0.6  # A guess at one OpenGL context on a GPU, for when none has been measured.
 
 
@@ -34,7 +36,7 @@ def renderers_that_fit(card_gigabytes: float, model_gigabytes: float, each: floa
     return max(0, int((USABLE_MEMORY * card_gigabytes - model_gigabytes) / each))
 
 
-def count_workers(
+def count_simulators(
     share: Share,
     benchmark: Benchmark,
     renderer: Renderer,
@@ -42,7 +44,10 @@ def count_workers(
     source: PolicySource,
     replicas: int = 1,
 ) -> int:
-    """Choose a worker for each core, or for each row of the batches asked for, as far as the memory allows."""
+    """A run starts with one for each core, or for each row of the batches asked for, as far as they surely fit.
+
+    Nothing is loaded yet, so the sizes are cautious guesses. The run adds more once it can measure its `headroom`.
+    """
     if options.workers and options.use_async_envs:
         return options.workers
     if benchmark.is_served or not (options.use_async_envs or benchmark.shares_a_process):
@@ -55,3 +60,13 @@ def count_workers(
         models = source.gigabytes * math.ceil(replicas / share.cards)
         limits.append(share.cards * renderers_that_fit(share.card_gigabytes, models))
     return max(replicas, min(limits))
+
+
+def headroom(benchmark: Benchmark, cards: Collection[int], workers: int) -> Headroom:
+    """Measure how many more workers fit. Half a worker's memory is kept for each, which it needs to change scenes."""
+    reserve = workers / 2
+    rooms = [Headroom((free_gigabytes() - SPARE_GIGABYTES) / benchmark.worker_gigabytes - reserve, "the free memory")]
+    if free := [gigabytes for gigabytes in map(free_card_gigabytes, cards) if gigabytes is not None]:
+        fitting = len(cards) * (min(free) - SPARE_GIGABYTES) / RENDERER_GIGABYTES
+        rooms.append(Headroom(fitting - reserve, "the GPU's free memory"))
+    return min(rooms)

@@ -3,16 +3,17 @@
 import contextlib
 import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from quickroll.engine.base import Engine
 from quickroll.engine.inline import InlineEngine
+from quickroll.engine.pacing import Capacity
 from quickroll.engine.pool import PoolEngine
 from quickroll.engine.renderers import Renderers
 from quickroll.engine.schedule import JobQueue, Schedule
-from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.errors import MAX_PARALLEL, QuickrollError
 from quickroll.interfaces.notices import Notice, Notify
 from quickroll.interfaces.records import NO_RENDERER, EnvSpec, Job, Outcome, Renderer, Task
 from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
@@ -21,7 +22,7 @@ from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores
 from quickroll.process.rendering import choose_renderer
 from quickroll.run.batch_advice import BatchAdviser
-from quickroll.run.capacity import Share, count_workers
+from quickroll.run.capacity import Share, count_simulators, headroom
 from quickroll.run.meter import LocalMeter, Meter
 from quickroll.run.plan import RunSpec
 from quickroll.run.replicas.allotment import Allotment, allot_cards, first_card, own_card
@@ -52,7 +53,8 @@ class LocalBackend:
         self._replicas = Replicas(self.cores)
         self._engine: Engine | None = None
         self._allotment = Allotment()
-        self._renderers: list[Renderer] = []  # One for each worker.
+        self._renderers: list[Renderer] = []  # One for each of the first workers.
+        self._capacity = Capacity(1)
         self._made_for: tuple[Any, ...] = ()
         self._most_episodes = 0
 
@@ -80,7 +82,7 @@ class LocalBackend:
             options = work.model._asdict()
             options["renderer_gigabytes"] = self._renderer_gigabytes(work.source)
             sample = engine.watchdog.paused()(engine.sample)
-            context = LoadContext(work.benchmark, sample, engine.size, notify=notify, **options)
+            context = LoadContext(work.benchmark, sample, engine.capacity.episodes, notify=notify, **options)
             asked = work.options.replicas if work.options.use_async_envs else 1
             with contextlib.ExitStack() as opened:
                 with engine.watchdog.watching():
@@ -89,6 +91,8 @@ class LocalBackend:
                     )
                 for notice in engine.sample().notices:
                     notify(notice)
+                if work.source.gigabytes and replicas[0].device == "cpu" and replicas[0].batch_size > 1:
+                    engine.capacity = engine.capacity._replace(takes_turns=True, fixed_by="they fill the batch")
                 yield LoadedEngine(engine, replicas, own)
 
     def _renderer_gigabytes(self, source: PolicySource) -> float:
@@ -113,7 +117,7 @@ class LocalBackend:
     def _warmed_up(self, work: RunSpec, first_jobs: Callable[[int], Sequence[Job]], notify: Notify) -> Iterator[Engine]:
         try:
             engine = self._engine_for(work)
-            engine.start_afresh(notify)
+            engine.start_afresh(notify, self._capacity)
             engine.warm_up(first_jobs(engine.size), work.spares)
             yield engine
         except BaseException:  # The workers and the replicas may be in the middle of episodes.
@@ -129,7 +133,7 @@ class LocalBackend:
             *(work.source.replicas, work.source.device, work.source.is_pinned_to_a_card),
             *(options.workers, options.replicas, options.batch_size, options.use_async_envs, options.timeout_s),
         )
-        was_held_small = self._engine is not None and self._engine.size == self._most_episodes  # By a short run.
+        was_held_small = self._engine is not None and self._capacity.episodes == self._most_episodes  # By a short run.
         if self._engine and (wanted != self._made_for or (was_held_small and work.episodes > self._most_episodes)):
             self._close_engine()
         if self._engine is None or self._engine.benchmark != work.benchmark:
@@ -151,18 +155,26 @@ class LocalBackend:
         replicas = self._allotment.replicas
         if options.use_async_envs and source.replicas != "never":
             replicas = max(replicas, options.replicas)
-        workers = min(work.episodes, count_workers(share, work.benchmark, work.renderer, options, source, replicas))
-        renderers = Renderers(work.renderer, self._chooser(work.benchmark), range(len(visible_gpus())))
-        self._renderers = [renderers.place(slot, self._allotment.card_of(slot)) for slot in range(workers)]
+        episodes = min(work.episodes, count_simulators(share, work.benchmark, work.renderer, options, source, replicas))
         if not options.use_async_envs:
-            return InlineEngine(work.benchmark, work.renderer.environment, workers, options.timeout_s)
+            self._capacity, self._renderers = Capacity(episodes), [work.renderer] * episodes
+            return InlineEngine(work.benchmark, work.renderer.environment, episodes, options.timeout_s)
+        shares = work.benchmark.shares_a_process and not options.workers
+        most_workers = max(self.cores, replicas) if shares else MAX_PARALLEL
+        workers, all_cards = min(episodes, most_workers), range(len(visible_gpus()))
+        renderers = Renderers(work.renderer, self._chooser(work.benchmark), all_cards, self._allotment.card_of)
+        self._renderers = [renderers.of(slot) or work.renderer for slot in range(workers)]
+        cards = {one.card for one in self._renderers if one.on_gpu}
+        fixed_by = "--eval.workers allowed no more" if options.workers else "the simulator takes one" if alone else ""
+        measure = partial(headroom, work.benchmark, cards, workers)
+        self._capacity = Capacity(episodes, self.cores, most_workers, fixed_by, headroom=measure)
         shared = {
             # A simulator's matrices are tiny, and the cores are shared out as processes.
             **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
             # The software renderer would start a thread for each core, in each worker.
             "LP_NUM_THREADS": os.environ.get("LP_NUM_THREADS", str(max(2, self.cores // workers))),
         }
-        return PoolEngine(work.benchmark, [shared] * workers, options.timeout_s, renderers)
+        return PoolEngine(work.benchmark, workers, options.timeout_s, shared, renderers)
 
     def _close_engine(self) -> None:
         engine, self._engine = self._engine, None

@@ -45,6 +45,7 @@ class Plan:
     folder: Path
     threads: int
     latency: int = 0  # Steps.
+    rows: int = 0  # The batch size of a checkpoint on an accelerator.
     sample_because: str = ""  # Why it asks for fewer episodes than its user did.
     given_up: set[Key] = field(default_factory=set)  # This command has tried them, in this plan or a cut of it.
 
@@ -84,7 +85,7 @@ class Plan:
         model = ModelOptions(
             options.batch_size, self.threads, self.settings.job.tf32, self.latency, weights, logs, options.timeout_s
         )
-        model = model._replace(allow_mismatch=options.allow_mismatch, resume=self.settings.job.resume)
+        model = model._replace(allow_mismatch=options.allow_mismatch, resume=self.settings.job.resume, rows=self.rows)
         tasks = self.request.tasks
         spares = [self.job(tasks[-1], 1), self.job(tasks[0], 2)]
         episodes = episodes or sum(map(len, dealt.values()))

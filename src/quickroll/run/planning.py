@@ -37,6 +37,8 @@ from quickroll.settings.flags import naming_the_file
 from quickroll.settings.options import Latency, Settings
 from quickroll.settings.secrets import hidden, salt_in
 
+USUAL_ROWS = 16  # On an accelerator. A larger batch gains little, and costs more when it is not full.
+
 
 class Backend(Protocol):
     @property
@@ -84,10 +86,13 @@ def make_plan(
     if stored.commands and (salt := salt_in([stored.experiment, stored.request.command])):
         settings, identity = replace(settings, salt=salt), replace(identity, experiment=as_stored(parts, salt))
     request = _request(settings, benchmark, tasks, job_name)
-    stored_threads = stored.facts["threads"] if stored.commands and not stored.identity.changes(identity) else 0
-    threads = options.threads or stored_threads or _threads(settings, source, request, backend)
+    # Both change rounding, so a run keeps them, and neither depends on a timing.
+    kept = stored.facts if stored.commands and not stored.identity.changes(identity) else {}
+    threads = options.threads or kept.get("threads") or _threads(settings, source, request, backend)
+    kept_rows = kept.get("batch_size") if kept.get("device") != "cpu" else None
+    rows = min(options.batch_size, request.population) or kept_rows or min(USUAL_ROWS, request.population)
     launch = Launch(options.shard, job.resume, job.overwrite)
-    plan = Plan(settings, benchmark, source, renderer, identity, launch, request, stored.folder, threads, latency)
+    plan = Plan(settings, benchmark, source, renderer, identity, launch, request, stored.folder, threads, latency, rows)
     require_effect(plan)
     return plan
 

@@ -114,6 +114,7 @@ class RunWriter:
         )
         self._videos = KeptVideos(plan, before, self.to_run)
         self._device = before.facts.get("device") if before.finished else None
+        self._rows = before.facts.get("batch_size") if before.finished else None
         self._lerobot = before.request.versions.get("lerobot") if before.finished else None
         self._seconds: Counter[str] = Counter()
         self._notices: dict[Notice, None] = {}
@@ -172,6 +173,10 @@ class RunWriter:
                 "which changes rounding and the noise that a stochastic policy draws."
             )
             self.notify(condition(text, "repeatability"))
+        rows = meter.batch_size if meter else 0
+        if rows and self._rows not in (None, 0, rows):
+            text = f"Some episodes ran in batches of {self._rows} and others of {rows}, which changes rounding."
+            self.notify(condition(text, "repeatability"))
         if meter and self._lerobot not in (None, now := plan.request.versions.get("lerobot")):
             text = f"Some episodes ran under LeRobot {self._lerobot} and others under {now}, so rounding may differ."
             self.notify(condition(text, "repeatability"))
@@ -184,7 +189,7 @@ class RunWriter:
         if (own := self._store.contents()[0]) and Identity(experiment_in(own), {}).changes(plan.identity):
             self._store.forget_attempts()
         facts: dict[str, Any] = {"experiment": plan.experiment, "partial": {}, "unverifiable": plan.identity.unverified}
-        facts |= {"threads": plan.threads, "device": self._device or device}
+        facts |= {"threads": plan.threads, "device": self._device or device, "batch_size": self._rows or rows}
         facts |= {"origin": plan.source.origin(), "policy_flags": plan.source.locating_flags()}
         self._meter, self._startup = meter, time.time() - self._began
         self._store.begin_command(facts, plan.request, self._usage())
@@ -261,5 +266,6 @@ class RunWriter:
                 "cores": self._meter.cores,
                 "files": self._meter.files,
                 "totals": totals,
+                "pace": self._meter.pace(),
             }
         return usage

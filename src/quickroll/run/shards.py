@@ -17,7 +17,7 @@ from quickroll.process.gpus import Gpu
 from quickroll.results.request import shard_name
 from quickroll.results.store.folder import read_folders
 from quickroll.results.summary import score_so_far, summarise
-from quickroll.run.capacity import Share, count_workers
+from quickroll.run.capacity import Share, count_simulators
 from quickroll.run.plan import Plan
 from quickroll.settings.flags import to_arguments
 
@@ -40,7 +40,7 @@ def shard_commands(plan: Plan, count: int, cores: int, gigabytes: float, gpus: S
         own_cores = max(1, len(range(shard_id, cores, count)))
         card = gpus[shard_id % len(gpus)].gigabytes / math.ceil(count / len(gpus)) if gpus else None
         share = Share(own_cores, gigabytes / count, card)
-        workers = count_workers(share, plan.benchmark, plan.renderer, plan.settings.eval, plan.source)
+        workers = count_simulators(share, plan.benchmark, plan.renderer, plan.settings.eval, plan.source)
         own_flags = flags | {"eval.shard_id": shard_id, "eval.workers": workers}
         environment: dict[str, str | None] = {"OMP_NUM_THREADS": str(plan.threads), **plan.child_environment()}
         environment["LOKY_MAX_CPU_COUNT"] = str(own_cores)  # What the shard will count as its usable cores.

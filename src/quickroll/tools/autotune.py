@@ -7,7 +7,7 @@ from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.notices import Notice
 from quickroll.interfaces.records import Job
 from quickroll.process.gpus import visible_gpus
-from quickroll.run.capacity import Share, count_workers
+from quickroll.run.capacity import Share, count_simulators
 from quickroll.run.plan import Plan
 from quickroll.run.replicas.allotment import runs_on_cpu
 from quickroll.run.session import Session
@@ -58,7 +58,7 @@ def _changes(plan: Plan, usual: Timing, twice_the_cores: Share) -> list[dict[str
             changes.append({"eval.batch_size": TRIAL_BATCH})
     elif source.replicas != "never" and options.use_async_envs and usual.workers > usual.replicas:
         changes.append({"eval.replicas": max(2 * usual.replicas, len(visible_gpus()))})
-    workers = count_workers(twice_the_cores, plan.benchmark, plan.renderer, options, source, usual.replicas)
+    workers = count_simulators(twice_the_cores, plan.benchmark, plan.renderer, options, source, usual.replicas)
     if min(workers, episodes) > usual.workers:
         changes.append({"eval.workers": min(workers, episodes)})
     return changes
@@ -76,7 +76,8 @@ def _time(session: Session, plan: Plan, flags: dict[str, int]) -> Timing:
     with session.local.loaded(work, lambda workers: jobs(workers, 1)) as running:
         workers, policy = running.engine.size, running.replicas[0]
         running.play(jobs(workers, 1))  # It sets the renderers up.
-        timed = jobs(workers, max(FEWEST_STEPS, TRIAL_CALLS * policy.actions_per_call))
+        episodes = min(work.episodes, 2 * (workers + policy.batch_size * len(running.replicas)))
+        timed = jobs(max(workers, episodes), max(FEWEST_STEPS, TRIAL_CALLS * policy.actions_per_call))
         steps, start = 0, time.perf_counter()
         while (seconds := time.perf_counter() - start) < TRIAL_SECONDS:
             steps += sum(len(outcome.actions) for outcome in running.play(timed))

@@ -52,6 +52,7 @@ class LiberoSimulator(Simulator):
 
             def simulation(xml: str) -> Any:
                 model, self._textures = load_scene(xml, flags.restores_colors)
+                self._source = xml, flags.restores_colors
                 _skip_unread_results(model)
                 self._compiled = PristineModel(model)
                 building.enter_context(_without_constraints(model))
@@ -81,7 +82,9 @@ class LiberoSimulator(Simulator):
             for camera, name in flags.camera_names().items()
         }
         self.cameras = dict.fromkeys(self._views, (flags.observation_height, flags.observation_width, 3))
-        self._painter = Painter(model, flags.observation_width, flags.observation_height, self._textures, options)
+        self._painter = Painter(
+            model, flags.observation_width, flags.observation_height, self._textures, options, self._source
+        )
         self._shutter = Shutter(env, self._views.values())
         self._sensors = Sensors(self._painter, self._views, lambda: segments(env), is_mirrored=True)
         self.sensors = self._sensors.shapes

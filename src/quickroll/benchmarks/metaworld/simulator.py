@@ -43,7 +43,7 @@ class MetaWorldSimulator(Simulator):
         self._env_class = type(original.__name__, (original,), {"_initialize_simulation": self._fresh_simulation})
         self._stages = Stages(name, self._model.model)
         self._view = View(self._model.model, CAMERA, mujoco.MjvOption())
-        self._painter = Painter(self._model.model, SIZE, SIZE)
+        self._painter = Painter(self._model.model, SIZE, SIZE, source=name)
         views, model = {"pixels": self._view}, self._model.model
         self._sensors = Sensors(self._painter, views, lambda: segments(model), is_mirrored=False)
         self.sensors = self._sensors.shapes

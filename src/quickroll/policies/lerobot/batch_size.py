@@ -1,68 +1,118 @@
-"""The one place that chooses a batch size. A CPU gets batches only if the user asks for them."""
+"""A run's one batch shape, and the check that a row's actions depend on nothing else in its batch.
+
+A kernel is chosen by the shapes of its tensors, and each kernel rounds in its own way. Which episodes share a call
+depends on timing, so an episode repeats only if every call has the same number of rows and the same prompt length.
+"""
 
 import contextlib
-import math
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
+import numpy as np
 import torch
 
+from quickroll.interfaces.errors import describe, is_out_of_memory
+from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.observations import PROMPT
+from quickroll.interfaces.records import Array, EnvSpec
+from quickroll.interfaces.runner import LoadContext
 from quickroll.policies.lerobot.chunked import ChunkedPolicy
-from quickroll.policies.lerobot.plain import until_out_of_memory
+from quickroll.policies.lerobot.equivalence import close, precision
+from quickroll.policies.lerobot.model import Model
+from quickroll.policies.lerobot.noise import Noise, UnbatchableError, same_state
 from quickroll.policies.synthetic import SyntheticEpisode, first_turns
 from quickroll.process.hardware import GIGABYTE
+from quickroll.process.portable.patching import patched
 
-GOOD_ENOUGH = 0.95  # Of the best rate. A smaller batch answers sooner and needs fewer workers to fill it.
-
-
-def batch_ladder(limit: int) -> list[int]:
-    """1, 2, 3, 4, 6, 8, 12, … and `limit`: few sizes, and under a third of a batch is ever padding."""
-    rungs = {factor * 2**power for power in range(limit.bit_length()) for factor in (1, 3)}
-    return sorted({size for size in rungs if size < limit} | {limit})
-
-
-def best_batch_size(latencies: Mapping[int, float]) -> int:
-    """The smallest size that serves nearly as many rows a second as any."""
-    rates = {size: size / seconds for size, seconds in latencies.items()}
-    return min(size for size, rate in rates.items() if rate >= GOOD_ENOUGH * max(rates.values()))
+ROWS_INTERACT = (
+    "This policy's rounding depends on the other rows of its batch, so single episodes may not repeat. "
+    "--eval.batch_size=1 makes them repeat."
+)
+SHARES_NOISE = (
+    "A compiled policy draws one noise for a whole batch, so single episodes may not repeat. "
+    "--eval.batch_size=1 or --policy.compile_model=false makes them repeat."
+)
 
 
-def padded_sizes(policy: ChunkedPolicy, limit: int) -> list[int]:
-    """cuDNN tunes itself for each new size, and `compile_model` may compile for minutes, so only a few are used."""
-    if policy.compiled:
-        return sorted({1, *(math.ceil(limit * quarters / 4) for quarters in (1, 2, 3, 4))})
-    return batch_ladder(limit)
+def wanted_rows(policy: ChunkedPolicy, sample: EnvSpec, context: LoadContext) -> int:
+    """A CPU gets batches only if the user asks for them."""
+    if not can_batch(policy, sample):
+        return 1
+    if policy.device == "cpu":
+        return min(context.batch_size or 1, context.workers)
+    return context.rows or context.batch_size or context.workers
 
 
-def choose_batch_size(
-    policy: ChunkedPolicy, synthetic: SyntheticEpisode, limit: int, measure: bool, renderer_gigabytes: float = 0
-) -> None:
-    """A compiled policy is called at each size even if nothing is measured, so that no episode waits for it."""
-    policy.batch_size, policy.padded_sizes = limit, padded_sizes(policy, limit)
-    if not (measure or policy.compiled):
-        return
-    latencies: dict[int, float] = {}
-    with until_out_of_memory(), holding_back(renderer_gigabytes, policy.model.device):
-        for size in policy.padded_sizes:
-            # The first call at a size pays for the tuning, and the second records a compiled policy's CUDA graph.
-            for _ in range(3 if policy.compiled else 2):
-                turns = first_turns(policy, [synthetic]) * size
-                start = time.perf_counter()
-                policy.act_at_once(turns)
-                seconds = time.perf_counter() - start
-            latencies[size] = seconds
-            if measure and best_batch_size(latencies) * 4 <= size:
-                break
-    policy.batch_size = best_batch_size(latencies) if measure and latencies else max(latencies, default=1)
-    if policy.device in ("cuda", "xpu"):  # PyTorch keeps what it has freed, and OpenGL could not have it.
-        torch.get_device_module(policy.device).empty_cache()
+def can_batch(policy: ChunkedPolicy, sample: EnvSpec) -> bool:
+    return policy.family.batches == "any" or (policy.family.batches == "one prompt" and PROMPT not in sample.state)
 
 
 @contextlib.contextmanager
-def holding_back(gigabytes: float, device: torch.device) -> Iterator[None]:
-    """The renderers take their memory at their first frame, which is after the probe."""
+def one_shape(model: Model) -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        # cuDNN would choose its kernels by timing them, and so choose others in the next run.
+        undo.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
+        torch.backends.cudnn.benchmark = False
+        for step in model.steps:
+            if getattr(step, "padding", None) == "longest" and getattr(step, "max_length", None):
+                undo.enter_context(patched(step, padding="max_length"))
+        yield
+
+
+def set_up_batching(policy: ChunkedPolicy, sample: EnvSpec, context: LoadContext) -> str:
+    """Says why, if it runs one row at a time."""
+    if not can_batch(policy, sample):
+        return "at batch size 1, since its family does not batch soundly"
+    if (rows := wanted_rows(policy, sample, context)) == 1:
+        return "at batch size 1"
+    text = sample.task.text if policy.family.batches == "one prompt" else f"{sample.task.text} and then wait a moment"
+    pair = [SyntheticEpisode(sample, seed=1), SyntheticEpisode(sample, seed=2, text=text)]
+    turns = first_turns(policy, pair)
+    with policy.uncompiled():
+        alone = np.array(policy.act(turns))
+    policy.draws_noise = not same_state(policy.noise(turns[0]).state, Noise(1, policy.model.device).state)
+    try:
+        with one_shape(policy.model), _holding_back(context.renderer_gigabytes, policy.model.device):
+            together = _largest_that_fits(policy, pair, rows)
+            if policy.compiled and policy.draws_noise and not policy.passed_noise:
+                policy.unrepeatable = SHARES_NOISE
+            elif not close(together, alone, precision(policy.model)):
+                raise UnbatchableError("it differed")
+            elif _rows_interact(policy, pair, together):
+                policy.unrepeatable = ROWS_INTERACT
+    except (UnbatchableError, RuntimeError, ValueError) as error:
+        policy.batch_size = 1
+        return f"at batch size 1, since a batch failed the check ({describe(error).splitlines()[0][:200]})"
+    if policy.batch_size < rows:
+        context.notify(Notice(f"A batch of {rows} does not fit the device's memory.", "speed"))
+    return ""
+
+
+def _largest_that_fits(policy: ChunkedPolicy, pair: list[SyntheticEpisode], rows: int) -> Array:
+    policy.batch_size = rows
+    while True:
+        try:
+            return np.array(policy.act_at_once(first_turns(policy, pair)))
+        except RuntimeError as error:
+            if not is_out_of_memory(error) or policy.batch_size < 4:
+                raise
+            policy.batch_size //= 2
+
+
+def _rows_interact(policy: ChunkedPolicy, pair: list[SyntheticEpisode], together: Array) -> bool:
+    """Play the first episode in every place at once, and then in the last place among others with a longer prompt."""
+    first, other = (first_turns(policy, [episode] * policy.batch_size) for episode in pair)
+    mixed = [*other[1:], *first_turns(policy, pair[:1])]
+    chunks = [*policy.act_at_once(first), policy.act_at_once(mixed)[-1]]
+    return not all(np.array_equal(chunk, together[0]) for chunk in chunks)
+
+
+@contextlib.contextmanager
+def _holding_back(gigabytes: float, device: torch.device) -> Iterator[None]:
+    """The renderers take their memory at their first frame, which is after the check."""
     reserve = torch.empty(int(gigabytes * GIGABYTE), dtype=torch.uint8, device=device)
     try:
         yield
     finally:
         del reserve
+        if device.type in ("cuda", "xpu"):  # PyTorch keeps what it has freed, and OpenGL could not have it.
+            torch.get_device_module(device).empty_cache()

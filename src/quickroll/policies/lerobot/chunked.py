@@ -14,7 +14,7 @@ import torch
 from quickroll.bridge.families import FAMILIES, family_of
 from quickroll.bridge.versions import lerobot
 from quickroll.interfaces.errors import DeviceError, is_out_of_memory
-from quickroll.interfaces.notices import Notice, Notify
+from quickroll.interfaces.notices import Notice, Notify, condition
 from quickroll.interfaces.records import Array, Job, Needs
 from quickroll.interfaces.runner import ActionRequest
 from quickroll.policies.lerobot.model import Model, is_lerobots
@@ -52,12 +52,14 @@ def why_not_chunked(model: Model) -> str | None:
 
 
 class ChunkedPolicy(ModelPolicy):
+    pads_batches = True
+
     def __init__(self, model: Model, cameras: tuple[str, ...], notify: Notify) -> None:
         super().__init__(model)
         self.family = family_of(model.config.type)
         self.needs = Needs(cameras=cameras, history=model.config.n_obs_steps if self.family.reads_history else 1)
         self.ensembles = getattr(model.config, "temporal_ensemble_coeff", None) is not None
-        self.padded_sizes: Sequence[int] = ()  # If set, a batch is filled up to the next of these.
+        self.unrepeatable = ""  # Why single episodes may not repeat, if they may not.
         self.draws_noise = True
         self.passed_noise: Draw | None = None  # If set, it is drawn here, and `select_action` gets it as `noise=`.
         self.compiled_for: set[int] = set()  # Batch sizes.
@@ -76,20 +78,27 @@ class ChunkedPolicy(ModelPolicy):
                 chunks += self.act_at_once(batch)
             except UnbatchableError as error:
                 if self.batch_size > 1:
-                    text = f"Going on at batch size 1, to keep each episode's noise its own: {error}."
-                    self._notify(Notice(text, "speed"))
-                self.batch_size, self.passed_noise = 1, None
+                    self._shrink_to(1, f"Each episode must keep its own noise, and {error}")
+                self.passed_noise = None
             except Exception as error:
                 if not is_out_of_memory(error):
                     raise
-                if len(batch) == 1:
+                if self.batch_size == 1:
                     raise DeviceError(NO_ROOM_FOR_ONE) from None
-                failed = self._padded(len(batch))
-                self.batch_size = max((size for size in self.padded_sizes if size < failed), default=failed // 2)
-                self._notify(
-                    Notice(f"The policy ran out of memory. Going on at batch size {self.batch_size}.", "speed")
-                )
+                self._shrink_to(self.batch_size // 2, "The policy ran out of memory")
         return chunks
+
+    def _shrink_to(self, rows: int, reason: str) -> None:
+        self.batch_size = rows
+        text = f"{reason}. It went on at batch size {rows}, which changes rounding, so single episodes may not repeat."
+        self._notify(condition(text, "repeatability"))
+
+    @contextlib.contextmanager
+    def uncompiled(self) -> Iterator[None]:
+        """For checks, since each new shape would be compiled for minutes."""
+        stance = torch.compiler.set_stance("force_eager") if self.model.compiled else contextlib.nullcontext()
+        with stance, patched(self, compiled=False):
+            yield
 
     def time_a_batch(self, turns: Sequence[ActionRequest]) -> float | None:
         if self.family.batches == "never" or self.compiled:
@@ -103,9 +112,7 @@ class ChunkedPolicy(ModelPolicy):
 
     def act_at_once(self, turns: Sequence[ActionRequest]) -> list[Array]:
         """Leaves the episodes as they were if it fails."""
-        filler = [
-            ActionRequest(turns[0].job, turns[0].observations) for _ in range(self._padded(len(turns)) - len(turns))
-        ]
+        filler = [ActionRequest(turns[0].job, turns[0].observations) for _ in range(self.batch_size - len(turns))]
         rows = [*turns, *filler]
         if self.compiled and len(rows) not in self.compiled_for:
             self.compiled_for.add(len(rows))
@@ -124,9 +131,6 @@ class ChunkedPolicy(ModelPolicy):
         except UnbatchableError:
             return None
         return by_row.draws[0] if len(by_row.draws) == 1 else None
-
-    def _padded(self, rows: int) -> int:
-        return min((size for size in self.padded_sizes if rows <= size <= self.batch_size), default=rows)
 
     def _plan(self, rows: Sequence[ActionRequest], **noise: torch.Tensor) -> torch.Tensor:
         texts = [row.job.task.text for row in rows]

@@ -9,23 +9,21 @@ import torch
 
 from quickroll.bridge.families import family_of
 from quickroll.interfaces.errors import QuickrollError, describe
-from quickroll.interfaces.notices import Notice
-from quickroll.interfaces.observations import PROMPT
+from quickroll.interfaces.notices import Notice, condition
 from quickroll.interfaces.records import Array, EnvSpec
 from quickroll.interfaces.runner import LoadContext, PolicyRunner
-from quickroll.policies.lerobot.batch_size import choose_batch_size, padded_sizes
+from quickroll.policies.lerobot.batch_size import one_shape, set_up_batching, wanted_rows
 from quickroll.policies.lerobot.chunked import ChunkedPolicy, why_not_chunked
 from quickroll.policies.lerobot.equivalence import EquivalenceCheck, close, precision
 from quickroll.policies.lerobot.model import Model, remembered
 from quickroll.policies.lerobot.network_cache import structure
-from quickroll.policies.lerobot.noise import Noise, UnbatchableError, same_state
 from quickroll.policies.lerobot.plain import PlainPolicy
 from quickroll.policies.lerobot.real_time import RealTimePolicy, runs_in_real_time
 from quickroll.policies.lerobot.shortcuts import SHORTCUTS, encoding_equal_frames_once, taking
-from quickroll.policies.synthetic import SyntheticEpisode, first_turns
+from quickroll.policies.synthetic import SyntheticEpisode
 from quickroll.process.portable.patching import patched
 
-FINDINGS = ("path", "batch_size", "padded_sizes", "draws_noise", "passed_noise", "compiled_for", "shortcuts")
+FINDINGS = ("path", "batch_size", "unrepeatable", "draws_noise", "passed_noise", "compiled_for", "shortcuts")
 COMPILING = (
     "compile_model is on, so PyTorch compiles the policy for each new shape of its input, which can take minutes. "
     "--policy.compile_model=false starts sooner."
@@ -45,12 +43,12 @@ def choose_path(model: Model, sample: EnvSpec, declared_cameras: tuple[str, ...]
     horizon = hasattr(model.config, "horizon") and model.config.n_action_steps  # It may cut a chunk short.
     shapes = str(sample.cameras), str({key: value.shape for key, value in sample.state.items()})
     kind = type(model.policy), *map(type, model.steps), structure(model.config), model.config.use_amp, horizon
-    key = kind, shapes, declared_cameras, context.workers, context.batch_size
+    key = kind, shapes, declared_cameras, context.workers, context.batch_size, context.rows
     if key in context.memo and not why_not_chunked(model):
         known = _chunked(model, sample, declared_cameras, context)
         vars(known).update(context.memo[key])
         known.borrowed.enter_context(taking(known.shortcuts, model))
-        return known
+        return _ready(known, context)
     with _quickly(model):
         policy = _checked_path(model, sample, declared_cameras, context)
     if isinstance(policy, ChunkedPolicy):
@@ -62,18 +60,29 @@ def choose_path(model: Model, sample: EnvSpec, declared_cameras: tuple[str, ...]
         context.memo[key] = {name: getattr(policy, name) for name in FINDINGS}
         if horizon:
             context.memo[key]["actions_per_call"] = policy.actions_per_call
+        return _ready(policy, context)
     return policy
 
 
+def _ready(policy: ChunkedPolicy, context: LoadContext) -> ChunkedPolicy:
+    policy.borrowed.enter_context(_in_its_shape(policy))
+    if policy.unrepeatable:
+        context.notify(condition(policy.unrepeatable, "repeatability"))
+    return policy
+
+
+def _in_its_shape(policy: ChunkedPolicy) -> contextlib.AbstractContextManager[None]:
+    """At batch size 1 all is left as `lerobot-eval` has it."""
+    return one_shape(policy.model) if policy.batch_size > 1 else contextlib.nullcontext()
+
+
 def _finish_setting_up(policy: ChunkedPolicy, sample: EnvSpec, context: LoadContext) -> None:
-    synthetic = SyntheticEpisode(sample, seed=1)
-    if policy.compiled:  # So far it has only run uncompiled.
-        _require_usable(synthetic.play(policy, calls=1), sample)
     with _few_sampling_steps(policy.model):
-        one_at_a_time = _set_up_batching(policy, sample, context)
-    if policy.device != "cpu" and policy.batch_size > 1:
-        choose_batch_size(policy, synthetic, policy.batch_size, not context.batch_size, context.renderer_gigabytes)
-    batching = one_at_a_time or f"in batches of up to {policy.batch_size}"
+        one_at_a_time = set_up_batching(policy, sample, context)
+    if policy.compiled:  # So that no episode waits for the compiler.
+        with _in_its_shape(policy):
+            _require_usable(SyntheticEpisode(sample, seed=1).play(policy, calls=1), sample)
+    batching = one_at_a_time or f"in batches of {policy.batch_size}"
     names = [shortcut.name for shortcut in policy.shortcuts]
     if policy.passed_noise:
         names.append("noise as an argument")
@@ -136,18 +145,20 @@ def _checked_path(
     def is_close(given: Array) -> bool:
         return close(given, expected, precision(model))
 
-    def is_same(given: Array) -> bool:
-        return np.array_equal(given, expected) if chunked.device == "cpu" else is_close(given)
+    def is_equal(given: Array) -> bool:
+        return np.array_equal(given, expected)
 
+    is_batched = wanted_rows(chunked, sample, context) > 1  # Batches change the rounding anyway.
+    # Some of an accelerator's kernels do not even repeat themselves.
+    is_same = is_equal if chunked.device == "cpu" or (not is_batched and check.passes((), is_equal)) else is_close
     if check.passes(exact, is_same):
         proven = exact
     elif check.passes((), is_same):
         proven = check.extend((), exact, is_same)
     else:
         return PlainPolicy(model, tuple(sample.cameras), "its chunks differed from that in the start-up check")
-    if chunked.device != "cpu" or context.batch_size > 1:  # Batches change the rounding here anyway.
-        if chunked.family.batches != "never":
-            check.pass_noise_if_equal(proven)
+    if is_batched:
+        check.pass_noise_if_equal(proven)
         proven = check.extend(proven, [one for one in suitable if one.changes_rounding], is_close)
     chunked.shortcuts = check.that_saved_work(proven)
     chunked.actions_per_call = len(actions) // check.calls
@@ -162,43 +173,6 @@ def _step_by_step(model: Model, sample: EnvSpec, reason: str) -> PolicyRunner:
 
 def _first_line(error: Exception) -> str:
     return describe(error).partition("\n")[0][:200]
-
-
-def _set_up_batching(policy: ChunkedPolicy, sample: EnvSpec, context: LoadContext) -> str:
-    """Says why, if it runs one row at a time."""
-    batches = policy.family.batches
-    if batches == "never" or (batches == "one prompt" and PROMPT in sample.state):
-        return "at batch size 1, since its family does not batch soundly"
-    limit = min(context.batch_size or (1 if policy.device == "cpu" else context.workers), context.workers)
-    if limit == 1:
-        return "at batch size 1"
-
-    other_text = sample.task.text if batches == "one prompt" else f"{sample.task.text} and then wait"
-    pair = [SyntheticEpisode(sample, seed=1), SyntheticEpisode(sample, seed=2, text=other_text)]
-    turns = first_turns(policy, pair)
-    alone = np.array(policy.act(turns))
-    policy.draws_noise = not same_state(policy.noise(turns[0]).state, Noise(1, policy.model.device).state)
-    policy.batch_size = limit
-    if policy.compiled and policy.device != "cpu":
-        policy.padded_sizes = padded_sizes(policy, limit)
-    if policy.compiled and policy.draws_noise and not policy.passed_noise:
-        context.notify(
-            Notice(
-                "A compiled policy draws one noise for a whole batch, so its episodes do not repeat exactly. "
-                "--eval.batch_size=1 or --policy.compile_model=false makes them.",
-                "repeatability",
-            )
-        )
-    else:
-        try:
-            together = np.array(policy.act_at_once(first_turns(policy, pair)))
-            problem = None if close(together, alone, precision(policy.model)) else "it differed"
-        except (UnbatchableError, RuntimeError, ValueError) as error:
-            problem = _first_line(error)
-        if problem:
-            policy.batch_size = 1
-            return f"at batch size 1, since a batch failed the check ({problem})"
-    return ""
 
 
 def _is_finite(actions: Array) -> bool:

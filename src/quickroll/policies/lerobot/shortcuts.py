@@ -5,7 +5,6 @@ the loaded network for a limited time, and is used only after the start-up check
 """
 
 import contextlib
-import math
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
@@ -19,8 +18,7 @@ from quickroll.policies.lerobot.cpu_layers import convolve_as_a_product, faster_
 from quickroll.policies.lerobot.model import Model
 from quickroll.process.portable.patching import patched
 
-TOKEN_STEP = 8  # A prompt is cut to a multiple of this many tokens, which suits tensor cores.
-COMPILED_TOKEN_STEP = 96  # Each new length is compiled again, so nearly all prompts should share one.
+SHORT_PROMPT = 96  # Tokens. Nearly all of pi0.5's prompts fit, of the 200 that it pads them to.
 
 type Patches = Iterator[contextlib.AbstractContextManager[Any]]
 type Saved = Callable[[], None]  # A shortcut calls it whenever it saves work.
@@ -142,17 +140,26 @@ def _drop_masked_tokens(model: Model, saved: Saved) -> Patches:
     if not _encoder_holder(model):
         return
     usual = model.policy.model.sample_actions
-    step = COMPILED_TOKEN_STEP if model.compiled else TOKEN_STEP
     # SmolVLA can put marks around each camera's tokens, and it does not mask the marks.
     keeps_cameras = getattr(model.config, "add_image_special_tokens", False)
 
     def sample(images: Any, masks: Any, tokens: torch.Tensor, is_word: torch.Tensor, *rest: Any, **options: Any) -> Any:
         cameras = len(images) if keeps_cameras else _last_in_use([mask.any() for mask in masks])
-        length = step * math.ceil(_last_in_use(is_word.any(0).tolist()) / step)
-        if cameras < len(images) or length < tokens.shape[1]:
-            saved()
-        prompt = tokens[:, :length].contiguous(), is_word[:, :length].contiguous()
-        return usual(images[:cameras], masks[:cameras], *prompt, *rest, **options)
+
+        def with_length(length: int) -> Any:
+            if cameras < len(images) or length < tokens.shape[1]:
+                saved()
+            prompt = tokens[:, :length].contiguous(), is_word[:, :length].contiguous()
+            return usual(images[:cameras], masks[:cameras], *prompt, *rest, **options)
+
+        # A row's length may not depend on its neighbours, so a batch with both lengths is sampled twice from one noise.
+        is_long = is_word[:, SHORT_PROMPT:].any(1)
+        if options.get("noise") is None or is_long.all():
+            return with_length(tokens.shape[1])
+        if not is_long.any():
+            return with_length(SHORT_PROMPT)
+        long = with_length(tokens.shape[1]).clone()  # Under CUDA graphs the next call would overwrite it.
+        return torch.where(is_long[:, None, None], long, with_length(SHORT_PROMPT))
 
     yield patched(model.policy.model, sample_actions=sample)
 

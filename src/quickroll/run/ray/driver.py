@@ -35,15 +35,22 @@ class Driver:
         self._nodes = cluster.nodes = nodes()
         self._first_jobs = schedule.preview(1)
         self.cores = sum(node.cores for node in self._nodes)
+        self.batch_size = work.model.rows
         self.files: dict[str, str] = {}  # Each node loads the policy later, for itself.
         self._lock = threading.Lock()
         self._over = threading.Event()
         self._totals: dict[Node, Counter[str]] = {}
+        self._paces: dict[Node, dict[str, Any]] = {}
         self._problems: list[str] = []
         self._fatal: BaseException | None = None
 
     def totals(self) -> Counter[str]:
         return sum(self._totals.values(), Counter())
+
+    def pace(self) -> dict[str, Any]:
+        paces = [pace for pace in self._paces.copy().values() if pace]
+        held_by = next((pace["held_by"] for pace in paces if pace["held_by"]), "")
+        return {"held_by": held_by} | {name: sum(pace[name] for pace in paces) for name in ("episodes", "callers")}
 
     def run(self) -> None:
         threads = [threading.Thread(target=self._staff, args=(node,), daemon=True) for node in self._nodes]
@@ -131,7 +138,7 @@ class Driver:
                 if self._over.is_set():
                     return None
                 if update.meter:
-                    self.path, self.device, self._totals[node] = update.meter
+                    self.path, self.device, self._totals[node], self._paces[node] = update.meter
                 for notice in update.notices:
                     self._notify(notice)
                 for worker, outcome in update.outcomes:

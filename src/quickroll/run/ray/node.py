@@ -3,10 +3,11 @@
 import shutil
 import tempfile
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from quickroll.interfaces.errors import describe
 from quickroll.interfaces.notices import Notice
@@ -31,7 +32,7 @@ class NodeUpdate:
     idle: set[Hashable] = field(default_factory=set)
     notices: list[Notice] = field(default_factory=list)
     failure: str | None = None
-    meter: tuple[str, str, Counter[str]] | None = None  # The policy's path and device, and the totals.
+    meter: tuple[str, str, Counter[str], dict[str, Any]] | None = None  # Its path, device, totals and pace.
 
 
 class NodeActor:
@@ -73,7 +74,7 @@ class NodeActor:
     def start(self, work: RunSpec, first_jobs: Sequence[Job], checkpoint: str) -> None:
         self.done, self._files_of = False, checkpoint
         self._update = NodeUpdate()
-        self._assigned: dict[Hashable, Job] = {}
+        self._assigned: defaultdict[Hashable, list[Job]] = defaultdict(list)
         self._meter: Meter | None = None
         self._first_jobs = list(first_jobs)
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
@@ -81,12 +82,13 @@ class NodeActor:
 
     def exchange(self, assignments: Mapping[Hashable, Job]) -> NodeUpdate:
         with self._changed:
-            self._assigned |= assignments
+            for worker, job in assignments.items():
+                self._assigned[worker].append(job)
             self._update.idle -= assignments.keys()
             self._changed.wait_for(lambda: self._update.outcomes, EXCHANGE_SECONDS)
             update, self._update = self._update, NodeUpdate(idle=set(self._update.idle))
         if self._meter:
-            update.meter = self._meter.path, self._meter.device, self._meter.totals()
+            update.meter = self._meter.path, self._meter.device, self._meter.totals(), self._meter.pace()
         return update
 
     def discard_files(self, for_good: bool = False) -> None:
@@ -99,18 +101,19 @@ class NodeActor:
 
     def take(self, worker: Hashable) -> Job | None:
         with self._changed:
-            if worker not in self._assigned:
-                self._update.idle.add(worker)
-            return self._assigned.pop(worker, None)
+            if self._assigned[worker]:
+                return self._assigned[worker].pop(0)
+            self._update.idle.add(worker)
+            return None
 
     def finish(self, worker: Hashable, outcome: Outcome) -> None:
         with self._changed:
             self._update.outcomes.append((worker, outcome))
-            if not outcome.blameless:  # Its card may have failed, and then it asks for no more.
+            if not (self._assigned[worker] or outcome.blameless):  # A worker whose card failed asks for no more.
                 self._update.idle.add(worker)
             self._changed.notify()
 
-    def advanced(self, worker: Hashable, steps: int) -> None:
+    def advanced(self, job: Job, steps: int) -> None:
         pass
 
     def _notify(self, notice: Notice) -> None:

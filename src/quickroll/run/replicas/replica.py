@@ -42,6 +42,7 @@ class Loaded(NamedTuple):
     needs: Needs
     path: str
     batch_size: int
+    pads_batches: bool
     actions_per_call: int
     device: str
     one_at_a_time: bool
