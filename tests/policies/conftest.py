@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -32,11 +33,12 @@ def load():
     """Loads a checkpoint for the toy benchmark, and gives the policy, a sample and what the user was told."""
     with contextlib.ExitStack() as loaded:
 
-        def load(path, batch_size=0, **flags):
+        def load(path, batch_size=0, renderer_gigabytes=0, **flags):
             benchmark, notes = open_benchmark({"type": "toy", "text": "go"}), Notes()
             sample = Scene(benchmark).sample(Job(benchmark.tasks()[0], 0, 0))
             source = open_policy({"path": path, "device": "cpu"} | flags, {}, benchmark)
-            policy = source.load(LoadContext(benchmark, lambda: sample, 8, batch_size, 1, notes.notice))
+            context = LoadContext(benchmark, lambda: sample, 8, batch_size, 1, notes.notice)
+            policy = source.load(replace(context, renderer_gigabytes=renderer_gigabytes))
             return loaded.enter_context(contextlib.closing(policy)), sample, notes
 
         yield load

@@ -1,7 +1,6 @@
 """What can be tried of the GPU path without a GPU."""
 
 import contextlib
-import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,11 +10,9 @@ import torch
 import tests.support.plugin.toy  # noqa: F401
 from quickroll import QuickrollError
 from quickroll.policies.checkpoint import best_device
-from quickroll.policies.lerobot.batch_size import choose_batch_size
 from quickroll.policies.lerobot.equivalence import close, precision
 from quickroll.policies.lerobot.model import to_batch
 from quickroll.policies.lerobot.uploads import Uploads, frames_may_go_ahead
-from quickroll.policies.synthetic import SyntheticEpisode
 from tests.support.reference import assert_equals_reference
 from tests.support.runs import contents, evaluate_noting, toy_run
 
@@ -69,27 +66,6 @@ def test_frames_reach_the_card_asked_for_also_when_it_was_full(monkeypatch):
     frames = to_batch(rows, ["", ""])["observation.image"]
     assert (frames.device.type, frames.shape, frames.dtype) == ("meta", (2, 3, 4, 6), torch.float32)
     assert events == [("card", 1), ("on", copying)] * 2 + [("waits for", copying), ("kept for", reading)]
-
-
-def test_the_batch_probe_leaves_the_renderers_their_memory(own_checkpoint, load, monkeypatch):
-    """The card has room for 8 rows of a megabyte each, less whatever tensors of bytes are held."""
-    policy, sample, _ = load(own_checkpoint, batch_size=8)
-    empty, held = torch.empty, weakref.WeakSet()
-
-    def allocate(*arguments, **options):
-        held.add(tensor := empty(*arguments, **options))
-        return tensor
-
-    def act_at_once(turns):
-        if len(turns) + sum(map(len, held)) / 1e6 > 8:
-            raise torch.OutOfMemoryError
-
-    monkeypatch.setattr(policy, "act_at_once", act_at_once)
-    monkeypatch.setattr("torch.empty", allocate)
-    monkeypatch.setattr("quickroll.policies.lerobot.batch_size.best_batch_size", max)
-    for renderers, rows in ((0, 8), (0.003, 4), (0.008, 1)):
-        choose_batch_size(policy, SyntheticEpisode(sample, 0), limit=16, measure=True, renderer_gigabytes=renderers)
-        assert (policy.batch_size, len(held)) == (rows, 0)
 
 
 def test_a_device_is_used_if_it_is_here(monkeypatch, own_checkpoint):

@@ -1,6 +1,3 @@
-import weakref
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
@@ -9,11 +6,9 @@ from hypothesis import strategies as st
 from torch._dynamo.exc import BackendCompilerFailed
 
 from bench.gpu import measure_use
-from quickroll.policies.lerobot.batch_size import choose_batch_size
 from quickroll.policies.lerobot.model import to_batch
 from quickroll.policies.lerobot.noise import CPU, Noise, RowNoise
 from quickroll.policies.synthetic import SyntheticEpisode, first_turns
-from quickroll.process.hardware import GIGABYTE
 
 DRAWS = [
     lambda rows, size, device: torch.randn(rows, size, device=device),
@@ -85,51 +80,6 @@ def test_an_unknown_random_operation_ends_batching(diffusion):
     batched = policy.act(first_turns(policy, episodes))
     np.testing.assert_array_equal(batched, [episode.play(policy, calls=1) for episode in episodes])
     assert "batch size 1" in notes
-
-
-@pytest.mark.parametrize(("free_rows", "chosen"), [(1, 1), (3, 3), (100, 8)])
-def test_the_measured_batch_size_is_the_largest_whose_rows_come_free(diffusion, monkeypatch, free_rows, chosen):
-    policy, episodes, _, _ = diffusion
-    clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
-    monkeypatch.setattr("quickroll.policies.lerobot.batch_size.time", clock)
-    policy.model.policy.diffusion.unet.register_forward_pre_hook(
-        lambda _, inputs: setattr(clock, "now", clock.now + max(free_rows, len(inputs[0])))
-    )
-    choose_batch_size(policy, episodes[0], limit=8, measure=True)
-    assert policy.batch_size == chosen
-
-
-def test_the_probe_holds_back_the_memory_that_the_renderers_will_take(diffusion, monkeypatch):
-    """The card has 8 units of memory. A row needs one, and a unit is a millionth of a gigabyte."""
-    policy, episodes, _, _ = diffusion
-    monkeypatch.setattr("quickroll.policies.lerobot.batch_size.best_batch_size", max)
-    held, empty = weakref.WeakSet(), torch.empty
-
-    def allocate(*size, **options):
-        tensor = empty(*size, **options)
-        if tensor.dtype == torch.uint8:
-            held.add(tensor)
-        return tensor
-
-    def card(module, inputs):
-        if len(inputs[0]) + sum(round(len(tensor) / GIGABYTE * 1e6) for tensor in held) > 8:
-            raise torch.OutOfMemoryError
-
-    monkeypatch.setattr(torch, "empty", allocate)
-    policy.model.policy.diffusion.unet.register_forward_pre_hook(card)
-    for renderers, fits in ((0, 8), (3, 4), (8, 1)):
-        choose_batch_size(policy, episodes[0], limit=8, measure=True, renderer_gigabytes=renderers / 1e6)
-        assert (policy.batch_size, len(held)) == (fits, 0)
-
-
-def test_on_an_accelerator_batches_are_padded_to_a_few_sizes(diffusion):
-    policy, episodes, alone, _ = diffusion
-    choose_batch_size(policy, episodes[0], limit=8, measure=False)
-    sizes = set()
-    policy.model.policy.diffusion.unet.register_forward_pre_hook(lambda _, inputs: sizes.add(len(inputs[0])))
-    for count in (5, 7):
-        np.testing.assert_allclose(policy.act(first_turns(policy, episodes[:count])), alone[:count], atol=1e-3)
-    assert sizes == {6, 8}
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])

@@ -9,7 +9,6 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import tests.support.plugin.toy  # noqa: F401
 from quickroll.policies.lerobot import preflight
-from quickroll.policies.lerobot.batch_size import choose_batch_size
 from quickroll.policies.lerobot.plain import PlainPolicy
 from quickroll.policies.lerobot.shortcuts import SHORTCUTS, Shortcut, encoding_equal_frames_once
 from quickroll.policies.synthetic import SyntheticEpisode, first_turns
@@ -152,21 +151,20 @@ def test_noise_is_passed_as_an_argument_only_if_it_equals_what_would_be_drawn(fa
 
 @needs_0_7
 @pytest.mark.parametrize("really", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_a_compiled_pi05_gives_each_row_its_own_noise_pads_little_and_says_that_it_compiles(really, small, load):
+def test_a_compiled_pi05_gives_each_row_its_own_noise_has_one_shape_and_says_that_it_compiles(really, small, load):
     path = small("pi05")
     plain, sample, _ = load(path)
     synthetic = [SyntheticEpisode(sample, seed) for seed in range(8)]
     alone = np.array(plain.act(first_turns(plain, synthetic)))
     with contextlib.nullcontext() if really else torch.compiler.set_stance("force_eager"):
         policy, _, notes = load(path, batch_size=8, compile_model=True, compile_mode="default")
-        choose_batch_size(policy, synthetic[0], limit=8, measure=False)  # As on an accelerator.
         told = len(notes.notices)
         for rows in range(1, 9):
             np.testing.assert_allclose(policy.act(first_turns(policy, synthetic[:rows])), alone[:rows], atol=1e-4)
     assert policy.path.endswith("no masked tokens, noise as an argument")
-    assert policy.compiled_for == {1, 2, 4, 6, 8}
+    assert policy.compiled_for == {8}
     assert "can take minutes" in notes
-    assert "Compiling the policy for batch size 6" in notes
+    assert "Compiling the policy for batch size 8" in notes
     assert "one noise for a whole batch" not in notes
     assert len(notes.notices) == told
 

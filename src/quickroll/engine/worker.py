@@ -5,7 +5,6 @@ The parent sends the `Benchmark`, then `SetUp`, `Play` or another `Benchmark`. T
 and may hold several. It sends `Alive` during long work, and a `QuickrollError` ends the run.
 """
 
-import os
 import pickle
 import queue
 import threading
@@ -189,7 +188,7 @@ class Worker:
 
     def _read_ahead(self) -> None:
         """With several episodes both sides may send at once, and would wait for each other if the socket filled."""
-        self._inbox = inbox = queue.SimpleQueue()
+        self._inbox = inbox = queue.SimpleQueue[bytes]()
 
         def read() -> None:
             while True:
@@ -224,5 +223,4 @@ class Worker:
 
 
 def _work(parent: Connection) -> None:
-    os.nice(int(os.environ.get("TRY_NICE", 0)))
     Worker(parent, Frames(parent.recv())).serve()
