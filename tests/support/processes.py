@@ -1,4 +1,5 @@
 import contextlib
+import io
 import os
 import subprocess
 import sys
@@ -9,8 +10,10 @@ import psutil
 import pytest
 
 from quickroll.results.store.folder import read_folders
+from tests.support.runs import command as run_command
 
 QUICKROLL = [sys.executable, "-m", "quickroll"]
+READERS = ("compare", "merge", "report", "status", "table")
 TOY = ["--env.type=toy", "--policy.type=random", "--eval.video=none"]
 
 
@@ -20,7 +23,18 @@ def require(available, reason):
 
 
 def cli(*arguments, status=0, env=None, prefix=(), program=QUICKROLL):
-    """Run a command to its end, and give all that it printed."""
+    """Run a command to its end, and give all that it printed.
+
+    One that only reads results runs in this process, unless it is refused or is given its own surroundings. Pass
+    `env={}` where it must know nothing that this process has learnt, such as a secret.
+    """
+    if (env, prefix, program) == (None, (), QUICKROLL) and status != 2 and arguments and arguments[0] in READERS:
+        with io.StringIO(newline=None) as out, io.StringIO(newline=None) as errors:
+            with contextlib.redirect_stdout(out), contextlib.redirect_stderr(errors):
+                returned = run_command(*arguments)
+            output = out.getvalue() + errors.getvalue()
+        assert returned == status, output
+        return output
     environment = {name: value for name, value in (os.environ | (env or {})).items() if value is not None}
     command = [*prefix, *program, *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True, env=environment, stdin=subprocess.DEVNULL)

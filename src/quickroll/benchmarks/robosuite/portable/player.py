@@ -12,9 +12,9 @@ from typing import Any, TypedDict
 import numpy as np
 
 from quickroll.benchmarks.gym.portable.environment import Environment, Transition
-from quickroll.benchmarks.gym.portable.known import REUSE
 from quickroll.benchmarks.gym.portable.player import Player
 from quickroll.interfaces.errors import QuickrollError, describe, unknown
+from quickroll.interfaces.spaces import REUSE
 from quickroll.process.portable.patching import patched
 
 GRASPED = "grasped an object"
