@@ -3,6 +3,7 @@
 That code lives in the benchmark's `portable` folder, and its methods take and return plain data.
 """
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -99,6 +100,11 @@ class ProxySimulator[T: PortableSimulator](Simulator):
 
     def close(self) -> None:
         self._held.close()
+
+
+def python_command(python: str | None) -> list[str]:
+    """For a probe that needs a process of its own, even if the simulator is in this Python."""
+    return guest_command(python or sys.executable, PYTHON_FLAG)
 
 
 def versions_in(python: str | None, packages: Iterable[str]) -> dict[str, str]:

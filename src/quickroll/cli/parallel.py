@@ -17,8 +17,7 @@ def run(arguments: list[str]) -> int:
     flags, origins = with_config_file(COMMANDS["parallel"].parse(arguments)[1])
     asked = flags.pop("num_shards", flags.pop("eval.num_shards", "auto"))
     shards = None if str(asked).lower() == "auto" else decode_value(int, asked, "--num-shards")
-    if shards is not None:
-        require_range("--num-shards", shards, 1, MAX_PARALLEL)
+    require_range("--num-shards", shards, 1, MAX_PARALLEL)
     if "render_device" in flags:
         flags["eval.render_device"] = flags.pop("render_device")
     with Display() as display:

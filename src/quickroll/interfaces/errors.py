@@ -140,6 +140,6 @@ def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, (QuickrollError, CallError)) else f"{type(error).__name__}: {error}"
 
 
-def require_range(flag: str, value: float, low: float, high: float) -> None:
-    if not low <= value <= high:
+def require_range(flag: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
         raise QuickrollError(f"{flag} must be between {low:,} and {high:,}, not {value}.")

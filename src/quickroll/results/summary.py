@@ -23,6 +23,7 @@ from quickroll.settings.flags import Flags, parse_arguments
 
 MOST_TASKS_SHOWN = 150  # In a table that people read.
 MOST_SINGLE_EPISODES_SHOWN = 60
+MOST_RANGES = 12
 SUCCESS_RULES = {
     "any step": "An episode is a success if the task is solved at any step.",
     "last step": "An episode is a success if the task is solved at its last step.",
@@ -284,8 +285,10 @@ def score_so_far(metric: Metric, estimate: Estimate | None, final: float | None)
     return f"heading for {metric.estimate_range(estimate)} with 95% confidence" if estimate else "too early for a score"
 
 
-def index_ranges(indices: list[int], most: int = 12) -> str:
+def index_ranges(indices: list[int]) -> str:
     """As in "0-3, 7"."""
     runs = [[index for _, index in run] for _, run in itertools.groupby(enumerate(indices), lambda at: at[1] - at[0])]
     words = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
-    return ", ".join(words[:most]) + (f" and {sum(map(len, runs[most:]))} more" if runs[most:] else "")
+    return ", ".join(words[:MOST_RANGES]) + (
+        f" and {sum(map(len, runs[MOST_RANGES:]))} more" if runs[MOST_RANGES:] else ""
+    )

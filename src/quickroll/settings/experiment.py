@@ -9,6 +9,7 @@ from typing import Any
 type Experiment = dict[str, Any]
 type Differences = dict[str, tuple[Any, Any]]
 
+MOST_LISTED = 30
 DETAILS = "details"
 SECRET_HASH = re.compile(r"secret-([0-9a-f]{8})-[0-9a-f]{12}")  # The group is its salt.
 
@@ -62,13 +63,13 @@ def describe_differences(first: Mapping[str, Any], second: Mapping[str, Any], la
     return list_differences(differences(first, second), labels)
 
 
-def list_differences(found: Differences, labels: tuple[str, str], most: int = 30) -> str:
+def list_differences(found: Differences, labels: tuple[str, str]) -> str:
     if "policy.type" in found:  # Every setting of the one family then differs from the other's.
         found = {name: pair for name, pair in found.items() if name == "policy.type" or not name.startswith("policy.")}
     lines = [
         f"  {name}: {json.dumps(one)} {labels[0]}, {json.dumps(other)} {labels[1]}"
         for name, (one, other) in found.items()
     ]
-    if len(lines) > most:
-        lines[most:] = [f"  and {len(lines) - most:,} more"]
+    if len(lines) > MOST_LISTED:
+        lines[MOST_LISTED:] = [f"  and {len(lines) - MOST_LISTED:,} more"]
     return "\n".join(lines)

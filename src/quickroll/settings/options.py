@@ -135,13 +135,11 @@ class EvalSettings:
         require_range("--eval.timeout_s", self.timeout_s, 1, 86_400)
         if self.precision is not None and not self.precision > 0:
             raise QuickrollError(f"--eval.precision must be above 0, as in 5 for ±5 points, not {self.precision}.")
-        if self.max_episode_steps is not None:
-            require_range("--eval.max_episode_steps", self.max_episode_steps, 1, MAX_STEPS)
+        require_range("--eval.max_episode_steps", self.max_episode_steps, 1, MAX_STEPS)
         for name in ("workers", "replicas", "batch_size", "threads"):
             require_range(f"--eval.{name}", getattr(self, name), 0, MAX_PARALLEL)
-        if self.num_shards is not None:
-            require_range("--eval.num_shards", self.num_shards, 1, MAX_PARALLEL)
-        elif self.shard_id is not None:
+        require_range("--eval.num_shards", self.num_shards, 1, MAX_PARALLEL)
+        if self.num_shards is None and self.shard_id is not None:
             raise QuickrollError("--eval.shard_id needs --eval.num_shards.")
         if self.shard:
             require_range("--eval.shard_id", self.shard[0], 0, self.shard[1] - 1)

@@ -1,13 +1,12 @@
 """The user's copy of CALVIN's simulator: which version it is, and what will draw its frames."""
 
-import sys
 from functools import cache
 
 from quickroll.benchmarks.calvin.portable import probes
-from quickroll.benchmarks.proxy import PYTHON_FLAG, versions_in
+from quickroll.benchmarks.proxy import python_command, versions_in
 from quickroll.interfaces.errors import ProcessLostError, QuickrollError
 from quickroll.interfaces.records import SOFTWARE, Renderer
-from quickroll.process.guest import ask_once, guest_command
+from quickroll.process.guest import ask_once
 
 LIBRARIES = ("pybullet", "numpy", "scipy")  # SciPy does the task oracle's rotations.
 PINNED, FIXED = "1431a46", "797142c"
@@ -24,7 +23,7 @@ EGL_ADVICE = (
 @cache
 def versions(python: str | None) -> dict[str, str]:
     """Empty if that Python has no `calvin_env`."""
-    digest = ask_once(_command(python), probes.source_digest) if python else probes.source_digest()
+    digest = ask_once(python_command(python), probes.source_digest) if python else probes.source_digest()
     if not digest:
         return {}
     return {"calvin_env": COMMITS.get(digest, f"files {digest}"), **versions_in(python, LIBRARIES)}
@@ -35,7 +34,7 @@ def egl_renderer(python: str | None, device: str, stored: str | None, card: int)
     if device == "auto" and stored and stored.startswith("egl"):
         device = "cpu" if SOFTWARE in stored else "auto"
     try:
-        found = ask_once(_command(python), probes.egl_renderer, device, card)
+        found = ask_once(python_command(python), probes.egl_renderer, device, card)
     except QuickrollError as error:
         reason = str(error).splitlines()[-1] if isinstance(error, ProcessLostError) else error
         raise QuickrollError(f"pybullet's EGL renderer does not start: {reason}\n{EGL_ADVICE}") from None
@@ -43,7 +42,3 @@ def egl_renderer(python: str | None, device: str, stored: str | None, card: int)
         raise QuickrollError(f"pybullet finds no EGL renderer on the {device.upper()}. {EGL_ADVICE}")
     name = f"egl ({SOFTWARE if found['software'] else found['vendor']})"
     return Renderer(name, {"EGL_VISIBLE_DEVICES": found["device"]}, card)
-
-
-def _command(python: str | None) -> list[str]:
-    return guest_command(python or sys.executable, PYTHON_FLAG)

@@ -74,7 +74,7 @@ class Gym(ReadingFlags, Benchmark):
     catalog_summary = "any Gymnasium id, or your own function"
 
     def __post_init__(self) -> None:
-        require_range("--env.episode_length", 1 if self.episode_length is None else self.episode_length, 1, MAX_STEPS)
+        require_range("--env.episode_length", self.episode_length, 1, MAX_STEPS)
 
     def __eq__(self, other: object) -> bool:
         """A session keeps its simulators for an equal benchmark, so the code and the files count too."""

@@ -2,19 +2,19 @@
 
 import os
 import re
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from quickroll.benchmarks.gym.reading import other_success
 from quickroll.benchmarks.lerobot_fields import MAX_PIXELS, match_name
 from quickroll.benchmarks.maniskill.portable.player import ManiSkillTask, step_limits
-from quickroll.benchmarks.proxy import PYTHON_FLAG, GuestBenchmark, ProxySimulator, hold
+from quickroll.benchmarks.proxy import GuestBenchmark, ProxySimulator, hold, python_command
 from quickroll.interfaces.errors import MAX_STEPS, QuickrollError, install_command, require_range
 from quickroll.interfaces.records import VULKAN_DEVICE, Array, Renderer, Task
-from quickroll.interfaces.scoring import SUCCESS_AT_END, SUCCESS_ONCE, Scoring
+from quickroll.interfaces.scoring import SUCCESS_AT_END, Scoring
 from quickroll.interfaces.simulation import Simulator
-from quickroll.process.guest import ask_once, guest_command
+from quickroll.process.guest import ask_once
 from quickroll.process.vulkan import choose_vulkan
 from quickroll.settings.flags import comma_list
 
@@ -79,10 +79,9 @@ class ManiSkill(GuestBenchmark):
     how_to_install = HOW_TO_INSTALL
 
     def __post_init__(self) -> None:
-        ranges = {"observation_height": MAX_PIXELS, "observation_width": MAX_PIXELS, "episode_length": MAX_STEPS}
-        for name, most in ranges.items():
-            if (value := getattr(self, name)) is not None:
-                require_range(f"--env.{name}", value, 1, most)
+        require_range("--env.observation_height", self.observation_height, 1, MAX_PIXELS)
+        require_range("--env.observation_width", self.observation_width, 1, MAX_PIXELS)
+        require_range("--env.episode_length", self.episode_length, 1, MAX_STEPS)
         for name in sorted(self.kwargs.keys() & SET_BY_QUICKROLL):
             raise QuickrollError(
                 f"--env.kwargs cannot set {name}. quickroll runs one environment a worker on CPU physics, and has "
@@ -101,7 +100,7 @@ class ManiSkill(GuestBenchmark):
         typed = typed if re.search(r"[-_ ]v\d+$", typed.lower()) else f"{typed}-v1"
         limits: Mapping[str, int] = STEP_LIMITS
         if typed.lower() not in map(str.lower, limits):
-            limits = ask_once(guest_command(self.python or sys.executable, PYTHON_FLAG), step_limits)
+            limits = ask_once(python_command(self.python), step_limits)
         name = match_name(typed, list(limits), "ManiSkill task", "`quickroll list maniskill` shows the common ones.")
         return name, limits[name]
 
@@ -120,7 +119,7 @@ class ManiSkill(GuestBenchmark):
         return ManiSkillSimulator(hold(self.python, ManiSkillTask, task.name, arguments))
 
     def scoring(self) -> Scoring:
-        other = SUCCESS_ONCE if self.success_at == "last step" else SUCCESS_AT_END
+        other = other_success(self.success_at)
         return Scoring(bounds={other: (0, 1)}, columns=[other], success_at=self.success_at)
 
     def choose_renderer(self, device: str, stored: str | None, card: int) -> Renderer:

@@ -83,10 +83,9 @@ class Robosuite(GuestBenchmark):
     how_to_install = f"Run `pip install robosuite==1.5.1 mujoco==3.2.6 h5py` {APART}"
 
     def __post_init__(self) -> None:
-        ranges = {"observation_height": MAX_PIXELS, "observation_width": MAX_PIXELS, "episode_length": MAX_STEPS}
-        for name, most in ranges.items():
-            if (value := getattr(self, name)) is not None:
-                require_range(f"--env.{name}", value, 1, most)
+        require_range("--env.observation_height", self.observation_height, 1, MAX_PIXELS)
+        require_range("--env.observation_width", self.observation_width, 1, MAX_PIXELS)
+        require_range("--env.episode_length", self.episode_length, 1, MAX_STEPS)
         for name in sorted(self.kwargs.keys() & SET_BY_FLAGS):
             raise QuickrollError(f"--env.kwargs cannot set {name}. Use --env.{SET_BY_FLAGS[name]}.")
         if "controller_configs" in self.kwargs and self._names_a_controller():

@@ -1,23 +1,23 @@
 """SimplerEnv's flags, tasks and score."""
 
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 from typing import Literal
 
-from quickroll.benchmarks.proxy import PYTHON_FLAG, GuestBenchmark, versions_in
+from quickroll.benchmarks.gym.reading import other_success
+from quickroll.benchmarks.proxy import GuestBenchmark, python_command, versions_in
 from quickroll.benchmarks.simpler.grids import AGGREGATION, BRIDGE, MATCHING, RAY_TRACED, Cell, cells
 from quickroll.benchmarks.simpler.portable.progress import GRASPED
 from quickroll.benchmarks.simpler.portable.stages import ready
 from quickroll.benchmarks.simpler.simulator import SimplerSimulator
 from quickroll.interfaces.errors import QuickrollError, unknown
 from quickroll.interfaces.records import Renderer, Staged, Task
-from quickroll.interfaces.scoring import SUCCESS_AT_END, SUCCESS_ONCE, Scoring
+from quickroll.interfaces.scoring import Scoring
 from quickroll.interfaces.simulation import Simulator
-from quickroll.process.guest import ask_once, guest_command
+from quickroll.process.guest import ask_once
 from quickroll.process.vulkan import choose_vulkan
 from quickroll.settings.flags import comma_list
 
@@ -96,7 +96,7 @@ class Simpler(GuestBenchmark):
         means = {name: groups for name, groups in MEANS.items() if set(groups) <= set(counted)}
         if counted not in means.values() and len({task.group for task in self.tasks()}) > 1:
             means[f"Mean of {len(counted)} tasks" if len(counted) > 1 else f"All of {counted[0]}"] = counted
-        columns = [SUCCESS_ONCE if self.success_at == "last step" else SUCCESS_AT_END]
+        columns = [other_success(self.success_at)]
         if self._is_bridge():
             columns.append(GRASPED)
         return Scoring(bounds=dict.fromkeys(columns, (0, 1)), columns=columns, success_at=self.success_at, means=means)
@@ -128,7 +128,7 @@ class Simpler(GuestBenchmark):
         starts = [cells()[task.name].start for task in tasks]
         solid = sorted({start.stage for start in starts if "Drawer" not in start.env})
         stages = sorted({start.stage for start in starts})
-        ask_once(guest_command(self.python or sys.executable, PYTHON_FLAG), ready, stages, solid)
+        ask_once(python_command(self.python), ready, stages, solid)
 
 
 @cache

@@ -59,7 +59,7 @@ def split_declared(flags: Mapping[str, Any], parameters: Container[str]) -> tupl
     ours = [name for name in flags if name in FLAGS and not (name in SHARED_NAMES and name in parameters)]
     decoded = {name: _decoded(name, flags[name]) for name in ours if flags[name] is not None}
     declared = {name: value for name, value in decoded.items() if value is not None and value is not False}
-    require_range("--policy.n_action_steps", declared.get("n_action_steps", 1), 1, MAX_STEPS)
+    require_range("--policy.n_action_steps", declared.get("n_action_steps"), 1, MAX_STEPS)
     if declared.get("stateless") and declared.get("reset", NONE) != NONE:
         raise QuickrollError("A policy that needs a reset is not stateless. Drop --policy.stateless or --policy.reset.")
     return declared, {name: value for name, value in flags.items() if name not in ours}
@@ -144,7 +144,7 @@ class PythonPolicy(OutOfProcessRunner):
     def _pace(self, settings: dict[str, Any], where: str, context: LoadContext) -> None:
         self._history = settings["history"]
         require_range("A policy's batch_size", settings["batch_size"], 1, MAX_PARALLEL)
-        require_range("A policy's history", 1 if self._history is None else self._history, 1, MAX_HISTORY)
+        require_range("A policy's history", self._history, 1, MAX_HISTORY)
         self.one_at_a_time = settings["one_at_a_time"]
         self.batch_size = 1 if self.one_at_a_time else min(settings["batch_size"], context.batch_size or MAX_PARALLEL)
         batching = f"in batches of up to {self.batch_size}" if self.batch_size > 1 else "unbatched"
