@@ -127,7 +127,7 @@ def _words(given: str | Sequence[str]) -> list[str]:
 
 
 def _read[T: (TableOptions, PlotOptions)](kind: type[T], options: dict[str, Any]) -> T:
-    known = [field.name for field in fields(kind)]
+    known: list[str] = [field.name for field in fields(kind)]
     if wrong := options.keys() - set(known):
         raise unknown("option", min(wrong), [*known, "rows", "vary", "all"])
     lists: dict[str, Any] = {name: _words(options.pop(name) or ()) for name in options.keys() & {"order", "columns"}}

@@ -163,7 +163,7 @@ def _row(name: str, saved: Any) -> Published:
         episodes = {own: _count(size, name) for own, size in _mapping(episodes, name, _key).items()}
     elif episodes is not None:
         episodes = _count(episodes, name)
-    tasks = {}
+    tasks: dict[str, Any] = {}
     for task, own in _mapping(given.get("tasks") or {}, f"'tasks' of {name}").items():
         inner = dict(enumerate(own)) if isinstance(own, list) else own  # A group's tasks, by id or by name.
         tasks |= {f"{task} {key}": value for key, value in inner.items()} if isinstance(inner, dict) else {task: own}

@@ -137,13 +137,13 @@ def read_variations(typed: Sequence[str]) -> dict[str, list[str]]:
 
 def _expanded(flag: str, values: Sequence[str]) -> list[str]:
     """A path with wildcards stands for all that it matches. An `env.*` value without a slash is the benchmark's own."""
-    expanded = []
+    expanded: list[str] = []
     for value in values:
         may_be_a_path = ("/" in value or flag.startswith("policy.")) and re.search(r"[*?]|/.*\[", value)
         matches = matching_paths(value) if may_be_a_path else []
         if may_be_a_path and not matches and "*" in value and flag in PATH_FLAGS:
             raise QuickrollError(f"No path matches '{value}' in --vary {flag}. Check it with `ls -d {value}`.")
-        expanded += map(str, matches or [value])
+        expanded += list(map(str, matches)) or [value]
     return list(dict.fromkeys(expanded))
 
 

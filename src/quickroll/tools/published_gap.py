@@ -189,9 +189,7 @@ def reproduction(paper: Published, label: str, row: Row) -> Reproduction:
         notes.append(f"Left out: the published {listed(unused)}, which this run lacks.")
     ran = [result.task for run in runs for result in run.distinct]
     if unknown := [name for name, one in paper.tasks.items() if not any(paper.of_task(task) is one for task in ran)]:
-        notes.append(
-            f"Left out: the published score of {count(len(unknown), 'task')} that this run lacks, such as '{unknown[0]}'."
-        )
+        notes.append(f"Left out: the published score of {count(len(unknown), 'task')} not run, such as '{unknown[0]}'.")
     protocol, departures = _departures(paper, runs, notes)
     tasks = _tasks_behind(gaps[last], last, row, paper) if paper.tasks else None
     named = {column.name: gap for column, gap in gaps.items()}
@@ -238,7 +236,8 @@ def _departures(paper: Published, runs: Sequence[Summary], notes: list[str]) -> 
         return "", []
     kind = runs[0].run.experiment["env"]["type"]
     name = f"the protocol {paper.protocol}" if paper.protocol else f"{kind}'s usual settings"
-    departures, reference = [], {}
+    departures: list[str] = []
+    reference: dict[str, Task] = {}
     for run in runs:
         own = flatten(run.run.experiment)
         tasks, wanted = _reference(paper, run, notes)
@@ -276,8 +275,9 @@ def _reference(paper: Published, run: Summary, notes: list[str]) -> tuple[list[T
     if protocol := paper.protocol or env.get("protocol"):
         flags["protocol"] = protocol
     flags |= section(paper.flags, "env")
-    runs_code = code_flags({f"env.{name}": value for name, value in flags.items()})
-    if env["type"] == "gym" or env["type"] not in BUILT_IN or runs_code or flags["type"] != env["type"]:
+    # A run's folder and a paper's file may come from anyone, so neither makes code run or a server be called.
+    reaches_out = code_flags(flatten({"env": flags})) or any(name.startswith("server") for name in flags)
+    if env["type"] == "gym" or env["type"] not in BUILT_IN or reaches_out or flags["type"] != env["type"]:
         notes.append(f"quickroll knows no protocol of {env['type']}, and checks only the `flags` of the published row.")
         return [], {}
     try:
@@ -289,7 +289,9 @@ def _reference(paper: Published, run: Summary, notes: list[str]) -> tuple[list[T
     settings = dict.fromkeys(env.keys() - {"type"}) | canonical(benchmark.experiment())
     if cap := paper.flags.get("eval.max_episode_steps"):
         tasks = [replace(task, max_steps=min(task.max_steps, _value(cap))) for task in tasks]
-    return tasks, {f"env.{name}": value for name, value in sorted(settings.items()) if name != "protocol"}
+    return tasks, {
+        f"env.{name}": value for name, value in sorted(settings.items()) if name not in ("protocol", "python")
+    }
 
 
 def _value(typed: Any) -> Any:

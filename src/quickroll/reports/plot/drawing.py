@@ -1,6 +1,7 @@
 """Drawing a plot at the size that it has in print, so that it can be read at a column's width and in grey."""
 
 import io
+import itertools
 import math
 import re
 from pathlib import Path
@@ -117,8 +118,11 @@ def _legend(plot: Plot) -> dict[Any, str]:
     keys: dict[Any, str] = {}
     for number, name in enumerate(plot.curves):
         places = {place for curves in plot.panels.values() for place in curves[name]}
-        look = _look(number) | ({"marker": ""} if places == {None} else {})
-        look |= {"linestyle": ""} if any(isinstance(place, str) for place in places) else {}
+        look = _look(number)
+        if places == {None}:
+            look["marker"] = ""
+        elif any(isinstance(place, str) for place in places):
+            look["linestyle"] = ""
         if name:
             keys[Line2D([], [], **look)] = _text(name, plot)
     if any(figure.outcomes.missing for figure in plot.figures):
@@ -148,7 +152,7 @@ def _draw_panel(
         aside = 0.5 * (number - (len(curves) - 1) / 2) / len(curves)
         shade = {"color": look["color"], "alpha": 0.13, "linewidth": 0}
         if level := points.get(None):
-            axes.axhline(scale * level.outcomes.mean, **look | {"marker": ""})
+            axes.axhline(scale * level.outcomes.mean, **look).set_marker("")
             if band := plot.band(level):
                 axes.axhspan(scale * band[0], scale * band[1], **shade)
         own = {place: figure for place, figure in points.items() if place is not None}
@@ -187,7 +191,7 @@ def _set_ticks(axes: Axes, plot: Plot, places: list[float | str], width: float) 
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
     spots = list(map(math.log, numbers)) if plot.options.log else numbers
-    closest = min((b - a for a, b in zip(spots, spots[1:], strict=False)), default=0)  # noqa: RUF007
+    closest = min((b - a for a, b in itertools.pairwise(spots)), default=0)
     if closest * (width - 0.5) >= 0.3 * (spots[-1] - spots[0]):  # Each value's label has room.
         axes.set_xticks(numbers)
     elif not plot.options.log:

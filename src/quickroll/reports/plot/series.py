@@ -239,8 +239,9 @@ def _curves(entries: Sequence[Entry], x: str) -> dict[str, dict[Place, list[Entr
     label_of = dict(zip(dict.fromkeys(keys), labels if labels[1:] else [entries[0].row], strict=True))
     curves: dict[str, dict[Place, list[Entry]]] = {label: {} for label in label_of.values()}
     for value, place in places.items():
-        for entry, key in (pair for own, *pair in zip(values, entries, keys, strict=True) if own == value):
-            curves[label_of[key]].setdefault(place, []).append(entry)
+        for entry, its_value, its_key in zip(entries, values, keys, strict=True):
+            if its_value == value:
+                curves[label_of[its_key]].setdefault(place, []).append(entry)
     return curves
 
 

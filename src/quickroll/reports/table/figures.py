@@ -121,7 +121,14 @@ def paper_table(
         )
     papers = read_published(options.published) if options.published else []
     others = (run.metric(name).title for run in runs for name in run.request.scoring.columns or [PROGRESS])
-    known = [*(one.name for one in (*columns, *papers)), *labels, *itertools.chain(*labels.values()), *others, EPISODES]
+    known = [
+        *(one.name for one in columns),
+        *(one.name for one in papers),
+        *labels,
+        *itertools.chain(*labels.values()),
+        *others,
+        EPISODES,
+    ]
     names = Names(known, options.rename, options.latex)
     labels = {heading: list(map(names, own)) for heading, own in labels.items()}
     lines = [

@@ -256,7 +256,12 @@ def find_runs(paths: Iterable[tuple[Path, str]], everything: bool = False) -> Fo
                 found.unstarted.append(path)
     stored = [entry.run for entry in found.entries]
     for place, path, row in files:  # Last, since they take the names of their tasks from the others.
-        found.entries.insert(place, Entry(import_run(path, stored), None, row))
+        try:
+            found.entries.insert(place, Entry(import_run(path, stored), None, row))
+        except QuickrollError:
+            if path.name == EVAL_INFO or not stored:
+                raise
+            found.others.append(path)  # Any JSON file that a wildcard brought along.
     if not found.entries and found.unstarted and not studies(found.unstarted[0].parent):
         raise QuickrollError(f"The run in {found.unstarted[0]} has not begun. Wait for it, or run its command again.")
     if not found.entries and found.unstarted:

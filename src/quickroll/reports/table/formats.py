@@ -143,8 +143,8 @@ def as_csv(table: PaperTable) -> str:
     writer.writerow(dict(enumerate(map(escape_formula, table.headings))) | {name: name for name in CSV_FIELDS.split()})
     for cited in table.cited:
         for column, paper in cited.figures.items():
-            figure = {"group": escape_formula(column), "value": round(paper.value, 4), "n_episodes": paper.episodes}
-            writer.writerow({0: escape_formula(cited.name), "cited": True, **figure})
+            fields = {"group": escape_formula(column), "value": round(paper.value, 4), "n_episodes": paper.episodes}
+            writer.writerow({0: escape_formula(cited.name), "cited": True, **fields})
     for line in table.lines:
         labels: dict[object, object] = dict(enumerate(map(escape_formula, line.values)))
         notes = [*conditions_of({line.label: line.row.runs}), *row_notes(line.row, line.label)]
