@@ -24,9 +24,10 @@ from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.interfaces.errors import CallError
 from quickroll.interfaces.records import EnvSpec, Job, Task
 from quickroll.interfaces.runner import ActionRequest, LoadContext
-from quickroll.policies.servers import openpi
+from quickroll.policies.servers import connections
+from quickroll.policies.servers.encoding import unpack
 from quickroll.policies.servers.remote import RemoteSource
-from quickroll.policies.servers.server import is_this_machine, unpack
+from quickroll.policies.servers.server import is_this_machine
 from tests.support.processes import cli
 from tests.support.runs import Notes, contents, evaluate_noting, toy_run
 
@@ -290,7 +291,7 @@ def test_an_extra_reply_changes_no_episode(server, mishap, connections):
 
 
 def test_connections_that_have_been_quiet_are_used_again(server, monkeypatch):
-    monkeypatch.setattr(openpi, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(connections, "QUIET_SECONDS", 0)
     with asking(server.url) as ask_once:
         for _ in range(5):
             ask_once()

@@ -32,8 +32,10 @@ OPEN_SECTIONS = {
         "policy.python PYTHON": "Run the entry in another Python, given as a path or a command.",
         "policy.url ws://HOST:PORT": "The server of --policy.type=remote. --policy.connections, --policy.timeout_s and "
         "--policy.reconnect_s set how it is called. An API key is safer in OPENPI_API_KEY than in --policy.api_key.",
-        "policy.protocol {openpi,vla-eval}": "The protocol that the server speaks.",
-        "policy.inputs {libero,aloha,lerobot}": "The keys that openpi is sent.",
+        "policy.protocol NAME": "What the server speaks: openpi, groot, starvla, vllm-omni or vla-eval. GR00T's has "
+        "a tcp:// address.",
+        "policy.unnorm_key NAME": "Which action statistics a starVLA model uses, if it has several.",
+        "policy.inputs {libero,aloha,lerobot}": "The keys that openpi or vLLM-omni is sent.",
     },
     "Benchmark (add --env.type=NAME to --help for its own flags)": {
         "env.type NAME": "A benchmark that `quickroll list` shows, or any other LeRobot environment type.",

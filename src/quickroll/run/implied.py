@@ -14,7 +14,7 @@ from quickroll.settings.options import Settings
 
 
 def with_implied_flags(settings: Settings, notify: Notify) -> Settings:
-    """Score a server on LIBERO as its own client would, unless the user names a protocol.
+    """Score a server as its own client would, unless the user names a protocol.
 
     The flags join the settings, so the stored command, each shard and a replay all have them.
     """
@@ -23,13 +23,14 @@ def with_implied_flags(settings: Settings, notify: Notify) -> Settings:
     from quickroll.policies.servers.remote import RemoteSource
 
     with naming_the_file(settings.origins):
-        # A served one is LeRobot's own, which has no protocols.
-        if benchmark_name(settings.env) not in LIBEROS or (libero := open_benchmark(settings.env)).is_lerobots_own:
+        kind = benchmark_name(settings.env)
+        libero = open_benchmark(settings.env) if kind in LIBEROS else None
+        if libero and libero.is_lerobots_own:  # A served one is LeRobot's own, which has no protocols.
             return settings
         flags = {name: value for name, value in settings.policy.items() if name != "type"}
-        implied = RemoteSource(flags, {}).libero_flags(notify)
-    if not all(map(libero.experiment().get, ("init_states", "hard_reset"))):  # They rule out its sequence of fixtures.
-        implied["fixture_seed"] = "null"
+        implied = RemoteSource(flags, {}).env_flags(kind, notify)
+    if implied and libero and not all(map(libero.experiment().get, ("init_states", "hard_reset"))):
+        implied["fixture_seed"] = "null"  # These rule out the protocol's sequence of fixtures.
     return settings.changed({f"env.{name}": value for name, value in implied.items() if settings.env.get(name) is None})
 
 

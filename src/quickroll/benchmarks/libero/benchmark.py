@@ -72,7 +72,11 @@ class Libero(LiberoFlags):
         if self.protocol == Libero.protocol:
             return ""
         protocol = PROTOCOLS[self.protocol]
-        kept = [f"--env.{name}={value}" for name, value in protocol.flags.items() if getattr(self, name) == value]
+        kept = [
+            f"--env.{name}={json.dumps(value)}"
+            for name, value in protocol.flags.items()
+            if getattr(self, name) == value
+        ]
         text = f"--env.protocol={self.protocol} follows {protocol.origin}'s evaluation loop."
         if kept:
             text += f" It sets {' '.join(kept)}."
@@ -119,7 +123,8 @@ class Libero(LiberoFlags):
         return [PAPER_NAMES.get(name, name)]
 
     def conditions(self) -> list[str]:
-        conditions = []
+        departure = PROTOCOLS[self.protocol].departure
+        conditions = [departure] if departure else []
         if self.texture_colors == "installed" and self._mujoco() >= FIRST_TO_READ_SRGB:
             conditions.append(
                 f"With --env.texture_colors=installed, MuJoCo {self._mujoco()} draws some textures darker than in "

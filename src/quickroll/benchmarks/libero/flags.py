@@ -33,7 +33,7 @@ class LiberoFlags(MirroredBenchmark):
         observation_width: The width of a frame, in pixels.
         control_mode: Whether an action is a movement of the end effector or its target pose.
         is_libero_plus: LeRobot's flag for the LIBERO-plus fork. Use --env.type=libero_plus instead.
-        protocol: Whose evaluation loop to follow. It sets the frame size, the step limits and the fixture seed.
+        protocol: Whose evaluation loop to follow. It sets the frame size, the step limits and how episodes start.
         num_steps_wait: The number of steps in which the objects settle before the policy acts.
         fixture_seed: Seed each task once with this number, and let each reset draw the next places of the fixtures,
             as OpenVLA-OFT and openpi do. By default each episode's own seed places them.
@@ -54,7 +54,7 @@ class LiberoFlags(MirroredBenchmark):
     observation_width: int = 360
     control_mode: Literal["relative", "absolute"] = "relative"
     is_libero_plus: bool = False
-    protocol: Literal["lerobot", "openvla", "openpi"] = field(default="lerobot", kw_only=True)
+    protocol: Literal["lerobot", "openvla", "openpi", "starvla", "groot"] = field(default="lerobot", kw_only=True)
     num_steps_wait: int = field(default=10, kw_only=True)
     fixture_seed: int | None = field(default=None, kw_only=True)
     texture_colors: Literal["original", "installed"] = field(default="original", kw_only=True)

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 from quickroll.benchmarks.gym.reading import other_success
 from quickroll.benchmarks.proxy import GuestBenchmark, python_command, versions_in
@@ -44,6 +44,13 @@ AT_ANY_STEP = (
     "least as high, so compare it only with papers that do the same."
 )
 
+DEPARTURES = {
+    "starvla": "starVLA's protocol gives every Bridge task 120 steps, where SimplerEnv's gives three of them 60.",
+    "groot": "GR00T's protocol gives every task 300 steps, where SimplerEnv's gives 60 to 200, and ends an episode at "
+    "its first success. The starts are those of SimplerEnv's paper, and every one counts. GR00T's loop draws them at "
+    "random and counts the first episodes to end, which favours successes.",
+}
+
 
 @dataclass(frozen=True)
 class Simpler(GuestBenchmark):
@@ -59,12 +66,15 @@ class Simpler(GuestBenchmark):
         terminate_episode: Take an eighth value in each action. If it is above 0, the episode ends after that action,
             as RT-1's do, or the apple task goes on to its second prompt.
         ray_tracing: Draw the drawer and apple tasks with ray tracing, as the paper does.
+        protocol: Whose step limits to use. `starvla` has 120 steps on every Bridge task. `groot` has 300 on every task,
+            and ends an episode at its first success.
     """
 
     task: str = BRIDGE
     success_at: Literal["last step", "any step"] = "last step"
     terminate_episode: bool = False
     ray_tracing: bool = True
+    protocol: Literal["simpler", "starvla", "groot"] = "simpler"
 
     packages = ("mani_skill2_real2sim", "sapien")
     not_in_experiment = ("task", "python", "success_at")  # The run itself records `success_at`.
@@ -84,10 +94,19 @@ class Simpler(GuestBenchmark):
         return [task for task in self.catalog() if task.name in chosen]
 
     def catalog(self) -> list[Task]:
-        return list(_catalog())
+        return [replace(task, max_steps=self._step_limit(task)) for task in _catalog()]
+
+    def _step_limit(self, task: Task) -> int:
+        if self.protocol == "starvla" and cells()[task.name].suite == BRIDGE:
+            return 120
+        return 300 if self.protocol == "groot" else task.max_steps
+
+    def experiment(self) -> dict[str, Any]:
+        """The default protocol is left out, as in folders from before that flag."""
+        return {name: value for name, value in super().experiment().items() if (name, value) != ("protocol", "simpler")}
 
     def simulator(self, task: Task) -> Simulator:
-        return SimplerSimulator(task, self.python, self.terminate_episode, self.ray_tracing)
+        return SimplerSimulator(task, self.python, self.terminate_episode, self.ray_tracing, self.protocol == "groot")
 
     def scoring(self) -> Scoring:
         """A start may be in two columns, so a run's mean is over whole tasks, and leaves out the camera variants."""
@@ -106,6 +125,8 @@ class Simpler(GuestBenchmark):
 
     def conditions(self) -> list[str]:
         conditions = []
+        if self.protocol == "groot" or (self.protocol == "starvla" and self._is_bridge()):
+            conditions.append(DEPARTURES[self.protocol])
         if self._has_ray_traced_tasks() and not self.ray_tracing:
             conditions.append(WITHOUT_RAY_TRACING)
         if self.success_at == "any step":

@@ -8,18 +8,25 @@ import numpy as np
 from quickroll.benchmarks.proxy import ProxySimulator, hold
 from quickroll.benchmarks.simpler.grids import GOOGLE_ROBOT, RAY_TRACED, cells
 from quickroll.benchmarks.simpler.portable.player import Player
-from quickroll.interfaces.records import VULKAN_DEVICE, Array, Task
+from quickroll.interfaces.records import VULKAN_DEVICE, Array, Step, Task
 from quickroll.interfaces.scoring import SUCCESS_AT_END
 
 
 class SimplerSimulator(ProxySimulator[Player]):
     restarts_policy = True
 
-    def __init__(self, task: Task, python: str | None, may_terminate: bool, traces_rays: bool) -> None:
+    def __init__(
+        self, task: Task, python: str | None, may_terminate: bool, traces_rays: bool, ends_at_success: bool = False
+    ) -> None:
         device = os.environ.get(VULKAN_DEVICE, "")
         super().__init__(hold(python, Player, may_terminate, device))
         self._may_terminate, self._traces_rays = may_terminate, traces_rays
+        self._ends_at_success = ends_at_success
         self.vary(task)
+
+    def step(self, action: Array) -> Step:
+        step = super().step(action)
+        return step._replace(done=True) if step.success and self._ends_at_success else step
 
     def vary(self, task: Task) -> None:
         self._start = cells()[task.name].start

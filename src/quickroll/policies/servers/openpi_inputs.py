@@ -1,11 +1,9 @@
 """What an openpi server is sent: the inputs of openpi's LIBERO client, those of its ALOHA client, or LeRobot's."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.notices import Notice
@@ -15,8 +13,8 @@ from quickroll.interfaces.runner import LoadContext
 from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.mismatches import refuse_or_record, unused_renames
 from quickroll.policies.plain_data import LIBERO_ROTATION, gives_raw_libero, is_libero, libero_cameras, named
+from quickroll.policies.servers.clients import libero_state, resize_with_padding
 
-IMAGE_SIZE = 224
 STATE, PROMPT = "observation.state", "task"
 ALOHA_CAMERA = "pixels/top"
 
@@ -34,7 +32,15 @@ type Reader = Callable[[Observation, str], list[Input]]  # From an observation a
 class Inputs:
     """`kind` is the value of `--policy.inputs`. Without one, LIBERO gets openpi's inputs and the rest LeRobot's."""
 
-    def __init__(self, kind: str | None, rename_map: Mapping[str, str], benchmark: Benchmark, sample: EnvSpec) -> None:
+    def __init__(
+        self,
+        kind: str | None,
+        rename_map: Mapping[str, str],
+        benchmark: Benchmark,
+        sample: EnvSpec,
+        own_names: Mapping[str, str] | None = None,
+    ) -> None:
+        self._own_names = own_names or {}  # The server's, where they are not the kind's.
         self._rename_map, self._benchmark, self._is_chosen = rename_map, benchmark, kind is not None
         readers = {"libero": _libero, "aloha": _aloha, "lerobot": _lerobot}
         read = readers[kind](benchmark, sample) if kind else _libero(benchmark, sample) or _lerobot(benchmark, sample)
@@ -59,7 +65,11 @@ class Inputs:
         return request
 
     def _name(self, one: Input) -> str:
-        return self._rename_map.get(one.key) or self._rename_map.get(one.lerobot_name) or one.key
+        return (
+            self._rename_map.get(one.key)
+            or self._rename_map.get(one.lerobot_name)
+            or self._own_names.get(one.key, one.key)
+        )
 
     def explain(self, context: LoadContext) -> None:
         known = dict.fromkeys(name for one in self._example for name in (one.key, one.lerobot_name))
@@ -97,20 +107,11 @@ def _libero(benchmark: Benchmark, sample: EnvSpec) -> Reader | None:
         return [
             Input("observation/image", feature_name(scene), image(scene)),
             Input("observation/wrist_image", feature_name(wrist), image(wrist)),
-            Input("observation/state", STATE, _libero_state(observation) if is_raw else observation["agent_pos"]),
+            Input("observation/state", STATE, libero_state(observation)),
             Input("prompt", PROMPT, prompt_of(observation, text)),
         ]
 
     return read
-
-
-def _libero_state(observation: Observation) -> Array:
-    """The axis-angle is rounded as in openpi's client, which multiplies in another order than LeRobot."""
-    quaternion = observation[LIBERO_ROTATION]
-    w = min(1.0, max(-1.0, float(quaternion[3])))
-    sine = math.sqrt(1 - w * w)
-    rotation = quaternion[:3] * (2 * math.acos(w)) / sine if sine else np.zeros(3)
-    return np.concatenate([observation["robot_state/eef/pos"], rotation, observation["robot_state/gripper/qpos"]])
 
 
 def _is_aloha(benchmark: Benchmark) -> bool:
@@ -134,12 +135,3 @@ def _aloha(benchmark: Benchmark, sample: EnvSpec) -> Reader | None:
         return inputs
 
     return read
-
-
-def resize_with_padding(frame: Array) -> Array:
-    height, width, _ = frame.shape
-    scale = max(height, width) / IMAGE_SIZE
-    resized = Image.fromarray(frame).resize((int(width / scale), int(height / scale)), Image.Resampling.BILINEAR)
-    canvas = Image.new("RGB", (IMAGE_SIZE, IMAGE_SIZE))
-    canvas.paste(resized, ((IMAGE_SIZE - resized.width) // 2, (IMAGE_SIZE - resized.height) // 2))
-    return np.asarray(canvas)

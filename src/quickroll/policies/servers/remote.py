@@ -2,81 +2,109 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from quickroll.interfaces.errors import QuickrollError
+from quickroll.bridge.results import LIBEROS
 from quickroll.interfaces.notices import Notice, Notify, condition
 from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
 from quickroll.interfaces.simulation import Benchmark
-from quickroll.policies.plain_data import is_libero
-from quickroll.policies.servers.openpi import OpenpiPolicy
-from quickroll.policies.servers.server import RemoteSettings, Server
+from quickroll.policies.servers import groot_clients, starvla, vllm_omni
+from quickroll.policies.servers.clients import env_type, require_client
+from quickroll.policies.servers.groot import GrootPolicy
+from quickroll.policies.servers.openpi import OpenpiPolicy, action_steps
+from quickroll.policies.servers.server import Server
+from quickroll.policies.servers.settings import BATCHING, RemoteSettings
 from quickroll.policies.servers.vla_eval import Conversation, VlaEvalPolicy, libero_flags
 from quickroll.settings.decoding import decode
 from quickroll.settings.options import KEY_VARIABLE, without_credentials
 
-OPENPI_ON_LIBERO = {"protocol": "openpi"}
-ALOHA_ACTION_STEPS = 10  # As in openpi's client for the simulated ALOHA.
+CONNECTIONS = 4
+RUNNERS: dict[str, Callable[[Server, Mapping[str, str], LoadContext], PolicyRunner]] = {
+    "openpi": OpenpiPolicy,
+    "vla-eval": VlaEvalPolicy,
+    "groot": GrootPolicy,
+    "starvla": starvla.StarVlaPolicy,
+    "vllm-omni": vllm_omni.VllmOmniPolicy,
+}
+# For each `--env.type`, the flags under which the project's own client runs it.
+ENV_FLAGS = {
+    "openpi": {kind: {"protocol": "openpi"} for kind in LIBEROS},
+    "groot": groot_clients.ENV_FLAGS,
+    "starvla": starvla.ENV_FLAGS,
+}
 
 
 class RemoteSource(PolicySource):
     name = "remote"
-    batches = False
     unverifiable = "its server does not say which weights it holds"
 
     def __init__(self, flags: Mapping[str, Any], rename_map: dict[str, str]) -> None:
         self._settings, self._rename_map = decode(RemoteSettings, flags, "policy."), rename_map
         self._key = (self._settings.api_key or os.environ.get(KEY_VARIABLE, "")).strip()
-        self._is_openpi = self._settings.protocol == "openpi"
-        if not self._is_openpi and "n_action_steps" in flags:
-            raise QuickrollError(
-                "A vla-eval server cuts its own chunks. Drop --policy.n_action_steps, and set it there."
-            )
-        if not self._is_openpi and self._settings.inputs:
-            raise QuickrollError("A vla-eval server says itself which inputs it needs. Drop --policy.inputs.")
-        if self._settings.inputs == "aloha" and flags.get("n_action_steps") is None:
-            self._settings = replace(self._settings, n_action_steps=ALOHA_ACTION_STEPS)
+        self.batches = self._settings.protocol in BATCHING
 
     def experiment(self) -> dict[str, Any]:
-        own: dict[str, Any] = (
-            {"n_action_steps": self._settings.n_action_steps} if self._is_openpi else {"protocol": "vla-eval"}
-        )
-        own |= {"inputs": self._settings.inputs} if self._settings.inputs else {}
-        own |= {"query": f"?{query}"} if (query := urlsplit(self._settings.url).query) else {}
-        return {"type": self.name, "url": without_credentials(self._settings.url), **own}
+        settings = self._settings
+        own: dict[str, Any] = {"protocol": settings.protocol, "n_action_steps": settings.n_action_steps}
+        if settings.protocol == "openpi":
+            own = {"n_action_steps": action_steps(settings)}
+        own |= {"inputs": settings.inputs, "unnorm_key": settings.unnorm_key}
+        own |= {"query": f"?{query}"} if (query := urlsplit(settings.url).query) else {}
+        given = {name: value for name, value in own.items() if value is not None}
+        return {"type": self.name, "url": without_credentials(settings.url), **given}
 
     def details(self) -> dict[str, Any]:
         return {"rename_map": self._rename_map} if self._rename_map else {}
 
-    def libero_flags(self, notify: Notify) -> dict[str, Any]:
-        """The `--env.*` flags under which the server's own client runs LIBERO. One of vla-eval's has to be asked."""
-        if self._is_openpi:
-            return dict(OPENPI_ON_LIBERO)
-        server = Server(self._settings, self._key, notify)
-        conversation = server.when_loaded(lambda: Conversation(server))
-        conversation.connection.close()
-        return libero_flags(conversation.wishes)
+    def env_flags(self, kind: str, notify: Notify) -> dict[str, Any]:
+        """The `--env.*` flags under which the server's own client runs this type. Some servers have to be asked."""
+        protocol, said = self._settings.protocol, {}
+        with contextlib.closing(Server(self._settings, self._key, notify)) as server:
+            if protocol == "vla-eval" and kind in LIBEROS:
+                conversation = server.when_loaded(lambda: Conversation(server))
+                conversation.connection.close()
+                said = conversation.wishes
+            if protocol == "vllm-omni" and kind in groot_clients.ENV_FLAGS:
+                said = vllm_omni.first_connection(server)[1]
+        return self._env_flags(kind, said)
+
+    def _env_flags(self, kind: str, said: Mapping[str, Any]) -> dict[str, Any]:
+        protocol: str = self._settings.protocol
+        if protocol == "vla-eval":
+            return libero_flags(said) if kind in LIBEROS else {}
+        if protocol == "vllm-omni" and vllm_omni.serves_groot(said):  # It has no loop of its own.
+            protocol = "groot"
+        return dict(ENV_FLAGS.get(protocol, {}).get(kind, {}))
 
     def load(self, context: LoadContext) -> PolicyRunner:
+        protocol = self._settings.protocol
+        if self.batches:
+            require_client(protocol, context.benchmark, ENV_FLAGS[protocol])
         server = Server(self._settings, self._key, context.notify, may_restart=context.resume)
         with contextlib.ExitStack() as opened:
             opened.callback(server.close)
-            policy = (OpenpiPolicy if self._is_openpi else VlaEvalPolicy)(server, self._rename_map, context)
+            policy = RUNNERS[protocol](server, self._rename_map, context)
             policy.borrowed.push(opened.pop_all())
-        policy.device, policy.concurrency = "remote", self._settings.connections
-        policy.path = f"on the server at {server.address}, with up to {policy.concurrency} requests at once"
-        if is_libero(context.benchmark):
-            own = libero_flags(policy.wishes) if isinstance(policy, VlaEvalPolicy) else OPENPI_ON_LIBERO
+        policy.device, policy.concurrency = "remote", 1 if self.batches else self._settings.connections or CONNECTIONS
+        pace = (
+            f"in batches of up to {policy.batch_size}"
+            if self.batches
+            else f"with up to {policy.concurrency} requests at once"
+        )
+        policy.path = f"on the server at {server.address}, {pace}"
+        said = policy.said if isinstance(policy, VlaEvalPolicy | vllm_omni.VllmOmniPolicy) else {}
+        if own := self._env_flags(env_type(context.benchmark), said):
             context.notify(_on_the_protocol(own, context.benchmark))
         context.notify(Notice("The server draws its own noise, so episodes may not repeat exactly.", "repeatability"))
         return policy
 
 
 def _on_the_protocol(own: Mapping[str, Any], benchmark: Benchmark) -> Notice:
-    text = f"The server's own client runs LIBERO as {' '.join(f'--env.{name}={own[name]}' for name in own)} does"
-    if all(getattr(benchmark, name, None) == value for name, value in own.items()):
-        return Notice(f"{text}, so that is the default here. --env.protocol=lerobot gives LeRobot's protocol.")
+    flags = " ".join(f"--env.{name}={value}" for name, value in own.items())
+    text, used = f"The server's own client runs this benchmark as {flags} does", benchmark.lerobot_flags() or {}
+    if all(getattr(benchmark, name, used.get(name)) == value for name, value in own.items()):
+        other = " --env.protocol=lerobot gives LeRobot's protocol." if env_type(benchmark) in LIBEROS else ""
+        return Notice(f"{text}, so that is the default here.{other}")
     return condition(f"{text}, and this run does not, so its scores may not compare with that client's.", "protocol")

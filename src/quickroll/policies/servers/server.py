@@ -1,34 +1,44 @@
 """The way to a policy server, whatever it speaks."""
 
+import contextlib
 import ipaddress
 import math
 import socket
 import ssl
 import struct
-import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from typing import Any
 
-import msgpack
-import numpy as np
-from websockets.exceptions import InvalidProxy, InvalidProxyStatus, InvalidStatus, InvalidURI, WebSocketException
+from websockets.exceptions import (
+    ConnectionClosed,
+    InvalidMessage,
+    InvalidProxy,
+    InvalidProxyStatus,
+    InvalidStatus,
+    WebSocketException,
+)
+from websockets.frames import CloseCode
 from websockets.protocol import State
 from websockets.sync.client import ClientConnection, connect
-from websockets.uri import parse_uri
 
-from quickroll.interfaces.errors import MAX_PARALLEL, CallError, LostError, QuickrollError, describe, require_range
+from quickroll.interfaces.errors import CallError, LostError, QuickrollError, describe
 from quickroll.interfaces.notices import Notice, Notify, condition
-from quickroll.interfaces.records import Array, Key
+from quickroll.interfaces.records import Key
+from quickroll.policies.servers.encoding import MAX_REPLY_BYTES, TOO_LARGE, pack, unpack
+from quickroll.policies.servers.settings import VLLM_PATH, RemoteSettings
+from quickroll.policies.servers.zeromq import ZmqConnection
 from quickroll.settings.options import KEY_VARIABLE, without_credentials
 
-MAX_REPLY_BYTES = 2**26
+type Connection = ClientConnection | ZmqConnection
+
+HELLO = {"harness_version": "quickroll", "protocol_version": 1}  # A client of vla-eval speaks first, with this.
 LOST = (OSError, WebSocketException)
 LOADING_SECONDS = 600  # How long a server is waited for at the start of a run, unless `reconnect_s` is given,
 RECONNECT_SECONDS = 60  # and how long in the middle of one.
 RETRY_SECONDS = 0.5
-SILENT_SECONDS = 3
+SILENT_SECONDS = 2
+PROBE_SECONDS = 1
 KEEP_ALIVE_SECONDS = 20  # Gateways close a connection that is idle for long.
 SILENT_EPISODES = 3  # If this many get no answer, and no other does meanwhile, the server is at fault.
 AGAIN = "Then run the command again, with --resume=true to keep any episodes that its folder holds."
@@ -36,28 +46,6 @@ AGAIN = "Then run the command again, with --resume=true to keep any episodes tha
 
 class NoGreetingError(ConnectionError):
     """The server took the connection and said nothing, as one of the other protocol does."""
-
-
-@dataclass(frozen=True)
-class RemoteSettings:
-    url: str = field(default="", repr=False)
-    api_key: str | None = field(default=None, repr=False)
-    protocol: Literal["openpi", "vla-eval"] = "openpi"
-    inputs: Literal["libero", "aloha", "lerobot"] | None = None
-    n_action_steps: int = 5
-    connections: int = 4
-    timeout_s: float = 120
-    reconnect_s: float | None = None
-
-    def __post_init__(self) -> None:
-        try:
-            parse_uri(self.url)
-        except (InvalidURI, ValueError):
-            raise QuickrollError("--policy.type=remote needs an address such as --policy.url=ws://HOST:8000.") from None
-        require_range("--policy.n_action_steps", self.n_action_steps, 1, 10_000)
-        require_range("--policy.connections", self.connections, 1, MAX_PARALLEL)
-        require_range("--policy.timeout_s", self.timeout_s, 0.1, 86_400)
-        require_range("--policy.reconnect_s", self.reconnect_s or 0, 0, 86_400)
 
 
 class Server:
@@ -68,43 +56,80 @@ class Server:
     """
 
     def __init__(self, settings: RemoteSettings, key: str, notify: Notify, may_restart: bool = False) -> None:
-        self.settings, self._key, self.notify, self._may_restart = settings, key, notify, may_restart
-        self._sentinel: ClientConnection | None = None
+        self.settings, self.key, self.notify, self._may_restart = settings, key, notify, may_restart
+        self.patience = settings.timeout_s  # For a connection and its greeting.
+        self._sentinel: Connection | None = None
         self.address = without_credentials(settings.url)
         self._was_lost = False
-        self._unanswered: list[Key] = []  # The episode of each request that got no answer, since the last that did.
+        self._unanswered: list[Key] = []  # The episodes of each request that got no answer, since the last that did.
 
-    def connect[T](self, greet: Callable[[ClientConnection], T]) -> tuple[ClientConnection, T]:
-        connection = connect(
-            self.settings.url,
-            additional_headers={"Authorization": f"Api-Key {self._key}"} if self._key else None,
-            proxy=None if is_this_machine(parse_uri(self.settings.url).host) else True,
-            compression=None,
-            max_size=MAX_REPLY_BYTES,
-            open_timeout=self.settings.timeout_s,
-            close_timeout=1,
-            ping_interval=None if self._sentinel else KEEP_ALIVE_SECONDS,
-            ping_timeout=None,  # A server does not answer pings while it computes.
-        ).__enter__()
+    def connect[T](self, greet: Callable[[Connection], T]) -> tuple[Connection, T]:
+        if self.settings.protocol == "groot":
+            connection: Connection = ZmqConnection(*self.settings.host_and_port(), self.patience)
+        else:
+            connection = self._websocket(self.settings.websocket_url(), self.patience)
         try:
-            # Sending has no timeout of its own, and blocks once a server that hangs has stopped reading.
-            limit = struct.pack("ll", math.ceil(self.settings.timeout_s), 0)
-            connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit)
             greeting = greet(connection)
             self._require_same_process()
             return connection, greeting
         except BaseException as error:
             connection.close()
             if isinstance(error, TimeoutError):
-                raise NoGreetingError(f"it sent no greeting in {self.settings.timeout_s:g} s") from None
+                raise NoGreetingError(f"it sent no greeting in {self.patience:g} s") from None
             raise
 
-    def keep_as_sentinel(self, connection: ClientConnection) -> None:
+    def _websocket(self, url: str, timeout: float) -> ClientConnection:
+        scheme = "Bearer" if self.settings.protocol == "vllm-omni" else "Api-Key"
+        connection = connect(
+            url,
+            additional_headers={"Authorization": f"{scheme} {self.key}"} if self.key else None,
+            proxy=None if is_this_machine(self.settings.host_and_port()[0]) else True,
+            compression=None,
+            max_size=MAX_REPLY_BYTES,
+            open_timeout=timeout,
+            close_timeout=1,
+            ping_interval=None if self._sentinel else KEEP_ALIVE_SECONDS,
+            ping_timeout=None,  # A server does not answer pings while it computes.
+        ).__enter__()
+        # Sending has no timeout of its own, and blocks once a server that hangs has stopped reading.
+        limit = struct.pack("ll", math.ceil(self.settings.timeout_s), 0)
+        connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit)
+        return connection
+
+    def require_its_protocol(self) -> None:
+        """Ask the address in each protocol's way, and refuse it if it answers in another than the user named."""
+        if (spoken := self._spoken()) and spoken != self.settings.protocol:
+            host, port = self.settings.host_and_port()
+            flags = f"--policy.protocol={spoken}"
+            if "groot" in (spoken, self.settings.protocol):
+                flags += f" --policy.url={'tcp' if spoken == 'groot' else 'ws'}://{host}:{port}"
+            raise QuickrollError(
+                f"The policy server at {self.address} speaks {spoken}'s protocol, and not {self.settings.protocol}'s. "
+                f"Pass {flags}."
+            )
+
+    def _spoken(self) -> str | None:
+        for path in ("/" if self.settings.protocol == "vllm-omni" else None, VLLM_PATH):
+            url = self.settings.websocket_url(path)
+            with contextlib.suppress(*LOST, CallError), self._websocket(url, PROBE_SECONDS) as connection:
+                try:
+                    greeting = unpack(connection.recv(PROBE_SECONDS))
+                except TimeoutError:
+                    connection.send(pack({"type": "hello", "payload": HELLO, "seq": 1, "timestamp": time.time()}))
+                    return "vla-eval" if str(unpack(connection.recv(PROBE_SECONDS)).get("type")) == "hello" else None
+                # Only vLLM-omni minds the path.
+                return "starvla" if is_starvlas(greeting) else "vllm-omni" if path == VLLM_PATH else "openpi"
+        with contextlib.suppress(*LOST):
+            ZmqConnection(*self.settings.host_and_port(), PROBE_SECONDS).close()
+            return "groot"
+        return None
+
+    def keep_as_sentinel(self, connection: Connection) -> None:
         """With only one connection allowed there is none, and any loss may have been a restart."""
-        if self.settings.connections > 1:
-            self._sentinel = connection
-        else:
+        if self.settings.connections == 1:
             connection.close()
+        else:
+            self._sentinel = connection
 
     def _require_same_process(self) -> None:
         if not self._may_be_another():
@@ -122,6 +147,9 @@ class Server:
         if self._sentinel is None:
             return self._was_lost
         try:  # A machine that has been rebooted shows that only once something is sent to it.
+            if isinstance(self._sentinel, ZmqConnection):
+                self._sentinel.send(pack({"endpoint": "ping"}))
+                return not self._sentinel.recv(self.settings.timeout_s)
             has_answered = self._sentinel.ping(ack_on_close=True).wait(self.settings.timeout_s)
         except LOST:
             return True
@@ -134,16 +162,26 @@ class Server:
     def when_loaded[T](self, connect: Callable[[], T]) -> T:
         """Make a run's first connection. Only what a server that is still loading would cause is waited out."""
         seconds = LOADING_SECONDS if self.settings.reconnect_s is None else self.settings.reconnect_s
-        silent = Notice(f"Waiting for the policy server at {self.address} to answer. It may be loading its model.")
 
-        def connect_or_say_why_not() -> T:
-            """A server that opens its port before it loads makes this attempt hang, and not fail."""
-            timer = threading.Timer(SILENT_SECONDS, self.notify, [silent])
-            timer.start()
+        def attempt(patience: float) -> T:
+            self.patience = patience
             try:
                 return connect()
+            except (*LOST, CallError) as error:
+                if _may_speak_another(error):
+                    self.require_its_protocol()
+                raise
             finally:
-                timer.cancel()
+                self.patience = self.settings.timeout_s
+
+        def connect_or_say_why_not() -> T:
+            """A server of another protocol may stay silent, and so does one that opens its port before it loads."""
+            if self.settings.timeout_s > SILENT_SECONDS:
+                with contextlib.suppress(TimeoutError, NoGreetingError):
+                    return attempt(SILENT_SECONDS)
+                text = f"Waiting for the policy server at {self.address} to answer. It may be loading its model."
+                self.notify(Notice(text))
+            return attempt(self.settings.timeout_s)
 
         try:
             return self._retrying(connect_or_say_why_not, seconds, _may_be_loading)
@@ -184,13 +222,13 @@ class Server:
     def note_answer(self) -> None:
         self._unanswered = []
 
-    def unanswered(self, episode: Key, what_it_did: str = "") -> Exception:
+    def unanswered(self, episodes: list[Key], what_it_did: str = "") -> Exception:
         """The error for a request that got no answer. It ends the episode's attempt, or the run if none gets any.
 
         A stall catches every request that is under way, so the run stops only when a second attempt has failed too.
         """
         what_it_did = what_it_did or f"did not answer within {self.settings.timeout_s:g} s (--policy.timeout_s)"
-        self._unanswered.append(episode)
+        self._unanswered.extend(episodes)
         silent = list(self._unanswered)
         if len(silent) > len(set(silent)) >= SILENT_EPISODES:
             return QuickrollError(
@@ -205,6 +243,7 @@ class Server:
 
     def _unreachable(self, error: Exception) -> QuickrollError:
         refused = isinstance(error, InvalidStatus) and error.response.status_code in (401, 403)
+        refused |= isinstance(error, CallError) and str(error).startswith("Unauthorized")  # As GR00T's server says.
         fix = (
             f"Set its key in {KEY_VARIABLE}"
             if refused
@@ -217,7 +256,7 @@ class Server:
 
     def _redact(self, text: str) -> str:
         text = text.replace(self.settings.url, self.address)
-        return text.replace(self._key, "***") if self._key else text
+        return text.replace(self.key, "***") if self.key else text
 
 
 def is_this_machine(host: str) -> bool:
@@ -236,33 +275,18 @@ def _may_be_loading(error: Exception) -> bool:
     return not isinstance(error, socket.gaierror | ssl.SSLError | InvalidProxy | NoGreetingError)
 
 
-def pack(message: Any, key: Callable[[str], str | bytes]) -> bytes:
-    """The protocols differ in whether the keys of an array's map are text or bytes."""
-
-    def encode(array: Array) -> dict[str | bytes, Any]:
-        fields = {"__ndarray__": True, "data": array.tobytes(), "dtype": array.dtype.str, "shape": array.shape}
-        return {key(name): value for name, value in fields.items()}
-
-    return bytes(msgpack.packb(message, default=encode))
+def _may_speak_another(error: Exception) -> bool:
+    """Whether something took the connection, and then did not behave as the protocol says."""
+    if isinstance(error, InvalidStatus):
+        return error.response.status_code in (403, 404)
+    return isinstance(error, CallError | TimeoutError | NoGreetingError | InvalidMessage | ConnectionResetError)
 
 
-def unpack(frame: bytes | str) -> dict[str, Any]:
-    """Raises `CallError` for all but a map of plain data."""
+def is_starvlas(greeting: Mapping[str, Any]) -> bool:
+    return "action_chunk_size" in greeting and "available_unnorm_keys" in greeting
 
-    def decode(received: dict[Any, Any]) -> Any:
-        fields = {name.decode() if isinstance(name, bytes) else name: value for name, value in received.items()}
-        if "__ndarray__" not in fields and "__npgeneric__" not in fields:
-            return received
-        if (dtype := np.dtype(fields["dtype"])).kind not in "biufSU":
-            raise ValueError(f"an array of type {dtype} is not plain data")
-        if "__npgeneric__" in fields:
-            return dtype.type(fields["data"])
-        return np.frombuffer(fields["data"], dtype).reshape(fields["shape"])
 
-    try:
-        message = msgpack.unpackb(frame, object_hook=decode, strict_map_key=False)
-    except Exception as error:
-        raise CallError(f"the server's reply cannot be read ({describe(error)[:200]})") from None
-    if not isinstance(message, dict):
-        raise CallError(f"the server's reply is not a map, but of type {type(message).__name__}")
-    return message
+def require_small(error: Exception) -> None:
+    """A connection that was closed over a reply's size is no lost one."""
+    if isinstance(error, ConnectionClosed) and error.sent and error.sent.code == CloseCode.MESSAGE_TOO_BIG:
+        raise CallError(TOO_LARGE) from None

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
-from websockets.sync.client import ClientConnection
 
 from quickroll.interfaces.errors import CallError, LostError, QuickrollError
 from quickroll.interfaces.notices import Notice, condition
@@ -18,9 +17,9 @@ from quickroll.interfaces.spaces import as_chunk
 from quickroll.policies import plain_data
 from quickroll.policies.mismatches import refuse_or_record, unused_renames
 from quickroll.policies.plain_data import libero_cameras
-from quickroll.policies.servers.server import LOST, Server, pack, unpack
+from quickroll.policies.servers.encoding import as_vla_eval, pack, unpack
+from quickroll.policies.servers.server import HELLO, LOST, Connection, Server
 
-GREETING = {"harness_version": "quickroll", "protocol_version": 1}
 LIBERO_CAMERAS = ("agentview", "wrist")
 LIBERO_SEED = 7
 LIBERO_FLAGS = {"max_steps": "episode_length", "num_steps_wait": "num_steps_wait"}  # By the names of its wishes.
@@ -35,17 +34,19 @@ class Conversation:
         wishes = server.connect(self._greet)[1].get("observation_params")
         self.wishes: dict[str, Any] = wishes if isinstance(wishes, dict) else {}
 
-    def _greet(self, connection: ClientConnection) -> dict[str, Any]:
+    def _greet(self, connection: Connection) -> dict[str, Any]:
         self.connection = connection
-        return self.ask("hello", GREETING, "hello")
+        return self.ask("hello", HELLO, "hello")
 
     def tell(self, kind: str, payload: Mapping[str, Any]) -> None:
         self._sent += 1
-        self.connection.send(pack({"type": kind, "payload": payload, "seq": self._sent, "timestamp": time.time()}, str))
+        self.connection.send(
+            pack({"type": kind, "payload": payload, "seq": self._sent, "timestamp": time.time()}, as_vla_eval)
+        )
 
     def ask(self, kind: str, payload: Mapping[str, Any], answer: str) -> dict[str, Any]:
         self.tell(kind, payload)
-        reply = unpack(self.connection.recv(self._server.settings.timeout_s))
+        reply = unpack(self.connection.recv(self._server.patience))
         content = reply.get("payload")
         if isinstance(content, dict) and str(reply.get("type")) == "error":
             raise self._server.error(str(content.get("error")))
@@ -76,7 +77,7 @@ class VlaEvalPolicy(PolicyRunner):
         super().__init__()
         sample, first = context.sample(), server.when_loaded(lambda: Conversation(server))
         server.keep_as_sentinel(first.connection)
-        self.wishes = first.wishes
+        self.said = first.wishes
         self._server, self._rename_map = server, rename_map
         self._is_raw_libero = plain_data.gives_raw_libero(context.benchmark, sample)
         self._is_libero = plain_data.is_libero(context.benchmark)
@@ -91,7 +92,7 @@ class VlaEvalPolicy(PolicyRunner):
         names = ", ".join(map(self._name, self.needs.cameras)) or "(none)"
         context.notify(Notice(f"The server gets the images {names} at every step."))
         followed = (*FOLLOWED, *(("seed", "env_seed", *LIBERO_FLAGS) if self._is_libero else ()))
-        if ignored := {name: wish for name, wish in self.wishes.items() if name not in followed}:
+        if ignored := {name: wish for name, wish in self.said.items() if name not in followed}:
             text = f"The server asks for {str(ignored)[:300]}, which this run's own flags decide."
             context.notify(condition(text, "protocol"))
 
@@ -100,14 +101,14 @@ class VlaEvalPolicy(PolicyRunner):
 
     def _libero_cameras(self, sample: EnvSpec, context: LoadContext) -> dict[str, str]:
         """Also refuses flags that the server's wishes contradict."""
-        names = LIBERO_CAMERAS[: 1 + bool(self.wishes.get("send_wrist_image"))]
-        mode = "absolute" if self.wishes.get("absolute_action") else "relative"
+        names = LIBERO_CAMERAS[: 1 + bool(self.said.get("send_wrist_image"))]
+        mode = "absolute" if self.said.get("absolute_action") else "relative"
         if (context.benchmark.lerobot_flags() or {}).get("control_mode", "relative") != mode:
             raise QuickrollError(f"This server gives {mode} actions. Pass --env.control_mode={mode}.")
         cameras = {
             key: name for key, name in zip(libero_cameras(context.benchmark, sample), names, strict=False) if key
         }
-        if len(cameras) < len(names) or (self.wishes.get("send_state") and not sample.state):
+        if len(cameras) < len(names) or (self.said.get("send_state") and not sample.state):
             raise QuickrollError("This server needs more than it would get. Drop --env.camera_name and --env.obs_type.")
         return cameras
 
@@ -117,7 +118,7 @@ class VlaEvalPolicy(PolicyRunner):
         if is_first:
             turn.memory["conversation"] = self._server.patiently(lambda: Conversation(self._server))
             self._open.add(turn.memory["conversation"])
-            if _followed(turn.memory["conversation"].wishes) != _followed(self.wishes):
+            if _followed(turn.memory["conversation"].wishes) != _followed(self.said):
                 raise QuickrollError(
                     f"The policy server at {self._server.address} now asks for other observations than at the start of "
                     "the run, so it holds another model. Start the first one again, or choose another --output_dir."
@@ -129,7 +130,7 @@ class VlaEvalPolicy(PolicyRunner):
                 conversation.tell("episode_start", {"task": about})
             reply = conversation.ask("observation", self._request(turn.observations[-1], task.text), "action")
         except TimeoutError:
-            raise self._server.unanswered(turn.job.key) from None
+            raise self._server.unanswered([turn.job.key]) from None
         except LOST as error:  # What it kept of the episode is gone, so that must start again.
             self._server.note_loss()
             raise LostError(
@@ -147,7 +148,7 @@ class VlaEvalPolicy(PolicyRunner):
         seen = plain_data.as_lerobot_sees(observation, self._is_raw_libero)
         images = {self._name(key): value for key, value in seen.items() if is_camera(key)}
         request = {"images": images, "task_description": prompt_of(observation, text)}
-        if self._is_libero and not self.wishes.get("send_state"):
+        if self._is_libero and not self.said.get("send_state"):
             return request
         if plain_data.LIBERO_ROTATION in observation:
             return request | self._libero_states(observation)
@@ -159,7 +160,7 @@ class VlaEvalPolicy(PolicyRunner):
             return np.concatenate(parts)
 
         quaternion = observation[plain_data.LIBERO_ROTATION]
-        shortest = quaternion if quaternion[3] >= 0 or self.wishes.get("quat_no_antipodal") else -quaternion
+        shortest = quaternion if quaternion[3] >= 0 or self.said.get("quat_no_antipodal") else -quaternion
         controllers = Rotation.from_matrix(observation["robot_state/eef/mat"]).as_rotvec()
         return {"states": state(plain_data.axis_angle(shortest)), "controller_states": state(controllers).astype("f4")}
 
