@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import sys
 from functools import partial
 from pathlib import Path
@@ -33,13 +34,16 @@ def expected(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def on_cards(tmp_path_factory):
+def driver(tmp_path_factory):
     require(shutil.which("cc"), "The stand-in for the driver needs a C compiler.")
-    driver = cards.build_driver(tmp_path_factory.mktemp("driver"))
+    return cards.build_driver(tmp_path_factory.mktemp("driver")) | {"CUDA_VISIBLE_DEVICES": None, "COLUMNS": "999"}
 
+
+@pytest.fixture
+def on_cards(driver):
     def run(*flags, machine="24:0,24:0", env="type=toy", status=0):
         usual = [f"--env.{env}", "--env.task=a", "--env.steps=6", f"--eval.n_episodes={EPISODES}"]
-        environment = driver | {"STANDIN_CARDS": machine, "CUDA_VISIBLE_DEVICES": None, "COLUMNS": "999"}
+        environment = driver | {"STANDIN_CARDS": machine}
         return cli("eval", *usual, "--eval.video=none", "--output_dir=out", *flags, env=environment, status=status)
 
     return run
@@ -66,6 +70,12 @@ def assert_no_error_is_stored():
 def test_a_card_that_fails_for_good_is_retired_and_the_other_plays_its_episodes(on_cards, expected, fault, card, words):
     output = on_cards(*failing(fault, card))
     assert words in output.partition(f"The replica on GPU {card} is retired")[2]
+    assert contents("out") == expected
+
+
+@pytest.mark.slow
+def test_a_card_whose_calls_never_return_is_retired(on_cards, expected):
+    assert "The replica on GPU 1 is retired" in on_cards(*failing("hang", 1), "--eval.timeout_s=8")
     assert contents("out") == expected
 
 
@@ -109,6 +119,23 @@ def test_a_pytorch_that_cannot_use_the_cards_is_named_with_its_cause(on_cards, o
     assert output.count("Warning: PyTorch cannot use the GPU") == 1
     assert "the driver goes only up to CUDA 11.4" in output or "is built without CUDA" in output
     assert "It runs as 2 replicas on the CPU" in output
+
+
+def test_a_driver_that_does_not_start_is_named_and_a_machine_without_cards_is_not(driver):
+    code = (
+        "import sys; from quickroll.process import gpus; sys.modules['torch'] = sys; print(gpus.unused_gpu_warnings())"
+    )
+    warnings = partial(cli, "-c", code, program=[sys.executable])
+    assert "CUDA error 803" in warnings(env=driver | {"STANDIN_CARDS": "24:0", "STANDIN_INIT_ERROR": "803"})
+    assert warnings(env=driver | {"STANDIN_CARDS": ""}).strip() == "[]"
+
+
+def test_a_frame_that_an_environment_draws_for_itself_has_a_time_limit():
+    code = "import mujoco, time; from quickroll.process.rendering import limit_mujocos_frames; "
+    code += "mujoco.mjr_readPixels = time.sleep; limit_mujocos_frames(); mujoco.mjr_readPixels(0); time.sleep(0.4); "
+    code += "print('drawn', flush=True); mujoco.mjr_readPixels(60)"
+    environment = {rendering.FRAME_LIMIT: "0.2"}
+    assert cli("-c", code, program=[sys.executable], env=environment, status=-signal.SIGALRM).strip() == "drawn"
 
 
 def test_software_rendering_beside_a_card_is_named_unless_it_was_asked_for(on_cards):

@@ -73,7 +73,7 @@ def gpu_load(index: int = 0) -> GpuLoad | None:
 def free_card_gigabytes(index: int) -> float | None:
     """What no process holds at this moment. It is the card's size if NVML does not tell, and None without a card."""
     card, load = gpu_at(index), gpu_load(index)
-    return card and max(0, card.gigabytes - (load.gigabytes if load else 0))
+    return max(0, card.gigabytes - (load.gigabytes if load else 0)) if card else None
 
 
 def why_pytorch_lacks_the_gpu() -> str:

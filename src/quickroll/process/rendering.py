@@ -200,7 +200,8 @@ def _draw_a_frame(parent: Connection) -> None:
 def drawing() -> Iterator[None]:
     """Ends a worker whose GPU takes too long over a frame. Only the kernel can, since the driver never returns."""
     seconds = float(os.environ.get(FRAME_LIMIT, 0))
-    if not seconds or signal.getsignal(signal.SIGALRM) != signal.SIG_DFL:  # The simulator has alarms of its own.
+    # An outer limit may be running, or the simulator may have alarms of its own.
+    if not seconds or signal.getitimer(signal.ITIMER_REAL)[0] or signal.getsignal(signal.SIGALRM) != signal.SIG_DFL:
         yield
         return
     signal.setitimer(signal.ITIMER_REAL, seconds)
@@ -208,6 +209,14 @@ def drawing() -> Iterator[None]:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def limit_mujocos_frames() -> None:
+    """The same limit for an environment that draws inside its own resets and steps."""
+    for module in filter(None, map(sys.modules.get, ("mujoco", "mujoco._render") if FRAME_LIMIT in os.environ else ())):
+        for name in ("mjr_render", "mjr_readPixels"):
+            if not hasattr(call := getattr(module, name), "__wrapped__"):
+                setattr(module, name, drawing()(call))
 
 
 def egl_environment(egl_device: int, cuda_visible: str | None) -> dict[str, str]:

@@ -35,7 +35,7 @@ def frames_may_go_ahead(model: Model) -> bool:
 
 def _leaves_frames(step: Any) -> bool:
     if type(step) is NormalizerProcessorStep:  # pi0.5's comes first, since its prompt holds the normalised state.
-        return step.norm_map.get(FeatureType.VISUAL, NormalizationMode.IDENTITY) == NormalizationMode.IDENTITY
+        return step.norm_map.get(FeatureType.VISUAL) in (None, NormalizationMode.IDENTITY)
     is_named = is_lerobots(step) and type(step).__name__ in OTHERS_THAT_LEAVE_FRAMES
     return is_named or type(step).__module__ in STEPS_THAT_LEAVE_FRAMES
 

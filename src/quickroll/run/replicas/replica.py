@@ -233,8 +233,8 @@ class CardReplica(Replica):
     def recover(self, loss: str, blameless: bool) -> Abort:
         self._losses += 1
         is_cards_fault = self._is_cards_fault or bool(GPU_FAULT.search(loss))
-        # An episode may be what crashes it. The last replica therefore stays, and lets that one end in an error.
-        if self._losses < ATTEMPTS or not (is_cards_fault or self._has_help()):
+        # An episode may be what crashes it. The last replica therefore stays until that one has ended in an error.
+        if self._losses < (ATTEMPTS if is_cards_fault or self._has_help() else 2 * ATTEMPTS):
             try:
                 return super().recover(loss, blameless or is_cards_fault)
             except QuickrollError as error:
