@@ -1,7 +1,7 @@
-"""`lerobot-eval`, with three switches that it lacks.
+"""`lerobot-eval`, with four switches that it lacks.
 
 BENCH_VIDEOS=0 turns its videos off. BENCH_TRIAL_STEPS=N prints its pace after N steps and stops.
-BENCH_ACTIONS=FILE saves the actions of every episode.
+BENCH_ACTIONS=FILE saves the actions of every episode, and BENCH_STEPS=N then cuts each short.
 """
 
 import json
@@ -39,7 +39,7 @@ def main() -> None:
         return preprocess(observation)
 
     def roll_out_and_keep_actions(**arguments: Any) -> Any:
-        batch = roll_out(**arguments)
+        batch = roll_out(**arguments | {"max_episode_steps": int(os.environ.get("BENCH_STEPS", 0)) or None})
         for taken, done in zip(batch["action"].numpy(), batch["done"].numpy(), strict=True):
             actions.append(taken[: done.argmax() + 1])
         np.savez(os.environ["BENCH_ACTIONS"], *actions)

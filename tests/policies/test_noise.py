@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -5,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch._dynamo.exc import BackendCompilerFailed
 
-from bench.gpu import measure_use
 from quickroll.policies.lerobot.model import to_batch
 from quickroll.policies.lerobot.noise import CPU, Noise, RowNoise
 from quickroll.policies.synthetic import SyntheticEpisode, first_turns
+from tests.support.processes import cli
+from tests.support.reference import needs_0_7
 
 DRAWS = [
     lambda rows, size, device: torch.randn(rows, size, device=device),
@@ -82,7 +85,9 @@ def test_an_unknown_random_operation_ends_batching(diffusion):
     assert "batch size 1" in notes
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-def test_the_gpu_benchmark_runs(device, tmp_path):
-    line = measure_use(tmp_path, device, workers=2, size=32, steps=3)
-    assert ("GPU use" if device == "cuda" else "mean batch 1.0, no GPU") in line
+@pytest.mark.slow
+@needs_0_7
+def test_the_gpu_benchmark_runs_on_any_device():
+    printed = cli("--quick", program=[sys.executable, "-m", "bench.gpu"])
+    assert "2 of 2 episodes equal stock's" in printed
+    assert all(words in printed for words in ("frames a second", "rows a second", "of the limit", "episodes repeat"))

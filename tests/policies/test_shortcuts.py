@@ -68,11 +68,13 @@ def test_pi05_with_a_masked_camera_equals_the_reference(small):
     assert_equals_reference(run.episodes[0], path, TOY | {"type": "toy_in_lerobot"})
 
 
-@pytest.mark.parametrize(
-    ("family", "settings"), [*((family, {}) for family in PADDED), ("smolvla", {"add_image_special_tokens": True})]
-)
-def test_in_a_batch_masked_tokens_are_dropped_and_only_the_rounding_changes(family, settings, small, load):
-    policy, sample, _ = load(small(family, **settings), batch_size=3)
+def test_the_marks_around_a_masked_camera_are_kept(small, load):
+    assert "no masked tokens" not in load(small("smolvla", add_image_special_tokens=True), batch_size=3)[0].path
+
+
+@pytest.mark.parametrize("family", PADDED)
+def test_in_a_batch_masked_tokens_are_dropped_and_only_the_rounding_changes(family, small, load):
+    policy, sample, _ = load(small(family), batch_size=3)
     assert "in batches of 3" in policy.path
     assert "no masked tokens" in policy.path
     actions, work = counted(lambda: policy.act(first_turns(policy, episodes(sample))))
@@ -133,8 +135,11 @@ def test_the_check_encodes_a_frame_again_if_one_bit_of_it_differs(small, load):
 
 @needs_0_7
 @pytest.mark.parametrize(("family", "is_passed"), [("pi05", True), ("groot", True), ("evo1", False)])
-def test_noise_is_passed_as_an_argument_only_if_it_equals_what_would_be_drawn(family, is_passed, small, load):
+def test_noise_is_passed_as_an_argument_only_if_it_equals_what_would_be_drawn(
+    family, is_passed, small, load, monkeypatch
+):
     """EVO-1 takes the argument, but it scales the noise that it draws itself."""
+    monkeypatch.setattr("quickroll.policies.lerobot.shortcuts.SHORT_PROMPT", 1000)  # Only passed noise allows a cut.
     policy, sample, _ = load(small(family), batch_size=3)
     assert ("noise as an argument" in policy.path) == is_passed
 

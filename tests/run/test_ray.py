@@ -70,7 +70,8 @@ def test_our_own_ray_listens_on_loopback_only_and_ends_with_the_run(launch):
     driver = launch("eval", *TOY, "--backend=ray", "--env.fault=hang", "--output_dir=out")
     wait_for(lambda: stored("out") or driver.poll() is not None)
     family = [driver, *driver.children(recursive=True)]
-    sockets = [one for process in survivors(family, 0) for one in process.net_connections()]
+    pids = {process.pid for process in family}  # Some may have ended since.
+    sockets = [one for one in psutil.net_connections() if one.pid in pids]
     assert any(one.status == "LISTEN" for one in sockets), driver.output()
     for one in sockets:
         address = ipaddress.ip_address(one.laddr.ip)

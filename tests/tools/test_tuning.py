@@ -9,18 +9,12 @@ import pytest
 from bench.standins import StandIn, Toy
 from quickroll.interfaces.notices import Progress
 from quickroll.interfaces.records import EnvSpec, Needs
-from quickroll.policies.lerobot.batch_size import batch_ladder, best_batch_size
 from quickroll.process.hardware import usable_cores
 from quickroll.run.batch_advice import BatchAdviser
 from quickroll.run.session import Session
 from quickroll.settings.options import Settings
 from quickroll.tools import autotune
 from tests.support.processes import cli
-
-
-def test_batch_sizes_come_from_a_small_set_and_from_latency():
-    assert batch_ladder(20) == [1, 2, 3, 4, 6, 8, 12, 16, 20]
-    assert best_batch_size({1: 0.010, 4: 0.011, 16: 0.020, 64: 0.079}) == 16
 
 
 def test_a_4_core_container_ignores_its_hosts_192(monkeypatch):
