@@ -83,3 +83,15 @@ def test_an_episode_plays_although_the_run_kept_no_video(cell, evaluated):
     video = base64.b64decode(re.search(r'<video .*src="data:video/mp4;base64,(.*?)"', shown["text/html"])[1])
     with av.open(io.BytesIO(video)) as container:
         assert len(list(container.decode(video=0))) == 13
+
+
+def test_a_papers_table_and_a_curve_are_shown(cell, evaluated):
+    (table,) = cell("quickroll.table('runs')")
+    assert re.search(r"<table>.*<b>\d+\.\d \(", table["text/html"])
+    cell(
+        "with quickroll.Session() as session:\n"
+        "    for step in (1, 2):\n"
+        "        session.evaluate(push, 'toy', step=step, output_dir='curve', use_async_envs=False, **options)\n"
+    )
+    (figure,) = cell("quickroll.plot('curve')")
+    assert base64.b64decode(figure["image/png"]).startswith(b"\x89PNG")
