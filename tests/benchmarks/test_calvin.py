@@ -17,7 +17,7 @@ from quickroll.benchmarks.calvin.chains import SENTENCES, chains
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.results.request import Order
 from tests.support.guests import guest_python
-from tests.support.runs import evaluate_noting
+from tests.support.runs import command, evaluate_noting
 from tests.support.stand_ins import stand_in_for_calvin
 
 # Of the JSON of what the authors' get_sequences(1000) returns.
@@ -203,3 +203,17 @@ def test_a_missing_or_partial_install_is_explained(tmp_path):
     (tmp_path / "calvin_env/__init__.py").touch()
     with pytest.raises(QuickrollError, match=r"lacks conf/.*pip install -e"):
         open_benchmark({"type": "calvin", "python": f"env PYTHONPATH={tmp_path} {python}"})
+
+
+def test_a_smoke_test_has_short_subtasks_and_the_tables_are_headed_as_papers_do(worlds, capsys):
+    env = ENV | {"task": "0-3", "subtask_steps": 6}
+    run = quickroll.evaluate(Picky(), env, use_async_envs=False, video="none", output_dir="run")
+    lengths = np.array([episode.measures["average length"] for episode in run.episodes])
+    assert [len(episode.actions) for episode in run.episodes] == [4 * n + 6 * (n < 5) for n in lengths]
+    figures = [f"{np.mean(lengths >= n):.1%}" for n in range(1, 6)] + [f"{lengths.mean():.2f}"]
+    for name in ("report", "table"):
+        command(name, "run", "--format=markdown")
+        text = " ".join(capsys.readouterr().out.replace("|", " ").replace("*", "").split())
+        assert "1 2 3 4 5 Avg. len." in text
+        assert " ".join(figures) in text
+        assert "A subtask has 6 steps" in text

@@ -127,3 +127,9 @@ def test_wrong_flags_are_refused(started, flags, message):
 def test_a_task_without_its_assets_names_the_download_and_asks_nothing(python):
     with pytest.raises(QuickrollError, match="download_asset PickSingleYCB-v1"):
         ManiSkill(python=python).simulator(quickroll.Task("PickSingleYCB-v1", "", 0, "", 1))
+
+
+@pytest.mark.parametrize("typed", ["PutCarrotOnPlateInScene-v1", "putcarrotonplateinscene"])
+def test_a_bridge_task_is_refused_by_name(typed):
+    with pytest.raises(QuickrollError, match=r"PutCarrotOnPlateInScene-v1 .* --env\.type=simpler --env\.task=carrot"):
+        ManiSkill(task=typed).tasks()

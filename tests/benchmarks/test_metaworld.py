@@ -101,3 +101,17 @@ def test_the_experts_solve_491_of_500():
     assert (run.info["overall"]["n_success"], run.info["overall"]["n_episodes"]) == (491, 500)
     worst = min(run.info["per_task"], key=lambda task: task["n_success"])
     assert (worst["task_name"], worst["n_success"]) == ("peg-insert-side-v3", 7)
+
+
+@pytest.mark.parametrize(("obs_type", "frames"), [("state", []), ("pixels_state", ["observation.image"])])
+def test_the_full_state_is_all_that_meta_worlds_own_expert_needs(obs_type, frames):
+    from metaworld.policies import SawyerReachV3Policy
+
+    def expert(observation):
+        assert [key for key in observation if "image" in key] == frames
+        assert observation["observation.state"].shape == (39,)
+        return np.tile(SawyerReachV3Policy().get_action(observation["observation.state"]), (5, 1))
+
+    env = {"type": "metaworld", "task": "reach-v3", "obs_type": obs_type}
+    run = quickroll.evaluate(expert, env, n_episodes=1, video="none" if frames else "seen", use_async_envs=False)
+    assert run.episodes[0].success

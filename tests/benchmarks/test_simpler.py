@@ -160,3 +160,16 @@ def test_a_departure_from_the_paper_is_announced():
     assert Simpler("visual_matching").conditions() == Simpler("bridge", ray_tracing=False).conditions() == []
     assert "ray tracing" in Simpler("vm_drawer", ray_tracing=False).conditions()[0]
     assert "last step" in Simpler(success_at="any step").conditions()[0]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "limit", "steps"), [("simpler", 60, 60), ("starvla", 120, 120), ("groot", 300, 1)]
+)
+def test_a_protocol_sets_the_step_limit_and_the_score_says_so(stand_in, protocol, limit, steps):
+    env = {"type": "simpler", "task": Simpler(task="carrot").tasks()[0].name, "protocol": protocol}
+    run = quickroll.evaluate(lambda _: np.ones((60, 7)), env, use_async_envs=False, video="none", output_dir="run")
+    assert (Simpler(task="carrot", protocol=protocol).tasks()[0].max_steps, len(run.episodes[0].actions)) == (
+        limit,
+        steps,
+    )
+    assert (f"{limit} steps, where SimplerEnv's" in Path("run/eval_info.json").read_text()) == (protocol != "simpler")

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -28,9 +29,10 @@ from transforms3d.quaternions import mat2quat, quat2mat
 from bench import groot, groot_loop
 from bench.groot_loop import digest, plan_for
 from quickroll import QuickrollError
+from quickroll.benchmarks.robocasa.benchmark import RoboCasa
 from quickroll.interfaces.observations import with_prompt
 from quickroll.policies.servers import vllm_omni
-from tests.support.policy_servers import Asker, made_up
+from tests.support.policy_servers import Asker, Groot, made_up
 from tests.support.processes import wait_for
 from tests.support.runs import contents, evaluate_noting
 
@@ -154,6 +156,46 @@ def test_groots_client_on_simpler(monkeypatch, kind, name, width, steps):
                 else:
                     assert digest(seen[-1][key]) == digest(value)
     np.testing.assert_array_equal(ours, inner.actions)
+
+
+def test_groots_client_on_robocasa(monkeypatch):
+    """N1.7 has no config for this robot, so the server is the stand-in, and names every key of GR00T's wrapper."""
+    parts = "generic.joint_pos", "arm.osc", "gripper.simple_grip"
+    absent = ["controllers", "controllers.composite.composite_controller", "models.grippers", "environments.base"]
+    absent = [f"robosuite.{name}" for name in (*absent, *(f"controllers.parts.{part}" for part in parts))]
+    clone("GROOT_ROBOCASA_CLONE", monkeypatch, "robosuite", *absent, "robocasa.environments.kitchen.kitchen")
+    monkeypatch.setattr(RoboCasa, "versions", lambda self: {})
+    from robocasa.models.robots import PandaOmronKeyConverter
+    from robocasa.utils.gym_utils import GrootRoboCasaEnv
+
+    generator, cameras = np.random.default_rng(0), PandaOmronKeyConverter.get_camera_config()[1]
+    state = defaultdict(lambda: generator.random(3))
+    PandaOmronKeyConverter.map_obs(state)
+    frames = {camera: generator.integers(256, size=(512, 512, 3), dtype=np.uint8) for camera in cameras}
+    raw = {key: np.float32(value) for key, value in state.items()} | {f"{name}_image": frames[name] for name in frames}
+    theirs = GrootRoboCasaEnv.get_groot_observation(
+        SimpleNamespace(key_converter=PandaOmronKeyConverter), raw | {"language": "open"}
+    )
+    sizes = {
+        "end_effector_position": 3,
+        "end_effector_rotation": 3,
+        "gripper_close": 1,
+        "base_motion": 4,
+        "control_mode": 1,
+    }
+    plan = {f"action.{key}": generator.random((1, 16, size), np.float32) for key, size in sizes.items()}
+    keys = {kind: [key.partition(".")[2] for key in theirs if key.startswith(kind)] for kind in ("video", "state")}
+    example = with_prompt(dict(state) | {f"pixels/{name}": frames[name] for name in frames}, "open")
+    with contextlib.closing(Groot(action=list(sizes), **keys)) as server:
+        server.answer = lambda batch: [plan, {}]
+        with contextlib.closing(Asker(server.flags, "", RoboCasa(task="OpenDrawer"), example, 12)) as ask:
+            chunk = ask(0, example)
+    assert digest(server.batches[0][0]) == digest(
+        {key: one if isinstance(one, str) else one[None] for key, one in theirs.items()}
+    )
+    own = [PandaOmronKeyConverter.unmap_action({key: plan[key][0, step] for key in plan}) for step in range(8)]
+    order = "right", "right_gripper", "base", "torso", "base_mode"
+    np.testing.assert_array_equal(chunk, [np.hstack([one[f"robot0_{part}"] for part in order]) for one in own])
 
 
 @contextlib.contextmanager

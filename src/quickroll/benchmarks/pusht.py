@@ -108,17 +108,18 @@ class PushTSimulator(Simulator):
         self._env._last_action = None  # Videos mark it.
         self._observation, _ = self._env.reset(seed=seed)
         self._screen: Any = None
-        self._share = self._best_coverage = 0.0
+        self._share = self._coverage = self._best_coverage = 0.0
 
     def step(self, action: Array) -> Step:
         self._observation, reward, terminated, _, info = self._env.step(action)
         self._screen, self._share = None, float(reward)
-        self._best_coverage = max(self._best_coverage, float(info["coverage"]))
+        self._coverage = float(info["coverage"])
+        self._best_coverage = max(self._best_coverage, self._coverage)
         return Step(lerobot().reward(reward), bool(info["is_success"]), bool(terminated))
 
     def measures(self) -> dict[str, float]:
         """The reward is the share covered of the 95% that a success takes."""
-        return {PROGRESS: self._share, "coverage": self._best_coverage}
+        return {PROGRESS: self._share, "coverage": self._best_coverage, "final coverage": self._coverage}
 
     def hold_action(self) -> Array:
         return np.array(self._observation["agent_pos"], np.float32)

@@ -31,6 +31,8 @@ class Scoring:
         success_at: Whether an episode succeeds if any step reports success, or only if its last step does.
         means: The paper's averages, each with the task groups that count in it. The last one is the run's overall
             score. By default a table has one mean, over all groups.
+        headings: The paper's heading of the headline and of each of `columns`, in the order of its table. By default
+            they go by their names, with the headline first.
     """
 
     headline: str = SUCCESS
@@ -38,6 +40,7 @@ class Scoring:
     columns: Sequence[str] = ()
     success_at: Literal["any step", "last step"] = "any step"
     means: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    headings: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.success_at not in ("any step", "last step"):
@@ -45,9 +48,12 @@ class Scoring:
         for name, ends in self.bounds.items():
             if len(ends) != 2 or not ends[0] < ends[1]:
                 raise QuickrollError(f"The bounds of '{name}' must be its lowest and highest value, not {ends}.")
+        if self.headings and self.headings.keys() != {self.headline, *self.columns}:
+            raise QuickrollError("Scoring.headings must name the headline and each of the columns, and nothing else.")
         # As they read back from a store, so that a stored scoring equals the one that was saved.
         vars(self).update(
             bounds={name: list(map(float, ends)) for name, ends in self.bounds.items()},
             columns=list(self.columns),
+            headings=dict(self.headings),
             means={name: list(groups) for name, groups in self.means.items()},
         )

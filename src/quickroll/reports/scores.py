@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from quickroll.interfaces.records import PROGRESS
@@ -57,7 +57,15 @@ def episodes_cell(tally: Tally, metric: Metric) -> str:
 
 def score_table(summary: Summary) -> TextTable:
     metric, others, lists_tasks = summary.headline, side_metrics(summary), summary.lists_tasks
-    table = TextTable(["Group", "Id", "Task"], [*score_headings(metric), *(other.title for other in others)])
+    count, own, *uncertain = score_headings(metric)
+    titles = {metric.name: own} | {other.name: other.title for other in others}
+    titles = dict(summary.request.scoring.headings) or titles
+
+    def in_order(cells: dict[str, str], spread: Sequence[str]) -> list[str]:
+        """The headline's uncertainty follows it."""
+        return [cell for name in titles for cell in (cells[name], *(spread if name == metric.name else ()))]
+
+    table = TextTable(["Group", "Id", "Task"], [count, *in_order(titles, uncertain)])
     for level, tally, group, task_id, name, _ in lines_of(summary):
         repeats_its_task = level == "group" and lists_tasks and len(tally.results) == 1
         if repeats_its_task or (level == "task" and not lists_tasks):
@@ -67,9 +75,9 @@ def score_table(summary: Summary) -> TextTable:
             score = "–" if level == "overall" else score
             spread[0] = f"{tally.missing:,} missing"
         labels = group or level, "" if task_id is None else str(task_id), "all" if level == "group" else name
-        beside = (other.text(tally.value(other)) for other in others)
+        cells = {metric.name: score} | {other.name: other.text(tally.value(other)) for other in others}
         bold = level == "overall" or (level == "group" and lists_tasks)
-        table.add(*labels, episodes_cell(tally, metric), score, *spread, *beside, bold=bold)
+        table.add(*labels, episodes_cell(tally, metric), *in_order(cells, spread), bold=bold)
     for name, mean in papers_means(summary).items():
         if not mean.missing:
             uncertainty = metric.uncertainty_text(mean.uncertainty) or "one episode"

@@ -2,14 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from quickroll.benchmarks.calvin import installed
 from quickroll.benchmarks.calvin.chains import SENTENCES, chains
 from quickroll.benchmarks.calvin.portable.player import FPS, LENGTH, SUBTASK_STEPS, solved
 from quickroll.benchmarks.calvin.simulator import CalvinSimulator
 from quickroll.benchmarks.proxy import GuestBenchmark
-from quickroll.interfaces.errors import QuickrollError
+from quickroll.interfaces.errors import MAX_STEPS, QuickrollError, require_range
 from quickroll.interfaces.records import Renderer, Staged, Task
 from quickroll.interfaces.scoring import Scoring
 from quickroll.interfaces.simulation import Simulator
@@ -19,9 +19,8 @@ GROUP = "calvin_D"
 SUBTASKS = 5
 CHAIN_NUMBERS = re.compile(r"(?:chain[ _-]?)?(\d{1,9})(?: ?- ?(\d{1,9}))?")
 HOW_TO_INSTALL = (
-    "It has no package, so install it by its authors' instructions: "
-    "https://github.com/mees/calvin#computer--quick-start\n"
-    "If it is in another environment, pass --env.python=PATH/TO/bin/python."
+    "It has no package. Clone https://github.com/mees/calvin_env, and run `pip install -e .` in the clone. Nothing "
+    "else of CALVIN is needed. If it is in another environment, pass --env.python=PATH/TO/bin/python."
 )
 LIT_CHAINS = "185 of the 1,000 chains start with the LED lit and ask to turn it off"
 ON_THE_FIXED_VERSION = (
@@ -56,11 +55,13 @@ class Calvin(GuestBenchmark):
         control_mode: Whether an action is a change of the hand's target (relative) or the target itself (absolute).
         renderer: egl draws frames as in CALVIN's data set. tiny is pybullet's TinyRenderer, which needs no OpenGL, but
             draws other pixels, on which trained policies are reported to score much lower.
+        subtask_steps: The step limit of each subtask. Lower it for a smoke test, whose score compares with no other.
     """
 
     task: str = GROUP
     control_mode: Literal["relative", "absolute"] = "relative"
     renderer: Literal["egl", "tiny"] = "egl"
+    subtask_steps: int = SUBTASK_STEPS
 
     packages = ("calvin_env", "pybullet")
     not_in_experiment = ("task", "python")
@@ -71,6 +72,17 @@ class Calvin(GuestBenchmark):
     authors_method = "step"
     how_to_install = HOW_TO_INSTALL
 
+    def __post_init__(self) -> None:
+        require_range("--env.subtask_steps", self.subtask_steps, 1, MAX_STEPS // SUBTASKS)
+
+    def experiment(self) -> dict[str, Any]:
+        """The usual limit is left out, as in folders from before that flag."""
+        return {
+            name: value
+            for name, value in super().experiment().items()
+            if (name, value) != ("subtask_steps", SUBTASK_STEPS)
+        }
+
     def tasks(self) -> list[Task]:
         every = self.catalog()
         return [every[number] for number in sorted({*self._numbers(len(every))})]
@@ -78,15 +90,18 @@ class Calvin(GuestBenchmark):
     def catalog(self) -> list[Task]:
         texts = (", then ".join(SENTENCES[name] for name in chain.subtasks) for chain in chains())
         return [
-            Staged(f"chain_{number}", GROUP, number, text, SUBTASKS * SUBTASK_STEPS, GROUP, init_states=1)
+            Staged(f"chain_{number}", GROUP, number, text, SUBTASKS * self.subtask_steps, GROUP, init_states=1)
             for number, text in enumerate(texts)
         ]
 
     def simulator(self, task: Task) -> Simulator:
-        return CalvinSimulator(task, self.python, self.renderer == "egl", self.control_mode == "absolute")
+        return CalvinSimulator(
+            task, self.python, self.renderer == "egl", self.control_mode == "absolute", self.subtask_steps
+        )
 
     def scoring(self) -> Scoring:
-        return Scoring(LENGTH, {LENGTH: (0, SUBTASKS)}, [solved(number + 1) for number in range(SUBTASKS)])
+        in_a_row = {solved(number): str(number) for number in range(1, SUBTASKS + 1)}
+        return Scoring(LENGTH, {LENGTH: (0, SUBTASKS)}, list(in_a_row), headings=in_a_row | {LENGTH: "Avg. len."})
 
     def versions(self) -> dict[str, str]:
         return dict(installed.versions(self.python))
@@ -100,7 +115,10 @@ class Calvin(GuestBenchmark):
     def conditions(self) -> list[str]:
         on_versions = {installed.FIXED: [], installed.PINNED: [ON_THE_PINNED_VERSION]}
         on_version = on_versions.get(self.versions()["calvin_env"], [ON_ANOTHER_VERSION])
-        return [*on_version, WITH_TINY_RENDERER] if self.renderer == "tiny" else on_version
+        conditions = [*on_version, WITH_TINY_RENDERER] if self.renderer == "tiny" else on_version
+        if self.subtask_steps != SUBTASK_STEPS:
+            conditions.append(f"A subtask has {self.subtask_steps} steps, where CALVIN's protocol has {SUBTASK_STEPS}.")
+        return conditions
 
     def choose_renderer(self, device: str, stored: str | None, card: int) -> Renderer:
         if self.renderer == "egl":

@@ -13,8 +13,8 @@ from quickroll.interfaces.spaces import Space, flat_space, pack_observation
 class CalvinSimulator(ProxySimulator[ChainPlayer]):
     restarts_policy = True
 
-    def __init__(self, task: Task, python: str | None, use_egl: bool, is_absolute: bool) -> None:
-        super().__init__(hold(python, ChainPlayer, use_egl, is_absolute))
+    def __init__(self, task: Task, python: str | None, use_egl: bool, is_absolute: bool, subtask_steps: int) -> None:
+        super().__init__(hold(python, ChainPlayer, use_egl, is_absolute, subtask_steps))
         self._hold = np.array([*(HAND_POSE if is_absolute else [0] * 6), 1], np.float32)
         # The authors' absolute action is (position, orientation, gripper).
         self._space: Space = {"tuple": list(map(flat_space, (3, 3, 1)))} if is_absolute else flat_space(7)

@@ -40,6 +40,17 @@ STEP_LIMITS = {
     "TwoRobotPickCube-v1": 100,
     "TwoRobotStackCube-v1": 100,
 }
+# ManiSkill's port of SimplerEnv's Bridge tasks, each with its name there.
+BRIDGE = {
+    "PutCarrotOnPlateInScene-v1": "carrot",
+    "PutSpoonOnTableClothInScene-v1": "spoon",
+    "StackGreenCubeOnYellowCubeBakedTexInScene-v1": "stack",
+    "PutEggplantInBasketScene-v1": "eggplant",
+}
+ON_CPU_PHYSICS = (
+    "The physics backend is physx_cpu. ManiSkill's authors say to evaluate on the backend of the demonstrations, so a "
+    "policy that has learnt from physx_cuda may score differently here."
+)
 SET_BY_QUICKROLL = ("num_envs", "sim_backend", "render_backend", "obs_mode", "control_mode", "max_episode_steps")
 
 
@@ -98,10 +109,15 @@ class ManiSkill(GuestBenchmark):
 
     def _look_up(self, typed: str) -> tuple[str, int]:
         typed = typed if re.search(r"[-_ ]v\d+$", typed.lower()) else f"{typed}-v1"
-        limits: Mapping[str, int] = STEP_LIMITS
+        limits: Mapping[str, int] = STEP_LIMITS | dict.fromkeys(BRIDGE, 0)
         if typed.lower() not in map(str.lower, limits):
             limits = ask_once(python_command(self.python), step_limits)
         name = match_name(typed, list(limits), "ManiSkill task", "`quickroll list maniskill` shows the common ones.")
+        if name in BRIDGE:
+            raise QuickrollError(
+                f"--env.type=maniskill does not run {name} or ManiSkill's other Bridge tasks. Run SimplerEnv's own, on "
+                f"which papers report, with --env.type=simpler --env.task={BRIDGE[name]}."
+            )
         return name, limits[name]
 
     def _task(self, name: str, limit: int) -> Task:
@@ -121,6 +137,9 @@ class ManiSkill(GuestBenchmark):
     def scoring(self) -> Scoring:
         other = other_success(self.success_at)
         return Scoring(bounds={other: (0, 1)}, columns=[other], success_at=self.success_at)
+
+    def conditions(self) -> list[str]:
+        return [ON_CPU_PHYSICS]
 
     def choose_renderer(self, device: str, stored: str | None, card: int) -> Renderer:
         return choose_vulkan(device, stored, card)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from packaging.version import Version
 
@@ -15,6 +15,9 @@ from quickroll.interfaces.simulation import Simulator
 from quickroll.settings.flags import comma_list
 
 EPISODE_STEPS = 500
+WITH_FULL_STATE = (
+    "The policy is told where the objects and the goal are, so its score does not compare with one from frames."
+)
 
 
 @dataclass(frozen=True)
@@ -23,13 +26,14 @@ class MetaWorld(MirroredBenchmark):
 
     Attributes:
         task: A comma list of tasks, such as reach-v3, or of the groups easy, medium, hard and very_hard.
-        obs_type: Whether the policy gets the robot's state as well as the frame.
+        obs_type: What the policy gets. `agent_pos` is the robot's 4 values, and `state` is Meta-World's own 39, which
+            include the objects and the goal.
         episode_length: LeRobot ignores it, so another value is refused. Use --eval.max_episode_steps instead.
         multitask_eval: It is taken as LeRobot takes it, and has no effect.
     """
 
     task: str = "metaworld-push-v3"
-    obs_type: Literal["pixels", "pixels_agent_pos"] = "pixels_agent_pos"
+    obs_type: Literal["pixels", "pixels_agent_pos", "state", "pixels_state"] = "pixels_agent_pos"
     fps: int = 80
     episode_length: int = 400
     multitask_eval: bool = True
@@ -66,6 +70,13 @@ class MetaWorld(MirroredBenchmark):
     def catalog(self) -> list[Task]:
         return [task for group, names in GROUPS.items() for task in self._group(group, names)]
 
+    def lerobot_flags(self) -> dict[str, Any]:
+        """LeRobot's environment does not have the full state, so its config would declare the wrong features."""
+        return {} if "state" in self.obs_type else super().lerobot_flags()
+
+    def conditions(self) -> list[str]:
+        return [WITH_FULL_STATE] if "state" in self.obs_type else []
+
     def idle_flags(self) -> dict[str, str]:
         advice = f"Drop it. An episode lasts up to {EPISODE_STEPS} steps, and --eval.max_episode_steps cuts it short."
         length = self._unless_default("episode_length", advice=advice, real=EPISODE_STEPS)
@@ -74,7 +85,7 @@ class MetaWorld(MirroredBenchmark):
     def simulator(self, task: Task) -> Simulator:
         from quickroll.benchmarks.metaworld.simulator import MetaWorldSimulator
 
-        return MetaWorldSimulator(task.name, self.obs_type != "pixels")
+        return MetaWorldSimulator(task.name, self.obs_type)
 
     def _group(self, group: str, names: Iterable[str]) -> list[Task]:
         texts = PROMPTS | lerobot().metaworld_prompts

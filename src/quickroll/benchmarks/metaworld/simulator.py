@@ -30,10 +30,10 @@ class MetaWorldSimulator(Simulator):
     has_sketches = True
     fps = 80
 
-    def __init__(self, name: str, with_state: bool) -> None:
-        self.cameras = {"pixels": (SIZE, SIZE, 3)}
+    def __init__(self, name: str, obs_type: str) -> None:
+        self.cameras = {"pixels": (SIZE, SIZE, 3)} if "pixels" in obs_type else {}
         self.action_bounds = np.full(4, -1.0), np.full(4, 1.0)
-        self._with_state = with_state
+        self._state_size = {"pixels": 0, "pixels_agent_pos": 4}.get(obs_type, 39)
         self._expert = metaworld.policies.ENV_POLICY_MAP[name]()
         with patched(metaworld, _N_GOALS=1):  # It would simulate 50 layouts, and only the first is used.
             suite = metaworld.MT1(name, seed=GOAL_SEED)
@@ -76,7 +76,7 @@ class MetaWorldSimulator(Simulator):
         return np.zeros(4, np.float32)
 
     def state(self) -> Observation:
-        return {"agent_pos": self._observation[:4]} if self._with_state else {}
+        return {"agent_pos": self._observation[: self._state_size]} if self._state_size else {}
 
     def sensor_shapes(self) -> Mapping[str, tuple[int, ...]]:
         return self.sensors
@@ -89,6 +89,9 @@ class MetaWorldSimulator(Simulator):
 
     def segment_names(self) -> list[str]:
         return self._sensors.segments.names
+
+    def picture(self, seen: Mapping[str, Array]) -> Array:
+        return seen["pixels"] if "pixels" in seen else self.render("pixels")
 
     def sketch(self, camera: str | None, longest_side: int) -> Array:
         self._capture()

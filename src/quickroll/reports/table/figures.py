@@ -129,7 +129,8 @@ def paper_table(
         *others,
         EPISODES,
     ]
-    names = Names(known, options.rename, options.latex)
+    as_in_papers = _papers_headings(runs, columns) if metric is None else {}
+    names = Names(known, [*(f"{old}={new}" for old, new in as_in_papers.items()), *options.rename], options.latex)
     labels = {heading: list(map(names, own)) for heading, own in labels.items()}
     lines = [
         Line(row, label_of(labels, place), [own[place] for own in labels.values()]) for place, row in enumerate(rows)
@@ -156,6 +157,7 @@ def paper_table(
     if any(figure.episodes for one in cited for title, figure in one.figures.items() if title == titles[-1]):
         beside[names(EPISODES)] = None
     every = [*titles, *(title for title in beside if title not in titles)]
+    every = list(dict.fromkeys([*(names(old) for old in as_in_papers if names(old) in every), *every]))
     shown = list(dict.fromkeys(names.find(typed, "--columns name", every) for typed in options.columns)) or every
     if titles[-1] in shown and len(columns[-1].parts) > 1 and options.by != "task" and not set(titles) <= set(shown):
         notes.append(f"{titles[-1]} is over {listed(list(map(names, columns[-1].parts)))}.")
@@ -164,6 +166,17 @@ def paper_table(
     latex = {names(one.name): one.latex for one in papers if one.latex} | names.latex
     headings, author_notes = list(map(names, labels)), author_notes + cited_notes
     return PaperTable(headings, titles, lines, notes, author_notes, baseline, cited, beside, shown, latex, options)
+
+
+def _papers_headings(runs: Sequence[Summary], columns: Sequence[Column]) -> dict[str, str]:
+    """By the title that each takes the place of, for a table of one score and the metrics beside it."""
+    scoring = runs[0].request.scoring
+    if len(columns) > 1 or any(run.headline.name != scoring.headline for run in runs):
+        return {}
+    return {
+        columns[0].name if name == scoring.headline else runs[0].metric(name).title: heading
+        for name, heading in scoring.headings.items()
+    }
 
 
 def _cited(

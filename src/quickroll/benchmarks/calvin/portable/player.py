@@ -26,8 +26,8 @@ def solved(number: int) -> str:
 class ChainPlayer:
     """The object behind a `ProxySimulator`."""
 
-    def __init__(self, use_egl: bool, is_absolute: bool) -> None:
-        self._world, self._is_absolute = World(use_egl), is_absolute
+    def __init__(self, use_egl: bool, is_absolute: bool, subtask_steps: int = SUBTASK_STEPS) -> None:
+        self._world, self._is_absolute, self._subtask_steps = World(use_egl), is_absolute, subtask_steps
         self._expert: Expert | None = None
 
     def choose(self, robot: Any, scene: Any, subtasks: list[str], sentences: list[str]) -> None:
@@ -60,7 +60,7 @@ class ChainPlayer:
         return {
             "reward": is_solved,
             "success": self._length == total,
-            "done": self._length == total or self._steps == SUBTASK_STEPS,
+            "done": self._length == total or self._steps == self._subtask_steps,
             "prompt": self._sentences[min(self._length, total - 1)],
             "measures": {
                 LENGTH: self._length,
