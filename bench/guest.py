@@ -32,7 +32,7 @@ def milliseconds(python: str) -> tuple[np.ndarray, float]:
     """How long each pair of calls takes, here and in the guest, and how much more CPU time the guest's takes."""
     toy = Toy("a", cameras=2, size=360, axes=7)
     sample = Scene(toy).sample(Job(toy.tasks()[0], 0, 0))
-    context = LoadContext(toy, lambda: sample, 1, 1, 1, lambda notice: None)
+    context = LoadContext(toy, lambda: sample, 1, lambda notice: None, batch_size=1)
     entry = {"entry": f"{Path(__file__).with_name('guest_policy.py')}:act"}
     episode, rows = SyntheticEpisode(sample, 0), []
 

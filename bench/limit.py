@@ -80,7 +80,8 @@ def main() -> None:
     with contextlib.closing(Scene(plan.benchmark)) as scene:
         sample = scene.sample(plan.job(plan.request.tasks[0], 0))
     synthetic = SyntheticEpisode(sample, seed=0)
-    with contextlib.closing(plan.source.load(LoadContext(plan.benchmark, lambda: sample, 1, 1, 1, print))) as policy:
+    context = LoadContext(plan.benchmark, lambda: sample, 1, print, batch_size=1)
+    with contextlib.closing(plan.source.load(context)) as policy:
         actions_per_call = int(plan.settings.policy["n_action_steps"])
         calls = sum(-(-len(episode.actions) // actions_per_call) for episode in episodes)
         work = Counter(model=calls * call_seconds(policy, synthetic))

@@ -118,7 +118,7 @@ def compare(source: InMemorySource, rows: int, repeats: int, count: bool) -> Non
     sample = Scene(toy).sample(Job(toy.tasks()[0], 0, 0))
     episodes = [SyntheticEpisode(sample, seed) for seed in range(rows)]
     with patched(loading, choose_path=unchecked):
-        policy: Any = source.load(LoadContext(toy, lambda: sample, rows, rows, 1, lambda notice: None))
+        policy: Any = source.load(LoadContext(toy, lambda: sample, rows, lambda notice: None, batch_size=rows))
     shortcuts = [one for one in SHORTCUTS if one.suits(policy.model) and (rows > 1 or not one.changes_rounding)]
     print(f"\nBatch size {rows}, with: {', '.join(shortcut.name for shortcut in shortcuts)}", flush=True)
 

@@ -37,7 +37,7 @@ def load():
             benchmark, notes = open_benchmark({"type": "toy", "text": "go"}), Notes()
             sample = Scene(benchmark).sample(Job(benchmark.tasks()[0], 0, 0))
             source = open_policy({"path": path, "device": "cpu"} | flags, {}, benchmark)
-            context = LoadContext(benchmark, lambda: sample, 8, batch_size, 1, notes.notice)
+            context = LoadContext(benchmark, lambda: sample, 8, notes.notice, batch_size=batch_size)
             policy = source.load(replace(context, renderer_gigabytes=renderer_gigabytes))
             return loaded.enter_context(contextlib.closing(policy)), sample, notes
 

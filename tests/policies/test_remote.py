@@ -130,7 +130,7 @@ def asking(url, key=KEY, rename_map=None, notify=print, resume=False, **settings
     frames, state = libero_observation()
     task = Task("t", "g", 0, "lift it", 9)
     sample = EnvSpec(task, state, {camera: frame.shape for camera, frame in frames.items()}, 7, 20, [])
-    context = LoadContext(Libero(), lambda: sample, 1, 1, 1, notify, resume=resume)
+    context = LoadContext(Libero(), lambda: sample, 1, notify, batch_size=1, resume=resume)
     source = RemoteSource({"url": url, "api_key": key, **settings}, rename_map or {})
     with contextlib.closing(source.load(context)) as policy:
         yield lambda: policy.act([ActionRequest(Job(task, 0, 0), [frames | state], action_space={"shape": [7]})])[0]

@@ -176,7 +176,7 @@ class Asker:
         cameras = {key: value.shape for key, value in example.items() if key.startswith("pixels")}
         state = {key: value for key, value in example.items() if key not in cameras}
         sample = EnvSpec(self.task, state, cameras, size, 20, [])
-        context = LoadContext(benchmark, lambda: sample, 1, 0, 1, self.notes.notice, **context)
+        context = LoadContext(benchmark, lambda: sample, 1, self.notes.notice, **context)
         self.policy = RemoteSource(flags, rename_map or {}).load(context)
 
     def turn(self, episode, *observations, restart=False):

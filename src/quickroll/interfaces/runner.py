@@ -197,11 +197,14 @@ class OutOfProcessRunner(PolicyRunner):
         super().close()
 
 
-class ModelOptions(NamedTuple):
-    batch_size: int
-    threads: int
-    tf32: bool | None
-    latency: int = 0
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    """What a run's settings say of how a policy is loaded. It is plain data, which can go to another machine."""
+
+    batch_size: int = 0  # 0 is automatic.
+    threads: int = 1
+    tf32: bool | None = True
+    latency: int = 0  # Steps. The workers delay the actions, so only a policy that allows for that reads it.
     wanted_later: frozenset[str] = frozenset()  # The hashes of other weights that are worth keeping loaded.
     logs: Path | None = None  # The folder for the prints of a policy in another process.
     timeout: float | None = None  # Seconds after which such a process counts as hung.
@@ -211,22 +214,12 @@ class ModelOptions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class LoadContext:
+class LoadContext(ModelOptions):
     benchmark: Benchmark
     sample: Callable[[], EnvSpec]  # Waits for the first simulator, so call it as late as possible.
     workers: int
-    batch_size: int  # 0 is automatic.
-    threads: int
     notify: Notify
-    tf32: bool | None = True
     memo: dict[Hashable, Any] = field(default_factory=dict)  # What earlier loads of the session left for this one.
-    latency: int = 0  # Steps. The workers delay the actions, so only a policy that allows for that reads it.
-    wanted_later: frozenset[str] = frozenset()  # These six are as in `ModelOptions`.
-    logs: Path | None = None
-    timeout: float | None = None
-    allow_mismatch: bool = False
-    resume: bool = False
-    rows: int = 0
     renderer_gigabytes: float = 0  # What the renderers are yet to take of the memory of the model's card.
 
 

@@ -79,7 +79,7 @@ class LocalBackend:
     ) -> Iterator[LoadedEngine]:
         """Start the workers and load the policy. The workers build their first scenes meanwhile."""
         with self._warmed_up(work, first_jobs, notify) as engine, engine.watchdog.running():
-            options = work.model._asdict()
+            options = vars(work.model).copy()
             options["renderer_gigabytes"] = self._renderer_gigabytes(work.source)
             sample = engine.watchdog.paused()(engine.sample)
             context = LoadContext(work.benchmark, sample, engine.capacity.episodes, notify=notify, **options)

@@ -29,7 +29,7 @@ class RunSpec(NamedTuple):
     tasks: Sequence[Task]
     episodes: int
     options: EvalSettings = EvalSettings()
-    model: ModelOptions = ModelOptions(batch_size=0, threads=1, tf32=True)
+    model: ModelOptions = ModelOptions()
     spares: Sequence[Job] = ()  # Episodes to try if the first cannot be set up.
 
 
@@ -83,9 +83,17 @@ class Plan:
         in_a_study = (self.folder.parent / STUDY_FILE).exists()  # Its cells share their processes, and so their logs.
         logs = (self.folder.parent if in_a_study else self.folder).absolute() / "logs"
         model = ModelOptions(
-            options.batch_size, self.threads, self.settings.job.tf32, self.latency, weights, logs, options.timeout_s
+            batch_size=options.batch_size,
+            threads=self.threads,
+            tf32=self.settings.job.tf32,
+            latency=self.latency,
+            wanted_later=weights,
+            logs=logs,
+            timeout=options.timeout_s,
+            allow_mismatch=options.allow_mismatch,
+            resume=self.settings.job.resume,
+            rows=self.rows,
         )
-        model = model._replace(allow_mismatch=options.allow_mismatch, resume=self.settings.job.resume, rows=self.rows)
         tasks = self.request.tasks
         spares = [self.job(tasks[-1], 1), self.job(tasks[0], 2)]
         episodes = episodes or sum(map(len, dealt.values()))

@@ -67,7 +67,7 @@ def _changes(plan: Plan, usual: Timing, twice_the_cores: Share) -> list[dict[str
 def _time(session: Session, plan: Plan, flags: dict[str, int]) -> Timing:
     """Each worker plays the start of the first task's episodes, again and again. Start-up is not timed."""
     work, task = plan.work(), plan.request.tasks[0]
-    work = work._replace(model=work.model._replace(logs=None))
+    work = work._replace(model=replace(work.model, logs=None))
 
     def jobs(count: int, steps: int) -> list[Job]:
         short = replace(task, max_steps=min(steps, task.max_steps))

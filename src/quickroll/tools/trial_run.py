@@ -11,7 +11,7 @@ import numpy as np
 from quickroll.bridge.imports import import_lerobot
 from quickroll.interfaces.notices import Notice, Progress
 from quickroll.interfaces.records import Array, EnvSpec, Job, Renderer
-from quickroll.interfaces.runner import PolicySource
+from quickroll.interfaces.runner import ModelOptions, PolicySource
 from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.scripted import ScriptedSource
 from quickroll.run.plan import RunSpec
@@ -60,15 +60,9 @@ class TrialRun:
         return fast_and_plain(family, self._work.benchmark, sample, CHUNK)
 
     def run(self, source: PolicySource, batch_size: int = 0, replicas: int = 1) -> TrialResult:
-        options, model = (
-            replace(self._work.options, replicas=replicas),
-            self._work.model._replace(batch_size=batch_size),
-        )
-        work, jobs, notices = (
-            self._work._replace(source=source, options=options, model=model),
-            self._jobs,
-            list[Notice](),
-        )
+        options, model = replace(self._work.options, replicas=replicas), ModelOptions(batch_size=batch_size)
+        work = self._work._replace(source=source, options=options, model=model)
+        jobs, notices = self._jobs, list[Notice]()
         with self._local.loaded(work, lambda _: jobs, notices.append) as running:
             running.play([replace(job, task=replace(job.task, max_steps=1)) for job in jobs])  # Sets the renderers up.
             start, policy = time.perf_counter(), running.replicas[0]

@@ -127,7 +127,7 @@ class NodeActor:
                 source = replace(source, folder=self._files / "checkpoint", base=source.base and self._files / "base")
             options = replace(work.options, use_async_envs=True)
             work = work._replace(
-                source=source, renderer=self._renderer, options=options, model=work.model._replace(logs=None)
+                source=source, renderer=self._renderer, options=options, model=replace(work.model, logs=None)
             )
             self._local.run(work, self, self._notify, lambda meter: setattr(self, "_meter", meter))
         except Exception as error:
