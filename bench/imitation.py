@@ -7,6 +7,8 @@ runs with default flags, and is held to its limit: the longer of the model's tim
 import argparse
 import contextlib
 import itertools
+import logging
+import os
 import sys
 import tempfile
 import threading
@@ -18,6 +20,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+import psutil
 
 import quickroll
 from bench.checkpoints import save_checkpoint
@@ -25,6 +28,7 @@ from bench.standins import SEARCH_PATH
 from quickroll.benchmarks.libero.benchmark import Libero
 from quickroll.benchmarks.metaworld.benchmark import MetaWorld
 from quickroll.process.hardware import usable_cores
+from quickroll.process.rendering import choose_renderer
 from quickroll.results.store.folder import open_run
 from quickroll.results.usage import total_usage
 
@@ -124,7 +128,38 @@ def as_checkpoint(card: Card, robot: str, folder: Path) -> Iterator[Any]:
         yield path
 
 
-PATHS = {"python": as_python, "checkpoint": as_checkpoint}
+@contextlib.contextmanager
+def as_server(card: Card, robot: str, folder: Path) -> Iterator[Any]:
+    """A stand-in for GR00T's server, which has a client for LIBERO and none for Meta-World."""
+    from tests.support.policy_servers import AXES, Groot
+
+    class Waiting(Groot):
+        def answer(self, batch: Any) -> Any:
+            plans = card(np.array([[row[f"state.{axis}"].item() for axis in "xyz"] for row in batch]))
+            return [{f"action.{axis}": plans[..., [place]] for place, axis in enumerate(AXES)}, {}]
+
+    with contextlib.closing(Waiting()) as server:
+        yield {"type": "remote", "n_action_steps": CHUNK, **server.flags}
+
+
+PATHS = {"python": as_python, "checkpoint": as_checkpoint, "server": as_server}
+
+
+def one_more_episode() -> None:
+    """What each further LIBERO simulator costs a worker, up to its first real frames."""
+    os.environ.update(choose_renderer().environment)
+    benchmark, simulators, costs = Libero(task="libero_spatial"), [], []
+    for index in range(8):
+        began, memory = time.monotonic(), psutil.Process().memory_info().rss
+        simulators.append(simulator := benchmark.simulator(benchmark.tasks()[0]))
+        simulator.reset(index, index)
+        seconds = time.monotonic() - began
+        simulator.render("pixels/image")
+        costs.append((seconds, (psutil.Process().memory_info().rss - memory) / 1e9))
+    for simulator in simulators:
+        simulator.close()
+    for name, (seconds, gigabytes) in {"second": costs[1], "later": np.mean(costs[2:], axis=0)}.items():
+        print(f"A {name} LIBERO episode in a worker: {seconds:.2f} s and {gigabytes:.2f} GB (targets: 0.3 and 0.25)")
 
 
 def run_row(robot: str, curve: str, path: str, episodes: int, folder: Path) -> bool:
@@ -156,14 +191,19 @@ def run_row(robot: str, curve: str, path: str, episodes: int, folder: Path) -> b
 
 
 def main() -> None:
-    rows = list(map("-".join, itertools.product(ROBOTS, CURVES, PATHS)))
+    every = map("-".join, itertools.product(ROBOTS, CURVES, PATHS))
+    rows = [row for row in every if row.startswith("libero") or not row.endswith("server")]
     parser = argparse.ArgumentParser(prog="python -m bench.imitation", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"from {', '.join(rows)}; all by default")
     parser.add_argument("--episodes", type=int, default=32, help="for each of two tasks")
+    parser.add_argument("--one-more", action="store_true", help="measure only the cost of one more episode")
     options = parser.parse_args()
+    if options.one_more:
+        return one_more_episode()
     if unknown := set(options.rows) - set(rows):
         parser.error(f"no such row: {', '.join(unknown)}")
     sys.path += SEARCH_PATH
+    logging.getLogger("quickroll").setLevel(logging.ERROR)  # It would warn that nothing succeeds.
     with tempfile.TemporaryDirectory() as folder:
         same = [run_row(*row.split("-"), options.episodes, Path(folder)) for row in options.rows or rows]
     sys.exit(0 if all(same) else "The episodes differ.")

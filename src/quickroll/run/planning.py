@@ -37,7 +37,7 @@ from quickroll.settings.flags import naming_the_file
 from quickroll.settings.options import Latency, Settings
 from quickroll.settings.secrets import hidden, salt_in
 
-USUAL_ROWS = 16  # On an accelerator. A larger batch gains little, and costs more when it is not full.
+USUAL_ROWS = 32  # On an accelerator. A larger batch gains little, and costs more when it is not full.
 
 
 class Backend(Protocol):

@@ -72,10 +72,11 @@ class EvalSettings:
         latency: The delay from an observation to its actions, in steps or as a time such as 80ms.
         max_episode_steps: Cut every episode short, for a quick check.
         allow_mismatch: Score a policy that does not fit the benchmark. The score is marked with each mismatch.
-        workers: The number of simulators. 0 fits them to the cores and the memory.
+        workers: The number of simulators, each in its own process. 0 keeps as many under way as fill the policy and
+            the cores.
         replicas: The number of copies of the model. 0 chooses: a checkpoint gets one on each GPU, or on a CPU one on
             each core if it is slow. Most Python policies get one in all.
-        batch_size: The most observations in a forward pass. 0 means 1 on a CPU, and is measured on a GPU.
+        batch_size: The rows of a forward pass. For a checkpoint, 0 means 1 on a CPU, and 32 on a GPU.
         threads: PyTorch's threads in each replica. 0 keeps a run's stored number, or else chooses.
         use_async_envs: Set it to false to run everything in one process, for a debugger.
         env_shortcuts: Declare that your environment reads none of its own frames and remembers no episode, so that

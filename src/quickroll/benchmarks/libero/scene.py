@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import mujoco
 
-from quickroll.benchmarks.libero.model_cache import load_model
+from quickroll.benchmarks.libero.model_cache import load_model, load_model_again
 
 
 @dataclass(frozen=True)
@@ -33,4 +33,4 @@ def load_scene(xml: str, linear_textures: bool) -> tuple[Any, dict[int, Texture]
         textures[number] = Texture(f"<mujoco><asset>{alone}</asset></mujoco>", linear_textures)
         identity = {name: value for name, value in element.items() if name in ("name", "type")}
         element.attrib = identity | {"builtin": "flat", "width": "1", "height": "1"}
-    return load_model(ElementTree.tostring(root, encoding="unicode")), textures
+    return load_model_again(ElementTree.tostring(root, encoding="unicode")), textures

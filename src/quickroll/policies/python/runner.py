@@ -30,13 +30,17 @@ from quickroll.policies.python.portable.adapters import require_policy
 from quickroll.policies.python.portable.host import UserPolicyHost
 from quickroll.policies.python.portable.known import NONE
 from quickroll.process.files import joint_digest
-from quickroll.process.gpus import unused_gpu_warnings
+from quickroll.process.gpus import unused_gpu_warnings, visible_gpus
 from quickroll.process.portable.entries import parameters_of
 from quickroll.process.portable.file_reads import stamp
 from quickroll.settings.decoding import decode_value
 
 MAX_HISTORY = 1000
 HERE = "in this process"
+BATCHES_VARY = (
+    "The size of a batch depends on timing. On a GPU that changes the rounding, so single episodes may not repeat "
+    "unless the policy pads its batches, or --eval.batch_size=1 is given."
+)
 DRAWS_IN_A_BATCH = (
     "Going on at batch size 1, because the policy draws from a global random number generator, which cannot give each "
     "row of a batch its own episode's numbers. Draw from a generator in each episode's memory to keep the batches."
@@ -149,6 +153,8 @@ class PythonPolicy(OutOfProcessRunner):
         self.batch_size = 1 if self.one_at_a_time else min(settings["batch_size"], context.batch_size or MAX_PARALLEL)
         batching = f"in batches of up to {self.batch_size}" if self.batch_size > 1 else "unbatched"
         self.path = f"{where}, {'one episode at a time' if self.one_at_a_time else batching}"
+        if self.batch_size > 1 and visible_gpus():
+            context.notify(Notice(BATCHES_VARY, "repeatability"))
 
     def _fit_raw(self, settings: dict[str, Any], context: LoadContext) -> None:
         sample = context.sample()
