@@ -22,7 +22,7 @@ from quickroll.benchmarks.simpler.grids import cells
 from quickroll.process.guest import Guest, guest_command
 from quickroll.process.vulkan import choose_vulkan
 
-TARGETS = {"simpler": {4: 2.5, 1: 1.1}, "maniskill": {50: 3}}  # By actions a call.
+TARGETS = {"simpler": {4: 2.5, 1: 1.1}, "maniskill": {50: 4}}  # By actions a call.
 SEED = 1000
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import gc
 import importlib
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -25,7 +27,9 @@ EXPERT_NEEDS = (
 
 
 def _registry() -> dict[str, Any]:
-    importlib.import_module("mani_skill.envs")
+    if "mani_skill.envs" not in sys.modules:
+        importlib.import_module("mani_skill.envs")
+        gc.freeze()  # Each reset collects garbage, and would spend half its time on the imports' objects.
     return dict(importlib.import_module("mani_skill.utils.registration").REGISTERED_ENVS)
 
 
