@@ -33,7 +33,7 @@ def measure(command: list[str], log: Path, **environment: str) -> Cost:
                 tree = [root, *root.children(recursive=True)]
                 peak = max(peak, sum(member.memory_full_info().pss for member in tree))
 
-    start, cpu = time.monotonic(), _childrens_cpu()
+    start, cpu = time.monotonic(), childrens_cpu()
     with log.open("w") as output:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=os.environ | environment
@@ -44,9 +44,9 @@ def measure(command: list[str], log: Path, **environment: str) -> Cost:
     ended.set()
     if status:
         raise SystemExit(f"{' '.join(command)} failed with status {status}. See {log}.")
-    return Cost(seconds, peak / 1e9, _childrens_cpu() - cpu)
+    return Cost(seconds, peak / 1e9, childrens_cpu() - cpu)
 
 
-def _childrens_cpu() -> float:
+def childrens_cpu() -> float:
     times = os.times()
     return times.children_user + times.children_system
