@@ -15,6 +15,7 @@ import numpy as np
 import quickroll
 from bench.limit import ONE_THREAD
 from bench.process import Cost, measure
+from bench.startup import cache_entries, in_words
 from bench.stock import StockRun, run_stock
 from bench.workloads import FOLDER, TARGET_SHARE, WORKLOADS, Workload
 from quickroll.process.hardware import usable_cores
@@ -61,11 +62,16 @@ def run_ours(workload: Workload, folder: Path) -> Cost:
 
 def run_row(workload: Workload, options: argparse.Namespace) -> bool:
     folder = FOLDER / workload.name / "quickroll"
+    workload.flags()  # It may have to make the checkpoint.
+    cached = cache_entries()
     ours = run_ours(workload, folder)
-    usage = total_usage(open_run(folder).commands)
+    usage = total_usage(commands := open_run(folder).commands)
     running = usage.running
     print(f"\n{workload.name}: {workload.tasks} × {workload.episodes} episodes, {workload.actions_per_call} a call")
     print(f"  quickroll        {ours.seconds:7.1f} s {ours.gigabytes:5.2f} GB, of which {running:.1f} s once started")
+    print(f"  start-up         {usage.startup:7.1f} s: {in_words(commands)}")
+    added = len(cache_entries() - cached)
+    print(f"  its caches were  {f'cold: it added {added} entries' if added else 'warm'}", flush=True)
     if workload.general:
         own = run_ours(replace(workload, general=False), folder.with_name("built-in"))
         print(f"  built-in adapter {own.seconds:7.1f} s {own.gigabytes:5.2f} GB", flush=True)

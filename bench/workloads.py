@@ -120,7 +120,7 @@ WORKLOADS = {
         Workload("libero-plus", "libero_plus", "act", 20, tasks=200, episodes=1, steps=20, target=10),
         Workload("libero-plus-10", "libero_plus", "act", 20, tasks=10, episodes=1, steps=20, target=1),
         Workload("libero-pro", "libero_pro", "act", 50, tasks=2, episodes=2, steps=150, target=1),
-        Workload("general-metaworld", "metaworld", "act", 50, tasks=1, episodes=10, steps=500, target=12, general=True),
+        Workload("general-metaworld", "metaworld", "act", 50, tasks=1, episodes=10, steps=500, target=15, general=True),
         Workload("general-libero", "libero", "act", 50, tasks=1, episodes=10, steps=280, target=6, general=True),
         Workload("pusht", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1.3),
         Workload("pusht-batched", "pusht", "diffusion", 8, tasks=1, episodes=10, steps=300, target=1.8, ours=BATCHED),

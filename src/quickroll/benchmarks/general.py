@@ -19,6 +19,7 @@ from quickroll.benchmarks.gym.portable.success import NO_KEY
 from quickroll.benchmarks.gym.reading import ReadingFlags, other_success, success_rule
 from quickroll.benchmarks.gym.simulator import Rules
 from quickroll.bridge.configs import HUB_TYPES, encode, env_config, is_served
+from quickroll.bridge.imports import limit_imports
 from quickroll.bridge.results import LIBERO_INIT_STATES
 from quickroll.bridge.versions import lerobot
 from quickroll.interfaces.errors import QuickrollError, describe
@@ -184,6 +185,7 @@ class GeneralBenchmark(Benchmark):
         return success_rule(source, self.scoring().success_at) if self._reports_success else ""
 
     def simulator(self, task: Task) -> Simulator:
+        limit_imports(is_known=not self._listing.unknown_class and not self.reading.success_function)
         config = self._config()
         only_this_task: dict[str, Any] = {"task": task.group} if self._task_flag_lists_groups else {}
         if hasattr(config, "task_ids") and not self.is_served:

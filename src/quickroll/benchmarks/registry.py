@@ -26,7 +26,7 @@ from quickroll.benchmarks.robomimic.benchmark import MimicGen, Robomimic
 from quickroll.benchmarks.robosuite.benchmark import Robosuite
 from quickroll.benchmarks.simpler.benchmark import Simpler
 from quickroll.bridge.configs import HUB_TYPES, PLUGIN_FLAG, encode, env_config, env_types, is_served
-from quickroll.bridge.imports import import_lerobot, load_plugin, shipped_env_types
+from quickroll.bridge.imports import import_environments, load_plugin, shipped_env_types
 from quickroll.bridge.versions import installed_version
 from quickroll.interfaces.errors import QuickrollError, describe, not_installed, unknown
 from quickroll.interfaces.simulation import Benchmark
@@ -122,7 +122,7 @@ def _with_known_type(flags: dict[str, Any]) -> dict[str, Any]:
         _require_known(flags["type"].lower(), HUB_TYPES, f"\n{not_installed('LeRobot, which has more,', 'lerobot')}")
     elif not flags.get(PLUGIN_FLAG) and (shipped := shipped_env_types()) is not None:
         _require_known(flags["type"].lower(), [*shipped, *HUB_TYPES])
-    import_lerobot()
+    import_environments()
     load_plugin(flags.get(PLUGIN_FLAG))
     known = [*BUILT_IN, *general_names()]
     if flags["type"] not in known:

@@ -5,7 +5,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
-from quickroll.bridge.imports import import_lerobot, load_plugin
+from quickroll.bridge.imports import import_environments, load_plugin
 from quickroll.bridge.versions import lerobot
 from quickroll.interfaces.errors import QuickrollError, unknown_flag
 from quickroll.settings.decoding import decode_value, with_overrides
@@ -16,7 +16,7 @@ SCALARS = (int, float, bool, str, type(None), Ellipsis)
 
 
 def env_types() -> list[str]:
-    import_lerobot()
+    import_environments()
     from lerobot.envs import EnvConfig
 
     return list(EnvConfig.get_known_choices())
@@ -28,7 +28,7 @@ def is_served(flags: Mapping[str, Any]) -> bool:
 
 def env_config(flags: Mapping[str, Any], only_known: bool = False) -> Any:
     """`only_known` is for a benchmark of our own, which takes the flags of every supported LeRobot."""
-    import_lerobot()
+    import_environments()
     flags = dict(flags)
     load_plugin(flags.pop(PLUGIN_FLAG, None))
     config_class, own = lerobot().env_class(flags)

@@ -7,6 +7,7 @@ import importlib
 import re
 import sys
 import warnings
+from collections.abc import Iterator
 from functools import cache
 from importlib import metadata, util
 from pathlib import Path
@@ -15,7 +16,9 @@ from typing import Any
 from quickroll.bridge.families import family_of
 from quickroll.bridge.versions import require_lerobot
 from quickroll.interfaces.errors import QuickrollError
+from quickroll.process.heap import without_collecting
 from quickroll.process.portable.patching import patched
+from quickroll.process.timing import start_up_phase
 
 # LeRobot imports every family, and each of these that is installed, which is most of its start-up time.
 OPTIONAL_LIBRARIES = ("transformers", "peft", "diffusers", "datasets", "scipy", "wallx_deps")
@@ -23,6 +26,7 @@ ASKED_ABOUT = ("xvla", "cosmos3")  # Whatever the policy, LeRobot looks whether 
 
 several_families = False  # Set by a command that will load more than one.
 process_is_ours = False  # Set by the command line. A caller's process must get the whole of LeRobot.
+_unfinished: list[Any] = []  # Packages whose `__init__` has yet to run.
 
 
 def import_lerobot(only_family: str | None = None) -> None:
@@ -30,22 +34,42 @@ def import_lerobot(only_family: str | None = None) -> None:
     if "lerobot.policies" in sys.modules and "lerobot.envs" in sys.modules:
         _register_plugins()
         return
+    with importing():
+        libraries = family_of(only_family).libraries
+        if process_is_ours and not several_families and libraries is not None and not plugins():
+            _import_only(only_family, libraries)
+        importlib.import_module("lerobot.policies")
+        _register_plugins()
+
+
+def import_environments() -> None:
+    """Import its environments and plugins, and no policy."""
+    with importing():
+        importlib.import_module("lerobot.envs")
+        _register_plugins()
+
+
+def limit_imports(is_known: bool) -> None:
+    """A worker that runs only known environments needs no processor, and so neither torchvision nor Transformers."""
+    if is_known and "lerobot" not in sys.modules and not plugins():
+        with importing():
+            importlib.import_module("lerobot")
+            _unfinished.extend(map(_import_lazily, ("lerobot.configs", "lerobot.processor")))
+            importlib.import_module("lerobot.configs.parser")  # It teaches draccus some of LeRobot's types.
+    while _unfinished and not is_known:
+        package = _unfinished.pop(0)
+        package.__spec__.loader.exec_module(package)
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
     require_lerobot()
-    collecting = gc.isenabled()
-    gc.disable()  # An import makes no garbage, and looking for it takes a quarter of the time.
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)
-            libraries = family_of(only_family).libraries
-            if process_is_ours and not several_families and libraries is not None and not plugins():
-                _import_only(only_family, libraries)
-            importlib.import_module("lerobot.policies")
-            _register_plugins()
-    finally:
-        if process_is_ours:
+    before = len(sys.modules)
+    with start_up_phase("imports"), without_collecting(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        yield
+        if process_is_ours and len(sys.modules) > before:
             gc.freeze()
-        if collecting:
-            gc.enable()
 
 
 def _import_only(family: str | None, libraries: tuple[str, ...]) -> None:
@@ -62,14 +86,14 @@ def _import_only(family: str | None, libraries: tuple[str, ...]) -> None:
         importlib.import_module(f"lerobot.policies.{family}.configuration_{family}")
 
 
-def _import_lazily(package: str) -> None:
+def _import_lazily(package: str) -> Any:
     """For one whose `__init__` only gathers names from its modules, each of which is then imported on first use."""
     spec = util.find_spec(package)
     assert spec and spec.origin
     homes = {
-        alias.asname or alias.name: ("." * line.level + (line.module or ""), alias.name)
+        alias.asname or alias.name: ("." * line.level + line.module, alias.name)
         for line in ast.parse(Path(spec.origin).read_bytes()).body
-        if isinstance(line, ast.ImportFrom)
+        if isinstance(line, ast.ImportFrom) and line.module
         for alias in line.names
     }
 
@@ -82,6 +106,7 @@ def _import_lazily(package: str) -> None:
     vars(module)["__getattr__"] = look_up
     parent, _, name = package.rpartition(".")
     setattr(sys.modules[parent], name, module)
+    return module
 
 
 @cache

@@ -11,7 +11,7 @@ from quickroll.reports.scores import score_table
 from quickroll.results.request import shard_name
 from quickroll.results.store.outputs import REPORT_FILE
 from quickroll.results.summary import Summary, index_ranges
-from quickroll.results.usage import LEAST_SECONDS, MODEL_PHASES, WORKER_PHASES, total_usage
+from quickroll.results.usage import LEAST_SECONDS, MODEL_PHASES, WORKER_PHASES, start_up_phases, total_usage
 
 MOST_LISTED = 10
 MOST_TASKS_LISTED = 50
@@ -48,7 +48,7 @@ def print_gaps(summary: Summary) -> None:
 
 
 def print_usage(summary: Summary, since: float) -> None:
-    usage = total_usage([command for command in summary.run.commands if command.started >= since])
+    usage = total_usage(commands := [command for command in summary.run.commands if command.started >= since])
     if usage is None:
         return
 
@@ -58,6 +58,8 @@ def print_usage(summary: Summary, since: float) -> None:
     shares = {"CPU": usage.cpu_use, "GPU": usage.gpu_use}
     use = "".join(f", {name} use {share:.0%}" for name, share in shares.items() if share is not None)
     say(f"Time:    start-up {format_duration(usage.startup)}, running {format_duration(usage.running)}{use}")
+    if start_up := start_up_phases(commands):
+        say("Start:   " + ", ".join(f"{name} {format_duration(seconds)}" for name, seconds in start_up.items()))
     say(f"Workers: {phases(WORKER_PHASES)}")
     if usage.frames_drawn:
         say(f"Frames:  {usage.frames_drawn:,} drawn, {usage.frames_read:,} read by the policy")

@@ -1,11 +1,14 @@
 """A LeRobot checkpoint on disk: what it is, found out without PyTorch."""
 
+import contextlib
 import hashlib
+import importlib
 import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +18,7 @@ from safetensors import SafetensorError, safe_open
 
 from quickroll.bridge.configs import PLUGIN_FLAG, policy_config
 from quickroll.bridge.families import family_of
-from quickroll.bridge.imports import import_lerobot, load_plugin
+from quickroll.bridge.imports import import_lerobot, importing, load_plugin
 from quickroll.bridge.versions import require_lerobot
 from quickroll.interfaces.errors import QuickrollError, describe
 from quickroll.interfaces.notices import Notice, Notify, warning
@@ -23,6 +26,7 @@ from quickroll.interfaces.runner import PolicySource
 from quickroll.policies import hub
 from quickroll.process.files import file_hash, read_at_most
 from quickroll.process.gpus import why_pytorch_lacks_the_gpu
+from quickroll.process.timing import start_up_phase
 from quickroll.results.identity import as_run
 from quickroll.settings import notation
 from quickroll.settings.decoding import decode_value, with_overrides
@@ -40,6 +44,7 @@ SIDE_FILES = re.compile(r"token|vocab|merges|template|processor_config|stat(s|is
 NAMES_A_FOLDER = re.compile(r"tokenizer|(model|encoder|processor)_(name|id)|vlm_base")
 ONLY_FOR_TRAINING = re.compile(r"optimizer_|scheduler_(warmup|decay|name)")
 ACCELERATORS = ("cuda", "mps", "xpu")
+SLOW_TO_HASH_BYTES = 500_000_000
 MAX_JSON_BYTES = 20_000_000
 
 
@@ -183,6 +188,25 @@ class Checkpoint(PolicySource):
     @property
     def rename_map(self) -> dict[str, str]:
         return self.given_rename_map or self.saved_rename_map
+
+    @contextlib.contextmanager
+    def hashing(self, loads_here: bool) -> Iterator[None]:
+        """Hash its files on another thread meanwhile. While that still goes on, import what loading will need."""
+
+        def hash_files() -> None:
+            with contextlib.suppress(Exception):  # `experiment` meets it again, so that errors keep their order.
+                self.hashed = self.hashed or self.content()
+
+        is_slow = sum(path.stat().st_size for path in self.files()) > SLOW_TO_HASH_BYTES
+        thread = threading.Thread(target=hash_files, daemon=True)
+        thread.start()
+        yield
+        for library in ("torch", "torchvision") if loads_here and is_slow else ():
+            if thread.is_alive():
+                with contextlib.suppress(ImportError), importing():
+                    importlib.import_module(library)
+        with start_up_phase("hashes"):
+            thread.join()
 
     def experiment(self) -> dict[str, Any]:
         settings = experiment_settings(with_overrides(self.saved, self.overrides, "policy."))

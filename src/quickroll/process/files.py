@@ -13,6 +13,7 @@ from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.notices import encodable
 
 PARTIAL = ".partial"
+HASH_BLOCK = 2**26  # After each, a thread waits for the interpreter, which may be busy importing.
 MAKING_SECONDS = 60  # How long to wait for another process to fill a cache.
 SETTLED_SECONDS = 3  # The coarsest file systems keep time in steps of two.
 # A named folder may be a whole data set, so only these files directly inside it count. The last is Orbax's.
@@ -118,5 +119,9 @@ def file_hash(path: Path) -> bytes:
 
 @cache
 def _hash_at(path: Path, *moment: int) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+    digest = hashlib.sha256()
+    with path.open("rb", buffering=0) as file:
+        block = memoryview(bytearray(min(HASH_BLOCK, max(os.fstat(file.fileno()).st_size, 2**16))))
+        while size := file.readinto(block):
+            digest.update(block[:size])
+    return digest.digest()

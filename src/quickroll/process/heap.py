@@ -42,9 +42,16 @@ def without_collecting() -> Iterator[None]:
             gc.enable()
 
 
-def discard(array: Array) -> None:
-    """Give back the pages inside a contiguous array that cannot be freed, and that nobody will read again."""
+def discard(array: Array) -> range:
+    """Give back the pages inside a contiguous array that cannot be freed. Returns the bytes that went."""
     start = -(-array.ctypes.data // mmap.PAGESIZE) * mmap.PAGESIZE
     length = (array.ctypes.data + array.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
-    if _glibc and length > 0:
-        _glibc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED)
+    if not _glibc or length <= 0 or _glibc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED):
+        return range(0)
+    return range(start - array.ctypes.data, start - array.ctypes.data + length)
+
+
+def zero(memory: Array) -> None:
+    """Clear an array of bytes on the heap. Pages that are given back come back as zeros, once they are used."""
+    gone = discard(memory)
+    memory[: gone.start] = memory[gone.stop :] = 0

@@ -16,6 +16,32 @@ def timed(seconds: MutableMapping[str, Any], phase: str) -> Iterator[None]:
         seconds[phase] = seconds.get(phase, 0) + time.perf_counter() - start
 
 
+class _StartUp(threading.local):
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+
+_start_up = _StartUp()
+
+
+@contextmanager
+def start_up_phase(name: str) -> Iterator[None]:
+    """Book this thread's time under `name`, without that of the phases inside it."""
+    seconds, start = _start_up.seconds, time.perf_counter()
+    booked = sum(seconds.values())
+    try:
+        yield
+    finally:
+        inside = sum(seconds.values()) - booked
+        seconds[name] = seconds.get(name, 0) + time.perf_counter() - start - inside
+
+
+def take_start_up_phases() -> dict[str, float]:
+    """The seconds that this thread has booked since it last asked."""
+    seconds, _start_up.seconds = _start_up.seconds, {}
+    return seconds
+
+
 def time_covered(spans: Iterable[tuple[float, float]]) -> float:
     """Seconds inside at least one of these (start, end) spans."""
     covered = reached = 0.0

@@ -8,6 +8,7 @@ from quickroll.process.timing import time_covered
 from quickroll.results.store.database import Command
 
 WORKER_PHASES = ("reset", "physics", "rendering", "video", "idle")
+START_UP_PHASES = ("tasks", "renderer", "hashes", "imports", "weights", "check", "policy", "simulator")
 MODEL_PHASES = ("preprocessing", "inference")
 BUSY = 0.8
 LEAST_SAVING = 0.2  # Of the workers' time.
@@ -94,3 +95,11 @@ def total_usage(commands: Sequence[Command]) -> Usage | None:
         max((pace["episodes"] for pace in paces), default=0),
         next((pace["held_by"] for pace in paces if pace["held_by"]), ""),
     )
+
+
+def start_up_phases(commands: Sequence[Command]) -> dict[str, float]:
+    """What the command with the longest start-up waited for. Work that went on meanwhile is in no phase."""
+    record = max((command.usage for command in commands), key=lambda usage: usage.get("startup", 0))
+    seconds = record.get("startup_phases", {})
+    phases = {name: seconds[name] for name in START_UP_PHASES if seconds.get(name, 0) >= 0.05}
+    return phases and phases | {"other": max(0, record["startup"] - sum(phases.values()))}

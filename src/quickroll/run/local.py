@@ -21,6 +21,7 @@ from quickroll.interfaces.simulation import Benchmark
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import free_gigabytes, usable_cores
 from quickroll.process.rendering import choose_renderer
+from quickroll.process.timing import start_up_phase
 from quickroll.run.batch_advice import BatchAdviser
 from quickroll.run.capacity import Share, count_simulators, headroom
 from quickroll.run.meter import LocalMeter, Meter
@@ -81,15 +82,15 @@ class LocalBackend:
         with self._warmed_up(work, first_jobs, notify) as engine, engine.watchdog.running():
             options = vars(work.model).copy()
             options["renderer_gigabytes"] = self._renderer_gigabytes(work.source)
-            sample = engine.watchdog.paused()(engine.sample)
+            sample = start_up_phase("simulator")(engine.watchdog.paused()(engine.sample))
             context = LoadContext(work.benchmark, sample, engine.capacity.episodes, notify=notify, **options)
             asked = work.options.replicas if work.options.use_async_envs else 1
             with contextlib.ExitStack() as opened:
-                with engine.watchdog.watching():
+                with engine.watchdog.watching(), start_up_phase("policy"):
                     replicas, own = opened.enter_context(
                         self._replicas.loaded(work.source, context, self._allotment, asked)
                     )
-                for notice in engine.sample().notices:
+                for notice in start_up_phase("simulator")(engine.sample)().notices:
                     notify(notice)
                 if work.source.gigabytes and replicas[0].device == "cpu" and replicas[0].batch_size > 1:
                     engine.capacity = engine.capacity._replace(takes_turns=True, fixed_by="they fill the batch")

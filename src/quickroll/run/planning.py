@@ -17,9 +17,11 @@ from quickroll.interfaces.notices import Notify, Progress
 from quickroll.interfaces.records import NO_RENDERER, Renderer, Task
 from quickroll.interfaces.runner import PolicySource
 from quickroll.interfaces.simulation import Benchmark, installed_versions
+from quickroll.policies.checkpoint import Checkpoint
 from quickroll.policies.registry import open_policy
 from quickroll.process.gpus import visible_gpus
 from quickroll.process.hardware import default_threads, usable_cores
+from quickroll.process.timing import start_up_phase
 from quickroll.results.identity import Identity, Launch, as_stored, task_terms
 from quickroll.results.metrics import Metric
 from quickroll.results.request import Order, Request
@@ -61,10 +63,12 @@ def make_plan(
         env = {"type": benchmark_name(settings.env)} | benchmark.experiment()
         pin = _pin_finder(settings, hidden(canonical({"env": env, "seed": job.seed})))
         source = source or open_policy(settings.policy, job.rename_map, benchmark, pin)
+    loads_here = settings.job.backend == "local" and options.replicas < 2 and len(visible_gpus()) < 2
+    with source.hashing(loads_here) if isinstance(source, Checkpoint) else contextlib.nullcontext():
+        stored = _stored(settings, job.output_dir) if job.output_dir else None
+        renderer = _renderer(settings, backend, benchmark, source, stored)
+    with naming_the_file(settings.origins):
         policy = source.experiment()
-    stored = _stored(settings, job.output_dir) if job.output_dir else None
-    stored_renderer = (stored.facts if stored else {}).get("experiment", {}).get("simulator", {}).get("renderer")
-    renderer = backend.renderer(benchmark, options.render_device, stored_renderer, source) if backend else NO_RENDERER
     evidence = policy_evidence(source), benchmark_evidence(benchmark, env["type"])
     parts: dict[str, Any] = {
         "policy": policy | lerobot().conduct(policy),
@@ -95,6 +99,14 @@ def make_plan(
     plan = Plan(settings, benchmark, source, renderer, identity, launch, request, stored.folder, threads, latency, rows)
     require_effect(plan)
     return plan
+
+
+@start_up_phase("renderer")
+def _renderer(
+    settings: Settings, backend: Backend | None, benchmark: Benchmark, source: PolicySource, stored: StoredRun | None
+) -> Renderer:
+    name = (stored.facts if stored else {}).get("experiment", {}).get("simulator", {}).get("renderer")
+    return backend.renderer(benchmark, settings.eval.render_device, name, source) if backend else NO_RENDERER
 
 
 def _stored(settings: Settings, folder: Path) -> StoredRun:
@@ -158,6 +170,7 @@ def _episodes_a_task(settings: Settings, benchmark: Benchmark) -> int:
     return usual or settings.eval.n_episodes
 
 
+@start_up_phase("tasks")
 def open_tasks(settings: Settings) -> tuple[Benchmark, list[Task]]:
     options = settings.eval
     cap = options.max_episode_steps

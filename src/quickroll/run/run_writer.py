@@ -15,6 +15,7 @@ from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.notices import Notice, Progress, condition, count, warning
 from quickroll.interfaces.records import Outcome, Task
 from quickroll.interfaces.runner import reloaded
+from quickroll.process.timing import take_start_up_phases
 from quickroll.results.identity import Identity
 from quickroll.results.store.admission import Admission, admitted, discard
 from quickroll.results.store.database import Store, score_of
@@ -192,6 +193,7 @@ class RunWriter:
         facts |= {"threads": plan.threads, "device": self._device or device, "batch_size": self._rows or rows}
         facts |= {"origin": plan.source.origin(), "policy_flags": plan.source.locating_flags()}
         self._meter, self._startup = meter, time.time() - self._began
+        self._phases = take_start_up_phases()
         self._store.begin_command(facts, plan.request, self._usage())
         self._videos.begin(meter.cores if meter else 1)
         self._writer = Writer(self._write)
@@ -256,6 +258,7 @@ class RunWriter:
         with self._lock:
             notices = list(map(vars, self._notices))
         usage = {"startup": self._startup, "wall": time.time() - self._began, "notices": notices, "stop": self.stop}
+        usage["startup_phases"] = self._phases
         usage["launch"] = vars(self._plan.launch)
         if self._meter:
             totals = dict(self._seconds) | dict(self._meter.totals())

@@ -9,6 +9,7 @@ from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.notices import Progress
 from quickroll.interfaces.runner import PolicySource, reloaded
 from quickroll.interfaces.simulation import Benchmark
+from quickroll.process.timing import take_start_up_phases
 from quickroll.results.store.admission import Admission
 from quickroll.results.summary import Summary
 from quickroll.run.folders import check_resumable
@@ -51,6 +52,8 @@ class Session:
                 f"A policy in memory cannot go to backend '{settings.job.backend}'. Save it, and pass its folder; "
                 "or name it, as in {'entry': 'module:name'}."
             )
+        if self._began is None:
+            take_start_up_phases()  # Those of earlier work are not this run's.
         self._began = self._began or time.time()
         backend = None if settings.job.backend == "slurm" else self._backend(settings)
         return make_plan(settings, backend, source, self.progress.notice)

@@ -1,5 +1,7 @@
 """LeRobot's vector environment of one, read as a single environment."""
 
+import contextlib
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +15,7 @@ from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.observations import flatten, with_prompt
 from quickroll.interfaces.records import Array, Observation
 from quickroll.interfaces.spaces import as_array
+from quickroll.process.portable.patching import patched
 
 
 class LeRobotEnvironment(Environment):
@@ -51,7 +54,13 @@ class LeRobotEnvironment(Environment):
     def reset(self, index: int, seed: int, options: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
         if hasattr(self.layers[-1], "init_state_id"):  # LeRobot's wrappers do not take their init state from the seed.
             self.layers[-1].init_state_id = index
-        return lerobot().reset(self._vector, seed), {}
+        with self._only_the_first_layout():
+            return lerobot().reset(self._vector, seed), {}
+
+    def _only_the_first_layout(self) -> contextlib.AbstractContextManager[None]:
+        """Each of LeRobot's Meta-World environments would simulate 50 layouts in its first reset, and use one."""
+        is_metaworld = not self.unknown_class and type(self.layers[-1]).__name__ == "MetaworldEnv"
+        return patched(sys.modules["metaworld"], _N_GOALS=1) if is_metaworld else contextlib.nullcontext()
 
     def step(self, action: Any) -> Transition:
         self._rewards.clear()

@@ -31,10 +31,12 @@ from quickroll.policies.lerobot.weights import (
     require_adapter_weights,
     requiring_all_weights,
     statistics_in_weights,
+    without_backbone_weights,
 )
 from quickroll.policies.mismatches import refuse_or_record, require_fit, unused_renames
 from quickroll.process.heap import keep_freed_memory
 from quickroll.process.portable.patching import patched
+from quickroll.process.timing import start_up_phase
 
 ANY_MAP = {"": ""}  # It turns off LeRobot's check of the cameras, which ours replaces.
 
@@ -70,7 +72,8 @@ def load_checkpoint(checkpoint: Checkpoint, config: Any, context: LoadContext) -
         )
         return cached_or_read(context, checkpoint.digest, key, config, checkpoint.gigabytes, read_as_planned)
 
-    return make_ready(config, checkpoint.rename_map, checkpoint.given_rename_map, read, context)
+    content = "" if checkpoint.plugin or not checkpoint.hashed else f"{checkpoint.hashed} {checkpoint.rename_map}"
+    return make_ready(config, checkpoint.rename_map, checkpoint.given_rename_map, read, context, content)
 
 
 def check_fit(config: Any, rename_map: Mapping[str, str], benchmark: Benchmark, sample: EnvSpec) -> None:
@@ -90,6 +93,7 @@ def make_ready(
     given_map: Mapping[str, str],
     read: Callable[[Any, contextlib.ExitStack], Parts],
     context: LoadContext,
+    content: str = "",
 ) -> PolicyRunner:
     """`rename_map` is the one in use, which is the saved one unless the user has given another."""
     env_processors = EnvProcessors(context.benchmark, config)
@@ -100,7 +104,7 @@ def make_ready(
     with contextlib.ExitStack() as borrowed:
         borrowed.enter_context(evaluation_settings(torch.device(config.device), context.threads, context.tf32))
         try:
-            with quiet():
+            with quiet(), start_up_phase("weights"):
                 network, preprocessor, postprocessor = read(env_processors.config, borrowed)
             failure = None
         except Exception as error:
@@ -112,7 +116,7 @@ def make_ready(
             raise _explained(failure, "load", compatibility.misfits()) from failure
 
         pipelines = env_processors.preprocessor, preprocessor, postprocessor, env_processors.postprocessor
-        model = Model(network.eval(), env_processors.observe, *pipelines)
+        model = Model(network.eval(), env_processors.observe, *pipelines, content)
         refuse_or_record(
             compatibility.mismatches(model) + unused_renames(given_map, compatibility.offered, context.benchmark),
             context,
@@ -121,7 +125,7 @@ def make_ready(
         with _explaining(compatibility):
             frames = frame_mismatches(model, context.benchmark, sample)
         refuse_or_record(frames, context)
-        with _explaining(compatibility):
+        with _explaining(compatibility), start_up_phase("check"):
             policy = choose_path(model, sample, compatibility.cameras_read, context)
         _tell_action_steps(config, policy, context.notify)
         policy.seconds.clear()
@@ -183,6 +187,7 @@ def _read_lerobots(checkpoint: Checkpoint, config: Any, env: Any) -> Parts:
     with (
         requiring_all_weights(checkpoint.base or checkpoint.folder, config.type),
         NoRandomStart() if family.saves_all_weights else contextlib.nullcontext(),
+        without_backbone_weights(config),
         _adapter_on_local_base(checkpoint),
     ):
         policy = make_policy(cfg=config, env_cfg=env, rename_map=ANY_MAP)

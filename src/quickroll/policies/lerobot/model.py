@@ -26,6 +26,7 @@ class Model:
     preprocessor: Any
     postprocessor: Any
     env_postprocessor: Any
+    content: str = ""  # The hashes of the files that it was loaded from, and its rename map.
 
     @property
     def config(self) -> Any:

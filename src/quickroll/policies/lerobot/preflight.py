@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from quickroll.interfaces.notices import Notice, condition
 from quickroll.interfaces.records import Array, EnvSpec
 from quickroll.interfaces.runner import LoadContext, PolicyRunner
 from quickroll.policies.lerobot.batch_size import one_shape, set_up_batching, wanted_rows
+from quickroll.policies.lerobot.check_cache import checked_once
 from quickroll.policies.lerobot.chunked import ChunkedPolicy, why_not_chunked
 from quickroll.policies.lerobot.equivalence import EquivalenceCheck, close, precision
 from quickroll.policies.lerobot.model import Model, remembered
@@ -49,8 +51,12 @@ def choose_path(model: Model, sample: EnvSpec, declared_cameras: tuple[str, ...]
         vars(known).update(context.memo[key])
         known.borrowed.enter_context(taking(known.shortcuts, model))
         return _ready(known, context)
+    given = model, sample, declared_cameras
+    inputs = kind, shapes, declared_cameras, sample.action_size
     with _quickly(model):
-        policy = _checked_path(model, sample, declared_cameras, context)
+        policy = checked_once(
+            model, inputs, context, partial(_checked_path, *given), partial(_chunked, *given, context)
+        )
     if isinstance(policy, ChunkedPolicy):
         policy.compiled = model.compiled
         with contextlib.ExitStack() as shortcuts:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from quickroll.bridge.families import family_of
 from quickroll.interfaces.errors import QuickrollError
+from quickroll.process.heap import zero
 from quickroll.process.portable.patching import patched
 
 COMPILED = "_orig_mod."
@@ -24,8 +26,30 @@ class NoRandomStart(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if isinstance(weights := kwargs.get("tensor"), torch.nn.Parameter) and func.__name__ in RANDOM_STARTS:
-            return torch.nn.init.zeros_(weights)
+            return _zeroed(weights)
         return func(*args, **kwargs)
+
+
+def _zeroed(weights: torch.Tensor) -> torch.Tensor:
+    """Without touching most of its memory, so that layers which are built and then dropped cost nothing."""
+    if not (weights.is_cpu and weights.is_contiguous() and weights.ndim):
+        return torch.nn.init.zeros_(weights)
+    zero(weights.detach().view(-1).view(torch.uint8).numpy())
+    return weights
+
+
+def without_backbone_weights(config: Any) -> contextlib.AbstractContextManager[None]:
+    """A published SmolVLA would download and convert SmolVLM's weights, all of which its checkpoint then replaces."""
+    if config.type != "smolvla" or not config.load_vlm_weights:
+        return contextlib.nullcontext()
+    from lerobot.policies.smolvla import smolvlm_with_expert
+    from transformers import AutoConfig, AutoModelForImageTextToText
+
+    def from_pretrained(name: str, torch_dtype: str, low_cpu_mem_usage: bool = True, **where: Any) -> Any:
+        backbone = AutoConfig.from_pretrained(name, **where)
+        return AutoModelForImageTextToText.from_config(backbone, dtype=getattr(torch, torch_dtype)).eval()
+
+    return patched(smolvlm_with_expert, AutoModelForImageTextToText=SimpleNamespace(from_pretrained=from_pretrained))
 
 
 @contextlib.contextmanager
