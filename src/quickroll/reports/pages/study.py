@@ -50,11 +50,7 @@ def _verdict(table: PaperTable) -> str:
         (only,) = figures.values()
         return f"The score{where} is {figure_text(only)}{'' if table.complete else ', and episodes are missing'}."
     if not best:
-        reasons = (note for note in reversed(table.notes) if note.startswith("No best is named"))
-        return (
-            next(reasons, "No best is named, because the rows have no score in common.").partition(". ")[0].rstrip(".")
-            + "."
-        )
+        return "No row can be named the best, for the reason under the table."
 
     def names(labels: list[str]) -> str:
         return listed(labels) if len(labels) <= MOST_NAMED else count(len(labels), "row")
