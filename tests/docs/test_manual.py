@@ -17,7 +17,7 @@ from quickroll.settings.options import Settings
 from tests.support.manual import OUTPUT, PAGES, blocks, first_line_missing, run_examples
 
 LIBERO = ("docs/benchmarks/libero.md", "docs/how-to/paper-protocol.md")
-SLOW = (*LIBERO, *(f"docs/benchmarks/{name}.md" for name in ("aloha", "maniskill", "metaworld", "pusht")))
+SLOW = (*LIBERO, *(f"docs/benchmarks/{name}.md" for name in ("aloha", "maniskill", "metaworld", "pusht", "robosuite")))
 NOT_INSTALLABLE = ("docs/benchmarks/calvin.md", "docs/benchmarks/simpler.md")  # No registry has their simulators.
 OTHER_ENV_FLAGS = ("discover_packages_path", "hub_path", "max_parallel_tasks", "seed")  # Of other packages.
 WITH_EXAMPLES = [

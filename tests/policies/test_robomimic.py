@@ -51,10 +51,9 @@ def assert_equal(run, theirs):
 
 
 def test_a_trained_checkpoint_plays_as_in_robomimics_rollout(python, ask, train):
-    faster = {"algo.optim_params.policy.learning_rate.initial": 0.005, "train.hdf5_normalize_obs": True}
-    path = train("BC_RNN_GMM", 400, 60, faster | {"algo.gmm.min_std": 0.05})
-    run, notes = evaluate_noting({"path": path, "python": python}, {}, output_dir="out", n_episodes=3, workers=2)
-    assert_equal(run, ask("rollouts", path, [1000, 1001, 1002]))
+    path = train("BC", 2000, 60, {"algo.optim_params.policy.learning_rate.initial": 0.005})
+    run, notes = evaluate_noting({"path": path, "python": python}, {}, output_dir="out", n_episodes=4, workers=2)
+    assert_equal(run, ask("rollouts", path, [1000, 1001, 1002, 1003]))
     solved = [episode for episode in run.episodes if episode.success]
     assert solved
     assert all(len(episode.actions) < 60 and episode.measures["grasped an object"] for episode in solved)
@@ -66,12 +65,12 @@ def test_a_trained_checkpoint_plays_as_in_robomimics_rollout(python, ask, train)
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "more"),
-    [("BC_Transformer", {"observation.modalities.obs.rgb": ["agentview_image"]}), ("HBC", {})],
-    ids=["stacked frames", "one at a time"],
+    [("BC_RNN_GMM", {}), ("BC_Transformer", {"observation.modalities.obs.rgb": ["agentview_image"]}), ("HBC", {})],
+    ids=["memory and noise", "stacked frames", "one at a time"],
 )
 def test_so_do_other_kinds(python, ask, train, algorithm, more):
     path = train(algorithm, 1, 4, more)
-    run, _ = evaluate_noting({"path": path}, {"python": python}, n_episodes=2, workers=1)
+    run, _ = evaluate_noting({"path": path}, {"python": python}, n_episodes=2, workers=1 if more else 2)
     assert_equal(run, ask("rollouts", path, [1000, 1001]))
 
 

@@ -3,6 +3,7 @@
 import importlib
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -85,7 +86,7 @@ def train(folder, algorithm, steps, horizon, more):
         "train.data": data if module("__init__").__version__ < "0.5" else [{"path": data}],
         "train.output_dir": folder,
         "train.num_epochs": 1,
-        "train.batch_size": 64 if steps > 1 else 2,
+        "train.batch_size": 32 if steps > 1 else 2,
     }
     if algorithm == "HBC":
         parts = ("planner.modalities.obs", "planner.modalities.subgoal", "actor.modalities.obs")
@@ -100,8 +101,8 @@ def train(folder, algorithm, steps, horizon, more):
                 level = level[parent]
             level[last] = value
     config.lock()
-    module("scripts.train").train(config, torch.device("cpu"))
-    torch.set_num_threads(1)
+    with patch("torch.set_num_threads"):  # It asks for two, which is slower here.
+        module("scripts.train").train(config, torch.device("cpu"))
     return str(next(Path(folder, config.experiment.name).rglob("model_epoch_1.pth")))
 
 

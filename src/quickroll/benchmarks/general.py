@@ -43,7 +43,7 @@ DEPARTURES = {  # Of LeRobot's integrations from their papers' protocols.
     "robomme": "LeRobot drops RoboMME's demonstration video, stops at 300 steps where the paper allows 1,300, and "
     "repeats one layout.",
     "robocasa": "LeRobot runs RoboCasa365, where most papers use RoboCasa v0.2, and its actions have the base first, "
-    "where RoboCasa's have the arm first.",
+    "where RoboCasa's have the arm first. For v0.2, pass --env.type=robocasa_v02.",
     "robotwin": "RoboTwin 2.0 keeps only the seeds that its planner solves, and LeRobot runs every seed.",
     "vlabench": "LeRobot builds a VLABench scene before it applies the seed, so its episodes do not repeat.",
 }
