@@ -84,8 +84,7 @@ def assert_run_equal(run, theirs):
     [
         *(("1.5", task) for task in ("Wipe", "ToolHang", "TwoArmLift", "TwoArmPegInHole", "TwoArmHandover")),
         ("1.5", "TwoArmTransport"),
-        ("1.4", "ToolHang"),
-        ("1.4", "TwoArmTransport"),
+        ("1.4", "TwoArmLift"),
     ],
 )
 def test_a_task_equals_robosuites_loop(ask, version, task):
@@ -95,6 +94,7 @@ def test_a_task_equals_robosuites_loop(ask, version, task):
     assert_raw_episode_equal(ask, flags, [0, 1], robots=robots, reward_shaping=True, **BLIND)
 
 
+@pytest.mark.slow
 def test_a_run_draws_only_what_is_read_and_is_filmed_and_replayed(ask, tmp_path):
     python, cameras = python_for("1.5"), ["frontview", "robot0_eye_in_hand"]
     env = {"type": "robosuite", "task": " lift", "robot": "ur5e", "python": python, "episode_length": 9}

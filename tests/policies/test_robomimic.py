@@ -50,6 +50,7 @@ def assert_equal(run, theirs):
         assert episode.success == own["success"]
 
 
+@pytest.mark.slow
 def test_a_trained_checkpoint_plays_as_in_robomimics_rollout(python, ask, train):
     path = train("BC", 2000, 60, {"algo.optim_params.policy.learning_rate.initial": 0.005})
     run, notes = evaluate_noting({"path": path, "python": python}, {}, output_dir="out", n_episodes=4, workers=2)

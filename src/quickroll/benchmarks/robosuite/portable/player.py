@@ -147,8 +147,9 @@ def _made(setup: Setup) -> Any:
                 importlib.import_module(package)
     if name not in robosuite.ALL_ENVIRONMENTS:
         raise QuickrollError(
-            f"robosuite {robosuite.__version__} has no task {name} in the simulator's Python. MimicGen's tasks need "
-            "mimicgen and robosuite 1.4, and its Kitchen and HammerCleanup need robosuite_task_zoo as well."
+            f"robosuite {robosuite.__version__} has no task {name} in the simulator's Python. ToolHang and Transport "
+            "need robosuite 1.4.1 or later. MimicGen's tasks need mimicgen and robosuite 1.4, and its Kitchen and "
+            "HammerCleanup need robosuite_task_zoo as well."
         )
     arguments = copy.deepcopy(setup["arguments"])
     robots = arguments["robots"] if isinstance(arguments["robots"], list) else [arguments["robots"]]
