@@ -173,6 +173,9 @@ def test_a_plot_goes_against_a_varied_flag_whose_paths_have_wildcards(command):
         line = next(line for line in picture.axes[0].lines if line.get_marker() != "None")
         assert (list(line.get_xdata()), list(line.get_ydata())) == (xs, ys)
         assert [text.get_text() for legend in picture.legends for text in legend.texts] == names
+    toss("scripted", n_episodes=2)
+    (legend,) = quickroll.plot("out", rows={"Expert": "scripted"}).legends
+    assert [text.get_text() for text in legend.texts] == ["Expert", "skill=1", "skill=-1", "95% interval"]
 
 
 @pytest.mark.parametrize(
@@ -255,7 +258,7 @@ def test_a_gap_comes_with_the_runs_departures_from_the_named_protocol():
         ("{Scores: {NEAR: 80%, ' far': 60.0 +- 2}, Episodes: {near: 10, far: 30}}", "| 80 | 60.0 ± 2 | 70.0 | 40 |"),
         ("{scores: {near: 80, far: 60, other: 10, avg: 50}}", "| 80 | 60 | 70.0 |"),
         ("{scores: {near: 80, far: '-', mean: 80}}", "| 80 | – | – |"),
-        ("{scores: 55.5}", "| – | – | 55.5 |"),
+        ("{scores: 55.5, episodes: 70}", "| – | – | 55.5 | 70 |"),
         ("{scores: {near: 0.8, far: 0.6}}", "may be a fraction or a percentage"),
         ("{scores: {near: 80,5}}", "stray '5'"),
         ("{scores: {near: 80}, episodes: 1,500}", "Unknown key of A: '500'"),

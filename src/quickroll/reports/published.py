@@ -162,7 +162,7 @@ def _row(name: str, saved: Any) -> Published:
     if isinstance(episodes, dict):
         episodes = {own: _count(size, name) for own, size in _mapping(episodes, name, _key).items()}
     elif episodes is not None:
-        episodes = _count(episodes, name)
+        episodes = {OVERALL: _count(episodes, name)} if list(scores) == [OVERALL] else _count(episodes, name)
     tasks: dict[str, Any] = {}
     for task, own in _mapping(given.get("tasks") or {}, f"'tasks' of {name}").items():
         inner = dict(enumerate(own)) if isinstance(own, list) else own  # A group's tasks, by id or by name.

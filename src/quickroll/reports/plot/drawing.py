@@ -4,6 +4,7 @@ import io
 import itertools
 import math
 import re
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
 from matplotlib.mathtext import MathTextParser
 from matplotlib.patches import Patch
-from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.notices import printable
@@ -28,6 +29,7 @@ COLOURS = ("#003f6b", "#d55e00", "#009e73", "#000000", "#cc79a7", "#56b4e9", "#e
 MARKERS = "os^DvPX*"
 DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (2.2, 2.2))
 MOST_MARKERS = 12
+LETTER = 0.056  # The mean width of one in the legend, in inches.
 STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -80,7 +82,8 @@ def draw(plot: Plot) -> Canvas:
     width = plot.options.width or (COLUMN if n_panels < 3 else PAGE)
     n_rows = math.ceil(n_panels / max(1, int(width / NARROWEST_PANEL)))
     n_columns = math.ceil(n_panels / n_rows)
-    keys = _legend(plot)
+    letters = int((width - 0.5) / LETTER)
+    keys = {key: text if "$" in text else textwrap.fill(text, letters) for key, text in _legend(plot).items()}
     legend_columns = _legend_columns(list(keys.values()), width)
     height = n_rows * min(2.6, max(1.35, 0.56 * width / n_columns)) + 0.3 + 0.15 * math.ceil(len(keys) / legend_columns)
     picture = Picture(figsize=(width, height), layout="constrained")
@@ -137,7 +140,7 @@ def _legend_columns(labels: list[str], width: float) -> int:
     for n_rows in range(1, len(labels) + 1):
         columns = [labels[start : start + n_rows] for start in range(0, len(labels), n_rows)]
         is_as_filled = math.ceil(len(labels) / len(columns)) == n_rows
-        if is_as_filled and sum(0.4 + 0.056 * max(map(len, column)) for column in columns) <= width:
+        if is_as_filled and sum(0.4 + LETTER * max(map(len, column)) for column in columns) <= width:
             return len(columns)
     return 1
 
@@ -194,7 +197,9 @@ def _set_ticks(axes: Axes, plot: Plot, places: list[float | str], width: float) 
     closest = min((b - a for a, b in itertools.pairwise(spots)), default=0)
     if closest * (width - 0.5) >= 0.3 * (spots[-1] - spots[0]):  # Each value's label has room.
         axes.set_xticks(numbers)
-    elif not plot.options.log:
+    elif plot.options.log:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if numbers[-1] / numbers[0] <= 10 * width else (1,)))
+    else:
         whole = all(number.is_integer() for number in numbers)
         axes.xaxis.set_major_locator(MaxNLocator(max(3, min(6, int(width / 0.5))), integer=whole, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(EngFormatter(sep="") if numbers[-1] >= 5000 else "{x:g}")

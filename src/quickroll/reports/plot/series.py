@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from quickroll.interfaces.errors import QuickrollError, unknown
 from quickroll.interfaces.notices import listed
@@ -76,7 +76,7 @@ class Plot:
         """It is empty if there is no band."""
         if not any(map(self.band, self.figures)):
             return ""
-        what = "± SD" if self.options.band == "sd" else "95% interval" if self.metric.is_bounded else "± standard error"
+        what = "± SD" if self.options.band == "sd" else "95% interval" if self.metric.is_bounded else "± SE"
         repeated = [one for one in self.figures if one.spread is not None]
         if not repeated:
             return what
@@ -219,30 +219,40 @@ def _curves(entries: Sequence[Entry], x: str) -> dict[str, dict[Place, list[Entr
         places |= {value: float(value) for value in sorted(distinct, key=float)}
     else:
         places |= dict(zip(distinct, distinct_parts(distinct) if x in PATH_FLAGS else distinct, strict=True))
-    trainings = list(dict.fromkeys(one.checkpoint.training for one in entries if one.checkpoint and not one.row))
-    run_names = dict(zip(trainings, training_names(trainings), strict=True)) if x not in PATH_FLAGS else {}
-    keys = []
-    for entry, value in zip(entries, values, strict=True):
-        if entry.row or value is None:
-            own = {name: entry.cell.flags[name] for name in entry.cell.varied} if entry.cell else {}
-            own = {name: own[name] for name in own if name in entry.settings}
-            key = {"method": entry.row or entry.run.run.folder.resolve().name} | own
-        else:
-            name = run_names.get(entry.checkpoint.training, "") if entry.checkpoint else ""
-            key = {"method": name} | entry.settings
-        keys.append(tuple((name, own) for name, own in key.items() if name != x))
-    settings = [dict(key) for key in dict.fromkeys(keys)]
-    shared = {name for name in settings[0] if all(one.get(name) in (None, settings[0][name]) for one in settings)}
-    labels = label_settings([{name: one[name] for name in one if name not in shared} for one in settings])
-    if len(set(labels)) < len(labels):
-        labels = label_settings(settings)
-    label_of = dict(zip(dict.fromkeys(keys), labels if labels[1:] else [entries[0].row], strict=True))
+    keys = [_curve_key(entry, x, value is None) for entry, value in zip(entries, values, strict=True)]
+    label_of = _labels(list(dict.fromkeys(keys)))
     curves: dict[str, dict[Place, list[Entry]]] = {label: {} for label in label_of.values()}
     for value, place in places.items():
         for entry, its_value, its_key in zip(entries, values, keys, strict=True):
             if its_value == value:
                 curves[label_of[its_key]].setdefault(place, []).append(entry)
     return curves
+
+
+class _CurveKey(NamedTuple):
+    name: str
+    training: str  # Of a curve without a name.
+    settings: tuple[tuple[str, str], ...]
+
+
+def _curve_key(entry: Entry, x: str, is_level: bool) -> _CurveKey:
+    name = entry.row or (entry.run.run.folder.resolve().name if is_level and not entry.cell else "")
+    flags = [flag for flag in entry.settings if not name or (entry.cell and flag in entry.cell.varied)]
+    training = entry.checkpoint.training if entry.checkpoint and not name and x not in PATH_FLAGS else ""
+    return _CurveKey(name, training, tuple((flag, entry.settings[flag]) for flag in sorted(flags) if flag != x))
+
+
+def _labels(keys: list[_CurveKey]) -> dict[_CurveKey, str]:
+    """Curves without a name go by what tells them from each other. A lone one needs no label."""
+    labels = {}
+    for name in dict.fromkeys(key.name for key in keys):
+        own = [key for key in keys if key.name == name]
+        runs = training_names([key.training for key in own])
+        apart = label_settings([{"method": run, **dict(key.settings)} for key, run in zip(own, runs, strict=True)])
+        if len(own) == 1:
+            apart = ["" if name or len(keys) == 1 else runs[0] or "runs"]
+        labels |= {key: ", ".join(filter(None, [name, words])) for key, words in zip(own, apart, strict=True)}
+    return {key: labels[key] for key in keys}
 
 
 def _whole_points(points: dict[Place, list[Entry]], name: str, notes: list[str]) -> dict[Place, list[Entry]]:
