@@ -18,7 +18,7 @@ SET_UP = 0.5  # The seconds of a video that fewer frames do not save.
 
 def simulated(seed, video_cost, success_rate, cores, episodes=300, videos=100):
     """The seconds of play and of filming, and the outcomes, of a run whose episodes take about a second."""
-    random, budget = np.random.default_rng(seed), VideoBudget(episodes, videos, cores)
+    random, budget = np.random.default_rng(seed), VideoBudget(episodes, videos, cores, lambda: now)
     now, under_way, outcomes = 0, [], []
     for index in range(episodes + cores):
         if index >= cores:

@@ -80,12 +80,12 @@ def play(
                 restart = False
             under_way.append(chunk.popleft())
             actions.append(under_way.popleft())
-            drawing: AbstractContextManager[None] = nullcontext()
+            filming: AbstractContextManager[None] = nullcontext()
             if isinstance(simulator, ShortcutSimulator):
                 simulator.frames = "drawn" if is_read() else "stale"
                 if not is_read() and video.wants(len(actions), len(actions) == limit):
-                    drawing = _drawing_for_video(simulator, seconds)
-            with drawing, timed(seconds, "physics"):
+                    filming = _drawing_for_video(simulator, seconds)
+            with filming, timed(seconds, "physics"):
                 step = simulator.step(actions[-1].copy())
                 measures.note(len(actions), simulator.measures())
             if not math.isfinite(step.reward):
@@ -152,9 +152,9 @@ def _drawing_for_video(simulator: ShortcutSimulator, seconds: dict[str, float]) 
     simulator.frames, before = "drawn", simulator.usage()["rendering"]
     yield
     if FRAMES in simulator.allowed:  # Otherwise it draws in every step anyway.
-        drawing = simulator.usage()["rendering"] - before
-        seconds["video"] = seconds.get("video", 0) + drawing
-        seconds["rendering"] = seconds.get("rendering", 0) - drawing
+        spent = simulator.usage()["rendering"] - before
+        seconds["video"] = seconds.get("video", 0) + spent
+        seconds["rendering"] = seconds.get("rendering", 0) - spent
 
 
 def _book_usage(simulator: ShortcutSimulator, job: Job, frames_read: int, seconds: dict[str, float]) -> None:

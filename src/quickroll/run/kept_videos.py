@@ -2,8 +2,9 @@
 
 import bisect
 import contextlib
+import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from quickroll.interfaces.notices import Notice
@@ -27,25 +28,29 @@ LEFT_OUT = Notice(
 class VideoBudget:
     """Keeps filming to a share of the workers' time, and spreads that over the run. One thread at a time uses it."""
 
-    def __init__(self, episodes: int, videos: int, cores: int) -> None:
+    def __init__(self, episodes: int, videos: int, cores: int, clock: Callable[[], float] = time.monotonic) -> None:
         """`episodes` are sure to run, and would give `videos` if time were no matter."""
         self._episodes_a_video, self._episodes, self._cores = episodes / max(1, videos), episodes, cores
         self._under_way: dict[Key, float] = {}  # With the seconds that are set aside for each one's video.
         self._lanes = 1  # The most episodes that have had a core at the same time.
-        self._playing = self._filming = 0.0
-        self._asked = self._ended = self._filmed = 0
+        self._clock, self._began, self._filming = clock, 0.0, 0.0
+        self._started = self._asked = self._filmed = 0
         self._has_a_failure = False  # Until one has been filmed, there is always time for it.
 
     def grant(self, job: Job) -> Job:
         """Return the job with as much of its video as there is time for."""
+        if not self._started:
+            self._began = self._clock()
+        self._started += 1
         self._under_way[job.key] = 0
         self._lanes = max(self._lanes, min(self._cores, len(self._under_way)))
         if job.video == "none":
             return job
         self._asked += 1
         # Videos are of the early episodes, so they draw on the time of the later ones.
-        earning = max(self._ended, min(self._episodes, self._asked * self._episodes_a_video))
-        budget = max(LEAST_SECONDS * self._lanes, SHARE * self._playing * earning / max(1, self._ended))
+        ahead = max(1, min(self._episodes, self._asked * self._episodes_a_video) / self._started)
+        playing = self._lanes * (self._clock() - self._began) - self._filming
+        budget = max(LEAST_SECONDS * self._lanes, SHARE * playing * ahead)
         left = budget - self._filming - sum(self._under_way.values())
         if not self._filmed:  # Nothing is known of the cost yet, so each core tries one.
             is_free = sum(map(bool, self._under_way.values())) < self._lanes
@@ -60,11 +65,8 @@ class VideoBudget:
 
     def note(self, outcome: Outcome) -> None:
         filming = outcome.seconds.get("video", 0)
-        own_part = min(1, self._cores / max(1, len(self._under_way)))  # Of a core, while it lasted.
         self._under_way.pop(outcome.job.key, None)
-        self._playing += (outcome.seconds.get("episode", 0) - filming) * own_part
         self._filming += filming
-        self._ended += 1
         if outcome.video or (filming and not (outcome.success and outcome.job.film_only_failure)):
             self._filmed += 1
             self._has_a_failure |= not outcome.success
