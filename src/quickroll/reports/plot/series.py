@@ -244,7 +244,7 @@ def _curve_key(entry: Entry, x: str, is_level: bool) -> _CurveKey:
 
 def _labels(keys: list[_CurveKey]) -> dict[_CurveKey, str]:
     """Curves without a name go by what tells them from each other. A lone one needs no label."""
-    labels = {}
+    labels: dict[_CurveKey, str] = {}
     for name in dict.fromkeys(key.name for key in keys):
         own = [key for key in keys if key.name == name]
         runs = training_names([key.training for key in own])
