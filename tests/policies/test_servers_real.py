@@ -70,12 +70,15 @@ def groots_server(embodiment, is_wrapped=True):
     seen = []
     server = groot_loop.make_server(embodiment, seen.append, is_wrapped)
     address = groot_loop.address_of(server)
-    threading.Thread(target=server.run, daemon=True).start()
+    (serving := threading.Thread(target=server.run, daemon=True)).start()
     client = PolicyClient("127.0.0.1", int(address.rpartition(":")[2]))
     try:
         yield {"protocol": "groot", "url": address}, client, seen
     finally:
         client.kill_server()
+        serving.join()
+        for one in (client, server):  # The garbage collector would wait for ever on a context with an open socket.
+            one.context.destroy(0)
 
 
 @pytest.mark.usefixtures("libero_assets")
