@@ -143,7 +143,7 @@ def test_groots_client_on_simpler(monkeypatch, kind, name, width, steps):
     )
     with groots_server(f"simpler_env_{kind}") as (flags, client, seen), contextlib.closing(Asker(flags, kind)) as ask:
         inner, now = MadeUpSimpler(ask.task.text), np.array([0])
-        monkeypatch.setattr(theirs.simpler_env, "make", lambda name: inner)
+        monkeypatch.setattr(theirs, "simpler_env", SimpleNamespace(make=lambda name: inner))
         monkeypatch.setattr(theirs, "get_image_from_maniskill2_obs_dict", lambda env, observation: observation["image"])
         env = gymnasium.vector.SyncVectorEnv(
             [lambda: MultiStepWrapper(getattr(theirs, name)("", (256, width)), now, now, steps)]
@@ -228,7 +228,6 @@ def starvlas_server(size=7):
 
 def starvlas(benchmark, name, monkeypatch):
     monkeypatch.setattr(os, "environ", dict(os.environ))  # Its scripts set the renderer and drop the proxies.
-    monkeypatch.delitem(sys.modules, "examples", raising=False)
     return importlib.import_module(f"examples.simBenchmarks.{benchmark}.eval_files.{name}")
 
 
