@@ -76,12 +76,16 @@ def _with_cheap_frames(simulator: Any) -> Any:
 
 @dataclass(frozen=True)
 class ImitationLibero(Libero):
+    shares_a_process = True
+
     def simulator(self, task: quickroll.Task) -> quickroll.Simulator:
         return _with_cheap_frames(super().simulator(task))
 
 
 @dataclass(frozen=True)
 class ImitationMetaWorld(MetaWorld):
+    shares_a_process = True
+
     def simulator(self, task: quickroll.Task) -> quickroll.Simulator:
         return _with_cheap_frames(super().simulator(task))
 

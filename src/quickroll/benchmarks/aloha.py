@@ -38,6 +38,7 @@ class Aloha(MirroredBenchmark):
     instruction: str | None = None
 
     lerobot_type = "aloha"
+    shares_a_process = True
     packages = ("gym-aloha", "dm-control", "mujoco")
     not_in_experiment = (*NO_EFFECT, "instruction", "fps", "observation_height", "observation_width")
     uses_opengl = True

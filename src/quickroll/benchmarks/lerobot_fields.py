@@ -36,7 +36,6 @@ class MirroredBenchmark(Benchmark):
     features_map: dict[str, str] | None = None
 
     lerobot_type: ClassVar[str]
-    shares_a_process = True
 
     def known_fps(self) -> float:
         """The `fps` flag has no effect, so the rate is the field's default."""

@@ -45,6 +45,7 @@ class PushT(MirroredBenchmark):
     instruction: str | None = None
 
     lerobot_type = "pusht"
+    shares_a_process = True
     packages = ("gym-pusht", "pymunk", "pygame")
     not_in_experiment = (
         *NO_EFFECT,

@@ -194,6 +194,7 @@ class Benchmark(ABC):
         catalog_summary: What `quickroll list` says of its tasks, if listing them needs a download.
         how_to_install: Sentences on installing a simulator that often lives in another Python.
         shares_a_process: Whether its simulators keep nothing global, so that their steps can interleave in one process.
+            A subclass that has its own `simulator` method does not inherit it.
         is_served: Whether another process simulates it, and takes one client.
         is_lerobots_own: Whether its observations have been through LeRobot's environment already.
     """
@@ -216,6 +217,12 @@ class Benchmark(ABC):
     shares_a_process: ClassVar[bool] = False
     is_served: ClassVar[bool] = False
     is_lerobots_own: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        nearest = next(vars(base) for base in cls.__mro__ if vars(base).keys() & {"simulator", "shares_a_process"})
+        if "shares_a_process" not in nearest:  # A base class can vouch only for the simulators that it builds.
+            cls.shares_a_process = False
 
     @abstractmethod
     def tasks(self) -> list[Task]:

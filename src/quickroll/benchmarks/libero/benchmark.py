@@ -30,6 +30,7 @@ class Libero(LiberoFlags):
     """LIBERO: a Panda arm follows language instructions in 130 tasks of five suites."""
 
     lerobot_type = "libero"
+    shares_a_process = True
     packages = ("hf-libero", "robosuite", "mujoco")
     not_in_experiment: ClassVar[tuple[str, ...]] = (
         *NO_EFFECT,

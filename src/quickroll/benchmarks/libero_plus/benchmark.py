@@ -49,6 +49,7 @@ class LiberoPlus(PerturbedLibero):
     is_libero_plus: bool = True
 
     lerobot_type = "libero_plus"
+    shares_a_process = True
     usual_episodes = 1
     perturbation_order = tuple(CATEGORIES.values())
     catalog_summary = "libero_spatial (2402), libero_object (2518), libero_goal (2591), libero_10 (2519)"

@@ -39,6 +39,7 @@ class MetaWorld(MirroredBenchmark):
     multitask_eval: bool = True
 
     lerobot_type = "metaworld"
+    shares_a_process = True
     packages = ("metaworld", "mujoco")
     not_in_experiment = (*NO_EFFECT, "fps", "episode_length", "multitask_eval")
     uses_opengl = True
