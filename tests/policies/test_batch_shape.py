@@ -92,3 +92,10 @@ def test_a_neighbours_prompt_changes_no_bit_of_a_row(family, checkpoint, small_s
         return policy.act(first_turns(policy, episodes))
 
     np.testing.assert_array_equal(chunks(short, long), [chunks(short, short)[0], chunks(long, long)[1]])
+
+
+def test_on_a_cpu_the_workers_change_no_batch_that_was_asked_for(own_checkpoint):
+    one, notes = evaluate_noting(own_checkpoint, TOY, output_dir="one", n_episodes=2, workers=1, batch_size=3)
+    many, _ = evaluate_noting(own_checkpoint, TOY, output_dir="many", n_episodes=2, workers=3, batch_size=3)
+    assert contents(one) == contents(many)
+    assert "--eval.batch_size=1 would be faster" in notes

@@ -10,15 +10,20 @@ from pathlib import Path
 import pytest
 
 import quickroll
+from bench.standins import StandIn
 from quickroll import QuickrollError
 from quickroll.engine import renderers
 from quickroll.interfaces.errors import GPU_FAULT
 from quickroll.process import rendering
 from quickroll.process.gpus import Gpu
 from quickroll.run import local
+from quickroll.run.session import Session
+from quickroll.settings.flags import flatten
+from quickroll.settings.options import Settings
+from quickroll.tools.evaluation import evaluate
 from tests.support import cards
 from tests.support.processes import cli, require
-from tests.support.runs import contents, evaluate_noting
+from tests.support.runs import Notes, contents, evaluate_noting
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's driver and EGL are stood in for on Linux.")
 
@@ -202,3 +207,21 @@ def test_a_simulators_own_error_on_a_sound_card_stays_its_episodes(egl):
     env = {"entry": "tests.support.cards:DrawnToy", "task": "a", "fault": "raise"}
     run, _ = evaluate_noting(WALKER, env, n_episodes=3, workers=1, render_device="gpu")
     assert (list(run.errors), len(run.episodes)) == ([("a", 1)], 2)
+
+
+def test_a_worker_that_an_earlier_run_added_stands_in_for_one_that_is_left_out(egl, monkeypatch):
+    egl("works")
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    env, notes = {"entry": "tests.support.crowded:Flickering", "task": "a"}, Notes()
+
+    def run(name, episodes):
+        options = {"n_episodes": episodes, "video": "none", "render_device": "gpu"}
+        settings = Settings.from_flags(flatten({"env": env, "eval": options, "output_dir": name}))
+        return evaluate(session, settings, StandIn(call_seconds=0.05))
+
+    with Session(notes) as session:
+        run("first", 8)
+        for number in range(renderers.FAULTS_IN_A_ROW):
+            Path(f"fault{number}").touch()
+        assert run("second", 2).complete
+    assert "which is left out" in notes

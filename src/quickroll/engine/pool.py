@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,9 @@ from quickroll.interfaces.notices import Notice
 from quickroll.interfaces.records import EnvSpec, Job
 from quickroll.interfaces.runner import PolicyRunner
 from quickroll.interfaces.simulation import Benchmark
-from quickroll.process.hardware import tree_cpu_seconds
+from quickroll.process.hardware import tree_cpu_seconds, tree_gigabytes
+
+WEIGHING_SECONDS = 2  # Finding a worker's children reads every process of the machine.
 
 
 class PoolEngine(Engine):
@@ -32,6 +35,7 @@ class PoolEngine(Engine):
         self._folder = Path.cwd()  # Read now, since a policy may change the working folder.
         self._trials: Sequence[Job] = []
         self._sample: EnvSpec | None = None
+        self._episode_gigabytes = self._next_weighing = 0.0
 
     def _spawn(self, slot: int) -> WorkerHandle:
         environment = {**self._environment, **self._renderers.environment(slot)}
@@ -123,6 +127,14 @@ class PoolEngine(Engine):
 
     def simulators_cpu(self) -> float:
         return sum(tree_cpu_seconds(worker.child.pid) for worker in self.workers)
+
+    def episode_gigabytes(self) -> float:
+        """The memory that the busiest worker takes for each of its episodes."""
+        worker = max(self.workers, key=lambda worker: len(worker.episodes))
+        if worker.episodes and time.monotonic() >= self._next_weighing:
+            self._episode_gigabytes = tree_gigabytes(worker.child.pid) / len(worker.episodes)
+            self._next_weighing = time.monotonic() + WEIGHING_SECONDS
+        return self._episode_gigabytes
 
     def _serve(self, replica: PolicyRunner, room: Room, pacer: Pacer, place: int) -> None:
         def under_way() -> int:

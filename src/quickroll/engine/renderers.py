@@ -37,6 +37,7 @@ class Renderers:
         self._broken: list[Renderer] = []  # They have failed to draw a trial frame.
         self._cleared: set[str] = set()  # Errors that were raised on a sound card, which need no second trial.
         self._last_fault = ""
+        self.left_out: list[int] = []  # The slots that no card draws for.
 
     def of(self, slot: int) -> Renderer | None:
         """A worker starts on the usual card if its own cannot draw the same frames. None means that no card can."""
@@ -73,6 +74,7 @@ class Renderers:
         self._last_fault = error
         if is_broken or self._faults[slot] >= FAULTS_IN_A_ROW:
             there = self._move(slot, renderer)
+            self.left_out += [] if there else [slot]
             then = f"draws on GPU {there.card} from now on" if there else "is left out"
             notify(Notice(f"GPU {renderer.card} does not draw for a worker, which {then}. {error}", "fault"))
         return replace(outcome, error=error, lost=True, blameless=True)

@@ -1,5 +1,6 @@
 """The one scene that a worker holds."""
 
+import contextlib
 import logging
 import sys
 import time
@@ -90,7 +91,10 @@ class Scene:
             if changes_scene:  # That frame has set the renderer up.
                 seconds["scene"] += first_frame
             logged, _warnings.buffer = _warnings.buffer, []
-            outcome = replace(outcome, symptoms=symptoms(outcome, simulator.action_bounds, self._benchmark))
+            with contextlib.suppress(
+                Exception
+            ):  # They are only advice, from facts that a user's benchmark may get wrong.
+                outcome = replace(outcome, symptoms=symptoms(outcome, simulator.action_bounds, self._benchmark))
             return replace(outcome, notices=tuple(dict.fromkeys(map(_notice, logged))))
         except (QuickrollError, KeyboardInterrupt, GeneratorExit):
             raise

@@ -87,6 +87,7 @@ class Supervisor:
         if episodes and self._pacer.room_in(len(self._workers)):
             self._workers.append(worker := self._start(len(self._workers)))
             worker.is_starting = True
+            worker.note_word()
             worker.child.send(SetUp(episodes[0].job, describe=False))
 
     def _listen(self, timeout: float) -> None:
@@ -132,7 +133,9 @@ class Supervisor:
 
     def _refill(self, slot: int) -> bool:
         """Give the worker one more episode, if it has room."""
-        worker, room = self._workers[slot], self._pacer.room_in(slot)
+        worker = self._workers[slot]
+        # The next slots move up for those that are left out, or else all the room might go to these.
+        room = self._pacer.room_in(slot - sum(other < slot for other in self._renderers.left_out))
         is_barred = worker.is_starting or (worker.is_spent and not worker.child.is_closed)
         if self._stopping or is_barred or len(worker.episodes) >= room:
             return False

@@ -112,7 +112,7 @@ class WorkerHandle:
         return self._last_heard - began
 
     def is_overdue(self) -> bool:
-        is_late = bool(self._asked) and time.monotonic() > self._last_heard + self._timeout
+        is_late = (bool(self._asked) or self.is_starting) and time.monotonic() > self._last_heard + self._timeout
         return is_late and not self.child.is_closed and not self.child.has_word()
 
     def close(self) -> None:

@@ -210,7 +210,7 @@ class ModelOptions:
     timeout: float | None = None  # Seconds after which such a process counts as hung.
     allow_mismatch: bool = False
     resume: bool = False  # The user vouches that the policy is the same, so a server may be restarted.
-    rows: int = 0  # The batch size of a checkpoint on an accelerator. With 0 it has a row for each worker.
+    rows: int = 0  # The size of a checkpoint's batches. With 0 it is `batch_size`, or a row for each worker.
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,14 @@ def cgroup_headroom(root: Path, groups: list[str]) -> list[float]:
     return headroom
 
 
+def tree_gigabytes(pid: int) -> float:
+    """The memory of a process and those that it started. It is zero if the process has ended."""
+    with contextlib.suppress(psutil.Error):
+        root = psutil.Process(pid)
+        return float(sum(member.memory_info().rss for member in (root, *root.children(recursive=True)))) / GIGABYTE
+    return 0.0
+
+
 def tree_cpu_seconds(pid: int) -> float:
     """Of a process and those that it started. It is zero if the process has ended."""
     with contextlib.suppress(psutil.Error):

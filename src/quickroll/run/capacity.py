@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from quickroll.engine.pacing import Headroom
+from quickroll.engine.pool import PoolEngine
 from quickroll.interfaces.records import Renderer
 from quickroll.interfaces.runner import PolicySource
 from quickroll.interfaces.simulation import Benchmark
@@ -62,10 +63,10 @@ def count_simulators(
     return max(replicas, min(limits))
 
 
-def headroom(benchmark: Benchmark, cards: Collection[int], workers: int) -> Headroom:
+def headroom(engine: PoolEngine, cards: Collection[int]) -> Headroom:
     """Measure how many more workers fit. Half a worker's memory is kept for each, which it needs to change scenes."""
-    reserve = workers / 2
-    rooms = [Headroom((free_gigabytes() - SPARE_GIGABYTES) / benchmark.worker_gigabytes - reserve, "the free memory")]
+    reserve, each = engine.size / 2, max(engine.benchmark.worker_gigabytes, engine.episode_gigabytes())
+    rooms = [Headroom((free_gigabytes() - SPARE_GIGABYTES) / each - reserve, "the free memory")]
     if free := [gigabytes for gigabytes in map(free_card_gigabytes, cards) if gigabytes is not None]:
         fitting = len(cards) * (min(free) - SPARE_GIGABYTES) / RENDERER_GIGABYTES
         rooms.append(Headroom(fitting - reserve, "the GPU's free memory"))

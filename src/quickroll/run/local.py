@@ -14,7 +14,7 @@ from quickroll.engine.pool import PoolEngine
 from quickroll.engine.renderers import Renderers
 from quickroll.engine.schedule import JobQueue, Schedule
 from quickroll.interfaces.errors import MAX_PARALLEL, QuickrollError
-from quickroll.interfaces.notices import Notice, Notify
+from quickroll.interfaces.notices import Notice, Notify, count
 from quickroll.interfaces.records import NO_RENDERER, EnvSpec, Job, Outcome, Renderer, Task
 from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
 from quickroll.interfaces.simulation import Benchmark
@@ -94,6 +94,10 @@ class LocalBackend:
                     notify(notice)
                 if work.source.gigabytes and replicas[0].device == "cpu" and replicas[0].batch_size > 1:
                     engine.capacity = engine.capacity._replace(takes_turns=True, fixed_by="they fill the batch")
+                    if replicas[0].pads_batches and engine.capacity.episodes < min(
+                        replicas[0].batch_size, work.episodes
+                    ):
+                        notify(_half_empty_batches(replicas[0].batch_size, engine.capacity.episodes))
                 yield LoadedEngine(engine, replicas, own)
 
     def _renderer_gigabytes(self, source: PolicySource) -> float:
@@ -130,7 +134,13 @@ class LocalBackend:
         options = work.options
         work.benchmark.prepare_tasks(work.tasks)
         wanted = (
-            *(type(work.benchmark), work.benchmark.is_served, work.renderer, Path.cwd()),
+            *(
+                type(work.benchmark),
+                work.benchmark.is_served,
+                work.benchmark.shares_a_process,
+                work.renderer,
+                Path.cwd(),
+            ),
             *(work.source.replicas, work.source.device, work.source.is_pinned_to_a_card),
             *(options.workers, options.replicas, options.batch_size, options.use_async_envs, options.timeout_s),
         )
@@ -167,15 +177,17 @@ class LocalBackend:
         self._renderers = [renderers.of(slot) or work.renderer for slot in range(workers)]
         cards = {one.card for one in self._renderers if one.on_gpu}
         fixed_by = "--eval.workers allowed no more" if options.workers else "the simulator takes one" if alone else ""
-        measure = partial(headroom, work.benchmark, cards, workers)
-        self._capacity = Capacity(episodes, self.cores, most_workers, fixed_by, headroom=measure)
         shared = {
             # A simulator's matrices are tiny, and the cores are shared out as processes.
             **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
             # The software renderer would start a thread for each core, in each worker.
             "LP_NUM_THREADS": os.environ.get("LP_NUM_THREADS", str(max(2, self.cores // workers))),
         }
-        return PoolEngine(work.benchmark, workers, options.timeout_s, shared, renderers)
+        engine = PoolEngine(work.benchmark, workers, options.timeout_s, shared, renderers)
+        self._capacity = Capacity(
+            episodes, self.cores, most_workers, fixed_by, headroom=partial(headroom, engine, cards)
+        )
+        return engine
 
     def _close_engine(self) -> None:
         engine, self._engine = self._engine, None
@@ -186,3 +198,11 @@ class LocalBackend:
     def close(self) -> None:
         self._close_engine()
         self._replicas.close()
+
+
+def _half_empty_batches(rows: int, episodes: int) -> Notice:
+    return Notice(
+        f"Each call is padded to {rows} rows, although the run keeps only {count(episodes, 'episode')} under way. "
+        f"--eval.batch_size={episodes} would be faster, and changes the actions' rounding.",
+        "speed",
+    )

@@ -45,7 +45,7 @@ class Plan:
     folder: Path
     threads: int
     latency: int = 0  # Steps.
-    rows: int = 0  # The batch size of a checkpoint on an accelerator.
+    rows: int = 0  # The size of a checkpoint's batches, if it runs in batches.
     sample_because: str = ""  # Why it asks for fewer episodes than its user did.
     given_up: set[Key] = field(default_factory=set)  # This command has tried them, in this plan or a cut of it.
 

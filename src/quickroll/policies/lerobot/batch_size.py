@@ -35,10 +35,8 @@ SHARES_NOISE = (
 
 def wanted_rows(policy: ChunkedPolicy, sample: EnvSpec, context: LoadContext) -> int:
     """A CPU gets batches only if the user asks for them."""
-    if not can_batch(policy, sample):
+    if not can_batch(policy, sample) or (policy.device == "cpu" and not context.batch_size):
         return 1
-    if policy.device == "cpu":
-        return min(context.batch_size or 1, context.workers)
     return context.rows or context.batch_size or context.workers
 
 

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import threading
+import time
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,7 @@ from quickroll.run.meter import Meter
 from quickroll.run.plan import RunSpec
 
 EXCHANGE_SECONDS = 0.2
+UNCLAIMED_SECONDS = 1  # A worker that has room asks far more often.
 
 
 def software(benchmark: Benchmark) -> dict[str, str]:
@@ -75,6 +77,7 @@ class NodeActor:
         self.done, self._files_of = False, checkpoint
         self._update = NodeUpdate()
         self._assigned: defaultdict[Hashable, list[Job]] = defaultdict(list)
+        self._last_asked: dict[Hashable, float] = {}
         self._meter: Meter | None = None
         self._first_jobs = list(first_jobs)
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
@@ -100,9 +103,13 @@ class NodeActor:
         return self._first_jobs
 
     def take(self, worker: Hashable) -> Job | None:
+        """A worker may have lost its room since it was given a job, so any other takes what it leaves unclaimed."""
         with self._changed:
-            if self._assigned[worker]:
-                return self._assigned[worker].pop(0)
+            self._last_asked[worker] = now = time.monotonic()
+            silent = (other for other, asked in self._last_asked.items() if now - asked > UNCLAIMED_SECONDS)
+            for owner in (worker, *silent):
+                if self._assigned[owner]:
+                    return self._assigned[owner].pop(0)
             self._update.idle.add(worker)
             return None
 
