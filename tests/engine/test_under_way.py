@@ -11,10 +11,13 @@ from bench.standins import StandIn, Toy
 from quickroll.benchmarks.registry import BUILT_IN
 from quickroll.engine.schedule import Schedule
 from quickroll.interfaces.records import NO_RENDERER, Job
+from quickroll.interfaces.runner import ModelOptions
 from quickroll.results.store.folder import open_run
 from quickroll.results.usage import total_usage
 from quickroll.run import capacity
 from quickroll.run.plan import RunSpec
+from quickroll.run.ray import driver
+from quickroll.run.ray.cluster import Node
 from quickroll.run.ray.node import NodeActor
 from tests.support.crowded import Heavy, Windy
 from tests.support.runs import contents
@@ -103,3 +106,11 @@ def test_a_ray_node_plays_an_episode_that_was_meant_for_a_worker_which_it_no_lon
         node.discard_files(for_good=True)
     assert given[1] > 1
     assert sorted(outcome.job.index for outcome in outcomes) == list(range(given.total()))
+
+
+@pytest.mark.parametrize(("gpus", "asked", "rows"), [(0, 0, 1), (0, 8, 8), (1, 0, 8)])
+def test_a_run_on_ray_stores_the_batch_size_that_one_machine_would(gpus, asked, rows, monkeypatch):
+    """Otherwise it would be said to have changed its rounding when it is resumed without Ray."""
+    monkeypatch.setattr(driver, "nodes", lambda: [Node("a", "a", 2, gpus)])
+    work = RunSpec(Toy(), NO_RENDERER, StandIn(), [], 8, model=ModelOptions(batch_size=asked, rows=8))
+    assert driver.Driver(SimpleNamespace(), work, Schedule({}, Job, print), print).batch_size == rows

@@ -74,7 +74,8 @@ class Renderers:
         self._last_fault = error
         if is_broken or self._faults[slot] >= FAULTS_IN_A_ROW:
             there = self._move(slot, renderer)
-            self.left_out += [] if there else [slot]
+            if not there:
+                self.left_out.append(slot)
             then = f"draws on GPU {there.card} from now on" if there else "is left out"
             notify(Notice(f"GPU {renderer.card} does not draw for a worker, which {then}. {error}", "fault"))
         return replace(outcome, error=error, lost=True, blameless=True)

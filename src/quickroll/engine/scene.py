@@ -91,9 +91,7 @@ class Scene:
             if changes_scene:  # That frame has set the renderer up.
                 seconds["scene"] += first_frame
             logged, _warnings.buffer = _warnings.buffer, []
-            with contextlib.suppress(
-                Exception
-            ):  # They are only advice, from facts that a user's benchmark may get wrong.
+            with contextlib.suppress(Exception):  # Mere advice, from facts that a user's class may get wrong.
                 outcome = replace(outcome, symptoms=symptoms(outcome, simulator.action_bounds, self._benchmark))
             return replace(outcome, notices=tuple(dict.fromkeys(map(_notice, logged))))
         except (QuickrollError, KeyboardInterrupt, GeneratorExit):

@@ -94,10 +94,9 @@ class LocalBackend:
                     notify(notice)
                 if work.source.gigabytes and replicas[0].device == "cpu" and replicas[0].batch_size > 1:
                     engine.capacity = engine.capacity._replace(takes_turns=True, fixed_by="they fill the batch")
-                    if replicas[0].pads_batches and engine.capacity.episodes < min(
-                        replicas[0].batch_size, work.episodes
-                    ):
-                        notify(_half_empty_batches(replicas[0].batch_size, engine.capacity.episodes))
+                    rows, under_way = replicas[0].batch_size, engine.capacity.episodes
+                    if replicas[0].pads_batches and under_way < min(rows, work.episodes):
+                        notify(_half_empty_batches(rows, under_way))
                 yield LoadedEngine(engine, replicas, own)
 
     def _renderer_gigabytes(self, source: PolicySource) -> float:
@@ -134,13 +133,8 @@ class LocalBackend:
         options = work.options
         work.benchmark.prepare_tasks(work.tasks)
         wanted = (
-            *(
-                type(work.benchmark),
-                work.benchmark.is_served,
-                work.benchmark.shares_a_process,
-                work.renderer,
-                Path.cwd(),
-            ),
+            *(type(work.benchmark), work.benchmark.is_served, work.benchmark.shares_a_process),
+            *(work.renderer, Path.cwd()),
             *(work.source.replicas, work.source.device, work.source.is_pinned_to_a_card),
             *(options.workers, options.replicas, options.batch_size, options.use_async_envs, options.timeout_s),
         )
@@ -184,9 +178,8 @@ class LocalBackend:
             "LP_NUM_THREADS": os.environ.get("LP_NUM_THREADS", str(max(2, self.cores // workers))),
         }
         engine = PoolEngine(work.benchmark, workers, options.timeout_s, shared, renderers)
-        self._capacity = Capacity(
-            episodes, self.cores, most_workers, fixed_by, headroom=partial(headroom, engine, cards)
-        )
+        measure = partial(headroom, engine, cards)
+        self._capacity = Capacity(episodes, self.cores, most_workers, fixed_by, headroom=measure)
         return engine
 
     def _close_engine(self) -> None:

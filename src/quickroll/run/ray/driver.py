@@ -14,6 +14,7 @@ from quickroll.run.meter import Meter
 from quickroll.run.plan import RunSpec
 from quickroll.run.ray.cluster import Cluster, Node, nodes, reason_for
 from quickroll.run.ray.node import NodeUpdate, software
+from quickroll.run.replicas.allotment import runs_on_cpu
 from quickroll.settings.experiment import describe_differences, fingerprint
 
 PIECE_BYTES = 2**25
@@ -35,7 +36,9 @@ class Driver:
         self._nodes = cluster.nodes = nodes()
         self._first_jobs = schedule.preview(1)
         self.cores = sum(node.cores for node in self._nodes)
-        self.batch_size = work.model.rows
+        with_gpus = [node for node in self._nodes if node.gpus]
+        is_unbatched = runs_on_cpu(work.source, with_gpus) and not work.model.batch_size
+        self.batch_size = 1 if is_unbatched else work.model.rows  # As the nodes will choose, once they have loaded.
         self.files: dict[str, str] = {}  # Each node loads the policy later, for itself.
         self._lock = threading.Lock()
         self._over = threading.Event()
