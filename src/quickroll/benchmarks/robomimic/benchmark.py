@@ -211,4 +211,4 @@ def read_checkpoint(file: Path) -> dict[str, Any]:
         ) from None
     if kind != ROBOSUITE_TYPE:
         raise QuickrollError(f"{file} was trained on {name}, which is not a robosuite task.")
-    return saved
+    return dict(saved)
