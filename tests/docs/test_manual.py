@@ -19,7 +19,7 @@ from tests.support.manual import OUTPUT, PAGES, blocks, first_line_missing, run_
 LIBERO = ("docs/benchmarks/libero.md", "docs/how-to/paper-protocol.md")
 SLOW = (*LIBERO, *(f"docs/benchmarks/{name}.md" for name in ("aloha", "maniskill", "metaworld", "pusht", "robosuite")))
 NOT_INSTALLABLE = ("docs/benchmarks/calvin.md", "docs/benchmarks/simpler.md")  # No registry has their simulators.
-OTHER_ENV_FLAGS = ("discover_packages_path", "hub_path", "max_parallel_tasks", "seed")  # Of other packages.
+OTHER_ENV_FLAGS = ("discover_packages_path", "hub_path", "max_parallel_tasks", "seed", "split")  # Of other packages.
 WITH_EXAMPLES = [
     page for page in PAGES if page not in NOT_INSTALLABLE and any(block.title == OUTPUT for block in blocks(page))
 ]
