@@ -31,7 +31,14 @@ STEP = re.compile(
 TRAINING_FILE = "training_run.json"
 # A shell's `out/*` brings these along.
 BESIDE_THE_RUNS = (STUDY_FILE, TRAINING_FILE, "study.html", "sweep.json", "sweep.png")
-ONLY_IF_NEEDED = ("policy.device", "env.task", "env.task_ids", "env.max_parallel_tasks", "policy.trust_remote_code")
+ONLY_IF_NEEDED = (
+    "policy.device",
+    "env.checkpoint",
+    "env.task",
+    "env.task_ids",
+    "env.max_parallel_tasks",
+    "policy.trust_remote_code",
+)
 
 
 class Checkpoint(NamedTuple):
