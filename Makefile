@@ -12,6 +12,7 @@ LIBRARY_TESTS := tests/benchmarks/test_published.py tests/process \
 	tests/policies/test_checkpoints.py::test_a_hub_checkpoint_keeps_its_commit_and_works_offline \
 	tests/policies/test_remote.py::test_the_server_gets_openpis_libero_observation \
 	tests/policies/test_remote.py::test_errors_name_the_cause_and_never_the_key \
+	tests/policies/test_servers.py::test_a_restart_of_groots_server_stops_the_run_unless_the_user_vouches_for_it \
 	'tests/policies/test_sb3.py::test_a_model_plays_as_in_its_own_loop_as_a_file_and_as_an_object[recurrent]' \
 	tests/run/test_ray.py::test_a_python_policy_in_one_file_is_sent_to_the_nodes \
 	tests/settings/test_flags.py::test_the_command_line_overrides_a_config_file \
