@@ -18,9 +18,10 @@ class ZmqConnection:
         is_ipv6 = ":" in host
         address = f"[{host}]" if is_ipv6 else socket.gethostbyname(host)  # ZeroMQ keeps a wrong name to itself.
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.REQ)
-        self._socket.linger, self._socket.ipv6, self._socket.tcp_keepalive = 0, is_ipv6, 1
-        self._socket.reconnect_ivl = -1  # By itself it would go on with whichever process has the port next.
-        self._events = self._socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED | ENDS)
+        self._socket.set(zmq.RECONNECT_IVL, -1)  # By itself it would go on with whichever process has the port next.
+        for option, value in ((zmq.LINGER, 0), (zmq.IPV6, is_ipv6), (zmq.TCP_KEEPALIVE, 1)):
+            self._socket.set(option, value)
+        self._events: zmq.Socket[bytes] = self._socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED | ENDS)
         try:
             self._socket.connect(f"tcp://{address}:{port}")
             if not self._events.poll(round(1000 * timeout)):
