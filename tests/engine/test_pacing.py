@@ -12,6 +12,7 @@ from bench.standins import StandIn, Toy
 from quickroll.engine import pacing
 from quickroll.engine.frames import Frames, new_memory
 from quickroll.engine.pacing import Capacity, Headroom, Pacer
+from quickroll.engine.worker import WorkerHandle
 from quickroll.results.store.folder import open_run
 from quickroll.results.usage import total_usage
 from tests.support.runs import contents, evaluate_noting
@@ -122,6 +123,14 @@ def test_a_policy_that_waits_gets_more_episodes_and_they_are_the_same(shares, al
     assert usage_of(run).under_way > 2
     assert "episodes were under way" in usage_of(run).limit
     assert contents(run) == alone
+
+
+def test_no_worker_is_added_that_would_get_no_episode(monkeypatch):
+    monkeypatch.setattr(Toy, "shares_a_process", False)
+    started, start = [], WorkerHandle.__init__
+    monkeypatch.setattr(WorkerHandle, "__init__", lambda *given: started.append(start(*given)))
+    assert evaluate_noting({}, TOY | {"task": "a"}, Waiting(call_seconds=0.1), n_episodes=1)[0].complete
+    assert len(started) == 1
 
 
 @pytest.mark.parametrize("fault", ["segfault", "raise"])

@@ -21,6 +21,9 @@ class JobQueue(Protocol):
     @property
     def done(self) -> bool: ...
 
+    def has_more_than(self, episodes: int) -> bool:
+        """Whether that many may still be waiting to start."""
+
     def preview(self, workers: int) -> list[Job]:
         """At least one job, and at most one for each worker, whose scenes are worth building at once."""
 
@@ -104,6 +107,9 @@ class Schedule:
     @property
     def done(self) -> bool:
         return (self._withdrawn or not self._waiting) and not self._running
+
+    def has_more_than(self, episodes: int) -> bool:
+        return not self._withdrawn and sum(map(len, self._waiting.values())) > episodes
 
     def withdraw(self) -> None:
         """Start nothing more. What has begun is finished and stored. Safe from any thread."""

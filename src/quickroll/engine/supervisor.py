@@ -84,7 +84,7 @@ class Supervisor:
         episodes = [episode for worker in self._workers for episode in worker.episodes.values()]
         starting = sum(worker.is_starting for worker in self._workers)
         self._pacer.look(len(episodes) + starting, not starting and all(one.has_begun for one in episodes))
-        if episodes and self._pacer.room_in(len(self._workers)):
+        if episodes and self._pacer.room_in(len(self._workers)) and self._queue.has_more_than(starting):
             self._workers.append(worker := self._start(len(self._workers)))
             worker.is_starting = True
             worker.note_word()

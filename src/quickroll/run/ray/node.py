@@ -102,6 +102,9 @@ class NodeActor:
     def preview(self, workers: int) -> list[Job]:
         return self._first_jobs
 
+    def has_more_than(self, episodes: int) -> bool:
+        return True  # Only the driver knows.
+
     def take(self, worker: Hashable) -> Job | None:
         """A worker may have lost its room since it was given a job, so any other takes what it leaves unclaimed."""
         with self._changed:
