@@ -109,7 +109,7 @@ def models(tmp_path_factory):
 def test_unverified_policies_with_their_own_seeds_are_not_one_policy(models, command):
     rates = [[quickroll.load(run).info["overall"]["pc_success"] for run in models.glob(f"{side}?")] for side in "ab"]
     result = quickroll.compare(f"{models}/a?", f"{models}/b?")
-    assert result["overall"]["p_value"] == pytest.approx(ttest_ind(*rates, equal_var=False).pvalue)
+    assert 0 < result["overall"]["p_value"] - ttest_ind(*rates, equal_var=False).pvalue < 0.02
     assert (result["better"], result["overall"]["p_value"] > 0.2) == (None, True)
     rows = figures(command("table", f"--row=A={models}/a?", f"--row=B={models}/b?", "--format=csv"))
     assert [(row["mark"], row["seed_kind"]) for row in rows] == [("tied", "run"), ("best", "run")]

@@ -15,6 +15,7 @@ import pytest
 import quickroll
 from quickroll import QuickrollError
 from quickroll.cli import sweep
+from quickroll.reports.table.steps import named_step
 from quickroll.results.request import Request
 from quickroll.results.store.database import Command, Score
 from quickroll.results.store.folder import StoredRun
@@ -75,7 +76,13 @@ def test_a_curve_and_a_table_with_a_cited_row_compile_into_two_columns(out, comm
     require(shutil.which("pdflatex"), "pdflatex is not on the PATH")
     assert "95% interval over 3 training seeds" in command("plot", out, "--output=curve.pdf")
     command("table", out, f"--published={save('published.yaml', PUBLISHED)}", "--output=wide.tex")
-    narrow = ["--columns=Mean", r"--latex=ours=$k=2$", "--rename=base=50% & $less", "--caption=A_b", "--marks=false"]
+    narrow = [
+        "--columns=Mean",
+        r"--latex=ours=$k=2$",
+        "--rename=base=50% & $less",
+        "--caption=A_b π₀ 2×",
+        "--marks=false",
+    ]
     command("table", out, *narrow, "--output=narrow.tex")
     save(
         "paper.tex",
@@ -89,7 +96,13 @@ def test_a_curve_and_a_table_with_a_cited_row_compile_into_two_columns(out, comm
     wide, narrow = (Path(name).read_text() for name in ("wide.tex", "narrow.tex"))
     assert r"{$\pi_0$-FAST~\cite{fast}} (cited) & 96.4 & 90 & 93.2 & 1,000" in wide
     assert re.search(r"\\caption\{[^.]*over 3 training seeds[^.]*\.\}\n", wide)
-    for text in (r"\begin{table}", r"\caption{A\_b}", "{$k=2$} &", r"50\% \& \$less &", "Mean is over near and far"):
+    for text in (
+        r"\begin{table}",
+        r"\caption{A\_b $\pi$$_0$ 2$\times$}",
+        "{$k=2$} &",
+        r"50\% \& \$less &",
+        "Mean is over near and far",
+    ):
         assert text in narrow
     assert (r"\textbf" in wide, r"\textbf" in narrow) == (True, False)
     assert b"/Type3" not in Path("curve.pdf").read_bytes()
@@ -186,6 +199,7 @@ def test_a_plot_goes_against_a_varied_flag_whose_paths_have_wildcards(command):
         ("{m}/{s}/model_{n}.pt", ["./*/*/*.pt"], ["a/1", "a/2", "b/1", "b/2"]),
         ("{m}/{s}/epoch=3-step={n}-loss=0.{n}.ckpt", ["{method}/*/*.ckpt"], ["a", "a", "b", "b"]),
         ("{m}{s}/checkpoints/{n:06}/x", ["a*=A", "b1=B"], ["A", "A", "B"]),
+        ("{m}/{s}/version_{n}/step_{n}.pt", ["{method}/{seed}/*/step_{step}.pt"], ["a 1", "a 2", "b 1", "b 2"]),
         ("{m}/{s}/rl_{n}_steps.zip", ["a/1/rl_5_steps.zip", "a/1/rl_40_steps.zip"], ["a/1"]),
     ],
 )
@@ -196,6 +210,70 @@ def test_patterns_say_which_paths_are_one_method_and_which_number_is_the_step(fi
     assert [f"{run.method} {run.seed}".strip() for run in runs] == expected
     assert [list(run.checkpoints) for run in runs] == [[5, 40]] * len(runs)
     assert len({run.name for run in runs}) == len(runs)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("step_5e4.pt step_1e5.pt", [50_000, 100_000]),
+        ("model_500k.pt model_1.5M.pt", [500_000, 1_500_000]),
+        ("Step_900_000.pt Step_1_000_000.pt", [900_000, 1_000_000]),
+        ("step=9000-epoch=3.ckpt step=10000-epoch=4.ckpt", [9000, 10_000]),
+        ("model_100.h5 model_200.h5 best.h5", [100, 200]),
+        ("epoch=3-step=500.ckpt last-v1.ckpt", "differ in more than a step"),
+        ("seed1_step_4096.pt seed2_step_4100.pt", "differ in more than a step"),
+        ("ddim_10_steps/model_100.pt", "may be 10 or 100"),
+    ],
+)
+def test_a_step_is_read_as_people_write_it_or_refused(names, expected):
+    for name in names.split():
+        pattern = str(Path(save(f"w/{name}")).with_name("*"))
+    if isinstance(expected, str):
+        with pytest.raises(QuickrollError, match=expected):
+            find_training_runs([Source(pattern)], watch=False)
+    else:
+        assert [list(run.checkpoints) for run in find_training_runs([Source(pattern)], watch=False)[0]] == [expected]
+
+
+def test_checkpoints_with_a_score_in_their_names_are_no_repeats_and_epochs_are_called_so(command):
+    for name, skill in (("epoch=9-val_loss=0.31", -1), ("epoch=10-val_loss=0.25", 1)):
+        policy = [f"--policy.skill={skill}", f"--policy.note={save(f'w/{name}.ckpt')}"]
+        command("eval", *COIN, *policy, "--eval.n_episodes=2", f"--output_dir=runs/{name}")
+    (line,) = figures(command("table", "--row=Ours=runs/*", "--format=csv"), "coin")
+    assert (line["value"], line["n_episodes"]) == ("100.0", "2")
+    assert quickroll.plot(rows={"Ours": "runs/*"}).axes[0].get_xlabel() == "Epoch"
+    assert named_step("n_step_3/step_500.pt").training != named_step("n_step_5/step_500.pt").training
+
+
+def test_a_measure_has_no_best_until_the_user_says_which_way_is_better(out):
+    def marks(**options):
+        table = quickroll.table(out / "*_seed-0/000500", metric="margin", **options)
+        return [line["mark"] for line in figures(table.csv())]
+
+    assert (marks(), marks(better="higher"), marks(better="lower")) == (["", ""], ["", "best"], ["best", ""])
+    assert (
+        "(step 500) was chosen"
+        in quickroll.table(out / "ours_seed-0", metric="margin", step="best", better="lower").csv()
+    )
+    with pytest.raises(QuickrollError, match="--better=lower"):
+        quickroll.table(out / "ours_seed-0", metric="margin", step="best")
+
+
+def test_runs_that_share_their_episodes_say_that_their_spread_is_too_small(command):
+    for name, seed in (("a/0", 0), ("a/1", 1), ("b/0", 0), ("b/1", 0)):
+        episodes = [{"episode_ix": i, "success": (seed + i) % 3 == 0, "seed": seed + i} for i in range(10)]
+        save(f"{name}/eval_info.json", json.dumps({"per_episode": episodes, "aggregated": {}}))
+    output = " ".join(command("table", "--row=A=a", "--row=B=b").split())
+    assert ("Seeds 0 and 1 share 9 of" in output, "Every run gave the same episodes in B" in output) == (True, True)
+
+
+def test_any_benchmarks_shortened_episodes_are_a_condition():
+    def is_said(cap):
+        options = {"n_episodes": 1, "video": "none", "use_async_envs": False, "max_episode_steps": cap}
+        run = quickroll.evaluate("random", {"type": "gym", "task": "CartPole-v1"}, output_dir=str(cap), **options)
+        return "cuts the episodes short" in str(run.conditions)
+
+    assert (is_said(200), is_said(500)) == (True, False)
 
 
 def test_a_sweep_guesses_neither_a_step_nor_the_flag_that_takes_the_checkpoint(command):

@@ -16,6 +16,7 @@ from quickroll.reports.table.finding import Entry, Training
 from quickroll.results.stats.gap import gap_interval, holds_zero
 from quickroll.results.stats.intervals import UNBOUNDED
 from quickroll.results.stats.outcomes import Outcomes, TaskScores
+from quickroll.results.stats.paired import pair
 
 
 def outcomes(*repeats, bounds=(0, 1)):
@@ -35,6 +36,16 @@ def test_the_band_holds_the_methods_score_over_new_seeds_and_new_starts(n_seeds,
         low, high = outcomes(*(luck < random.normal(0.5, spread, (n_seeds, 1)))).uncertainty.interval
         held += low <= 0.5 <= high
     assert held / 500 >= 0.93
+
+
+@pytest.mark.parametrize(("n_seeds", "spread", "n_starts"), [(3, 0.1, 50), (10, 0.15, 100), (5, 0.05, 500)])
+def test_equal_methods_whose_seeds_share_their_luck_are_told_apart_once_in_twenty(n_seeds, spread, n_starts):
+    random, held, alarms = np.random.default_rng(1), 0, 0
+    for _ in range(400):
+        pairs = pair(*(outcomes(*(random.random(n_starts) < random.normal(0.5, spread, (n_seeds, 1)))) for _ in "ab"))
+        held += holds_zero(pairs.interval)
+        alarms += pairs.p_value(0.05) < 0.05
+    assert (held / 400 >= 0.925, alarms / 400 <= 0.075) == (True, True)
 
 
 def curve(successes):

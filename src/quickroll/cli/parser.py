@@ -171,6 +171,7 @@ def _add_runs(command: Command, thing: str) -> None:
     command.repeated("--vary=NAME,NAME", "Compare the runs although they differ in these conditions.")
     command.flag("--all", bool, ALL)
     command.flag("--metric=NAME", str, "Show success, return, max reward, progress or another measure.")
+    command.flag("--better=WHICH", str, "Say whether a higher or a lower value of the --metric is better.")
     command.flag("--step=STEP", str, "Take each training run's last checkpoint, that of this step, or the best.")
     command.repeated("--rename=NAME=TEXT", "Show any name as this text, as in --rename libero_10=Long.")
     command.repeated("--latex=NAME=LATEX", r"Write any name as this LaTeX, as in --latex 'pi0=$\pi_0$'.")

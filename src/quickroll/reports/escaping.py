@@ -25,7 +25,26 @@ LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "†": r"$^\dagger$",
     "§": r"$^\S$",
     "‡": r"$^\ddagger$",
+    "—": "---",
+    "\N{LEFT SINGLE QUOTATION MARK}": "`",
+    "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+    "“": "``",
+    "”": "''",
+    "…": r"\ldots{}",
+    "×": r"$\times$",
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
+    "→": r"$\rightarrow$",
+    "°": r"$^\circ$",
 }
+GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
+LATEX |= {
+    unicodedata.lookup(f"greek {case} letter {name.replace('mb', 'm')}"): f"$\\{name}$"
+    for case, names in (("small", GREEK), ("capital", "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"))
+    for name in names.split()
+}
+LATEX |= {small: f"$_{n}$" for n, small in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+LATEX |= {small: f"$^{n}$" for n, small in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
 
 
 def escape_formula(cell: object) -> object:
@@ -40,7 +59,7 @@ def escape_markdown(text: str) -> str:
 
 
 def escape_latex(text: str) -> str:
-    """Plain LaTeX has no other alphabets, so their letters go by their code points."""
+    """Plain LaTeX has no alphabets but Latin and Greek, so other letters go by their code points."""
     letters = (
         letter for letter in unicodedata.normalize("NFD", " ".join(text.split())) if not unicodedata.combining(letter)
     )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from quickroll.interfaces.records import PROGRESS
 from quickroll.interfaces.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_AT_END, SUCCESS_ONCE, Scoring
@@ -12,6 +12,17 @@ from quickroll.results.stats.sequential import Estimate
 from quickroll.results.store.database import Score
 
 STORED_AS = {SUCCESS: "success", RETURN: "sum_reward", MAX_REWARD: "max_reward"}
+
+
+type Better = Literal["higher", "lower"]
+
+
+def sign_of(name: str, scoring: Scoring, better: Better | None) -> int | None:
+    """Return 1 if a higher value is better, -1 if a lower one is, and None if nobody has said. It may be a cost."""
+    if better:
+        return 1 if better == "higher" else -1
+    scores = (*STORED_AS, PROGRESS, SUCCESS_ONCE, SUCCESS_AT_END, scoring.headline, *scoring.columns)
+    return 1 if name in scores else None
 
 
 def is_a_part(measure: str) -> bool:

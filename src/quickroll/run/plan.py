@@ -108,7 +108,7 @@ class Plan:
             notices.append(warning(f"the simulators draw on the CPU, which is far slower. {reason}", "speed"))
         notices += [condition(text, "protocol") for text in self.benchmark.conditions()]
         cap = self.settings.eval.max_episode_steps
-        if cap and self.benchmark.lerobot_flags() and any(task.max_steps > cap for task in self.benchmark.tasks()):
+        if cap and any(task.max_steps > cap for task in self.benchmark.tasks()):
             notices.append(condition(f"--eval.max_episode_steps={cap} cuts the episodes short.", "protocol"))
         if rule := self.benchmark.how_success_is_read():
             notices.append(condition(rule, "success"))

@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from quickroll.interfaces.errors import QuickrollError
-from quickroll.reports.table.finding import STEP, matching_paths
+from quickroll.reports.table.finding import matching_paths
+from quickroll.reports.table.steps import NUMBER, named_step, step_number
 from quickroll.run.folders import folder_name
 from quickroll.settings.experiment import fingerprint
 
 EXAMPLE = "'runs/{method}/seed_{seed}/step_{step}.pt'"
 WILDCARD = re.compile(r"(\{\w*\}|\*\*/|\*|\?|\[[^/\]]+\])")
-PLACEHOLDERS = {"{method}": "[^/]+", "{seed}": "[^/]+", "{step}": r"(?<!\d)\d+"}
+PLACEHOLDERS = {"{method}": "[^/]+", "{seed}": "[^/]+", "{step}": rf"(?<!\d){NUMBER}"}
 MATCHES = {"**/": "(?:.*/)?", "*": "[^/]*"}
-LONE_NUMBER = re.compile(r"(?!.*(?:seed|run|trial|fold))\D*(\d+)\D*(?:\.\w+)?", re.IGNORECASE)
+LONE_NUMBER = re.compile(rf"(?!.*(?:seed|run|trial|fold))\D*(?<![a-z]\.[a-z])({NUMBER})\D*(?:\.\w+)?", re.IGNORECASE)
 
 
 class Source(NamedTuple):
@@ -52,6 +53,7 @@ class _Match(NamedTuple):
     others: list[str]  # What the other wildcards matched, apart from those beside the step.
     place: str  # The path without the name that holds the step.
     checkpoints: dict[int, Path]
+    form: str = ""  # The name that holds the step, without it. It is empty if the user said where the step is.
 
 
 def whole_checkpoints(folder: Path, training: bool) -> dict[int, Path]:
@@ -68,6 +70,7 @@ def whole_checkpoints(folder: Path, training: bool) -> dict[int, Path]:
 def find_training_runs(sources: Sequence[Source], watch: bool) -> tuple[list[TrainingRun], list[Path]]:
     """Also returns the matches that are left out, because they name no step."""
     runs: dict[tuple[str, str, str], TrainingRun] = {}
+    firsts: dict[tuple[str, str, str], _Match] = {}
     stepless, may_be_several = [], False
     for source in sources:
         matches = list(_matches(source.pattern, watch))
@@ -81,13 +84,19 @@ def find_training_runs(sources: Sequence[Source], watch: bool) -> tuple[list[Tra
             method, seed, name = _names(source, match, is_alone=len(sources) == 1)
             may_be_several |= bool(source.row or match.others or match.given.keys() - {"step"})
             is_lerobots = match.path not in match.checkpoints.values()
-            run = runs.setdefault((match.place, method, seed), TrainingRun(method, seed, name, {}, is_lerobots))
+            key = source.pattern if seed else match.place, method, seed  # A seed that was resumed has several folders.
+            run = runs.setdefault(key, TrainingRun(method, seed, name, {}, is_lerobots))
             for step, path in match.checkpoints.items():
                 if (other := run.checkpoints.setdefault(step, path)) != path:
                     raise QuickrollError(
                         f"{other} and {path} would both be step {step} of one training run. Narrow the pattern, or "
                         f"say what tells them apart, as in {EXAMPLE}."
                     )
+            if (first := firsts.setdefault(key, match)).form != match.form:
+                raise QuickrollError(
+                    f"{first.path} and {match.path} differ in more than a step, so they may not be of one training "
+                    f"run. Narrow the pattern, or say where the step is, as in {EXAMPLE}."
+                )
     names = [run.name.casefold() for run in runs.values()]
     for key, run in runs.items():
         if len(runs) == 1 and not may_be_several:
@@ -105,7 +114,7 @@ def _names(source: Source, match: _Match, is_alone: bool) -> tuple[str, str, str
     stem = ([] if match.others else [Path(start).resolve().name]) if is_alone else [start]
     method = named or "/".join(filter(None, [*stem, *match.others]))
     apart = (match.others or ([] if match.given.keys() - {"step"} else [Path(match.place).name])) if named else []
-    words = "_".join([method, *apart, *([f"seed-{seed}"] if seed else [])])
+    words = "_".join([method, *([f"seed-{seed}"] if seed else apart)])
     name = folder_name(words)
     return method, seed, name if len(words.encode()) <= 50 else f"{name}_{fingerprint(words)[:6]}"
 
@@ -143,16 +152,18 @@ def _read(path: Path, found: re.Match[str], wildcards: list[str], watch: bool) -
     start, end = text.rfind("/", 0, span[0]) + 1, (text + "/").index("/", span[1])
     others = [found[group].strip("/") for group in plain if not start <= found.start(group) <= end]
     rest = text[end:].removesuffix("/pretrained_model")
-    return _Match(path, given, others, (text[:start].rstrip("/") or ".") + rest, {int(text[slice(*span)]): path})
+    named = named_step(text[start:end])
+    form = "" if "step" in given else named.training if named else f"{text[start : span[0]]}*{text[span[1] : end]}"
+    place = (text[:start].rstrip("/") or ".") + rest
+    return _Match(path, given, others, place, {step_number(text[slice(*span)]): path}, form)
 
 
 def _step_in(text: str, found: re.Match[str], plain: list[int]) -> tuple[int, int] | None:
     """Find a number that is called a step, or else the only number of the last name that has a wildcard."""
-    if called := list(STEP.finditer(f"/{text}")):
-        start, end = called[-1].span(called[-1].lastindex or 0)
-        return start - 1, end - 1
-    if found.lastindex and not plain:
-        return None
     start = text.rfind("/", 0, found.start(plain[-1]) if plain else len(text)) + 1
-    lone = LONE_NUMBER.fullmatch(text, start, (text + "/").index("/", start))
-    return lone.span(1) if lone else None
+    lone = LONE_NUMBER.fullmatch(text, start, (text + "/").index("/", start)) if plain or not found.lastindex else None
+    if not (called := named_step(f"/{text}")):
+        return lone.span(1) if lone else None
+    if lone and called.span[1] <= start and step_number(lone[1]) != called.step:
+        raise QuickrollError(f"The step of {text} may be {called.step} or {lone[1]}. Say which, as in {EXAMPLE}.")
+    return called.span[0] - 1, called.span[1] - 1

@@ -17,7 +17,7 @@ from quickroll.reports.table.finding import Entry
 from quickroll.reports.table.formats import PLURALS, span
 from quickroll.reports.table.names import Names, plain, require_distinct
 from quickroll.reports.table.rows import Row, checkpoint_notes, row_author_notes, row_notes, rows_of
-from quickroll.results.metrics import Metric
+from quickroll.results.metrics import Better, Metric
 from quickroll.results.stats.intervals import Interval
 from quickroll.settings.flags import as_typed, flag_name, flatten
 
@@ -35,6 +35,7 @@ class PlotOptions:
     panels: bool = False
     by: By | None = None
     metric: str | None = None
+    better: Better | None = None
     step: str | None = None
     training_seeds: bool = False
     band: Literal["interval", "sd", "none"] = "interval"
@@ -102,7 +103,7 @@ def make_plot(entries: Sequence[Entry], options: PlotOptions, varied: Collection
     if options.step and names_checkpoint:
         raise QuickrollError(f"--step chooses one checkpoint, and this plot is against {x}. Drop it, or change --x.")
     if options.step or (not names_checkpoint and _has_several_steps(entries)):
-        entries = at_step(entries, options.step or "last", metric_name)
+        entries = at_step(entries, options.step or "last", metric_name, options.better)
     for _, _, conditions in unchosen_differences(entries, {*varied, x}):
         raise QuickrollError(f"These runs differ in {in_words(conditions)}. {how_to_vary(conditions)}")
 
@@ -114,7 +115,8 @@ def make_plot(entries: Sequence[Entry], options: PlotOptions, varied: Collection
             f"{MOST_PANELS}. Give fewer runs, or make several of them one method with --row."
         )
     metric = runs[0].metric(metric_name) if metric_name else runs[0].headline
-    x_title = "Training step" if x == STEP else x.rpartition(".")[2]
+    in_epochs = all(entry.counts_epochs for entry in entries if entry.checkpoint)
+    x_title = x.rpartition(".")[2] if x != STEP else "Epoch" if in_epochs else "Training step"
     y_title = metric.title + (" (%)" if metric.in_percent else "")
     known = [*curves, *(column.name for column in columns), x_title, y_title, metric.title]
     names = Names(known, options.rename, options.latex)

@@ -12,13 +12,17 @@ from quickroll.interfaces.records import Task, start_of
 from quickroll.reports.columns import columns_of, outcomes_in
 from quickroll.reports.labels import distinct_parts
 from quickroll.reports.table.finding import Entry
+from quickroll.results.metrics import Better, sign_of
 from quickroll.results.stats.ranking import highest
 from quickroll.results.summary import Summary
 
 CHOOSING, REPORTING = 0, 1
+HOW_TO_RANK = "Pass --better=higher or --better=lower."
 
 
-def at_step(entries: Sequence[Entry], step: str, metric: str | None = None) -> list[Entry]:
+def at_step(
+    entries: Sequence[Entry], step: str, metric: str | None = None, better: Better | None = None
+) -> list[Entry]:
     """Keep one checkpoint of each training run. Runs that are of no checkpoint all stay."""
     step = step.strip().lower()
     if step not in ("last", "best") and not step.isdecimal():
@@ -42,7 +46,7 @@ def at_step(entries: Sequence[Entry], step: str, metric: str | None = None) -> l
             continue
         name = names[first.checkpoint.training]
         if step == "best":
-            chosen = _best(curve, metric)
+            chosen = _best(curve, metric, better)
         elif not (chosen := curve.get(max(curve) if step == "last" else int(step), [])):
             steps = listed(list(map(str, sorted(curve))))
             raise QuickrollError(f"{name} was not scored at step {int(step)}, but at {steps}. Choose another --step.")
@@ -54,13 +58,15 @@ def training_names(trainings: Sequence[str]) -> list[str]:
     return distinct_parts([training.removesuffix("/checkpoints/*") for training in trainings])
 
 
-def _best(curve: dict[int, list[Entry]], metric: str | None) -> list[Entry]:
+def _best(curve: dict[int, list[Entry]], metric: str | None, better: Better | None) -> list[Entry]:
     """The highest of many scores is partly lucky. So half of the starts choose, and only the others are reported."""
     steps, figures = sorted(curve), []
     for step in steps:
         runs = [half_of(entry.run, CHOOSING) for entry in curve[step]]
         ranked_by = runs[0].metric(metric) if metric else runs[0].headline
-        figures.append(outcomes_in(columns_of(runs)[-1], [[run] for run in runs], ranked_by))
+        if not (sign := sign_of(ranked_by.name, runs[0].request.scoring, better)):
+            raise QuickrollError(f"--step=best must know which {ranked_by.name} is better. {HOW_TO_RANK}")
+        figures.append(outcomes_in(columns_of(runs)[-1], [[run] for run in runs], ranked_by).times(sign))
     if (place := highest(figures)) is None:
         raise QuickrollError(
             f"The checkpoints beside {curve[steps[0]][0].run.run.folder} have no finished episode in common to choose "

@@ -14,13 +14,13 @@ from quickroll.reports.comparability import how_to_vary, in_words, unchosen_diff
 from quickroll.reports.labels import label_of
 from quickroll.reports.layout import Mark
 from quickroll.reports.published import Cited, Published, read_published
-from quickroll.reports.table.checkpoints import at_step
+from quickroll.reports.table.checkpoints import HOW_TO_RANK, at_step
 from quickroll.reports.table.finding import Entry
 from quickroll.reports.table.names import Names, checked_latex, plain, require_distinct
 from quickroll.reports.table.naming import name_rows
 from quickroll.reports.table.notes import author_notes_of, ranking_note, table_notes
 from quickroll.reports.table.rows import Row, rows_of
-from quickroll.results.metrics import STORED_AS, Metric
+from quickroll.results.metrics import STORED_AS, Better, Metric, sign_of
 from quickroll.results.stats.intervals import ALPHA
 from quickroll.results.stats.outcomes import Outcomes
 from quickroll.results.stats.paired import pair
@@ -37,6 +37,7 @@ class TableOptions:
 
     by: By | None = None
     metric: str | None = None
+    better: Better | None = None
     baseline: str | None = None
     training_seeds: bool = False  # The policies of a row were trained separately, which no folder can show.
     step: str | None = None
@@ -111,7 +112,7 @@ def paper_table(
 ) -> PaperTable:
     """`varied` are the conditions across which the user means to rank."""
     metric = options.metric and metric_named(options.metric, [entry.run for entry in entries])
-    rows = rows_of(at_step(entries, options.step, metric) if options.step else entries)
+    rows = rows_of(at_step(entries, options.step, metric, options.better) if options.step else entries)
     runs = [run for row in rows for run in row.runs]
     columns, labels = columns_of(runs, options.by), name_rows(rows)
     if len(columns) > MOST_COLUMNS:
@@ -223,7 +224,14 @@ def _fill(
         if is_ranked and conflicts:
             unranked[column.name] = [name for _, _, names in conflicts for name in names]
         elif is_ranked:
-            notes += ranking_note(_mark(list(figures.values())), column.name)
+            line, figure = next(iter(figures.items()))
+            scoring = next(run for run in line.row.runs if run in shown).request.scoring
+            if sign := sign_of(figure.metric.name, scoring, options.better):
+                notes += ranking_note(_mark(list(figures.values()), sign), column.name)
+            else:
+                author_notes.append(
+                    f"No best is named, since nothing says which {figure.metric.name} is better. {HOW_TO_RANK}"
+                )
         if baseline in figures:
             apart = {frozenset(conflict[:2]) for conflict in conflicts}
             others = [
@@ -236,7 +244,7 @@ def _fill(
         notes.append(f"No best is named{where}, because the runs differ in {in_words(differing)}.")
         author_notes.append(how_to_vary(differing))
     notes += [f"{line.label} has no finished episode with this metric." for line in lines if not line.figures]
-    return list(dict.fromkeys(notes)), author_notes
+    return list(dict.fromkeys(notes)), list(dict.fromkeys(author_notes))
 
 
 def figure_of(row: Row, column: Column, options: TableOptions = TableOptions()) -> Figure | None:
@@ -257,8 +265,8 @@ def figure_of(row: Row, column: Column, options: TableOptions = TableOptions()) 
     return Figure(replace(metric, decimals=options.decimals), outcomes, any(run.sample for run in runs), kind, means)
 
 
-def _mark(figures: list[Figure]) -> Ranking:
-    ranking = rank([figure.outcomes for figure in figures])
+def _mark(figures: list[Figure], sign: int) -> Ranking:
+    ranking = rank([figure.outcomes.times(sign) for figure in figures])
     for place in ranking.best:
         figures[place].mark = "best"
     for place in ranking.tied:

@@ -15,6 +15,7 @@ from quickroll.interfaces.errors import QuickrollError, unknown
 from quickroll.interfaces.notices import count
 from quickroll.process.files import read_at_most, write_whole
 from quickroll.reports.imported import EVAL_INFO, ImportedRun, import_run
+from quickroll.reports.table.steps import named_step
 from quickroll.results.store.folder import read_folders, store_paths
 from quickroll.results.store.study_file import MAX_BYTES, STUDY_FILE, Cell, StudyFile, read_study
 from quickroll.results.summary import Summary
@@ -23,11 +24,6 @@ from quickroll.settings.decoding import as_path
 from quickroll.settings.flags import as_typed, split_values
 from quickroll.settings.options import SETTING_FLAG
 
-# A number that says how far training had got, near the end of a path. A bare one may be a seed.
-STEP = re.compile(
-    r"(?:(?<=/checkpoints/)(\d{6,})(?=/|$)|(?<![a-z])(?:checkpoint-|(?:step|epoch|iter|iteration)[-_=]?)(\d+)"
-    r"|(?<![a-z\d])(\d+)_steps)(?=[^/]*(?:/[^/]*)?$)"
-)
 TRAINING_FILE = "training_run.json"
 # A shell's `out/*` brings these along.
 BESIDE_THE_RUNS = (STUDY_FILE, TRAINING_FILE, "study.html", "sweep.json", "sweep.png")
@@ -100,17 +96,26 @@ class Entry:
     @cached_property
     def checkpoint(self) -> Checkpoint | None:
         """The training run, the step and which weights, if the run is on a curve or their path names the step."""
-        run, flags = self.run.run, self.run.flags()
-        folder = run.folder.resolve()
-        named = (flags.get(f"policy.{name}") for name in ("path", *run.experiment["policy"].get("named_files", ())))
-        paths = [os.path.normpath(str(one)) for one in (*run.facts.get("policy_flags", {}).values(), *named) if one]
+        folder = self.run.run.folder.resolve()
         is_on_a_curve = folder.name.isdecimal() and (folder.parent / "sweep.json").exists()
         if self.training and folder.name.isdecimal():
             return Checkpoint(str(folder.parent), int(folder.name))
-        for path, is_lerobots, weights in (path.partition("/pretrained_model") for path in paths):
-            if (is_lerobots or not is_on_a_curve) and (steps := STEP.findall(path)):
-                return Checkpoint(STEP.sub("*", path), int("".join(steps[-1])), weights)
+        for path, is_lerobots, weights in (path.partition("/pretrained_model") for path in self._paths):
+            if (is_lerobots or not is_on_a_curve) and (named := named_step(path)):
+                return Checkpoint(named.training, named.step, weights)
         return Checkpoint(str(folder.parent), int(folder.name)) if is_on_a_curve else None
+
+    @property
+    def counts_epochs(self) -> bool:
+        """Whether its checkpoint's name calls the step an epoch."""
+        named = filter(None, map(named_step, self._paths))
+        return any(one.is_epoch and self.checkpoint and one.step == self.checkpoint.step for one in named)
+
+    @property
+    def _paths(self) -> list[str]:
+        run, flags = self.run.run, self.run.flags()
+        named = (flags.get(f"policy.{name}") for name in ("path", *run.experiment["policy"].get("named_files", ())))
+        return [os.path.normpath(str(one)) for one in (*run.facts.get("policy_flags", {}).values(), *named) if one]
 
     @cached_property
     def is_outdated(self) -> bool:

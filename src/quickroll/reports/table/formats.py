@@ -81,7 +81,7 @@ def legend(table: PaperTable, best: str = "Bold") -> list[str]:
     marks = {one.mark for line in table.lines for title, one in line.figures.items() if title in table.shown} - {""}
     sentences, corrections = [], []
     if marks:
-        sentences.append(f"{best}: the best.")
+        sentences.append(f"{best}: the best{', which is the lowest' if table.options.better == 'lower' else ''}.")
     if "tied" in marks:
         sentences.append(f"{TIED} Not significantly worse than any other row.")
     if marks:

@@ -202,11 +202,14 @@ def checkpoint_notes(rows: Sequence[tuple[Row, str]]) -> list[str]:
 
 def _seed_notes(row: Row, label: str) -> list[str]:
     repeats = row.repeats
-    if len(repeats) < 2 or row.across_policies:
+    if len(repeats) < 2:
         return []
     by_seed = [{key: outcome for run in runs for key, outcome in _episodes(run).items()} for runs in repeats]
     if by_seed[0] and all(one == by_seed[0] for one in by_seed):
-        return [f"Every seed gave the same episodes in {label}, so its spread over seeds says nothing."]
+        kind, over = (row.repeat_kind, "them") if row.across_policies else ("seed", "seeds")
+        return [f"Every {kind} gave the same episodes in {label}, so its spread over {over} says nothing."]
+    if row.across_policies and (row.repeat_kind != "run" or len(row.seeds) < 2):  # Runs may be of one policy.
+        return []
     if any(task.init_states for task in row.runs[0].request.tasks):
         return ["The seeds share their init states, so the tests and intervals count each init state once."]
     most = max(run.request.n_episodes for run in row.runs)

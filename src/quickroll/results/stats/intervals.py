@@ -4,8 +4,6 @@ import math
 from statistics import NormalDist
 from typing import NamedTuple
 
-import numpy as np
-
 from quickroll.interfaces.records import Array
 
 type Interval = tuple[float, float]
@@ -86,9 +84,3 @@ def student_interval(mean: float, variance: float, freedom: float) -> Interval:
 def joint_interval(mean: float, one: Interval, other: Interval) -> Interval:
     """For a mean with two independent errors, from the interval that each would give alone. This is Newcombe's rule."""
     return mean - math.hypot(mean - one[0], mean - other[0]), mean + math.hypot(one[1] - mean, other[1] - mean)
-
-
-def widest(one: Interval, other: Interval, bounds: Interval) -> Interval:
-    """The smallest interval within `bounds` that holds both."""
-    low, high = np.clip([min(one[0], other[0]), max(one[1], other[1])], *bounds)
-    return float(low), float(high)

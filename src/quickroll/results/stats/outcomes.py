@@ -113,6 +113,11 @@ class Outcomes:
     def at_best(self) -> "Outcomes":
         return self._filled(self.bounds[1])
 
+    def times(self, sign: int) -> "Outcomes":
+        """With -1, whatever looks for the highest score finds the lowest."""
+        low, high = sorted(sign * end for end in self.bounds)
+        return self if sign == 1 else replace(self, scores=-self.scores, bounds=(low, high))
+
     def _filled(self, score: float) -> "Outcomes":
         return replace(self, scores=np.where(np.isnan(self.scores), score, self.scores)) if self.missing else self
 

@@ -14,11 +14,11 @@ from quickroll.results.stats.intervals import (
     Interval,
     Uncertainty,
     Z,
+    joint_interval,
     mean_interval,
     standard_deviation,
     standard_error,
     student_interval,
-    widest,
 )
 from quickroll.results.stats.outcomes import Outcomes
 
@@ -53,7 +53,10 @@ class Pairs:
         interval = mean_interval(self.weights, self.second - self.first, (-span, span), padding=1)
         if self.repeats is None:
             return interval
-        return widest(interval, student_interval(self.difference, *_welch(*self.repeats)), (-span, span))
+        # The policies share their starts, so their spread holds none of the luck of those. The two errors add.
+        across = student_interval(self.difference, *_welch(*self.repeats))
+        low, high = joint_interval(self.difference, interval, across)
+        return max(low, -span), min(high, span)
 
     @property
     def uncertainty(self) -> Uncertainty:
@@ -64,7 +67,7 @@ class Pairs:
         differences = self.second - self.first
         error = standard_error(self.weights, differences)
         if self.repeats:
-            error = max(error or 0, math.sqrt(_welch(*self.repeats)[0]))
+            error = math.hypot(error or 0, math.sqrt(_welch(*self.repeats)[0]))
         return Uncertainty(None, standard_deviation(self.weights, differences), error)
 
     def is_shown_below(self, difference: float) -> bool:
@@ -77,15 +80,12 @@ class Pairs:
 
     def p_value(self, of_interest: float = 1) -> float:
         """Two-sided. A p-value above `of_interest` may be given as any value above it, which is quicker."""
-        from scipy.special import stdtr
-
         paired = sign_flip(self.weights * (self.second - self.first), of_interest)
-        if self.repeats is None:
+        if self.repeats is None or paired > of_interest:
             return paired
         variance, freedom = _welch(*self.repeats)
-        return (
-            max(paired, 2 * float(stdtr(freedom, -abs(self.difference) / math.sqrt(variance)))) if variance else paired
-        )
+        error = standard_error(self.weights, self.second - self.first) or 0
+        return max(paired, _joint_p_value(self.difference, error, variance, freedom)) if variance else paired
 
 
 def pair(first: Outcomes, second: Outcomes) -> Pairs:
@@ -112,6 +112,19 @@ def _welch(one: Array, other: Array) -> tuple[float, float]:
     shares = np.array([side.var(ddof=1) / len(side) for side in several])
     spread = float(shares**2 @ [1 / (len(side) - 1) for side in several])
     return float(shares.sum()), float(shares.sum()) ** 2 / spread if spread else 1
+
+
+def _joint_p_value(difference: float, error: float, variance: float, freedom: float) -> float:
+    """The level at which the starts' normal interval and Student's across policies, in quadrature, reach zero."""
+    from scipy.special import ndtri, stdtr
+
+    low, high = 0.0, abs(difference) / math.sqrt(variance)  # Student's quantile at that level.
+    for _ in range(60):
+        middle = (low + high) / 2
+        normal = -float(ndtri(max(stdtr(freedom, -middle), 1e-300)))
+        is_short = math.hypot(normal * error, middle * math.sqrt(variance)) < abs(difference)
+        low, high = (middle, high) if is_short else (low, middle)
+    return 2 * float(stdtr(freedom, -low))
 
 
 def sign_flip(differences: Array, of_interest: float = 1) -> float:
