@@ -162,6 +162,21 @@ def test_a_departure_from_a_protocol_is_a_condition():
     ]
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"control_mode": "absolute"},
+        {"instruction": "open it"},
+        {"protocol": "groot", "observation_height": 128},
+        {"protocol": "groot", "episode_length": 500},
+    ],
+)
+def test_so_is_each_flag_that_changes_the_actions_the_prompts_or_groots_loop(flags):
+    *_, changed = flags
+    assert f"--env.{changed}" in " ".join(RoboCasa(task="drawers", **flags).conditions())
+    assert "--env." not in " ".join(RoboCasa(protocol="groot", episode_length=720, observation_height=512).conditions())
+
+
 @pytest.mark.parametrize("task", ["all", "Doors, open_drawer", "doors,drawers", "pick and place", "knobs,buttons"])
 def test_robocasas_last_mean_is_over_all_of_a_runs_tasks(task):
     benchmark = RoboCasa(task=task)

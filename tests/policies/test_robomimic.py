@@ -14,7 +14,7 @@ import pytest
 from bench.standins import ROOT
 from quickroll import QuickrollError
 from quickroll.benchmarks.registry import open_benchmark
-from quickroll.policies.python.portable.robomimic import SIDE_BY_SIDE
+from quickroll.policies.python.portable.robomimic import SIDE_BY_SIDE, RobomimicPolicy
 from quickroll.process.guest import Guest, guest_command
 from tests.support.guests import GUESTS
 from tests.support.processes import require
@@ -73,6 +73,16 @@ def test_so_do_other_kinds(python, ask, train, algorithm, more):
     path = train(algorithm, 1, 4, more)
     run, _ = evaluate_noting({"path": path}, {"python": python}, n_episodes=2, workers=1 if more else 2)
     assert_equal(run, ask("rollouts", path, [1000, 1001]))
+
+
+def test_frames_of_another_size_are_refused():
+    policy = object.__new__(RobomimicPolicy)
+    policy._shapes = {"all_shapes": {"image": [3, 84, 96]}}
+    for shape in ((3, 84, 96), (84, 96, 3), (10, 3, 84, 96), (2, 84, 96, 3)):
+        policy.require_fit({"image": np.zeros(shape)}, [])
+    for shape in ((3, 128, 128), (96, 84, 3), (10, 3, 96, 84), (84, 96)):
+        with pytest.raises(QuickrollError, match=r"image of shape \(3, 84, 96\)"):
+            policy.require_fit({"image": np.zeros(shape)}, [])
 
 
 @pytest.mark.parametrize("algorithm", SIDE_BY_SIDE)

@@ -94,4 +94,9 @@ class RoboCasa(Robosuite):
         return replace(super().scoring(), means=MEANS | whole)
 
     def conditions(self) -> list[str]:
-        return ([AS_GROOT] if self.protocol == "groot" else []) + super().conditions()
+        if self.protocol != "groot":
+            return super().conditions()
+        own = {"episode_length": GROOT_STEPS, "observation_height": GROOT_PIXELS, "observation_width": GROOT_PIXELS}
+        flags = [f"--env.{name}" for name, value in own.items() if getattr(self, name) not in (None, value)]
+        departure = [f"This run departs from --env.protocol=groot by {' and '.join(flags)}."] if flags else []
+        return [AS_GROOT, *departure, *super().conditions()]

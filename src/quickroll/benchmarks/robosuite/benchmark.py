@@ -196,6 +196,8 @@ class Robosuite(GuestBenchmark):
             for task in other[:1]
         ]
         flags = [f"--env.{name}" for name in ("robot", "controller") if getattr(self, name).strip()]
+        flags += ["--env.control_mode"] if self.control_mode == "absolute" else []
+        flags += ["--env.instruction"] if self.instruction and self.shared_setup.get("has_scenes") else []
         flags += [f"--env.kwargs.{name}" for name in self.kwargs]
         if flags:
             found.append(f"The environment is {self.protocol_of}'s, but for {' and '.join(flags)}.")

@@ -6,6 +6,8 @@ import copy
 import importlib
 from typing import Any
 
+import numpy as np
+
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.policies.python.portable.known import Known
 
@@ -29,6 +31,14 @@ class RobomimicPolicy(Known):
                 f"The checkpoint reads {key}, and its environment gives only {', '.join(observation)}. Drop the --env "
                 "flags that change it, and use the version of robosuite that its data set was made on."
             )
+        for key, shape in self._shapes["all_shapes"].items():  # A network may crop or pool a frame of any size.
+            due, given = tuple(shape), np.shape(observation[key])
+            given = given[max(0, len(given) - len(due)) :]  # Stacked frames come first.
+            if given not in (due, due[1:] + due[:1]):  # Later versions move the channels in the policy.
+                raise QuickrollError(
+                    f"The checkpoint reads {key} of shape {due}, and its environment gives {given}. Drop the --env "
+                    "flags that change it, and use the version of robosuite that its data set was made on."
+                )
 
     def start(self, seed: int) -> Any:
         if not self.is_exact:
