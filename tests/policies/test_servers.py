@@ -5,7 +5,9 @@ import io
 import itertools
 import pickle
 import time
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgpack
 import numpy as np
@@ -14,7 +16,9 @@ import pytest
 import quickroll
 from bench.groot_loop import plan_for
 from quickroll import QuickrollError
+from quickroll.benchmarks.libero_plus.benchmark import LiberoPlus
 from quickroll.benchmarks.pusht import PushT
+from quickroll.benchmarks.registry import open_benchmark
 from quickroll.interfaces.errors import CallError, LostError
 from quickroll.interfaces.runner import Abort
 from quickroll.policies.servers import server as transport
@@ -25,6 +29,7 @@ from quickroll.run.implied import with_implied_flags
 from quickroll.settings.options import Settings
 from tests.support.policy_servers import (
     AXES,
+    BENCHMARKS,
     LANGUAGE,
     Asker,
     Groot,
@@ -295,6 +300,58 @@ def test_a_restart_of_groots_server_stops_the_run_unless_the_user_vouches_for_it
     with contextlib.nullcontext() if resume else pytest.raises(QuickrollError, match="may have come back with other"):
         np.testing.assert_array_equal(ask(), before)
     assert len(server.batches) == 1 + resume
+
+
+def test_a_server_that_comes_back_as_another_model_stops_even_a_run_that_may_resume(own):
+    groot = own(Groot())
+    ask = own(Asker(groot.flags, resume=True))
+    ask()
+    groot.close()
+    groot.steps = {"action": [0, 1]}
+    groot.start()
+    with pytest.raises(QuickrollError, match=r"now holds another model, since what it says of its action has changed"):
+        ask()
+    assert len(groot.batches) == 1
+
+    starvla = own(StarVla(ckpt_path="steps_100.pt"))
+    ask = own(Asker(starvla.flags, resume=True))
+    ask()
+    starvla.greeting = starvla.greeting | {"ckpt_path": "steps_200.pt"}
+    starvla.connection.close()
+    with pytest.raises(QuickrollError, match="what it says of its ckpt_path has changed"):
+        ask()
+    assert len(starvla.requests) == 1
+
+
+def test_starvlas_frames_on_libero_plus_are_resized_by_area(own):
+    cv2, server = pytest.importorskip("cv2"), own(StarVla())
+    benchmark = object.__new__(LiberoPlus)  # Its tasks need assets.
+    vars(benchmark).update(vars(BENCHMARKS["libero"]), tasks=BENCHMARKS["libero"].tasks)
+    own(Asker(server.flags, benchmark=benchmark))()
+    frame = np.ascontiguousarray(made_up("libero", 0)["pixels/image"][::-1, ::-1])
+    due = cv2.resize(frame, (224, 224), interpolation=cv2.INTER_AREA)
+    np.testing.assert_array_equal(server.requests[0]["examples"][0]["image"][0], due)
+
+
+@pytest.mark.parametrize("mode", ["relative", "absolute"])
+def test_actions_that_are_read_otherwise_than_by_the_servers_client_are_marked(own, mode):
+    benchmark = open_benchmark({"type": "libero", "task_ids": [0], "protocol": "groot", "control_mode": mode})
+    notes = own(Asker(own(Groot()).flags, benchmark=benchmark)).notes
+    assert ("--env.control_mode=relative does, and this run does not" in notes) == (mode == "absolute")
+    calvin = replace(BENCHMARKS["calvin"], control_mode=mode)
+    assert ("this run does not" in own(Asker(own(StarVla()).flags, "calvin", calvin)).notes) == (mode == "absolute")
+
+
+def test_starvla_cuts_no_long_task_of_robocasa365_short(own):
+    server, task = own(StarVla()), SimpleNamespace(text="cook", name="composite")
+    implied = RemoteSource(server.flags, {}).env_flags("robocasa", print)
+    assert implied == {"split": "target"}
+    example = {"pixels/robot0_agentview_left": np.zeros((8, 8, 3), np.uint8), "agent_pos": np.zeros(16)}
+    for limit in (None, 500):
+        flags = {"type": "robocasa", "episode_length": limit} | implied
+        benchmark = SimpleNamespace(lerobot_flags=flags.copy, tasks=lambda: [task])
+        notes = own(Asker(server.flags, "", benchmark, example, 12)).notes
+        assert ("RoboCasa's own step limit" in notes) == (limit is None)
 
 
 def test_groots_silence_costs_one_attempt_and_its_absence_the_run(own):

@@ -95,7 +95,10 @@ class RemoteSource(PolicySource):
         )
         policy.path = f"on the server at {server.address}, {pace}"
         said = policy.said if isinstance(policy, VlaEvalPolicy | vllm_omni.VllmOmniPolicy) else {}
-        if own := self._env_flags(env_type(context.benchmark), said):
+        own = self._env_flags(env_type(context.benchmark), said)
+        if (own or self.batches) and getattr(context.benchmark, "control_mode", None) == "absolute":
+            own["control_mode"] = "relative"  # No protocol sets it, and every client relies on it.
+        if own:
             context.notify(_on_the_protocol(own, context.benchmark))
         context.notify(Notice("The server draws its own noise, so episodes may not repeat exactly.", "repeatability"))
         return policy

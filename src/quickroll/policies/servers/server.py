@@ -41,6 +41,7 @@ SILENT_SECONDS = 2
 PROBE_SECONDS = 1
 KEEP_ALIVE_SECONDS = 20  # Gateways close a connection that is idle for long.
 SILENT_EPISODES = 3  # If this many get no answer, and no other does meanwhile, the server is at fault.
+SELF_DESCRIBING = ("groot", "starvla", "vllm-omni")  # Their greetings depend only on the model that they hold.
 AGAIN = "Then run the command again, with --resume=true to keep any episodes that its folder holds."
 
 
@@ -61,6 +62,7 @@ class Server:
         self._sentinel: Connection | None = None
         self.address = without_credentials(settings.url)
         self._was_lost = False
+        self._first_said: dict[Any, str] | None = None
         self._unanswered: list[Key] = []  # The episodes of each request that got no answer, since the last that did.
 
     def connect[T](self, greet: Callable[[Connection], T]) -> tuple[Connection, T]:
@@ -70,6 +72,8 @@ class Server:
             connection = self._websocket(self.settings.websocket_url(), self.patience)
         try:
             greeting = greet(connection)
+            if self.settings.protocol in SELF_DESCRIBING and isinstance(greeting, Mapping):
+                self._require_same_model(greeting)
             self._require_same_process()
             return connection, greeting
         except BaseException as error:
@@ -130,6 +134,17 @@ class Server:
             connection.close()
         else:
             self._sentinel = connection
+
+    def _require_same_model(self, greeting: Mapping[Any, Any]) -> None:
+        """--resume=true vouches for a server only as long as the server does not say otherwise."""
+        said = {key: repr(value) for key, value in greeting.items()}
+        self._first_said = first = said if self._first_said is None else self._first_said
+        if changed := sorted({str(key) for key, _ in said.items() ^ first.items()}):
+            raise QuickrollError(
+                f"The policy server at {self.address} now holds another model, since what it says of its "
+                f"{', '.join(changed)[:200]} has changed. The finished episodes are stored. Serve the first model "
+                "again and continue with --resume=true, or score this one in another --output_dir."
+            )
 
     def _require_same_process(self) -> None:
         if not self._may_be_another():

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from quickroll.bridge.results import LIBEROS
 from quickroll.interfaces.errors import CallError, QuickrollError
-from quickroll.interfaces.notices import Notice
+from quickroll.interfaces.notices import Notice, condition
 from quickroll.interfaces.observations import feature_name, prompt_of
 from quickroll.interfaces.records import Array, EnvSpec, Needs, Observation
 from quickroll.interfaces.runner import ActionRequest, LoadContext
@@ -24,8 +24,12 @@ SAMPLING = {"do_sample": False, "use_ddim": True, "num_ddim_steps": 10}
 ENV_FLAGS: dict[str, dict[str, Any]] = {
     **{kind: {"protocol": "starvla"} for kind in (*LIBEROS, "simpler")},
     "calvin": {},
-    "robocasa": {"split": "target", "episode_length": 500},
+    "robocasa": {"split": "target"},
 }
+OWN_LIMITS = (
+    "Each task has RoboCasa's own step limit. starVLA's loop takes one limit for all tasks, by default the 500 steps "
+    "that it means for atomic tasks, as --env.episode_length=500 does."
+)
 
 
 class StarVlaClient(ABC):
@@ -47,9 +51,13 @@ class StarVlaClient(ABC):
 class _Libero(StarVlaClient):
     def __init__(self, benchmark: Benchmark, sample: EnvSpec) -> None:
         self.cameras, self._is_raw = clients.both_libero_cameras(benchmark, sample), gives_raw_libero(benchmark, sample)
+        self._is_plus = (
+            clients.env_type(benchmark) == "libero_plus"
+        )  # Its client for that one resizes as the others do.
 
     def frame(self, frame: Array, size: clients.Size) -> Array:
-        return clients.resize(frame[::-1, ::-1] if self._is_raw else frame, size)
+        frame = frame[::-1, ::-1] if self._is_raw else frame
+        return super().frame(frame, size) if self._is_plus else clients.resize(frame, size)
 
     def convert(self, plan: Array, memory: dict[str, Any]) -> Array:
         actions = plan.astype(np.float32)
@@ -145,6 +153,9 @@ class StarVlaPolicy(BatchedPolicy):
         names, (height, width) = ", ".join(map(feature_name, self._client.cameras)), self._size
         context.notify(Notice(f"The server gets {names} at {height}×{width}, in that order."))
         context.notify(Notice(f"n_action_steps: {self.actions_per_call}"))
+        used = context.benchmark.lerobot_flags() if isinstance(self._client, _RoboCasa365) else None
+        if used and not used.get("episode_length"):
+            context.notify(condition(OWN_LIMITS, "protocol"))
 
     def _greet(self, connection: Connection) -> dict[str, Any]:
         said = unpack(connection.recv(self._server.patience))
