@@ -315,9 +315,14 @@ flags = Libero(task="libero_goal", task_ids=[1])
 with event.install_recorder("numba:compile") as compilations:
     simulator = flags.simulator(flags.tasks()[0])
     simulator.reset(0, 0)
+from quickroll.benchmarks.libero.packages import control_utils, transform_utils
+
+members = [*vars(control_utils).values(), *vars(transform_utils).values()]
+print(sorted(len(member.signatures) for member in members if hasattr(member, "py_func")))
 print(type(simulator._advance).__name__, len(compilations.buffer), "torch" in sys.modules)
 """)
     assert second.stdout.splitlines()[-1:] == ["CompiledStep 0 False"], second.stderr
+    assert second.stdout.splitlines()[-2] == "[0, 1, 1, 1, 1, 1]"  # It compiles ahead only what a step calls.
 
 
 @pytest.fixture
@@ -342,19 +347,6 @@ def define(tmp_path, monkeypatch):
 
     yield run
     del sys.modules["doubling"]
-
-
-def test_the_functions_that_workers_compile_ahead_are_those_that_a_step_calls(build):
-    from quickroll.benchmarks.libero.packages import control_utils, transform_utils
-
-    build(flags_of("libero_goal", 1)).reset(0, 0)
-    functions = [
-        value
-        for module in (control_utils, transform_utils)
-        for value in vars(module).values()
-        if hasattr(value, "py_func")
-    ]
-    assert sorted(len(function.signatures) for function in functions) == [0, 1, 1, 1, 1, 1]
 
 
 def test_of_processes_that_start_together_one_compiles_a_function_and_one_a_model(cache, tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import quickroll
+from bench.standins import ToySimulator
 from quickroll import QuickrollError
 from tests.support.runs import command, edit_store, toy_run
 
@@ -59,7 +60,7 @@ def test_a_replay_that_differs_is_refused_even_if_its_rewards_do_not():
     with pytest.raises(QuickrollError, match=r"load\(folder, trust_remote_code=True\)"):
         quickroll.load("hill").episodes[0].observations()
     (changed,) = quickroll.load("hill", trust_remote_code=True, env={"entry": on_a_hill(0.003)}).episodes
-    with pytest.raises(QuickrollError, match="ends in another state"):
+    with pytest.raises(QuickrollError, match="its states differ"):
         changed.observations()
 
 
@@ -157,3 +158,10 @@ def test_one_lerobot_data_set_holds_the_successes_of_all_tasks():
     assert [row["task"] for row in dataset] == [f"push {one.task_name}" for one in kept for _ in one.actions]
     assert set(dataset.meta.tasks.index) == {"push a", "push b"}
     np.testing.assert_array_equal([row["action"] for row in dataset], np.concatenate([one.actions for one in kept]))
+
+
+def test_unseeded_noise_in_the_middle_of_an_episode_is_refused(monkeypatch):
+    usual, noise = ToySimulator.state, np.random.default_rng(0)
+    monkeypatch.setattr(ToySimulator, "state", lambda toy: usual(toy) | {"x": noise.random(1) * (toy._steps < 6)})
+    with pytest.raises(QuickrollError, match="its states differ"):
+        toy_run("out", n_episodes=1, **INLINE).episodes[0].observations()

@@ -104,8 +104,7 @@ class Episode:
             raw: Return a Gymnasium environment's own observations instead.
 
         Raises:
-            QuickrollError: If the replay differs from the episode in a reward, its length, its success or its last
-                state.
+            QuickrollError: If the replay differs from the episode in a reward, its length, its success or its states.
         """
         from quickroll.tools.observations import observations_of, raw_observations_of
 

@@ -50,7 +50,7 @@ def play(
     actions: list[Array] = []
     rewards: list[float] = []
     measures, prompt = Measures(), simulator.prompt()
-    frames_read = 0
+    frames_read, state_checksum = 0, 0.0
     ever_succeeded = succeeds = done = restart = False
     # A new prompt can come at any step, and the policy then needs the steps before it.
     reads_every_step = needs.history > 1 and prompt is not None and not simulator.restarts_policy
@@ -91,6 +91,8 @@ def play(
             if not math.isfinite(step.reward):
                 raise ValueError(f"the simulator gave a reward of {step.reward} at step {len(actions)}")
             rewards.append(step.reward)
+            if len(actions).bit_count() == 1:  # Steps 1, 2, 4, 8 and so on, since each asks a guest for its state.
+                state_checksum += _checksum(simulator.state())
             succeeds, done = bool(step.success), step.done
             ever_succeeded |= succeeds
             if not choose and not done and (said := simulator.prompt()) != prompt:
@@ -99,7 +101,7 @@ def play(
                 history = deque(() if restart else history, maxlen=needs.history)
             heartbeat(len(actions))
 
-        end_state = _checksum(simulator.state())
+        state_checksum += _checksum(simulator.state())
         success = succeeds if job.success_at_end else ever_succeeded
         encoded = None if success and job.film_only_failure else video.finish(len(actions))
     kept = measures.kept | ({SUCCESS_ONCE: ever_succeeded} if job.success_at_end else {})
@@ -118,7 +120,7 @@ def play(
         kept,
         tuple(measures.rises),
         shortcuts=simulator.taken() if isinstance(simulator, ShortcutSimulator) else frozenset(),
-        end_state=end_state,
+        state_checksum=state_checksum,
     )
     if video.put_off and not (success and job.film_only_failure):
         with timed(seconds, "video"):

@@ -144,7 +144,7 @@ class Outcome:
     blameless: bool = False  # It is tried again, and the error was not its fault.
     retries: int = 0  # Its earlier attempts, which were lost.
     shortcuts: Shortcuts = frozenset()  # Those that it took.
-    end_state: float | None = None  # A checksum of its last state, which a replay must arrive at.
+    state_checksum: float | None = None  # Of its last state and some earlier ones, which a replay must repeat.
 
 
 @dataclass(frozen=True)

@@ -175,9 +175,9 @@ def mismatch(run: StoredRun, outcome: Outcome) -> str | None:
             return f"the reward at step {step} is {again:.6g}, and {stored:.6g} was stored"
     if (len(outcome.rewards), outcome.success) != (len(rewards), run.finished[outcome.job.key].success):
         return f"its length or success differs from the stored episode's, at step {len(outcome.rewards)}"
-    end_state = run.finished[outcome.job.key].extra("end_state")  # An older folder has none.
-    if end_state and outcome.end_state and not np.isclose(end_state, outcome.end_state, rtol=1e-6, atol=1e-6):
-        return "it ends in another state than the stored episode did"
+    checksum = run.finished[outcome.job.key].extra("state_checksum")  # An older folder has none.
+    if checksum and outcome.state_checksum and not np.isclose(checksum, outcome.state_checksum, rtol=1e-6, atol=1e-6):
+        return "its states differ from the stored episode's"
     return None
 
 

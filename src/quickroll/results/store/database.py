@@ -365,7 +365,7 @@ def _columns(outcome: Outcome, video: str | None) -> tuple[Sequence[Any], Sequen
         "progress": outcome.progress,
         "retries": outcome.retries,
         "shortcuts": sorted(outcome.shortcuts),
-        "end_state": outcome.end_state,
+        "state_checksum": outcome.state_checksum,
         "video_bytes": len(outcome.video) if video and outcome.video else 0,
     }
     extras = {name: value for name, value in extras.items() if value}
