@@ -159,6 +159,7 @@ def egl(monkeypatch):
         monkeypatch.setattr(local, "visible_gpus", lambda: [Gpu("", "", 24)] * len(states))
 
     monkeypatch.setattr(rendering, "_draw_a_frame", cards.draw_a_frame)
+    monkeypatch.delenv("MUJOCO_EGL_DEVICE_ID", raising=False)  # An earlier run in this process may have set it.
     monkeypatch.setattr(rendering, "CROWD", 2)
     monkeypatch.setattr(renderers, "FRAME_SECONDS", 0.5)
     return describe

@@ -14,11 +14,11 @@ from tests.support.processes import QUICKROLL
 
 def test_each_way_is_held_to_the_plain_loop_and_a_broken_one_hides_no_other(monkeypatch):
     """The replicas' answers are a little off, and ACT's batches fall back to one row at a time."""
-    ask, set_up = Replica.ask, preflight._set_up_batching
+    ask, set_up = Replica.ask, preflight.set_up_batching
     monkeypatch.setattr(Replica, "ask", lambda *arguments: [chunk + 1e-5 for chunk in ask(*arguments)])
     monkeypatch.setattr(
         preflight,
-        "_set_up_batching",
+        "set_up_batching",
         lambda policy, *rest: "alone" if policy.model.config.type == "act" else set_up(policy, *rest),
     )
     chunks, batches, noise, replicas = try_each_way(Toy(text="go"))

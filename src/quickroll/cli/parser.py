@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from quickroll.cli.help import add_benchmark_flags, add_run_flags
-from quickroll.interfaces.errors import QuickrollError, unknown_flag
-from quickroll.interfaces.records import VIDEO_FPS, VIDEO_SIZE
+from quickroll.interfaces.errors import VIDEO_FPS, VIDEO_SIZE, QuickrollError, unknown_flag
 from quickroll.settings.decoding import as_path, decode_value
 from quickroll.settings.flags import Flags, parse_arguments, section, split_arguments
 

@@ -29,6 +29,8 @@ MAX_EPISODES = 1_000_000
 MAX_STEPS = 100_000
 MAX_PARALLEL = 1024  # Workers, rows of a batch, shards, threads.
 MAX_SEED = 2**32 - 1 - MAX_EPISODES  # NumPy takes 32 bits, and episode i adds i.
+VIDEO_SIZE = 320  # The longest side of a video in pixels, unless a flag says otherwise.
+VIDEO_FPS = 20  # Likewise, its most frames a second.
 
 
 class QuickrollError(Exception):

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from quickroll.interfaces.errors import VIDEO_FPS, VIDEO_SIZE
 from quickroll.interfaces.notices import Notice
 from quickroll.interfaces.scoring import SUCCESS
 from quickroll.interfaces.spaces import FRAMES, REUSE, Space
@@ -17,8 +18,6 @@ type Key = tuple[str, int]  # A task's name and an episode's index.
 type VideoMode = Literal["seen", "full", "none"]
 type Shortcuts = frozenset[str]
 
-VIDEO_SIZE = 320  # The longest side of a video in pixels, unless a flag says otherwise.
-VIDEO_FPS = 20
 PROGRESS = "progress"  # The measure of how much of its goal an episode reached.
 SHORTCUTS = frozenset({FRAMES, REUSE})
 SOFTWARE = "software"

@@ -15,11 +15,12 @@ from quickroll.interfaces.errors import (
     MAX_PARALLEL,
     MAX_SEED,
     MAX_STEPS,
+    VIDEO_FPS,
+    VIDEO_SIZE,
     QuickrollError,
     require_range,
     unknown_flag,
 )
-from quickroll.interfaces.records import VIDEO_FPS, VIDEO_SIZE
 from quickroll.settings.decoding import decode, decode_value
 from quickroll.settings.flags import SECTIONS, Flags, naming_the_file, section, to_arguments, with_config_file
 from quickroll.settings.secrets import NEW_SALT, for_a_child, hidden, revealed

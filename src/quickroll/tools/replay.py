@@ -10,9 +10,9 @@ import numpy as np
 from quickroll.benchmarks.registry import open_benchmark
 from quickroll.engine.schedule import Schedule
 from quickroll.engine.video_recorder import steps_a_frame
-from quickroll.interfaces.errors import MAX_PARALLEL, QuickrollError, require_range, unknown
+from quickroll.interfaces.errors import MAX_PARALLEL, VIDEO_FPS, VIDEO_SIZE, QuickrollError, require_range, unknown
 from quickroll.interfaces.notices import Progress, warning
-from quickroll.interfaces.records import SHORTCUTS, VIDEO_FPS, VIDEO_SIZE, Job, Key, Needs, Outcome, Task
+from quickroll.interfaces.records import SHORTCUTS, Job, Key, Needs, Outcome, Task
 from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.scripted import GivenSource, InWorkerPolicy
 from quickroll.process.files import write_whole

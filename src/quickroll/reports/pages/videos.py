@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from quickroll.interfaces.records import VIDEO_FPS, Task
+from quickroll.interfaces.errors import VIDEO_FPS
+from quickroll.interfaces.records import Task
 from quickroll.results.store.database import Score
 from quickroll.results.store.outputs import own_video, video_path
 
