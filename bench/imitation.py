@@ -187,7 +187,8 @@ def run_row(robot: str, curve: str, path: str, episodes: int, folder: Path) -> b
     print(
         f"{robot}-{curve}-{path}: {max(cores, model) / usage.running:.0%} of the limit (target: {TARGET:.0%}). It ran "
         f"{usage.running:.1f} s, where the cores need {cores:.1f} s and the model {model:.1f} s, with up to "
-        f"{usage.under_way} episodes under way and a mean batch of {usage.mean_batch_size:.1f}. "
+        f"{usage.under_way} episodes under way, a mean batch of {usage.mean_batch_size:.1f} and "
+        f"{usage.cpu_use:.0%} CPU use. "
         f"The episodes {'equal' if same else 'DIFFER from'} those played alone.",
         flush=True,
     )

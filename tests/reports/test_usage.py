@@ -16,9 +16,16 @@ def test_shards_side_by_side_count_once_and_a_resumption_adds():
     assert usage.seconds["physics"] == 40
 
 
-def test_only_a_long_run_of_idle_workers_counts_as_waiting_for_the_policy():
-    runs = [command(0, 1, 100, idle=90), command(0, 1, 100, idle=10), command(0, 1, 10, idle=9)]
-    assert [total_usage([run]).waited_for_policy for run in runs] == [True, False, False]
+def test_the_side_that_limited_a_run_is_named_with_what_held_its_episodes_back():
+    def limit(idle, policy, held_by=""):
+        run = command(0, 1, 100, idle=idle, policy=policy)
+        run.usage["pace"] = {"episodes": 8, "callers": 2, "held_by": held_by}
+        return total_usage([run]).limit
+
+    assert limit(5, 200).startswith("The simulators limited the speed: the workers were busy 95% of the time")
+    assert limit(70, 190).startswith("The policy limited")
+    assert limit(70, 100).startswith("Neither side limited")
+    assert limit(70, 100, "the free memory held no more").endswith("under way, because the free memory held no more.")
 
 
 DRAWING = {"physics": 7, "rendering": 93, "frames_drawn": 5000, "frames_read": 100, "plain_episodes": 10}

@@ -105,7 +105,7 @@ class Pacer:
             if room.workers < 0:
                 self.wanted = max(self._least, self.wanted - 1)
             elif is_settled:
-                step = min(max(self.wanted, self._capacity.cores), room.workers)
+                step = min(max(3 * self.wanted, self._capacity.cores), room.workers)
                 self.wanted = int(min(needed, self.wanted + step, MAX_PARALLEL))
 
     def hold(self, episodes: int, because: str) -> None:

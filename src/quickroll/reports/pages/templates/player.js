@@ -19,16 +19,19 @@ function control(controls, films) {
     for (const [frames, each] of timing.runs)
       for (let frame = 0; frame < frames; frame++, ticks += each) starts.push(ticks / timing.second);
     const stepSeconds = starts.at(-1) / timing.steps, steps = starts.map(start => Math.round(start / stepSeconds));
-    const current = () => Math.max(0, starts.findLastIndex(start => start <= video.currentTime));
+    let sought = null;  // While several seeks are under way, the video may give the time of an earlier one.
+    const current = () => sought ?? Math.max(0, starts.findLastIndex(start => start <= video.currentTime));
     const tell = () => label.textContent = `frame ${current() + 1} of ${starts.length}, step ${steps[current()]}`;
     const seek = step => {
       video.pause();
       video.loop = false;  // A step to the last frame would otherwise wrap round to the first.
+      sought = steps.findLastIndex(one => one <= step);
       // At a frame's very start, rounding may show the one before.
-      video.currentTime = starts[steps.findLastIndex(one => one <= step)] + stepSeconds / 4;
+      video.currentTime = starts[sought] + stepSeconds / 4;
       tell();
     };
     video.ontimeupdate = tell;
+    video.onseeked = video.onplay = () => { if (!video.seeking) sought = null; };
     tell();
     return {steps, seek, step: () => steps[current()]};
   });
