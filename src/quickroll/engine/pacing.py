@@ -96,8 +96,8 @@ class Pacer:
         needed = self._needed(min(under_way, self.wanted))
         self._window = Window(time.monotonic(), self._policy_cpu())
         if self._fixed_by or under_way < self.wanted:
-            if needed > under_way == self.most_under_way:
-                self.held_by = self._fixed_by or "the run had no more"
+            if under_way == self.most_under_way:
+                self.held_by = (self._fixed_by or "the run had no more") if needed > under_way else ""
         elif needed > self.wanted or self.wanted > self._least:
             room = self._capacity.headroom()
             if needed > self.wanted:

@@ -261,7 +261,8 @@ class RunWriter:
         usage["startup_phases"] = self._phases
         usage["launch"] = vars(self._plan.launch)
         if self._meter:
-            totals = dict(self._seconds) | dict(self._meter.totals())
+            totals = Counter(self._seconds)
+            totals.update(self._meter.totals())  # The workers and the replicas each have their "cpu".
             usage |= {
                 "episodes": self._episodes,
                 "finished": self._finished,

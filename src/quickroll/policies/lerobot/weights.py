@@ -47,7 +47,8 @@ def without_backbone_weights(config: Any) -> contextlib.AbstractContextManager[N
 
     def from_pretrained(name: str, torch_dtype: str, low_cpu_mem_usage: bool = True, **where: Any) -> Any:
         backbone = AutoConfig.from_pretrained(name, **where)
-        return AutoModelForImageTextToText.from_config(backbone, dtype=getattr(torch, torch_dtype)).eval()
+        maker: Any = AutoModelForImageTextToText
+        return maker.from_config(backbone, dtype=getattr(torch, torch_dtype)).eval()
 
     return patched(smolvlm_with_expert, AutoModelForImageTextToText=SimpleNamespace(from_pretrained=from_pretrained))
 
