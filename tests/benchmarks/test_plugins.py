@@ -13,6 +13,7 @@ import pytest
 import quickroll
 from bench import forks
 from quickroll.benchmarks import registry
+from quickroll.policies.servers.clients import env_type
 from quickroll.process.guest import ask_once
 from quickroll.results.store.folder import open_run
 from tests.support.guests import guest_python
@@ -68,6 +69,12 @@ def test_only_the_registry_and_other_benchmarks_name_a_benchmarks_modules():
     files = (file.relative_to(SOURCE) for file in SOURCE.rglob("*.py") if naming.search(file.read_text()))
     outside = [file for file in files if file.parts[0] != "benchmarks" or Path(file.parts[1]).stem not in HOMES]
     assert outside == [Path("benchmarks/registry.py")]
+
+
+@pytest.mark.parametrize("name", ["calvin", "simpler", "robocasa_v02", "libero", "libero_plus", "libero_pro"])
+def test_the_clients_of_servers_know_a_benchmark_that_was_moved_out(name, site, monkeypatch):
+    move_out(monkeypatch, site)
+    assert env_type(registry.benchmark_class(name)()) == name
 
 
 def test_each_loads_as_a_plugin_with_the_same_flags(site, monkeypatch):

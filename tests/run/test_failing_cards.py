@@ -16,12 +16,14 @@ from quickroll.engine import renderers
 from quickroll.interfaces.errors import GPU_FAULT
 from quickroll.process import rendering
 from quickroll.process.gpus import Gpu
+from quickroll.process.portable.frame_guard import FRAME_LIMIT
 from quickroll.run import local
 from quickroll.run.session import Session
 from quickroll.settings.flags import flatten
 from quickroll.settings.options import Settings
 from quickroll.tools.evaluation import evaluate
-from tests.support import cards
+from tests.support import cards, lost_context
+from tests.support.guests import guest_python
 from tests.support.processes import cli, require
 from tests.support.runs import Notes, contents, evaluate_noting
 
@@ -136,10 +138,10 @@ def test_a_driver_that_does_not_start_is_named_and_a_machine_without_cards_is_no
 
 
 def test_a_frame_that_an_environment_draws_for_itself_has_a_time_limit():
-    code = "import mujoco, time; from quickroll.process.rendering import limit_mujocos_frames; "
-    code += "mujoco.mjr_readPixels = time.sleep; limit_mujocos_frames(); mujoco.mjr_readPixels(0); time.sleep(0.4); "
-    code += "print('drawn', flush=True); mujoco.mjr_readPixels(60)"
-    environment = {rendering.FRAME_LIMIT: "0.2"}
+    code = "import mujoco, time; from quickroll.process.portable.frame_guard import guard_mujocos_frames; "
+    code += "mujoco.mjr_render = time.sleep; guard_mujocos_frames(); mujoco.mjr_render(0); time.sleep(0.4); "
+    code += "print('drawn', flush=True); mujoco.mjr_render(60)"
+    environment = {FRAME_LIMIT: "0.2"}
     assert cli("-c", code, program=[sys.executable], env=environment, status=-signal.SIGALRM).strip() == "drawn"
 
 
@@ -201,6 +203,25 @@ def test_with_no_card_that_draws_the_run_stops_and_never_turns_to_software(egl):
     with pytest.raises(QuickrollError, match="No GPU draws for the workers any more"):
         drawn(render_device="gpu")
     assert_no_error_is_stored()
+
+
+def ball_rewards(egl, monkeypatch, python=None, **kwargs):
+    egl("works")
+    monkeypatch.setattr(renderers, "FRAME_SECONDS", 60)
+    env = {"entry": f"{lost_context.__file__}:Ball", "kwargs": kwargs, "episode_length": 24, "python": python}
+    run, _ = evaluate_noting({"type": "random"}, env, n_episodes=2, workers=1, render_device="gpu", video="none")
+    assert run.complete and not run.errors
+    return {reward for episode in run.episodes for reward in episode.rewards}
+
+
+@pytest.mark.parametrize("guest", [None, "py311"])
+def test_an_episode_whose_context_is_lost_in_silence_is_played_again(egl, monkeypatch, guest):
+    (brightness,) = ball_rewards(egl, monkeypatch, guest and guest_python(guest), loses_context=True)
+    assert brightness > 0 and Path("was-lost").exists()
+
+
+def test_a_scene_that_is_really_black_is_played_as_it_is(egl, monkeypatch):
+    assert ball_rewards(egl, monkeypatch, red=0) == {0}
 
 
 def test_a_simulators_own_error_on_a_sound_card_stays_its_episodes(egl):

@@ -16,7 +16,7 @@ from quickroll.interfaces.runner import Abort
 from quickroll.interfaces.scoring import MAX_REWARD, RETURN, SUCCESS, SUCCESS_ONCE
 from quickroll.interfaces.simulation import ShortcutSimulator, Simulator
 from quickroll.interfaces.spaces import FRAMES, Space, random_action, whole_values
-from quickroll.process.rendering import drawing
+from quickroll.process.portable.frame_guard import drawing
 from quickroll.process.timing import timed
 
 type Question = tuple[Sequence[Observation], bool, Space]  # The latest observations, and whether the policy restarts.
@@ -83,7 +83,7 @@ def play(
             filming: AbstractContextManager[None] = nullcontext()
             if isinstance(simulator, ShortcutSimulator):
                 simulator.frames = "drawn" if is_read() else "stale"
-                if not is_read() and video.wants(len(actions), len(actions) == limit):
+                if simulator.frames == "stale" and video.wants(len(actions), len(actions) == limit):
                     filming = _drawing_for_video(simulator, seconds)
             with filming, timed(seconds, "physics"):
                 step = simulator.step(actions[-1].copy())

@@ -13,11 +13,10 @@ from statistics import mean, median
 from typing import NamedTuple
 
 from quickroll.interfaces.errors import MAX_PARALLEL
-from quickroll.interfaces.runner import PolicyRunner
+from quickroll.interfaces.runner import USUAL_ROWS, PolicyRunner
 
 BUSY = 0.92  # The share of the time at which a side counts as full.
 WORTH_ADDING = 1.15  # More episodes cost memory, so they must promise this much more speed.
-USEFUL_ROWS = 32  # A larger batch gains little, and more episodes under way would be more to lose in a crash.
 WINDOW_SECONDS = 0.25
 REMEMBERED = 32  # Calls and chunks.
 FIRST_PATIENCE_SECONDS = 10  # How long the first batch on a CPU waits for the other workers to start.
@@ -116,7 +115,7 @@ class Pacer:
     def _needed(self, present: int) -> int:
         window, cores = self._window, self._capacity.cores
         chunk, call = mean(self._chunks), median(self._calls.copy())  # A first call may compile for minutes.
-        rows = sum(min(replica.batch_size, USEFUL_ROWS) * replica.concurrency for replica in self._replicas)
+        rows = sum(min(replica.batch_size, USUAL_ROWS) * replica.concurrency for replica in self._replicas)
         on_the_cores = window.stepping + self._policy_cpu() - window.policy_cpu
         if max(on_the_cores / cores, window.rows * call / rows) > BUSY * (time.monotonic() - window.began):
             return present

@@ -9,7 +9,8 @@ from dataclasses import replace
 from quickroll.interfaces.errors import GPU_FAULT, DeviceError, QuickrollError
 from quickroll.interfaces.notices import Notice, Notify
 from quickroll.interfaces.records import NO_RENDERER, Outcome, Renderer
-from quickroll.process.rendering import FRAME_LIMIT, choose_renderer, why_it_cannot_draw
+from quickroll.process.portable.frame_guard import FRAME_LIMIT
+from quickroll.process.rendering import choose_renderer, why_it_cannot_draw
 
 FRAME_SECONDS = 15  # For one frame, with its scene's upload. It is doubled after a hang.
 FAULTS_IN_A_ROW = 2

@@ -11,7 +11,7 @@ import numpy as np
 from quickroll.interfaces.observations import fitted
 from quickroll.interfaces.records import Array, Job
 from quickroll.interfaces.simulation import ShortcutSimulator, Simulator
-from quickroll.process.rendering import drawing
+from quickroll.process.portable.frame_guard import drawing
 from quickroll.process.timing import timed
 
 BLIND_FRAMES_PER_SECOND = 4

@@ -25,6 +25,7 @@ from quickroll.interfaces.simulation import Benchmark
 from quickroll.interfaces.spaces import Space
 
 NOISE = "noise"  # The key of an episode's random number generators in its memory.
+USUAL_ROWS = 32  # Of a batch on an accelerator. A larger one gains little, and costs more when it is not full.
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
@@ -49,16 +50,16 @@ def cgroup_headroom(root: Path, groups: list[str]) -> list[float]:
 
 
 def tree_gigabytes(pid: int) -> float:
-    """The memory of a process and those that it started. It is zero if the process has ended."""
-    with contextlib.suppress(psutil.Error):
-        root = psutil.Process(pid)
-        return float(sum(member.memory_info().rss for member in (root, *root.children(recursive=True)))) / GIGABYTE
-    return 0.0
+    return _tree_total(pid, lambda member: member.memory_info().rss) / GIGABYTE
 
 
 def tree_cpu_seconds(pid: int) -> float:
-    """Of a process and those that it started. It is zero if the process has ended."""
+    return _tree_total(pid, lambda member: sum(member.cpu_times()[:2]))
+
+
+def _tree_total(pid: int, amount: Callable[[psutil.Process], float]) -> float:
+    """Over a process and those that it started. It is zero if the process has ended."""
     with contextlib.suppress(psutil.Error):
         root = psutil.Process(pid)
-        return float(sum(sum(member.cpu_times()[:2]) for member in (root, *root.children(recursive=True))))
+        return float(sum(map(amount, (root, *root.children(recursive=True)))))
     return 0.0

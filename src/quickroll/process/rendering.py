@@ -20,7 +20,6 @@ from quickroll.process.portable.egl import EglDevice, egl_devices, is_software, 
 from quickroll.process.timing import format_duration
 
 BACKENDS = ("egl", "osmesa", "glfw", "cgl")
-FRAME_LIMIT = "QUICKROLL_FRAME_SECONDS"  # Set in a worker that draws on a GPU.
 CONTEXT_SECONDS = 20  # A driver that is not kept loaded takes seconds to start.
 PROBE_FRAME_SECONDS = 5
 CROWD = 8
@@ -194,29 +193,6 @@ def _draw_a_frame(parent: Connection) -> None:
     except Exception as error:
         parent.send(describe(error).strip().splitlines()[-1])
     parent.recv()  # It keeps its context until all of the crowd have drawn.
-
-
-@contextlib.contextmanager
-def drawing() -> Iterator[None]:
-    """Ends a worker whose GPU takes too long over a frame. Only the kernel can, since the driver never returns."""
-    seconds = float(os.environ.get(FRAME_LIMIT, 0))
-    # An outer limit may be running, or the simulator may have alarms of its own.
-    if not seconds or signal.getitimer(signal.ITIMER_REAL)[0] or signal.getsignal(signal.SIGALRM) != signal.SIG_DFL:
-        yield
-        return
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-
-
-def limit_mujocos_frames() -> None:
-    """The same limit for an environment that draws inside its own resets and steps."""
-    for module in filter(None, map(sys.modules.get, ("mujoco", "mujoco._render") if FRAME_LIMIT in os.environ else ())):
-        for name in ("mjr_render", "mjr_readPixels"):
-            if not hasattr(call := getattr(module, name), "__wrapped__"):
-                setattr(module, name, drawing()(call))
 
 
 def egl_environment(egl_device: int, cuda_visible: str | None) -> dict[str, str]:

@@ -171,13 +171,8 @@ class LocalBackend:
         self._renderers = [renderers.of(slot) or work.renderer for slot in range(workers)]
         cards = {one.card for one in self._renderers if one.on_gpu}
         fixed_by = "--eval.workers allowed no more" if options.workers else "the simulator takes one" if alone else ""
-        shared = {
-            # A simulator's matrices are tiny, and the cores are shared out as processes.
-            **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
-            # The software renderer would start a thread for each core, in each worker.
-            "LP_NUM_THREADS": os.environ.get("LP_NUM_THREADS", str(max(2, self.cores // workers))),
-        }
-        engine = PoolEngine(work.benchmark, workers, options.timeout_s, shared, renderers)
+        variables = _thread_limits(self.cores // workers)
+        engine = PoolEngine(work.benchmark, workers, options.timeout_s, variables, renderers)
         measure = partial(headroom, engine, cards)
         self._capacity = Capacity(episodes, self.cores, most_workers, fixed_by, headroom=measure)
         return engine
@@ -191,6 +186,16 @@ class LocalBackend:
     def close(self) -> None:
         self._close_engine()
         self._replicas.close()
+
+
+def _thread_limits(cores: int) -> dict[str, str]:
+    """The variables for a worker that has this many cores to itself."""
+    return {
+        # A simulator's matrices are tiny, and the cores are shared out as processes.
+        **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+        # The software renderer would start a thread for each core of the machine, in each worker.
+        "LP_NUM_THREADS": os.environ.get("LP_NUM_THREADS", str(max(2, cores))),
+    }
 
 
 def _half_empty_batches(rows: int, episodes: int) -> Notice:

@@ -15,7 +15,7 @@ from quickroll.bridge.versions import has_datasets, lerobot
 from quickroll.interfaces.errors import MAX_EPISODES, QuickrollError, not_installed, require_range
 from quickroll.interfaces.notices import Notify, Progress
 from quickroll.interfaces.records import NO_RENDERER, Renderer, Task
-from quickroll.interfaces.runner import PolicySource
+from quickroll.interfaces.runner import USUAL_ROWS, PolicySource
 from quickroll.interfaces.simulation import Benchmark, installed_versions
 from quickroll.policies.checkpoint import Checkpoint
 from quickroll.policies.registry import open_policy
@@ -38,8 +38,6 @@ from quickroll.settings.experiment import DETAILS, canonical, differences
 from quickroll.settings.flags import naming_the_file
 from quickroll.settings.options import Latency, Settings
 from quickroll.settings.secrets import hidden, salt_in
-
-USUAL_ROWS = 32  # On an accelerator. A larger batch gains little, and costs more when it is not full.
 
 
 class Backend(Protocol):

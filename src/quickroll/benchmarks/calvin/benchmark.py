@@ -63,6 +63,7 @@ class Calvin(GuestBenchmark):
     renderer: Literal["egl", "tiny"] = "egl"
     subtask_steps: int = SUBTASK_STEPS
 
+    known_as = "calvin"
     packages = ("calvin_env", "pybullet")
     not_in_experiment = ("task", "python")
     uses_opengl = True

@@ -38,6 +38,10 @@ def load_model(xml: str) -> Any:
         key = _key(xml)
     except OSError:
         return compile_model(xml)  # MuJoCo says best which file is missing.
+    return _load(key, xml)
+
+
+def _load(key: str, xml: str) -> Any:
     if (model := _read(key)) is None:
         with sole_maker(f"model-{key[:2]}"):
             if not any(folder().glob(f"{key}-*{ENTRY}")):
@@ -51,12 +55,12 @@ def load_model_again(xml: str) -> Any:
     try:
         key = _key(xml)
     except OSError:
-        return load_model(xml)
+        return compile_model(xml)
     if key not in _latest:
         _latest.clear()
         _latest[key] = None
-        return load_model(xml)
-    _latest[key] = _latest[key] or load_model(xml)
+        return _load(key, xml)
+    _latest[key] = _latest[key] or _load(key, xml)
     return copy.copy(_latest[key])
 
 

@@ -34,6 +34,7 @@ class LiberoPro(PerturbedLibero):
 
     task: str = ",".join(SUITES)
 
+    known_as = "libero_pro"
     shares_a_process = True
     perturbation_order = tuple(ENDINGS)
     catalog_summary = f"{', '.join(SUITES)} (10 each), under {len(ENDINGS)} perturbations"

@@ -58,6 +58,7 @@ class RoboCasa(Robosuite):
     task: str = "all"
     protocol: Literal["authors", "groot"] = "authors"
 
+    known_as = "robocasa_v02"
     packages = ("robocasa", "robosuite", "mujoco")
     worker_gigabytes = 2.5
     specs = {name: Spec(name, OTHER_STEPS.get(name, USUAL_STEPS), KITCHEN) for name in MEANS["Average"]}  # noqa: RUF012

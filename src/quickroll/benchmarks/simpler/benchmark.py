@@ -76,6 +76,7 @@ class Simpler(GuestBenchmark):
     ray_tracing: bool = True
     protocol: Literal["simpler", "starvla", "groot"] = "simpler"
 
+    known_as = "simpler"
     packages = ("mani_skill2_real2sim", "sapien")
     not_in_experiment = ("task", "python", "success_at")  # The run itself records `success_at`.
     uses_opengl = True

@@ -95,9 +95,7 @@ class ChunkedPolicy(ModelPolicy):
 
     @contextlib.contextmanager
     def uncompiled(self) -> Iterator[None]:
-        """For checks, since each new shape would be compiled for minutes."""
-        stance = torch.compiler.set_stance("force_eager") if self.model.compiled else contextlib.nullcontext()
-        with stance, patched(self, compiled=False):
+        with self.model.uncompiled(), patched(self, compiled=False):
             yield
 
     def time_a_batch(self, turns: Sequence[ActionRequest]) -> float | None:

@@ -40,6 +40,10 @@ class Model:
     def compiled(self) -> bool:
         return bool(getattr(self.config, "compile_model", False))
 
+    def uncompiled(self) -> contextlib.AbstractContextManager[Any]:
+        """For checks, since each new shape would be compiled for minutes."""
+        return torch.compiler.set_stance("force_eager") if self.compiled else contextlib.nullcontext()
+
     @property
     def steps(self) -> list[Any]:
         pipelines = (self.env_preprocessor, self.preprocessor, self.postprocessor, self.env_postprocessor)

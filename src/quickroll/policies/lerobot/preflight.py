@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
 from quickroll.bridge.families import family_of
 from quickroll.interfaces.errors import QuickrollError, describe
@@ -103,12 +102,7 @@ def _chunked(model: Model, sample: EnvSpec, declared_cameras: tuple[str, ...], c
 
 @contextlib.contextmanager
 def _quickly(model: Model) -> Iterator[None]:
-    """The paths are compared uncompiled, or else each would be compiled for minutes."""
-    with (
-        torch.compiler.set_stance("force_eager") if model.compiled else contextlib.nullcontext(),
-        _few_sampling_steps(model, uncompiled=True),
-        encoding_equal_frames_once(model),
-    ):
+    with model.uncompiled(), _few_sampling_steps(model, uncompiled=True), encoding_equal_frames_once(model):
         yield
 
 

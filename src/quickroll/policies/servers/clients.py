@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from quickroll.bridge.results import LIBEROS
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.records import Array, EnvSpec, Observation, scene_of
 from quickroll.interfaces.simulation import Benchmark
@@ -18,14 +17,11 @@ type Size = tuple[int, int]  # The height and the width.
 
 IMAGE_SIZE = (224, 224)
 SIMPLER_CAMERA = "pixels/image"
-# The `--env.type` of each of these packages of benchmarks.
-TYPES = {name: name for name in (*LIBEROS, "calvin", "simpler")} | {"robocasa": "robocasa_v02"}
 
 
 def env_type(benchmark: Benchmark) -> str:
     """Its `--env.type`, if any client knows it."""
-    package = type(benchmark).__module__.partition("quickroll.benchmarks.")[2].partition(".")[0]
-    return TYPES.get(package) or str((benchmark.lerobot_flags() or {}).get("type"))
+    return benchmark.known_as or str((benchmark.lerobot_flags() or {}).get("type"))
 
 
 def require_client(project: str, benchmark: Benchmark, known: Collection[str]) -> None:

@@ -9,12 +9,11 @@ from collections.abc import Callable, Sequence
 from quickroll.interfaces.errors import CallError, is_out_of_memory
 from quickroll.interfaces.notices import Notice
 from quickroll.interfaces.records import Array
-from quickroll.interfaces.runner import ActionRequest, LoadContext, PolicyRunner
+from quickroll.interfaces.runner import USUAL_ROWS, ActionRequest, LoadContext, PolicyRunner
 from quickroll.policies.servers.server import LOST, Connection, Server, require_small
 
 QUIET_SECONDS = 0.5
 MOST_IDLE = 32
-BATCH_SIZE = 32
 EXTRA_REPLY = (
     "The policy server sent a reply that no request had asked for. It was dropped, and from now on each request "
     "gets a new connection. Check that the server answers each observation once."
@@ -112,7 +111,7 @@ class BatchedPolicy(PolicyRunner):
 
     def __init__(self, context: LoadContext) -> None:
         super().__init__()
-        self.batch_size = context.batch_size or BATCH_SIZE
+        self.batch_size = context.batch_size or USUAL_ROWS
         self._notify = context.notify
 
     @abstractmethod

@@ -9,6 +9,7 @@ from typing import Any
 from quickroll.interfaces.errors import CallError, QuickrollError
 from quickroll.process import lifeline
 from quickroll.process.portable import entries
+from quickroll.process.portable.frame_guard import guard_mujocos_frames
 from quickroll.process.portable.wire import Wire
 
 
@@ -24,6 +25,7 @@ def serve(connection: socket.socket) -> None:
     wire.send({"result": None})
     while True:
         verb, name, given, named = wire.recv()
+        guard_mujocos_frames()  # The latest call may have imported MuJoCo.
         try:
             if verb == "hold":
                 held = None  # The earlier object gives its memory back first.
