@@ -1,5 +1,6 @@
 """More episodes under way than workers: how many, and that it changes no episode."""
 
+import heapq
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +12,7 @@ import quickroll
 from bench.standins import StandIn, Toy
 from quickroll.engine import pacing
 from quickroll.engine.frames import Frames, new_memory
-from quickroll.engine.pacing import Capacity, Headroom, Pacer
+from quickroll.engine.pacing import Capacity, Headroom, Lap, Pacer
 from quickroll.engine.worker import WorkerHandle
 from quickroll.results.store.folder import open_run
 from quickroll.results.usage import total_usage
@@ -24,32 +25,42 @@ def usage_of(run):
     return total_usage(open_run(run.output_dir).commands)
 
 
-def settle(monkeypatch, capacity, chunk, a_call, a_row, batch_size, one_at_a_time=False):
-    """Simulate a run event by event. Returns the pacer, and the share of the limit that its second half reached."""
+def stopped_clock(monkeypatch):
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now, process_time=lambda: 0)
     monkeypatch.setattr(pacing, "time", clock)
-    replica = SimpleNamespace(one_at_a_time=one_at_a_time, batch_size=batch_size, concurrency=1, seconds={"cpu": 0})
-    pacer, free_at = Pacer(capacity, [replica]), [0] * capacity.cores
-    arrivals, under_way, served = [], [0] * capacity.cores, []
+    return clock
 
-    def step(worker):
+
+def a_replica(batch_size, one_at_a_time=False):
+    return SimpleNamespace(one_at_a_time=one_at_a_time, batch_size=batch_size, concurrency=1, seconds={"cpu": 0})
+
+
+def settle(monkeypatch, capacity, chunk, a_call, a_row, batch_size, one_at_a_time=False):
+    """Simulate a run event by event. Returns the pacer, and the share of the limit that its second half reached."""
+    clock = stopped_clock(monkeypatch)
+    pacer, free_at = Pacer(capacity, [a_replica(batch_size, one_at_a_time)]), [0] * capacity.cores
+    arrivals, laps, under_way, served = [], [], [0] * capacity.cores, []
+
+    def step(worker, since, had_a_call):
         free_at[worker] = max(free_at[worker], clock.now) + chunk
         arrivals.append((free_at[worker], worker))
+        heapq.heappush(laps, (free_at[worker], Lap(free_at[worker] - since, chunk, chunk, had_a_call, is_last=False)))
 
     for _ in range(600):
         for worker in range(capacity.cores):
             while under_way[worker] < pacer.room_in(worker):
                 under_way[worker] += 1
-                step(worker)
+                step(worker, clock.now, had_a_call=False)
         arrivals.sort()
         clock.now = max(clock.now, arrivals[0][0])
-        batch = [worker for ready, worker in arrivals[:batch_size] if ready <= clock.now]
+        batch = [(ready, worker) for ready, worker in arrivals[:batch_size] if ready <= clock.now]
         del arrivals[: len(batch)]
         clock.now += (seconds := a_call + a_row * len(batch))
         pacer.note_call(seconds, len(batch))
-        for worker in batch:
-            pacer.note_stepping(chunk, is_a_chunk=True)
-            step(worker)
+        for ready, worker in batch:
+            step(worker, ready, had_a_call=True)
+        while laps and laps[0][0] <= clock.now:
+            pacer.note_lap(heapq.heappop(laps)[1])
         served.append((clock.now, len(batch)))
         pacer.look(sum(under_way), is_settled=True)
     rate = sum(rows for _, rows in served[301:]) / (served[-1][0] - served[300][0])
@@ -68,6 +79,28 @@ def test_the_pace_comes_near_the_limit_with_few_episodes(cores, chunk, a_call, a
         pacer, share = settle(patch, Capacity(cores, cores, cores), chunk, a_call, a_row, batch_size)
     assert share > 0.85
     assert pacer.wanted <= 2 * (batch_size + cores)
+
+
+@given(st.sampled_from([1, 2, 8]), st.floats(0.05, 2), st.floats(0.05, 2), st.integers(0, 99))
+def test_a_model_on_the_cores_gets_no_further_episodes_however_uneven_their_laps(cores, chunk, call, seed):
+    random, events = np.random.default_rng(seed), []
+    for core in range(cores):  # Each is always busy, with its episode's steps or with its replica's call.
+        now = 0
+        for thinking, stepping in random.uniform(0.7, 1.3, (40, 2)) * (call, chunk):
+            events.append((now + thinking, core, thinking))
+            lap = Lap(thinking + stepping, stepping, stepping, had_a_call=True, is_last=False)
+            events.append((now := now + lap.seconds, core, lap))
+    with pytest.MonkeyPatch.context() as patch:
+        clock, replicas = stopped_clock(patch), [a_replica(1) for _ in range(cores)]
+        pacer = Pacer(Capacity(cores, cores), replicas)
+        for clock.now, core, event in sorted(events):
+            if isinstance(event, Lap):
+                pacer.note_lap(event)
+            else:
+                replicas[core].seconds["cpu"] += event
+                pacer.note_call(event, 1)
+            pacer.look(cores, is_settled=True)
+    assert pacer.wanted == cores
 
 
 @pytest.mark.parametrize(

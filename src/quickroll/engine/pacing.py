@@ -38,21 +38,38 @@ class Capacity(NamedTuple):
     headroom: Callable[[], Headroom] = lambda: Headroom(math.inf, "")
 
 
+class Lap(NamedTuple):
+    """An episode's time from its start or one observation until its next observation or its end."""
+
+    seconds: float
+    stepping: float  # The part in which its worker was at it.
+    cpu: float  # Of that part. It is more if the renderer has several threads.
+    had_a_call: bool
+    is_last: bool
+
+
 @dataclass
 class Window:
     """The work done since the latest decision."""
 
     began: float
     policy_cpu: float  # When it began.
-    stepping: float = 0
     rows: int = 0
     calls: int = 0
+    in_calls: float = 0  # Seconds.
+    # These cover only the laps that have ended. The clock would also count the unfinished ones, as if they were idle.
+    lapped: float = 0
+    stepping: float = 0
+    laps_with_a_call: int = 0
 
 
-def episodes_needed(chunk: float, call: float, cores: int, rows: int) -> int:
-    """Little's law. An episode steps for `chunk` seconds, waits for the call under way, and then has its own."""
-    rows_a_second = min(cores / chunk, rows / call)
-    return math.ceil(rows_a_second * (chunk + 2 * call))
+def episodes_needed(chunk: float, call: float, cores: int, rows: int, row_cpu: float) -> float:
+    """Little's law. An episode steps for `chunk` seconds, waits for the call under way, and then has its own.
+
+    For `row_cpu` seconds of its call it keeps a core busy, so no other episode has to stand in for it.
+    """
+    rows_a_second = min(cores / (chunk + row_cpu), rows / call)
+    return rows_a_second * (chunk + 2 * call - row_cpu)
 
 
 class Pacer:
@@ -80,17 +97,22 @@ class Pacer:
         self._calls.append(seconds)
         self._window.rows += rows
         self._window.calls += 1
+        self._window.in_calls += seconds
 
-    def note_stepping(self, seconds: float, is_a_chunk: bool) -> None:
-        self._window.stepping += seconds
-        if is_a_chunk:
-            self._chunks.append(seconds)
+    def note_lap(self, lap: Lap) -> None:
+        self._window.lapped += lap.seconds
+        self._window.stepping += max(lap.stepping, lap.cpu)
+        self._window.laps_with_a_call += lap.had_a_call
+        if lap.had_a_call and not lap.is_last:
+            self._chunks.append(lap.stepping)
 
     def look(self, under_way: int, is_settled: bool) -> None:
         """`is_settled` means that the episodes which were added last have taken their memory."""
         self.most_under_way = max(self.most_under_way, under_way)
         self.patience = self._patience(under_way)
-        if time.monotonic() - self._window.began < WINDOW_SECONDS or self._window.calls < 2 or not self._chunks:
+        window = self._window
+        has_seen_enough = window.calls >= 2 and window.laps_with_a_call and self._chunks
+        if time.monotonic() - window.began < WINDOW_SECONDS or not has_seen_enough:
             return
         needed = self._needed(min(under_way, self.wanted))
         self._window = Window(time.monotonic(), self._policy_cpu())
@@ -116,13 +138,17 @@ class Pacer:
         window, cores = self._window, self._capacity.cores
         chunk, call = mean(self._chunks), median(self._calls.copy())  # A first call may compile for minutes.
         rows = sum(min(replica.batch_size, USUAL_ROWS) * replica.concurrency for replica in self._replicas)
-        on_the_cores = window.stepping + self._policy_cpu() - window.policy_cpu
-        if max(on_the_cores / cores, window.rows * call / rows) > BUSY * (time.monotonic() - window.began):
+        policy_cpu = self._policy_cpu() - window.policy_cpu
+        on_the_cores = window.stepping + window.laps_with_a_call * policy_cpu / window.rows
+        if present * max(on_the_cores / cores, window.laps_with_a_call * call / rows) > BUSY * window.lapped:
             return present
-        needed = episodes_needed(chunk, call, cores, rows)
-        if needed > (workers := self._capacity.most_workers):  # An episode cannot move to an idle worker.
-            needed = workers * math.ceil(needed / workers)
-        return needed if needed >= WORTH_ADDING * present else present
+        # A full batch would share a call's CPU time, which may be only a driver's spinning.
+        row_cpu = call * min(1, policy_cpu / window.in_calls) / self._replicas[0].batch_size
+        needed = episodes_needed(chunk, call, cores, rows, row_cpu)
+        if needed < WORTH_ADDING * present:
+            return present
+        workers = self._capacity.most_workers  # An episode cannot move to an idle worker.
+        return workers * math.ceil(needed / workers) if needed > workers else math.ceil(needed)
 
     def _patience(self, under_way: int) -> float:
         """Waiting pays only if all episodes can step in less time than a second call would take."""

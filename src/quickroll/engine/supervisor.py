@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from quickroll.engine.batching import WaitingRoom
-from quickroll.engine.pacing import Pacer
+from quickroll.engine.pacing import Lap, Pacer
 from quickroll.engine.renderers import Renderers
 from quickroll.engine.schedule import JobQueue
 from quickroll.engine.worker import Alive, EpisodeUnderWay, Play, Played, Ready, SetUp, Waiting, WorkerHandle
@@ -112,15 +112,14 @@ class Supervisor:
 
     def _enter(self, slot: int, episode: EpisodeUnderWay, message: Waiting) -> None:
         worker, replica = self._workers[slot], self._replicas[episode.place]
-        self._pacer.note_stepping(worker.note_answer(), is_a_chunk=episode.has_begun)
-        episode.has_begun = True
+        self._end_lap(worker, episode, message)
         staged = [replica.stage(observation) for observation in worker.frames.read(message.layout)]
         turn = ActionRequest(episode.job, staged, episode.memory, message.restart, message.action_space)
         self._rooms[episode.place].enter(replica.batch_key(episode.job), (worker, turn))
 
     def _end(self, slot: int, episode: EpisodeUnderWay, message: Played) -> None:
         worker, outcome = self._workers[slot], message.outcome
-        self._pacer.note_stepping(worker.note_answer(), is_a_chunk=False)
+        self._end_lap(worker, episode, message)
         if worker.is_spent and message.is_spent:  # The earlier episode's fault may have caused this one.
             outcome = replace(outcome, blameless=True)
         elif message.is_spent or outcome.error is None:  # Any other error is the policy's.
@@ -130,6 +129,11 @@ class Supervisor:
         if worker.is_spent and not worker.episodes:
             self._retire(worker)
         self._refill(slot)
+
+    def _end_lap(self, worker: WorkerHandle, episode: EpisodeUnderWay, message: Waiting | Played) -> None:
+        stepping, now, is_last = worker.note_answer(), time.monotonic(), isinstance(message, Played)
+        self._pacer.note_lap(Lap(now - episode.lap_began, stepping, message.cpu, episode.has_begun, is_last))
+        episode.lap_began, episode.has_begun = now, True
 
     def _refill(self, slot: int) -> bool:
         """Give the worker one more episode, if it has room."""

@@ -54,6 +54,7 @@ class Waiting(NamedTuple):
     layout: Layout
     restart: bool
     action_space: Space
+    cpu: float  # The seconds that this answer took.
 
 
 class Alive(NamedTuple):
@@ -63,6 +64,7 @@ class Alive(NamedTuple):
 class Played(NamedTuple):
     outcome: Outcome
     is_spent: bool  # Its simulator raised, and may have left it without memory or a renderer for the next episode.
+    cpu: float
 
 
 @dataclass
@@ -71,6 +73,7 @@ class EpisodeUnderWay:
     place: int  # That of the replica which serves it.
     memory: dict[str, Any] = field(default_factory=dict)  # The policy's.
     has_begun: bool = False
+    lap_began: float = field(default_factory=time.monotonic)
 
 
 class WorkerHandle:
@@ -201,20 +204,20 @@ class Worker:
         start, cpu = time.monotonic(), time.process_time() + guests_cpu_seconds()
         try:
             history, restart, action_space = next(playing) if answer is None else playing.send(answer)
-            outcome, waiting = None, Waiting(self._frames.write(history, key), restart, action_space)
+            outcome, layout = None, self._frames.write(history, key)
         except StopIteration as end:
             outcome = end.value
         cpu = max(0, time.process_time() + guests_cpu_seconds() - cpu)  # A guest may have died.
         seconds.update({"cpu": cpu, "episode": time.monotonic() - start})
         if outcome is None:
-            self._parent.send(waiting)
+            self._parent.send(Waiting(layout, restart, action_space, cpu))
             return
         del self._episodes[key]
         self._frames.release(key)
         self._idle.append(scene)
         # The episode's own clocks also ran while the worker stepped the others.
         own = {"cpu": seconds["cpu"], "idle": seconds["idle"], "episode": seconds["episode"] + seconds["idle"]}
-        self._parent.send(Played(replace(outcome, seconds=outcome.seconds | own), is_spent=not scene.is_built))
+        self._parent.send(Played(replace(outcome, seconds=outcome.seconds | own), not scene.is_built, cpu))
 
     def _heartbeat(self, steps: int) -> None:
         if time.monotonic() - self._last_heard > HEARTBEAT_SECONDS:
