@@ -17,14 +17,15 @@ def test_shards_side_by_side_count_once_and_a_resumption_adds():
 
 
 def test_the_side_that_limited_a_run_is_named_with_what_held_its_episodes_back():
-    def limit(idle, policy, held_by=""):
-        run = command(0, 1, 100, idle=idle, policy=policy)
+    def limit(idle, policy, held_by="", **totals):
+        run = command(0, 1, 100, idle=idle, policy=policy, **totals)
         run.usage["pace"] = {"episodes": 8, "callers": 2, "held_by": held_by}
         return total_usage([run]).limit
 
     assert limit(5, 200).startswith("The simulators limited the speed: the workers were busy 95% of the time")
     assert limit(70, 190).startswith("The policy limited")
     assert limit(70, 100).startswith("Neither side limited")
+    assert limit(70, 100, main_cpu=90).startswith("The cores limited")
     assert limit(70, 100, "the free memory held no more").endswith("under way, because the free memory held no more.")
 
 

@@ -39,7 +39,9 @@ class Usage:
         """Which side limited the run, and what limited the number of episodes under way."""
         stepping = 1 - self._share(self.seconds["idle"])
         # A policy takes whoever waits, so it is always busy, with small batches, when the simulators are the limit.
-        side = "The simulators" if stepping > BUSY else "The policy" if self.policy_use > BUSY else "Neither side"
+        # A model on the CPU takes turns with the simulators, so the cores are full while neither side is.
+        uses = {"The simulators": stepping, "The policy": self.policy_use, "The cores": self.cpu_use or 0}
+        side = next((name for name, use in uses.items() if use > BUSY), "Neither side")
         shares = f"the workers were busy {stepping:.0%} of the time, and the policy {self.policy_use:.0%}"
         episodes = "One episode was" if self.under_way == 1 else f"Up to {self.under_way} episodes were"
         why = f"because {self.held_by}" if self.held_by else "and more would not have helped"
