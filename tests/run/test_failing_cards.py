@@ -206,18 +206,29 @@ def test_with_no_card_that_draws_the_run_stops_and_never_turns_to_software(egl):
 
 
 def ball_rewards(egl, monkeypatch, python=None, **kwargs):
+    """Its worker imports MuJoCo only at the first reset."""
     egl("works")
     monkeypatch.setattr(renderers, "FRAME_SECONDS", 60)
     env = {"entry": f"{lost_context.__file__}:Ball", "kwargs": kwargs, "episode_length": 24, "python": python}
     run, _ = evaluate_noting({"type": "random"}, env, n_episodes=2, workers=1, render_device="gpu", video="none")
     assert run.complete and not run.errors
+    # A frame that is not read may hold an earlier one, so the rewards alone would not show a loss.
+    assert any("start again" in text for text in run.conditions) == kwargs.get("loses_context", False)
     return {reward for episode in run.episodes for reward in episode.rewards}
 
 
-@pytest.mark.parametrize("guest", [None, "py311"])
-def test_an_episode_whose_context_is_lost_in_silence_is_played_again(egl, monkeypatch, guest):
-    (brightness,) = ball_rewards(egl, monkeypatch, guest and guest_python(guest), loses_context=True)
+@pytest.mark.parametrize(("guest", "depth"), [(None, False), (None, True), ("py311", False)])
+def test_an_episode_whose_context_is_lost_in_silence_is_played_again(egl, monkeypatch, guest, depth):
+    (brightness,) = ball_rewards(egl, monkeypatch, guest and guest_python(guest), loses_context=True, depth=depth)
     assert brightness > 0 and Path("was-lost").exists()
+
+
+def test_the_guard_changes_nothing_that_is_read_from_a_sound_context():
+    code = "from quickroll.process.portable.frame_guard import guard_mujocos_frames; guard_mujocos_frames(); "
+    code += "from tests.support.lost_context import read_an_empty_view; print(read_an_empty_view())"
+    read = partial(cli, "-c", code, program=[sys.executable])
+    drawing = rendering.choose_renderer("cpu").environment
+    assert read(env=drawing | {FRAME_LIMIT: "60"}) == read(env=drawing)
 
 
 def test_a_scene_that_is_really_black_is_played_as_it_is(egl, monkeypatch):

@@ -16,7 +16,6 @@ from quickroll.interfaces.notices import Notice, condition, warning
 from quickroll.interfaces.records import SHORTCUTS, EnvSpec, Job, Key, Needs, Outcome, Task, scene_of
 from quickroll.interfaces.simulation import SIMULATOR_LOG, Benchmark, ShortcutSimulator, Simulator, with_its_methods
 from quickroll.process.heap import give_back_freed_memory
-from quickroll.process.portable.frame_guard import guard_mujocos_frames
 from quickroll.process.timing import timed
 
 SWEEP_SECONDS = 1  # Collecting garbage takes 20 ms, which is more than a small scene does.
@@ -128,7 +127,6 @@ class Scene:
         if self._built is None or scene_of(self._built[0]) != scene_of(job.task):
             self.close()
             self._built = job.task, with_its_methods(self._benchmark.simulator(job.task))
-            guard_mujocos_frames()
         elif self._built[0].name != job.task.name:
             self._built[1].vary(job.task)
             self._built = job.task, self._built[1]

@@ -26,6 +26,7 @@ from quickroll.interfaces.runner import Abort
 from quickroll.interfaces.simulation import Benchmark
 from quickroll.interfaces.spaces import Space
 from quickroll.process.children import Child
+from quickroll.process.portable.frame_guard import guard_mujocos_frames
 
 HEARTBEAT_SECONDS = 0.5
 
@@ -226,4 +227,5 @@ class Worker:
 
 
 def _work(parent: Connection) -> None:
+    guard_mujocos_frames()
     Worker(parent, Frames(parent.recv())).serve()

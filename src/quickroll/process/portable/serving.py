@@ -22,10 +22,10 @@ def serve(connection: socket.socket) -> None:
     wire, held = Wire(connection), None
     entries.whole_tracebacks = True
     lifeline.heartbeat = lambda: wire.send(None)
+    guard_mujocos_frames()
     wire.send({"result": None})
     while True:
         verb, name, given, named = wire.recv()
-        guard_mujocos_frames()  # The latest call may have imported MuJoCo.
         try:
             if verb == "hold":
                 held = None  # The earlier object gives its memory back first.
