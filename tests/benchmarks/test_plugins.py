@@ -13,7 +13,7 @@ import pytest
 import quickroll
 from bench import forks
 from quickroll.benchmarks import registry
-from quickroll.policies.servers.clients import env_type
+from quickroll.policies.plain_data import env_type
 from quickroll.process.guest import ask_once
 from quickroll.results.store.folder import open_run
 from tests.support.guests import guest_python

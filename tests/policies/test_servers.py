@@ -323,6 +323,24 @@ def test_a_server_that_comes_back_as_another_model_stops_even_a_run_that_may_res
     assert len(starvla.requests) == 1
 
 
+class OwnLibero(quickroll.Benchmark):
+    known_as = "libero"
+    simulator = None
+
+    def tasks(self):
+        return BENCHMARKS["libero"].tasks()
+
+
+def test_a_benchmark_that_is_known_as_libero_is_converted_as_libero_is(own):
+    frames = {key: value for key, value in made_up("libero", 0).items() if key.startswith("pixels")}
+    mine, built_in = (
+        own(Asker(own(StarVla()).flags, benchmark=benchmark, example=frames))(0, frames)
+        for benchmark in (OwnLibero(), BENCHMARKS["libero"])
+    )
+    np.testing.assert_array_equal(mine, built_in)
+    assert "gets the images agentview at" in own(Asker(own(VlaEval()).flags, benchmark=OwnLibero())).notes
+
+
 def test_starvlas_frames_on_libero_plus_are_resized_by_area(own):
     cv2, server = pytest.importorskip("cv2"), own(StarVla())
     benchmark = object.__new__(LiberoPlus)  # Its tasks need assets.
@@ -349,7 +367,7 @@ def test_starvla_cuts_no_long_task_of_robocasa365_short(own):
     example = {"pixels/robot0_agentview_left": np.zeros((8, 8, 3), np.uint8), "agent_pos": np.zeros(16)}
     for limit in (None, 500):
         flags = {"type": "robocasa", "episode_length": limit} | implied
-        benchmark = SimpleNamespace(lerobot_flags=flags.copy, tasks=lambda: [task])
+        benchmark = SimpleNamespace(known_as="", lerobot_flags=flags.copy, tasks=lambda: [task])
         notes = own(Asker(server.flags, "", benchmark, example, 12)).notes
         assert ("RoboCasa's own step limit" in notes) == (limit is None)
 

@@ -301,7 +301,7 @@ def test_starvlas_client_on_robocasa365(monkeypatch):
 
     frame, state = made_up("libero", 0)["pixels/image"], np.random.default_rng(0).random(16, np.float32)
     example, task = {"pixels/robot0_agentview_left": frame, "agent_pos": state}, SimpleNamespace(text="open", name="t")
-    lerobots = SimpleNamespace(lerobot_flags=lambda: {"type": "robocasa"}, tasks=lambda: [task])
+    lerobots = SimpleNamespace(known_as="", lerobot_flags=lambda: {"type": "robocasa"}, tasks=lambda: [task])
     with starvlas_server(12) as (flags, port, seen), contextlib.closing(Asker(flags, "", lerobots, example, 12)) as ask:
         chunk, ours = ask(0, example), taken(seen)
         theirs = starvlas("Robocasa_365", "model2robocasa365_interface", monkeypatch)

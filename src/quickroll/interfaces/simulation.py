@@ -190,7 +190,7 @@ class Benchmark(ABC):
         gripper_holds_at_zero: Whether only a negative value opens the gripper.
         action_overshoot: At most steps, a sound policy's actions stay within this many times the bounds.
         authors_method: The method that its authors' loop calls on a model, with the raw observation and the goal.
-        known_as: The built-in `--env.type` whose observations and actions it has, for the clients of policy servers.
+        known_as: The built-in `--env.type` whose observations and actions it has. They are converted as that one's are.
         perturbation_order: The kinds of its variants, in the order of its paper's columns.
         catalog_summary: What `quickroll list` says of its tasks, if listing them needs a download.
         how_to_install: Sentences on installing a simulator that often lives in another Python.

@@ -16,12 +16,19 @@ NAMES = {key: name for name, key in OWN_KEYS.items()}
 USUAL_NAMES = {"agentview_image": "image", "robot0_eye_in_hand_image": "image2"}
 
 
+def env_type(benchmark: Benchmark) -> str:
+    """Its `--env.type`, if any client knows it."""
+    return benchmark.known_as or str((benchmark.lerobot_flags() or {}).get("type"))
+
+
 def is_libero(benchmark: Benchmark) -> bool:
-    return str((benchmark.lerobot_flags() or {}).get("type")).startswith("libero")
+    return env_type(benchmark).startswith("libero")
 
 
 def gives_raw_libero(benchmark: Benchmark, sample: EnvSpec) -> bool:
-    return LIBERO_ROTATION in sample.state or (is_libero(benchmark) and not benchmark.is_lerobots_own)
+    if LIBERO_ROTATION in sample.state:
+        return True
+    return is_libero(benchmark) and not benchmark.is_lerobots_own and "agent_pos" not in sample.state
 
 
 def as_lerobot_sees(observation: Observation, is_raw_libero: bool) -> Observation:

@@ -1,4 +1,4 @@
-"""What the projects' own clients have in common: which benchmark a run is, its frames, and a sticky gripper."""
+"""What the projects' own clients have in common: the benchmarks that they know, their frames, and a sticky gripper."""
 
 import importlib
 import math
@@ -11,17 +11,12 @@ from PIL import Image
 from quickroll.interfaces.errors import QuickrollError
 from quickroll.interfaces.records import Array, EnvSpec, Observation, scene_of
 from quickroll.interfaces.simulation import Benchmark
-from quickroll.policies.plain_data import LIBERO_ROTATION, libero_cameras
+from quickroll.policies.plain_data import LIBERO_ROTATION, env_type, libero_cameras
 
 type Size = tuple[int, int]  # The height and the width.
 
 IMAGE_SIZE = (224, 224)
 SIMPLER_CAMERA = "pixels/image"
-
-
-def env_type(benchmark: Benchmark) -> str:
-    """Its `--env.type`, if any client knows it."""
-    return benchmark.known_as or str((benchmark.lerobot_flags() or {}).get("type"))
 
 
 def require_client(project: str, benchmark: Benchmark, known: Collection[str]) -> None:

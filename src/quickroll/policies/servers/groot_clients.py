@@ -11,7 +11,7 @@ from quickroll.bridge.results import LIBEROS
 from quickroll.interfaces.errors import CallError, QuickrollError
 from quickroll.interfaces.records import Array, EnvSpec, Observation
 from quickroll.interfaces.simulation import Benchmark
-from quickroll.policies.plain_data import gives_raw_libero
+from quickroll.policies.plain_data import env_type, gives_raw_libero
 from quickroll.policies.servers import clients
 from quickroll.policies.servers.encoding import numbers
 
@@ -162,7 +162,7 @@ class _RoboCasa(GrootClient):
 
 def client_for(benchmark: Benchmark, sample: EnvSpec) -> GrootClient:
     clients.require_client("groot", benchmark, ENV_FLAGS)
-    match clients.env_type(benchmark):
+    match env_type(benchmark):
         case kind if kind in LIBEROS:
             return _Libero(benchmark, sample)
         case "simpler":

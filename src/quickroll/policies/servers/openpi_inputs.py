@@ -12,7 +12,7 @@ from quickroll.interfaces.records import Array, EnvSpec, Observation
 from quickroll.interfaces.runner import LoadContext
 from quickroll.interfaces.simulation import Benchmark
 from quickroll.policies.mismatches import refuse_or_record, unused_renames
-from quickroll.policies.plain_data import LIBERO_ROTATION, gives_raw_libero, is_libero, libero_cameras, named
+from quickroll.policies.plain_data import LIBERO_ROTATION, env_type, gives_raw_libero, is_libero, libero_cameras, named
 from quickroll.policies.servers.clients import libero_state, resize_with_padding
 
 STATE, PROMPT = "observation.state", "task"
@@ -115,7 +115,7 @@ def _libero(benchmark: Benchmark, sample: EnvSpec) -> Reader | None:
 
 
 def _is_aloha(benchmark: Benchmark) -> bool:
-    return (benchmark.lerobot_flags() or {}).get("type") == "aloha"
+    return env_type(benchmark) == "aloha"
 
 
 def _aloha(benchmark: Benchmark, sample: EnvSpec) -> Reader | None:

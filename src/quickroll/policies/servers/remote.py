@@ -10,8 +10,9 @@ from quickroll.bridge.results import LIBEROS
 from quickroll.interfaces.notices import Notice, Notify, condition
 from quickroll.interfaces.runner import LoadContext, PolicyRunner, PolicySource
 from quickroll.interfaces.simulation import Benchmark
+from quickroll.policies.plain_data import env_type
 from quickroll.policies.servers import groot_clients, starvla, vllm_omni
-from quickroll.policies.servers.clients import env_type, require_client
+from quickroll.policies.servers.clients import require_client
 from quickroll.policies.servers.groot import GrootPolicy
 from quickroll.policies.servers.openpi import OpenpiPolicy, action_steps
 from quickroll.policies.servers.server import Server

@@ -14,7 +14,7 @@ from quickroll.interfaces.observations import feature_name, prompt_of
 from quickroll.interfaces.records import Array, EnvSpec, Needs, Observation
 from quickroll.interfaces.runner import ActionRequest, LoadContext
 from quickroll.interfaces.simulation import Benchmark
-from quickroll.policies.plain_data import gives_raw_libero
+from quickroll.policies.plain_data import env_type, gives_raw_libero
 from quickroll.policies.servers import clients
 from quickroll.policies.servers.connections import BatchedPolicy, Connections
 from quickroll.policies.servers.encoding import numbers, pack, unpack
@@ -51,9 +51,7 @@ class StarVlaClient(ABC):
 class _Libero(StarVlaClient):
     def __init__(self, benchmark: Benchmark, sample: EnvSpec) -> None:
         self.cameras, self._is_raw = clients.both_libero_cameras(benchmark, sample), gives_raw_libero(benchmark, sample)
-        self._is_plus = (
-            clients.env_type(benchmark) == "libero_plus"
-        )  # Its client for that one resizes as the others do.
+        self._is_plus = env_type(benchmark) == "libero_plus"  # Its client for that one resizes as the others do.
 
     def frame(self, frame: Array, size: clients.Size) -> Array:
         frame = frame[::-1, ::-1] if self._is_raw else frame
@@ -117,7 +115,7 @@ class _RoboCasa365(StarVlaClient):
 
 
 def _client_for(benchmark: Benchmark, sample: EnvSpec) -> StarVlaClient:
-    match clients.env_type(benchmark):
+    match env_type(benchmark):
         case kind if kind in LIBEROS:
             return _Libero(benchmark, sample)
         case "simpler":
