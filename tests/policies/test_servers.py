@@ -341,6 +341,13 @@ def test_a_benchmark_that_is_known_as_libero_is_converted_as_libero_is(own):
     assert "gets the images agentview at" in own(Asker(own(VlaEval()).flags, benchmark=OwnLibero())).notes
 
 
+def test_a_benchmark_that_is_known_as_simpler_must_name_its_robot(own):
+    task = quickroll.Task("carrot", "bridge", 0, "put the carrot on the plate", 60)
+    benchmark = SimpleNamespace(known_as="simpler", lerobot_flags=dict, tasks=lambda: [task])
+    with pytest.raises(QuickrollError, match="widowx or google_robot"):
+        Asker(own(StarVla()).flags, "widowx", benchmark)
+
+
 def test_starvlas_frames_on_libero_plus_are_resized_by_area(own):
     cv2, server = pytest.importorskip("cv2"), own(StarVla())
     benchmark = object.__new__(LiberoPlus)  # Its tasks need assets.

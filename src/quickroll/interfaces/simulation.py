@@ -195,7 +195,8 @@ class Benchmark(ABC):
         catalog_summary: What `quickroll list` says of its tasks, if listing them needs a download.
         how_to_install: Sentences on installing a simulator that often lives in another Python.
         shares_a_process: Whether its simulators keep nothing global, so that their steps can interleave in one process.
-            A subclass that has its own `simulator` method does not inherit it.
+            The current OpenGL context is global, so each must make its own current before it draws. A subclass that
+            has its own `simulator` method does not inherit it.
         is_served: Whether another process simulates it, and takes one client.
         is_lerobots_own: Whether its observations have been through LeRobot's environment already.
     """

@@ -29,7 +29,13 @@ def require_client(project: str, benchmark: Benchmark, known: Collection[str]) -
 
 def is_widowx(sample: EnvSpec) -> bool:
     """On SimplerEnv, whose other robot is Google's."""
-    return scene_of(sample.task).startswith("widowx")
+    scene = scene_of(sample.task)
+    if not scene.startswith(("widowx", "google_robot")):
+        raise QuickrollError(
+            f"SimplerEnv's two robots need different clients, and {scene!r} does not say which one it has. "
+            "Start the task's name, or its scene's if it has one, with widowx or google_robot."
+        )
+    return scene.startswith("widowx")
 
 
 def both_libero_cameras(benchmark: Benchmark, sample: EnvSpec) -> tuple[str, str]:
