@@ -1,6 +1,7 @@
 import gym_pusht  # noqa: F401
 import gymnasium
 import numpy as np
+import pytest
 
 import quickroll
 
@@ -13,5 +14,7 @@ def test_an_episode_keeps_its_best_coverage_and_its_last():
         plain = gymnasium.make("gym_pusht/PushT-v0", obs_type="state")
         plain.reset(seed=episode.seed)
         coverage = [plain.step(action)[-1]["coverage"] for action in sweeps]
-        assert (episode.measures["coverage"], episode.measures["final coverage"]) == (max(coverage), coverage[-1])
+        measured = episode.measures["coverage"], episode.measures["final coverage"]
+        # gym-pusht adds up the block's parts in the order of their addresses, which can change the last bit.
+        assert measured == pytest.approx((max(coverage), coverage[-1]), rel=1e-12)
     assert any(episode.measures["final coverage"] < episode.measures["coverage"] for episode in run.episodes)

@@ -16,6 +16,7 @@ from quickroll.engine.pacing import Capacity, Headroom, Lap, Pacer
 from quickroll.engine.worker import WorkerHandle
 from quickroll.results.store.folder import open_run
 from quickroll.results.usage import total_usage
+from tests.support.crowded import Batching
 from tests.support.runs import contents, evaluate_noting
 
 TOY = {"type": "toy", "steps": 30}
@@ -136,12 +137,6 @@ def test_episodes_that_share_a_worker_keep_their_own_observations(writes):
     frames.close()
 
 
-class Waiting(StandIn):
-    def load(self, context):
-        super().load(context).batch_size = 16
-        return self
-
-
 @pytest.fixture
 def alone():
     return contents(evaluate_noting({}, TOY, StandIn(), "alone", n_episodes=12, use_async_envs=False)[0])
@@ -151,7 +146,7 @@ def alone():
 def test_a_policy_that_waits_gets_more_episodes_and_they_are_the_same(shares, alone, monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "2")
     monkeypatch.setattr(Toy, "shares_a_process", shares)
-    run, notes = evaluate_noting({}, TOY, Waiting(call_seconds=0.05), "out", n_episodes=12)
+    run, notes = evaluate_noting({}, TOY, Batching(call_seconds=0.05), "out", n_episodes=12)
     assert "Workers: 2" in notes
     assert usage_of(run).under_way > 2
     assert "episodes were under way" in usage_of(run).limit
@@ -162,7 +157,7 @@ def test_no_worker_is_added_that_would_get_no_episode(monkeypatch):
     monkeypatch.setattr(Toy, "shares_a_process", False)
     started, start = [], WorkerHandle.__init__
     monkeypatch.setattr(WorkerHandle, "__init__", lambda *given: started.append(start(*given)))
-    assert evaluate_noting({}, TOY | {"task": "a"}, Waiting(call_seconds=0.1), n_episodes=1)[0].complete
+    assert evaluate_noting({}, TOY | {"task": "a"}, Batching(call_seconds=0.1), n_episodes=1)[0].complete
     assert len(started) == 1
 
 

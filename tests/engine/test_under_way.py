@@ -19,7 +19,7 @@ from quickroll.run.plan import RunSpec
 from quickroll.run.ray import driver
 from quickroll.run.ray.cluster import Node
 from quickroll.run.ray.node import NodeActor
-from tests.support.crowded import Heavy, Windy
+from tests.support.crowded import Batching, Heavy, Windy
 from tests.support.runs import contents
 
 
@@ -84,7 +84,7 @@ def test_a_ray_node_plays_an_episode_that_was_meant_for_a_worker_which_it_no_lon
     schedule = Schedule({task: range(1000)}, lambda task, index: Job(task, index, index), outcomes.append)
     node, assignments, waits = NodeActor(cores=1), {}, 0
     node.describe(benchmark, "auto", NO_RENDERER.name)
-    source = StandIn(call_seconds=0.06)
+    source = Batching(call_seconds=0.06)
     node.start(RunSpec(benchmark, NO_RENDERER, source, [task], 1000), schedule.preview(1), "")
     try:
         while waits < 50:

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import quickroll
-from bench.standins import StandIn
 from quickroll import QuickrollError
 from quickroll.engine import renderers
 from quickroll.interfaces.errors import GPU_FAULT
@@ -23,6 +22,7 @@ from quickroll.settings.flags import flatten
 from quickroll.settings.options import Settings
 from quickroll.tools.evaluation import evaluate
 from tests.support import cards, lost_context
+from tests.support.crowded import Batching
 from tests.support.guests import guest_python
 from tests.support.processes import cli, require
 from tests.support.runs import Notes, contents, evaluate_noting
@@ -250,7 +250,7 @@ def test_a_worker_that_an_earlier_run_added_stands_in_for_one_that_is_left_out(e
     def run(name, episodes):
         options = {"n_episodes": episodes, "video": "none", "render_device": "gpu"}
         settings = Settings.from_flags(flatten({"env": env, "eval": options, "output_dir": name}))
-        return evaluate(session, settings, StandIn(call_seconds=0.05))
+        return evaluate(session, settings, Batching(call_seconds=0.05))
 
     with Session(notes) as session:
         run("first", 8)

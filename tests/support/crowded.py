@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.standins import Toy, ToySimulator
+from bench.standins import StandIn, Toy, ToySimulator
 from tests.support.cards import DrawnToy
 
 
@@ -53,3 +53,11 @@ class Heavy(Toy):
 
     worker_gigabytes = 0.001
     shares_a_process = False
+
+
+class Batching(StandIn):
+    """With a batch of one, the policy would be full with one episode, and the run would add no more."""
+
+    def load(self, context):
+        super().load(context).batch_size = 16
+        return self
