@@ -71,7 +71,7 @@ def run_row(workload: Workload, options: argparse.Namespace) -> bool:
     print(f"  quickroll        {ours.seconds:7.1f} s {ours.gigabytes:5.2f} GB, of which {running:.1f} s once started")
     print(f"  start-up         {usage.startup:7.1f} s: {in_words(commands)}")
     added = len(cache_entries() - cached)
-    print(f"  its caches were  {f'cold: it added {added} entries' if added else 'warm'}", flush=True)
+    print(f"  its caches were  {f'cold (entries added: {added})' if added else 'warm'}", flush=True)
     if workload.general:
         own = run_ours(replace(workload, general=False), folder.with_name("built-in"))
         print(f"  built-in adapter {own.seconds:7.1f} s {own.gigabytes:5.2f} GB", flush=True)
